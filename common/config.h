@@ -1,0 +1,24 @@
+/* The settings: the file named by GPUHSM_CONF, overridden by the environment. See docs/settings.md. */
+#ifndef COMMON_CONFIG_H
+#define COMMON_CONFIG_H
+
+#include "common/log.h"
+
+#include <stdbool.h>
+
+enum config_engine { CONFIG_ENGINE_AUTO, CONFIG_ENGINE_CPU, CONFIG_ENGINE_CUDA, CONFIG_ENGINE_OPENCL };
+enum config_kernel { CONFIG_KERNEL_AUTO, CONFIG_KERNEL_NARROW, CONFIG_KERNEL_WIDE, CONFIG_KERNEL_SDPF };
+
+enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512 };
+
+struct config {
+    char store[CONFIG_PATH_SIZE]; /* an absolute path */
+    enum config_engine engine;
+    enum config_kernel kernel;
+    enum log_level log;
+};
+
+/* On failure, problem names the setting and its fault, and config->log is still the best known level. */
+bool config_load(struct config *config, char problem[CONFIG_PROBLEM_SIZE]);
+
+#endif
