@@ -1,0 +1,50 @@
+/* The store's tokens. They fill the slots from 0 up and never move; slot number `count` is the blank one. */
+#ifndef STORE_TOKEN_H
+#define STORE_TOKEN_H
+
+#include "store/store.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    STORE_MAX_TOKENS = 1024,
+    STORE_LABEL_SIZE = 32,
+    STORE_SERIAL_SIZE = 16,
+    STORE_INSTANCE_SIZE = 16,
+    STORE_PIN_TRIES = 10, /* this many wrong PINs in a row lock a PIN */
+};
+
+enum store_role { STORE_SO, STORE_USER, STORE_ROLES };
+
+/* Names one life of a token: the instance is drawn afresh at each initialisation. Compare with memcmp. */
+struct store_token_id {
+    uint32_t slot;
+    unsigned char instance[STORE_INSTANCE_SIZE];
+};
+
+struct store_token {
+    struct store_token_id id;
+    unsigned char label[STORE_LABEL_SIZE];   /* as C_InitToken gave it, padded with blanks */
+    unsigned char serial[STORE_SERIAL_SIZE]; /* hexadecimal digits; outlives re-initialisation */
+    bool has_user_pin;
+    unsigned failures[STORE_ROLES]; /* wrong PINs since the last right one; locked at STORE_PIN_TRIES */
+};
+
+MUST_CHECK CK_RV store_token_count(struct store *store, uint32_t *count);
+
+/* CKR_TOKEN_NOT_PRESENT, which is not logged, for the blank slot and those past it. */
+MUST_CHECK CK_RV store_token_read(struct store *store, uint32_t slot, struct store_token *token);
+
+/*
+ * C_InitToken. In the blank slot it makes a token. In a used one it checks so_pin as store_login does, then
+ * at once drops the objects and the user's PIN and replaces the token's key, instance and label.
+ * CKR_SLOT_ID_INVALID past the blank slot. Whoever loses a race for the blank slot gets CKR_DEVICE_REMOVED,
+ * and the winner's token stays. Pass blank = true if the caller last saw the slot blank, so that a token
+ * which another process has made there since counts as such a race and is not erased.
+ */
+MUST_CHECK CK_RV store_token_init(struct store *store, uint32_t slot, bool blank,
+                                  const unsigned char label[STORE_LABEL_SIZE], const void *so_pin,
+                                  size_t pin_size);
+
+#endif
