@@ -1,4 +1,4 @@
-/* Random bytes from OpenSSL's generator in the module's own library context. */
+/* Random bytes from the kernel: no state to share between threads, to copy in a fork or to wipe. */
 #ifndef CRYPTO_RANDOM_H
 #define CRYPTO_RANDOM_H
 

@@ -1,0 +1,56 @@
+/* SHA-1 and SHA-2. The state lives in the caller's struct: nothing here allocates, locks or fails. */
+#ifndef CRYPTO_DIGEST_H
+#define CRYPTO_DIGEST_H
+
+#include "common/cryptoki.h"
+
+#include <openssl/sha.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { DIGEST_MAX_SIZE = 64, DIGEST_MAX_BLOCK_SIZE = 128, DIGEST_MAX_PREFIX_SIZE = 19 };
+
+struct digest_algorithm {
+    const char *name;
+    CK_MECHANISM_TYPE mechanism;
+    CK_RSA_PKCS_MGF_TYPE mgf;
+    size_t size;
+    size_t block_size;
+    size_t prefix_size;
+    uint8_t prefix[DIGEST_MAX_PREFIX_SIZE]; /* the DER of a DigestInfo, up to the digest itself */
+};
+
+extern const struct digest_algorithm digest_sha1, digest_sha224, digest_sha256, digest_sha384, digest_sha512;
+
+/* By CKM_SHA256 or CKG_MGF1_SHA256 and their like. NULL if there is none. */
+const struct digest_algorithm *digest_by_mechanism(CK_MECHANISM_TYPE mechanism);
+const struct digest_algorithm *digest_by_mgf(CK_RSA_PKCS_MGF_TYPE mgf);
+
+/* May be copied by assignment. Wipe one that is abandoned before digest_final. */
+struct digest {
+    const struct digest_algorithm *algorithm;
+    union {
+        SHA_CTX sha1;
+        SHA256_CTX sha256;
+        SHA512_CTX sha512;
+    } state;
+};
+
+void digest_init(struct digest *digest, const struct digest_algorithm *algorithm);
+void digest_update(struct digest *digest, const void *data, size_t size);
+
+/* Writes algorithm->size bytes and wipes the state. digest->algorithm stays. */
+void digest_final(struct digest *digest, uint8_t *out);
+
+void digest_once(const struct digest_algorithm *algorithm, const void *data, size_t size, uint8_t *out);
+
+enum { DIGEST_SAVED_SIZE = 224 };
+
+/* The saved form holds no pointer, so another process can restore it. */
+void digest_save(const struct digest *digest, uint8_t saved[DIGEST_SAVED_SIZE]);
+
+/* Takes untrusted bytes. Gives CKR_SAVED_STATE_INVALID, and leaves digest alone, if they are no state. */
+MUST_CHECK CK_RV digest_restore(struct digest *digest, const uint8_t *saved, size_t size);
+
+#endif
