@@ -1,0 +1,36 @@
+AC_PREREQ([2.69])
+AC_INIT([gpuhsm], [0.1.0])
+AC_CONFIG_SRCDIR([common/cryptoki.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([LIBCRYPTO], [libcrypto >= 3.0.0])
+PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([ARGON2], [libargon2])
+dnl Only p11-kit's PKCS#11 header is used; nothing links with the library.
+PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+GPUHSM_CXX17
+GPUHSM_COMPILER_FLAGS
+GPUHSM_CUDA
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([gpuhsm $PACKAGE_VERSION
+  prefix:              $prefix
+  CUDA kernels:        ${CUDA_ARCHS:-none}
+  C++17 for tests:     $gpuhsm_have_cxx
+  warnings are errors: $enable_werror
+  sanitizers:          $enable_sanitizer])

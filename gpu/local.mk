@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += libgpu.la
+libgpu_la_SOURCES =

@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += libpkcs11.la
+libpkcs11_la_SOURCES =

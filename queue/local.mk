@@ -1,0 +1,3 @@
+noinst_LTLIBRARIES += libqueue.la
+libqueue_la_SOURCES = \
+	queue/queue.h

@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += libtoken.la
+libtoken_la_SOURCES =
