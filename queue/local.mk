@@ -1,3 +1,4 @@
 noinst_LTLIBRARIES += libqueue.la
 libqueue_la_SOURCES = \
+	queue/queue.c \
 	queue/queue.h
