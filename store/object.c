@@ -1,0 +1,113 @@
+#include "store/object.h"
+
+#include "common/log.h"
+#include "store/access.h"
+#include "store/envelope.h"
+#include "store/key.h"
+
+#include <string.h>
+
+static CK_RV create_all(const struct store_access *access, const struct attrs *const *lists, size_t count,
+                        uint64_t *ids)
+{
+    struct counters counters;
+    CK_RV rv = record_get_counters(access->store, &counters);
+
+    if (rv == CKR_OK && count > STORE_MAX_OBJECT_ID - counters.last_object)
+        return fail(CKR_DEVICE_MEMORY, "the store %s has used all its object ids", access->store->file.path);
+    for (size_t i = 0; rv == CKR_OK && i < count; i++) {
+        ids[i] = ++counters.last_object;
+        rv = envelope_put(access, ids[i], STORE_FIRST_REVISION, lists[i]);
+    }
+    return rv == CKR_OK ? record_put_counters(access->store, &counters) : rv;
+}
+
+CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists, size_t count,
+                          uint64_t *ids)
+{
+    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+
+    if (rv == CKR_OK)
+        rv = transaction_end(access->store, create_all(access, lists, count, ids));
+    if (rv != CKR_OK && count)
+        memset(ids, 0, count * sizeof *ids);
+    return rv;
+}
+
+CK_RV store_object_read(const struct store_access *access, uint64_t id, struct store_object *object)
+{
+    struct attrs attrs = { 0 };
+    struct head head;
+    struct body body;
+    CK_RV rv = access_begin(access, TRANSACTION_READ);
+
+    *object = (struct store_object){ 0 };
+    if (rv != CKR_OK)
+        return rv;
+    if ((rv = row_get_head(access->store, access->token.slot, id, &head)) == CKR_OK &&
+        (rv = row_get_body(access->store, id, &body)) == CKR_OK)
+        rv = envelope_open(access, &head, &body, &attrs);
+    if ((rv = transaction_end(access->store, rv)) != CKR_OK) {
+        attrs_clear(&attrs);
+        return rv;
+    }
+    object->id = id;
+    object->revision = (uint64_t)head.revision;
+    object->withheld = head.sealing == SEALING_SECRETS && !access->key;
+    object->attrs = attrs;
+    return CKR_OK;
+}
+
+CK_RV store_object_revision(const struct store_access *access, uint64_t id, uint64_t *revision)
+{
+    struct head head = { 0 };
+    CK_RV rv = access_begin(access, TRANSACTION_READ);
+
+    if (rv == CKR_OK)
+        rv = transaction_end(access->store, row_get_head(access->store, access->token.slot, id, &head));
+    *revision = rv == CKR_OK ? (uint64_t)head.revision : 0;
+    return rv;
+}
+
+static CK_RV update(const struct store_access *access, uint64_t id, uint64_t revision,
+                    const struct attrs *attrs)
+{
+    struct head head;
+    CK_RV rv = row_get_head(access->store, access->token.slot, id, &head);
+
+    if (rv != CKR_OK)
+        return rv;
+    if ((uint64_t)head.revision != revision)
+        return STORE_STALE;
+    if (head.sealing != SEALING_NONE && (rv = key_require(access->key, &access->token)) != CKR_OK)
+        return rv;
+    rv = row_delete(access->store, id);
+    return rv == CKR_OK ? envelope_put(access, id, revision + 1, attrs) : rv;
+}
+
+CK_RV store_object_update(const struct store_access *access, uint64_t id, uint64_t revision,
+                          const struct attrs *attrs)
+{
+    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+
+    return rv == CKR_OK ? transaction_end(access->store, update(access, id, revision, attrs)) : rv;
+}
+
+CK_RV store_object_delete(const struct store_access *access, uint64_t id)
+{
+    struct store *store = access->store;
+    struct head head;
+    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+
+    if (rv != CKR_OK)
+        return rv;
+    rv = row_get_head(store, access->token.slot, id, &head);
+    /* A damaged object may have been private. One whose body lies in another slot may be another token's. */
+    bool damaged = rv == CKR_DEVICE_ERROR && !store->sql.failed;
+    if ((damaged && (head.slot == access->token.slot || head.slot == ROW_NO_SLOT)) ||
+        (rv == CKR_OK && head.sealing == SEALING_WHOLE))
+        rv = key_require(access->key, &access->token);
+    if (rv == CKR_OK)
+        rv = row_delete(store, id);
+    return transaction_end(store, rv);
+}

@@ -1,0 +1,54 @@
+#include "store/store.h"
+
+#include "common/log.h"
+#include "store/fork.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+CK_RV store_open(const char *directory, struct store **store)
+{
+    struct store *made = calloc(1, sizeof *made);
+    /* A path that began with "file:" would be a URI to SQLite. */
+    const char *prefix = directory[0] == '/' ? "" : "./";
+
+    *store = NULL;
+    if (!made || asprintf(&made->file.path, "%s%s/store.db", prefix, directory) < 0) {
+        free(made);
+        return fail(CKR_HOST_MEMORY, "no memory to open the store in %s", directory);
+    }
+    made->owner = getpid();
+    made->file.fd = -1;
+    made->sql.path = made->file.path;
+    pthread_mutex_init(&made->mutex, NULL);
+
+    CK_RV rv = fork_register(made);
+    if (rv == CKR_OK)
+        *store = made;
+    else
+        store_close(made);
+    return rv;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    /* A child must not close its parent's connection ("How To Corrupt An SQLite Database File", 2.7). */
+    if (store->owner == getpid()) {
+        fork_gate_enter();
+        sql_close(&store->sql);
+        file_close(&store->file);
+        fork_gate_exit();
+        fork_unregister(store);
+        pthread_mutex_destroy(&store->mutex);
+    }
+    free(store->file.path);
+    free(store);
+}
+
+uint64_t store_generation(struct store *store)
+{
+    return watch_generation(&store->watch, &store->file);
+}
