@@ -19,6 +19,9 @@ struct config {
 };
 
 /* On failure, problem names the setting and its fault, and config->log is still the best known level. */
+bool config_read(struct config *config, char problem[CONFIG_PROBLEM_SIZE]);
+
+/* Reads as above, then sets the log's level and logs any GPUHSM_ variable that is no setting. */
 bool config_load(struct config *config, char problem[CONFIG_PROBLEM_SIZE]);
 
 #endif

@@ -22,13 +22,16 @@ struct rsa_key;
 
 /*
  * Builds a key from untrusted parts: a public one from n and e, a private one if any other part is there.
- * Works out the parts that are absent, and refuses a key whose parts disagree.
+ * Works out the parts that are absent, and keeps those that are given. Refuses with CKR_TEMPLATE_INCOMPLETE,
+ * CKR_ATTRIBUTE_VALUE_INVALID for a part out of range, or CKR_TEMPLATE_INCONSISTENT if the parts disagree.
  */
 MUST_CHECK CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 
 /* Builds a key from all the parts of one that was imported or generated before, without the costly checks. */
 MUST_CHECK CK_RV rsa_key_load(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 
+/* An absent exponent means 65537. Gives CKR_KEY_SIZE_RANGE or CKR_ATTRIBUTE_VALUE_INVALID for a bad request.
+ */
 MUST_CHECK CK_RV rsa_key_generate(size_t bits, struct rsa_integer exponent, struct rsa_key **key);
 
 /* Wipes and releases the key. NULL is ignored. */
@@ -45,10 +48,10 @@ const uint8_t *rsa_key_modulus(const struct rsa_key *key);
 /* NULL for the secret parts of a public key. */
 const BIGNUM *rsa_key_part(const struct rsa_key *key, enum rsa_part part);
 
-/* out = in^e mod n. The input block must be below the modulus. */
+/* out = in^e mod n. Gives CKR_DATA_INVALID unless in is below the modulus. The blocks may be the same. */
 MUST_CHECK CK_RV rsa_key_public(const struct rsa_key *key, const uint8_t *in, uint8_t *out);
 
-/* out = in^d mod n, blinded and checked. The input must be below the modulus. Only queue/ calls this. */
+/* out = in^d mod n, blinded and checked; otherwise as above. Other layers go through queue/. */
 MUST_CHECK CK_RV rsa_key_private(const struct rsa_key *key, const uint8_t *in, uint8_t *out);
 
 #endif

@@ -1,0 +1,314 @@
+#include "common/config.h"
+
+#include "common/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PREFIX "GPUHSM_"
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { MAX_LINE_SIZE = 2 * CONFIG_PATH_SIZE, MAX_LINES = 10000, MAX_CHOICES = 4, PASSWD_SIZE = 4096 };
+
+/* The state of one reading. */
+struct parser {
+    struct config *config;
+    char *problem;
+    const char *file; /* NULL while the environment is read */
+    unsigned long line;
+};
+
+struct setting {
+    const char *name;
+    /* A setting is either one of a few words, listed in the order of its enum, */
+    const char *choices[MAX_CHOICES + 1];
+    void (*choose)(struct config *config, size_t choice);
+    /* or has a parser of its own. */
+    bool (*parse)(struct parser *parser, const char *value);
+};
+
+/* Keeps the first problem, with the place where it was found. */
+__attribute__((format(printf, 2, 3))) static bool refuse(struct parser *parser, const char *format, ...)
+{
+    size_t used = 0;
+    va_list arguments;
+
+    if (parser->problem[0] != '\0')
+        return false;
+    if (parser->file != NULL)
+        used = (size_t)snprintf(parser->problem, CONFIG_PROBLEM_SIZE, "%.200s, line %lu: ", parser->file,
+                                parser->line);
+    va_start(arguments, format);
+    vsnprintf(parser->problem + used, CONFIG_PROBLEM_SIZE - used, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* An empty variable counts as unset. A set-user-ID host has none. */
+static const char *variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+
+    return value != NULL && value[0] != '\0' ? value : NULL;
+}
+
+static bool set_store(struct parser *parser, const char *directory, const char *rest)
+{
+    const char *separator = directory[0] == '\0' || strcmp(directory, "/") == 0 ? "" : "/";
+
+    if (snprintf(parser->config->store, CONFIG_PATH_SIZE, "%s%s%s", directory, separator, rest) >=
+        CONFIG_PATH_SIZE)
+        return refuse(parser, PREFIX "STORE: the path is longer than %d bytes", CONFIG_PATH_SIZE - 1);
+    return true;
+}
+
+static bool set_store_in_home(struct parser *parser, const char *rest)
+{
+    const char *home = variable("HOME");
+    char strings[PASSWD_SIZE];
+    struct passwd entry;
+    struct passwd *found = NULL;
+
+    if (home == NULL && getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &found) == 0 && found != NULL)
+        home = found->pw_dir;
+    if (home == NULL || home[0] != '/')
+        return refuse(parser, "there is no home directory for the store; set " PREFIX "STORE to a full path");
+    return set_store(parser, home, rest);
+}
+
+/* The XDG specification has a relative XDG_DATA_HOME ignored. */
+static bool set_default_store(struct parser *parser)
+{
+    const char *data_home = variable("XDG_DATA_HOME");
+
+    if (data_home != NULL && data_home[0] == '/')
+        return set_store(parser, data_home, "gpuhsm");
+    return set_store_in_home(parser, ".local/share/gpuhsm");
+}
+
+/* A relative path is settled now, since the host may change its directory later. */
+static bool parse_store(struct parser *parser, const char *value)
+{
+    if (value[0] == '/')
+        return set_store(parser, "", value);
+    if (strncmp(value, "~/", 2) == 0)
+        return set_store_in_home(parser, value + 2);
+
+    char *base = realpath(parser->file != NULL ? parser->file : ".", NULL);
+    if (base == NULL)
+        return refuse(parser, PREFIX "STORE: cannot resolve \"%.100s\": %m", value);
+    if (parser->file != NULL) {
+        char *slash = strrchr(base, '/');
+        slash[slash == base] = '\0';
+    }
+    bool ok = set_store(parser, base, value);
+    free(base);
+    return ok;
+}
+
+static void choose_engine(struct config *config, size_t choice)
+{
+    config->engine = (enum config_engine)choice;
+}
+
+static void choose_kernel(struct config *config, size_t choice)
+{
+    config->kernel = (enum config_kernel)choice;
+}
+
+static void choose_log(struct config *config, size_t choice)
+{
+    config->log = (enum log_level)choice;
+}
+
+static const struct setting settings[] = {
+    { .name = PREFIX "STORE", .parse = parse_store },
+    { .name = PREFIX "ENGINE", .choices = { "auto", "cpu", "cuda", "opencl" }, .choose = choose_engine },
+    { .name = PREFIX "KERNEL", .choices = { "auto", "narrow", "wide", "sdpf" }, .choose = choose_kernel },
+    { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
+};
+
+/* Known variables that have no place in the file: its own name, and the secrets of the gpuhsm command. */
+static const char *const other_variables[] = { PREFIX "CONF", PREFIX "PIN", PREFIX "SO_PIN",
+                                               PREFIX "PASSPHRASE" };
+
+/* Whether text starts with word, in either case. Not strncasecmp: in a Turkish host, I is no capital i. */
+static bool starts_with(const char *text, const char *word)
+{
+    for (; *word != '\0'; text++, word++) {
+        bool letter = (*word | 0x20) >= 'a' && (*word | 0x20) <= 'z';
+
+        if (*text != *word && !(letter && *text == (*word ^ 0x20)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_word(const char *text, const char *word)
+{
+    return starts_with(text, word) && text[strlen(word)] == '\0';
+}
+
+static bool setting_apply(struct parser *parser, const struct setting *setting, const char *value)
+{
+    char choices[CONFIG_PROBLEM_SIZE / 4] = "";
+
+    if (setting->parse != NULL)
+        return setting->parse(parser, value);
+    for (size_t i = 0; setting->choices[i] != NULL; i++) {
+        const char *separator = setting->choices[i + 1] == NULL ? " or " : ", ";
+        size_t used = strlen(choices);
+
+        if (is_word(value, setting->choices[i])) {
+            setting->choose(parser->config, i);
+            return true;
+        }
+        snprintf(choices + used, sizeof(choices) - used, "%s%s", i == 0 ? "" : separator,
+                 setting->choices[i]);
+    }
+    return refuse(parser, "%s is \"%.100s\", but must be %s", setting->name, value, choices);
+}
+
+/* Drops the quotes around a value and any comment after it. NULL if the quotes do not enclose it. */
+static char *bare_value(char *value)
+{
+    if (value[0] == '"' || value[0] == '\'') {
+        char *end = strchr(value + 1, value[0]);
+        if (end == NULL)
+            return NULL;
+        *end = '\0';
+        const char *rest = text_trim(end + 1);
+        return rest[0] == '\0' || rest[0] == '#' ? value + 1 : NULL;
+    }
+    for (char *at = value; *at != '\0'; at++) {
+        if (*at == '#' && (at == value || at[-1] == ' ' || at[-1] == '\t')) {
+            *at = '\0';
+            break;
+        }
+    }
+    return text_trim(value);
+}
+
+/* No message shows more of a line than a setting's name or value: a PIN may have strayed into the file. */
+static bool parse_line(struct parser *parser, char *line)
+{
+    if (line[0] == '\0' || line[0] == '#')
+        return true;
+    char *equals = strchr(line, '=');
+    if (equals == NULL)
+        return refuse(parser, "expected NAME = VALUE");
+    *equals = '\0';
+
+    const char *name = text_trim(line);
+    const char *short_name = starts_with(name, PREFIX) ? name + strlen(PREFIX) : name;
+    const char *value = bare_value(text_trim(equals + 1));
+
+    for (const struct setting *setting = settings; setting < settings + COUNT(settings); setting++) {
+        if (!is_word(short_name, setting->name + strlen(PREFIX)))
+            continue;
+        if (value == NULL)
+            return refuse(parser, "%s has a stray quotation mark", setting->name);
+        if (value[0] == '\0')
+            return refuse(parser, "%s has no value", setting->name);
+        return setting_apply(parser, setting, value);
+    }
+    return refuse(parser, "\"%.100s\" is not a setting", name);
+}
+
+/* Goes on after a bad setting, since a later line may turn on the log that reports it. */
+static void parse_lines(struct parser *parser, struct text *text)
+{
+    struct text_line line;
+    enum text_status status;
+
+    do {
+        status = text_next_line(text, &line);
+        parser->line = (unsigned long)line.number;
+        if (status == TEXT_LINE)
+            parse_line(parser, line.data);
+    } while (status == TEXT_LINE && line.number <= MAX_LINES);
+
+    if (status == TEXT_LINE)
+        refuse(parser, "a settings file has at most %d lines", MAX_LINES);
+    else if (status == TEXT_TOO_LONG)
+        refuse(parser, "the line is longer than %d bytes", MAX_LINE_SIZE);
+    else if (status == TEXT_BINARY)
+        refuse(parser, "this is not text");
+    else if (status == TEXT_UNREADABLE)
+        refuse(parser, "cannot read " PREFIX "CONF: %m");
+}
+
+static void parse_file(struct parser *parser, const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (descriptor < 0) {
+        refuse(parser, PREFIX "CONF: cannot open %.300s: %m", path);
+        return;
+    }
+    struct text *text = text_from_descriptor(descriptor, MAX_LINE_SIZE);
+    if (text == NULL) {
+        refuse(parser, PREFIX "CONF: no memory to read %.300s", path);
+    } else {
+        parser->file = path;
+        parse_lines(parser, text);
+        parser->file = NULL;
+    }
+    text_free(text);
+    close(descriptor);
+}
+
+bool config_read(struct config *config, char problem[CONFIG_PROBLEM_SIZE])
+{
+    struct parser parser = { .config = config, .problem = problem };
+    const char *path = variable(PREFIX "CONF");
+
+    memset(config, 0, sizeof(*config));
+    problem[0] = '\0';
+    if (path != NULL)
+        parse_file(&parser, path);
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        const char *value = variable(settings[i].name);
+
+        /* Whoever misspells the log's level still asked for a log, and has no other way to hear of it. */
+        if (value != NULL && !setting_apply(&parser, &settings[i], value) && settings[i].choose == choose_log)
+            config->log = LOG_LEVEL_ERROR;
+    }
+    if (config->store[0] == '\0')
+        set_default_store(&parser);
+    return problem[0] == '\0';
+}
+
+static bool assigns(const char *assignment, const char *name)
+{
+    return strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '=';
+}
+
+static void log_unknown_variables(void)
+{
+    for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
+        bool unknown = strncmp(*entry, PREFIX, strlen(PREFIX)) == 0;
+
+        for (size_t i = 0; unknown && i < COUNT(settings); i++)
+            unknown = !assigns(*entry, settings[i].name);
+        for (size_t i = 0; unknown && i < COUNT(other_variables); i++)
+            unknown = !assigns(*entry, other_variables[i]);
+        if (unknown)
+            log_error("%.*s is not a setting and is ignored", (int)strcspn(*entry, "="), *entry);
+    }
+}
+
+bool config_load(struct config *config, char problem[CONFIG_PROBLEM_SIZE])
+{
+    bool ok = config_read(config, problem);
+
+    log_set_level(config->log);
+    log_unknown_variables();
+    return ok;
+}

@@ -1,0 +1,150 @@
+/*
+ * Secrets live in mappings of their own, which can be locked and left out of core dumps without touching the
+ * host's heap. Small blocks come in powers of two, are cut from shared arenas and are reused, never unmapped.
+ */
+#include "common/secret.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { SMALLEST_BLOCK = 32, POOL_COUNT = 10, ARENA_SIZE = 64 * 1024 };
+
+/* Stands before every allocation. A free block is zero apart from this. */
+struct block {
+    _Alignas(16) size_t size; /* as asked for, plus this header */
+    struct block *next_free;
+};
+
+/* Pool i hands out blocks of SMALLEST_BLOCK << i bytes. Its lock is taken last and guards all its fields. */
+static struct pool {
+    _Alignas(64) pthread_mutex_t lock;
+    struct block *free_blocks;
+    uint8_t *arena;
+    size_t arena_left;
+} pools[POOL_COUNT];
+
+/*
+ * Also runs in a forked child, whose pools may have been locked and half changed by threads that it lacks.
+ * Memory locks are not inherited either, so the child does well to start on new arenas.
+ */
+static void pools_reset(void)
+{
+    for (size_t i = 0; i < POOL_COUNT; i++)
+        pools[i] = (struct pool){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+__attribute__((constructor)) static void pools_init(void)
+{
+    pools_reset();
+    pthread_atfork(NULL, NULL, pools_reset);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+
+/* The sanitizer finds overruns and leaks only in blocks that it handed out itself. */
+enum { LARGEST_POOLED = 0 };
+
+static void *pages_map(size_t size)
+{
+    return calloc(1, size);
+}
+
+static void pages_unmap(void *pages, size_t size)
+{
+    (void)size;
+    free(pages);
+}
+
+#else
+
+enum { LARGEST_POOLED = SMALLEST_BLOCK << (POOL_COUNT - 1) };
+
+static void *pages_map(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* Either may be refused, as mlock is past RLIMIT_MEMLOCK. The memory is still good. */
+    (void)madvise(pages, size, MADV_DONTDUMP);
+    (void)mlock(pages, size);
+    return pages;
+}
+
+static void pages_unmap(void *pages, size_t size)
+{
+    munmap(pages, size);
+}
+
+#endif
+
+static size_t pool_index(size_t size)
+{
+    size_t index = 0;
+
+    while ((size_t)SMALLEST_BLOCK << index < size)
+        index++;
+    return index;
+}
+
+static struct block *pool_take(size_t index)
+{
+    struct pool *pool = &pools[index];
+
+    pthread_mutex_lock(&pool->lock);
+    struct block *block = pool->free_blocks;
+    if (block != NULL) {
+        pool->free_blocks = block->next_free;
+    } else {
+        if (pool->arena_left == 0 && (pool->arena = pages_map(ARENA_SIZE)) != NULL)
+            pool->arena_left = ARENA_SIZE;
+        if (pool->arena_left != 0) {
+            pool->arena_left -= (size_t)SMALLEST_BLOCK << index;
+            block = (void *)(pool->arena + pool->arena_left);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
+
+void *secret_alloc(size_t size)
+{
+    if (size > PTRDIFF_MAX - sizeof(struct block))
+        return NULL;
+    size += sizeof(struct block);
+
+    struct block *block = size > LARGEST_POOLED ? pages_map(size) : pool_take(pool_index(size));
+    if (block == NULL)
+        return NULL;
+    block->size = size;
+    return block + 1;
+}
+
+void secret_free(void *memory)
+{
+    if (memory == NULL)
+        return;
+    struct block *block = (struct block *)memory - 1;
+    size_t size = block->size;
+
+    secret_wipe(block, size);
+    if (size > LARGEST_POOLED) {
+        pages_unmap(block, size);
+        return;
+    }
+
+    struct pool *pool = &pools[pool_index(size)];
+    pthread_mutex_lock(&pool->lock);
+    block->next_free = pool->free_blocks;
+    pool->free_blocks = block;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void secret_wipe(void *memory, size_t size)
+{
+    if (size != 0)
+        explicit_bzero(memory, size);
+}

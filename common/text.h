@@ -1,0 +1,40 @@
+/*
+ * Lines of text as people save them: UTF-8 or UTF-16, with or without a byte-order mark, ended by LF, CRLF,
+ * CR or nothing. The input is streamed through a fixed amount of secret memory, so it may be a key file.
+ */
+#ifndef COMMON_TEXT_H
+#define COMMON_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct text;
+
+/* max_line bounds a line's bytes in UTF-8. The source is borrowed. NULL means that memory ran out. */
+struct text *text_from_descriptor(int descriptor, size_t max_line);
+struct text *text_from_memory(const void *data, size_t size, size_t max_line);
+
+/* NULL is ignored. */
+void text_free(struct text *text);
+
+enum text_status {
+    TEXT_LINE,
+    TEXT_END,
+    TEXT_TOO_LONG,   /* reported at the limit; the next call goes on after that line */
+    TEXT_BINARY,     /* the line holds a NUL or broken UTF-16; the next call goes on after it */
+    TEXT_UNREADABLE, /* errno says why */
+};
+
+struct text_line {
+    char *data; /* terminated, without surrounding blanks; the caller may change it until the next call */
+    size_t size;
+    uint64_t number; /* from 1; set whatever the status */
+};
+
+/* Empty lines are returned too. Never waits for input beyond the end of the line. */
+enum text_status text_next_line(struct text *text, struct text_line *line);
+
+/* Cuts the blanks from the end of a string, and returns its first character that is not one. */
+char *text_trim(char *string);
+
+#endif

@@ -1,0 +1,206 @@
+/*
+ * OpenSSL's low-level hashes are deprecated, but have what EVP lacks: they never allocate, never consult an
+ * ENGINE, and their state can be saved.
+ */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include "crypto/digest.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+
+#include <string.h>
+
+/* RFC 8017, 9.2, note 1. The SHA-2 identifiers differ only in their last arc. */
+#define SHA2_PREFIX(arc, size)                                                                               \
+    19,                                                                                                      \
+    {                                                                                                        \
+        0x30, 0x11 + (size), 0x30, 0x0d, 0x06, 0x09, 0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x02, (arc),  \
+            0x05, 0x00, 0x04, (size)                                                                         \
+    }
+#define SHA1_PREFIX                                                                                          \
+    15,                                                                                                      \
+    {                                                                                                        \
+        0x30, 0x21, 0x30, 0x09, 0x06, 0x05, 0x2b, 0x0e, 0x03, 0x02, 0x1a, 0x05, 0x00, 0x04, 20               \
+    }
+
+const struct digest_algorithm digest_sha1 = { "SHA-1", CKM_SHA_1, CKG_MGF1_SHA1, 20, 64, SHA1_PREFIX };
+const struct digest_algorithm digest_sha224 = { "SHA-224", CKM_SHA224, CKG_MGF1_SHA224,
+                                                28,        64,         SHA2_PREFIX(4, 28) };
+const struct digest_algorithm digest_sha256 = { "SHA-256", CKM_SHA256, CKG_MGF1_SHA256,
+                                                32,        64,         SHA2_PREFIX(1, 32) };
+const struct digest_algorithm digest_sha384 = { "SHA-384", CKM_SHA384, CKG_MGF1_SHA384,
+                                                48,        128,        SHA2_PREFIX(2, 48) };
+const struct digest_algorithm digest_sha512 = { "SHA-512", CKM_SHA512, CKG_MGF1_SHA512,
+                                                64,        128,        SHA2_PREFIX(3, 64) };
+
+static const struct digest_algorithm *const algorithms[] = { &digest_sha256, &digest_sha1,   &digest_sha224,
+                                                             &digest_sha384, &digest_sha512, NULL };
+
+const struct digest_algorithm *digest_by_mechanism(CK_MECHANISM_TYPE mechanism)
+{
+    const struct digest_algorithm *const *algorithm = algorithms;
+
+    while (*algorithm != NULL && (*algorithm)->mechanism != mechanism)
+        algorithm++;
+    return *algorithm;
+}
+
+const struct digest_algorithm *digest_by_mgf(CK_RSA_PKCS_MGF_TYPE mgf)
+{
+    const struct digest_algorithm *const *algorithm = algorithms;
+
+    while (*algorithm != NULL && (*algorithm)->mgf != mgf)
+        algorithm++;
+    return *algorithm;
+}
+
+/* SHA-224 and SHA-384 are SHA-256 and SHA-512 from another start; OpenSSL's state knows where to cut. */
+void digest_init(struct digest *digest, const struct digest_algorithm *algorithm)
+{
+    digest->algorithm = algorithm;
+    if (algorithm == &digest_sha256)
+        SHA256_Init(&digest->state.sha256);
+    else if (algorithm == &digest_sha224)
+        SHA224_Init(&digest->state.sha256);
+    else if (algorithm == &digest_sha512)
+        SHA512_Init(&digest->state.sha512);
+    else if (algorithm == &digest_sha384)
+        SHA384_Init(&digest->state.sha512);
+    else
+        SHA1_Init(&digest->state.sha1);
+}
+
+void digest_update(struct digest *digest, const void *data, size_t size)
+{
+    if (digest->algorithm == &digest_sha1)
+        SHA1_Update(&digest->state.sha1, data, size);
+    else if (digest->algorithm->block_size == SHA256_CBLOCK)
+        SHA256_Update(&digest->state.sha256, data, size);
+    else
+        SHA512_Update(&digest->state.sha512, data, size);
+}
+
+void digest_final(struct digest *digest, uint8_t *out)
+{
+    if (digest->algorithm == &digest_sha1)
+        SHA1_Final(out, &digest->state.sha1);
+    else if (digest->algorithm->block_size == SHA256_CBLOCK)
+        SHA256_Final(out, &digest->state.sha256);
+    else
+        SHA512_Final(out, &digest->state.sha512);
+    secret_wipe(&digest->state, sizeof(digest->state));
+}
+
+void digest_once(const struct digest_algorithm *algorithm, const void *data, size_t size, uint8_t *out)
+{
+    struct digest digest;
+
+    digest_init(&digest, algorithm);
+    digest_update(&digest, data, size);
+    digest_final(&digest, out);
+}
+
+/*
+ * The saved form, in this machine's byte order. It leaves out the fields that OpenSSL uses as lengths and
+ * indices, so that no bytes can make it write out of bounds: restoring derives them again.
+ */
+struct saved_digest {
+    uint32_t mechanism;
+    uint32_t version;
+    uint8_t chain[DIGEST_MAX_SIZE];
+    uint8_t bit_count[16];
+    uint8_t pending[DIGEST_MAX_BLOCK_SIZE];
+    uint8_t checksum[8]; /* the start of SHA-256 of all the above */
+};
+_Static_assert(sizeof(struct saved_digest) == DIGEST_SAVED_SIZE, "the saved form has no padding");
+
+enum { SAVED_VERSION = 1 };
+
+/* Where the parts of a state lie in OpenSSL's three structures. */
+struct state_view {
+    void *chain;
+    size_t chain_size;
+    void *bit_count; /* the low word, then the high one */
+    size_t bit_count_size;
+    void *pending;
+    unsigned *pending_size;
+};
+
+static struct state_view state_view(struct digest *digest)
+{
+    SHA_CTX *sha1 = &digest->state.sha1;
+    SHA256_CTX *sha256 = &digest->state.sha256;
+    SHA512_CTX *sha512 = &digest->state.sha512;
+    uint8_t *start = (uint8_t *)&digest->state;
+
+    if (digest->algorithm == &digest_sha1)
+        return (struct state_view){ start, 20, start + offsetof(SHA_CTX, Nl), 8, sha1->data, &sha1->num };
+    if (digest->algorithm->block_size == SHA256_CBLOCK)
+        return (
+            struct state_view){ start, 32, start + offsetof(SHA256_CTX, Nl), 8, sha256->data, &sha256->num };
+    return (struct state_view){ start, 64, start + offsetof(SHA512_CTX, Nl), 16, sha512->u.p, &sha512->num };
+}
+
+static uint64_t low_bit_count(const struct digest *digest)
+{
+    if (digest->algorithm == &digest_sha1)
+        return digest->state.sha1.Nl;
+    return digest->algorithm->block_size == SHA256_CBLOCK ? digest->state.sha256.Nl : digest->state.sha512.Nl;
+}
+
+void digest_save(const struct digest *digest, uint8_t saved[DIGEST_SAVED_SIZE])
+{
+    struct digest copy = *digest;
+    struct state_view view = state_view(&copy);
+    struct saved_digest form = { .mechanism = (uint32_t)digest->algorithm->mechanism,
+                                 .version = SAVED_VERSION };
+    uint8_t checksum[SHA256_DIGEST_LENGTH];
+
+    memcpy(form.chain, view.chain, view.chain_size);
+    memcpy(form.bit_count, view.bit_count, view.bit_count_size);
+    memcpy(form.pending, view.pending, *view.pending_size);
+    digest_once(&digest_sha256, &form, offsetof(struct saved_digest, checksum), checksum);
+    memcpy(form.checksum, checksum, sizeof(form.checksum));
+    memcpy(saved, &form, sizeof(form));
+    secret_wipe(&form, sizeof(form));
+    secret_wipe(&copy, sizeof(copy));
+}
+
+/* A state is valid if saving it gives the same bytes, which covers the version and the checksum. */
+static bool digest_load(struct digest *digest, const struct saved_digest *form)
+{
+    const struct digest_algorithm *algorithm = digest_by_mechanism(form->mechanism);
+    uint8_t again[DIGEST_SAVED_SIZE];
+
+    if (algorithm == NULL)
+        return false;
+    digest_init(digest, algorithm);
+
+    struct state_view view = state_view(digest);
+    memcpy(view.chain, form->chain, view.chain_size);
+    memcpy(view.bit_count, form->bit_count, view.bit_count_size);
+    *view.pending_size = (unsigned)(low_bit_count(digest) / 8 % algorithm->block_size);
+    memcpy(view.pending, form->pending, *view.pending_size);
+
+    digest_save(digest, again);
+    bool valid = low_bit_count(digest) % 8 == 0 && memcmp(again, form, sizeof(again)) == 0;
+    secret_wipe(again, sizeof(again));
+    return valid;
+}
+
+CK_RV digest_restore(struct digest *digest, const uint8_t *saved, size_t size)
+{
+    struct saved_digest form;
+    struct digest restored;
+
+    if (size != sizeof(form))
+        return fail(CKR_SAVED_STATE_INVALID, "a saved digest has %zu bytes, not %zu", sizeof(form), size);
+    memcpy(&form, saved, sizeof(form));
+
+    bool valid = digest_load(&restored, &form);
+    if (valid)
+        *digest = restored;
+    secret_wipe(&form, sizeof(form));
+    secret_wipe(&restored, sizeof(restored));
+    return valid ? CKR_OK : fail(CKR_SAVED_STATE_INVALID, "the saved digest is damaged");
+}
