@@ -1,2 +1,10 @@
 noinst_LTLIBRARIES += libpkcs11.la
-libpkcs11_la_SOURCES =
+libpkcs11_la_SOURCES = \
+	pkcs11/call.c \
+	pkcs11/call.h \
+	pkcs11/interfaces.c \
+	pkcs11/objects.c \
+	pkcs11/operations.c \
+	pkcs11/sessions.c \
+	pkcs11/slots.c \
+	pkcs11/unsupported.c

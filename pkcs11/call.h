@@ -1,0 +1,43 @@
+/* The process's one application, and the bracket around every call that keeps C_Finalize and fork from it. */
+#ifndef PKCS11_CALL_H
+#define PKCS11_CALL_H
+
+#include "common/cryptoki.h"
+#include "token/application.h"
+#include "token/session.h"
+
+#include <stdbool.h>
+
+struct call {
+    struct application *application;
+    struct session *session;
+    unsigned counter;
+};
+
+MUST_CHECK CK_RV call_initialize(bool may_create_threads);
+
+/* Refuses new calls, waits for those in progress and releases everything. */
+MUST_CHECK CK_RV call_finalize(void);
+
+/*
+ * Both must be paired with call_end, whatever they return. arguments_ok is the caller's own check of its
+ * pointers, which counts only once the module and the session have been found in order.
+ */
+#define call_begin(call, arguments_ok) call_begin_as(__func__, call, arguments_ok)
+#define call_begin_session(call, session, arguments_ok)                                                      \
+    call_begin_session_as(__func__, call, session, arguments_ok)
+
+MUST_CHECK CK_RV call_begin_as(const char *function, struct call *call, bool arguments_ok);
+MUST_CHECK CK_RV call_begin_session_as(const char *function, struct call *call, CK_SESSION_HANDLE session,
+                                       bool arguments_ok);
+
+/* Returns rv. */
+CK_RV call_end(struct call *call, CK_RV rv);
+
+/* Whether a pointer and a count can be an array. */
+static inline bool is_array(const void *items, CK_ULONG length)
+{
+    return items || length == 0;
+}
+
+#endif

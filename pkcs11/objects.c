@@ -1,0 +1,103 @@
+/* Entry points: objects, searches and key generation. */
+#include "pkcs11/call.h"
+#include "token/manage.h"
+#include "token/search.h"
+
+CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *made)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(items, length) && made);
+    if (rv == CKR_OK)
+        rv = manage_create(call.session, (struct template){ items, length }, made);
+    return call_end(&call, rv);
+}
+
+CK_RV C_CopyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items, CK_ULONG length,
+                   CK_OBJECT_HANDLE *made)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(items, length) && made);
+    if (rv == CKR_OK)
+        rv = manage_copy(call.session, object, (struct template){ items, length }, made);
+    return call_end(&call, rv);
+}
+
+CK_RV C_DestroyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, true);
+    if (rv == CKR_OK)
+        rv = manage_destroy(call.session, object);
+    return call_end(&call, rv);
+}
+
+CK_RV C_GetObjectSize(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ULONG *size)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, size != NULL);
+    if (rv == CKR_OK)
+        rv = manage_get_size(call.session, object, size);
+    return call_end(&call, rv);
+}
+
+CK_RV C_GetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items,
+                          CK_ULONG length)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(items, length));
+    if (rv == CKR_OK)
+        rv = manage_get(call.session, object, items, length);
+    return call_end(&call, rv);
+}
+
+CK_RV C_SetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items,
+                          CK_ULONG length)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(items, length));
+    if (rv == CKR_OK)
+        rv = manage_set(call.session, object, (struct template){ items, length });
+    return call_end(&call, rv);
+}
+
+CK_RV C_FindObjectsInit(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(items, length));
+    if (rv == CKR_OK)
+        rv = search_begin(call.session, (struct template){ items, length });
+    return call_end(&call, rv);
+}
+
+CK_RV C_FindObjects(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE *found, CK_ULONG room, CK_ULONG *length)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, is_array(found, room) && length);
+    if (rv == CKR_OK)
+        rv = search_next(call.session, found, room, length);
+    return call_end(&call, rv);
+}
+
+CK_RV C_FindObjectsFinal(CK_SESSION_HANDLE session)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, true);
+    if (rv == CKR_OK)
+        rv = search_end(call.session);
+    return call_end(&call, rv);
+}
+
+CK_RV C_GenerateKeyPair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *public_items,
+                        CK_ULONG public_length, CK_ATTRIBUTE *private_items, CK_ULONG private_length,
+                        CK_OBJECT_HANDLE *public_key, CK_OBJECT_HANDLE *private_key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session,
+                                  mechanism && is_array(public_items, public_length) &&
+                                      is_array(private_items, private_length) && public_key && private_key);
+    if (rv == CKR_OK)
+        rv =
+            manage_generate_pair(call.session, mechanism, (struct template){ public_items, public_length },
+                                 (struct template){ private_items, private_length }, public_key, private_key);
+    return call_end(&call, rv);
+}

@@ -1,0 +1,183 @@
+/* Entry points: signing, verifying, encrypting, decrypting and digesting. */
+#include "pkcs11/call.h"
+#include "token/digests.h"
+
+static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function function,
+                   const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session_as(name, &call, session, true);
+    if (rv == CKR_OK)
+        rv = operation_begin(call.session, function, mechanism, key);
+    return call_end(&call, rv);
+}
+
+/* A wrong argument ends the operation, as every failure does but a short buffer. */
+static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function function, struct step step)
+{
+    bool has_output = step.type == STEP_UPDATE ? function == FUNCTION_ENCRYPT || function == FUNCTION_DECRYPT
+                                               : function != FUNCTION_VERIFY;
+    bool arguments_ok = is_array(step.input.data, step.input.size) &&
+                        is_array(step.signature.data, step.signature.size) &&
+                        (!has_output || step.output.length);
+    struct call call;
+    CK_RV rv = call_begin_session_as(name, &call, session, arguments_ok);
+    if (rv == CKR_OK)
+        rv = operation_step(call.session, function, &step);
+    else if (rv == CKR_ARGUMENTS_BAD)
+        session_cancel(call.session, function_rules[function].flag);
+    return call_end(&call, rv);
+}
+
+CK_RV C_SignInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_SIGN, mechanism, key);
+}
+
+CK_RV C_Sign(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_SIGN, step);
+}
+
+CK_RV C_SignUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
+{
+    struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
+    return advance(__func__, session, FUNCTION_SIGN, step);
+}
+
+CK_RV C_SignFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_SIGN, step);
+}
+
+CK_RV C_SignRecoverInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_SIGN_RECOVER, mechanism, key);
+}
+
+CK_RV C_SignRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+                    CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_SIGN_RECOVER, step);
+}
+
+CK_RV C_VerifyInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_VERIFY, mechanism, key);
+}
+
+CK_RV C_Verify(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *signature,
+               CK_ULONG signature_size)
+{
+    struct step step = { .type = STEP_WHOLE,
+                         .input = { in, in_size },
+                         .signature = { signature, signature_size } };
+    return advance(__func__, session, FUNCTION_VERIFY, step);
+}
+
+CK_RV C_VerifyUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
+{
+    struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
+    return advance(__func__, session, FUNCTION_VERIFY, step);
+}
+
+CK_RV C_VerifyFinal(CK_SESSION_HANDLE session, CK_BYTE *signature, CK_ULONG signature_size)
+{
+    struct step step = { .type = STEP_FINAL, .signature = { signature, signature_size } };
+    return advance(__func__, session, FUNCTION_VERIFY, step);
+}
+
+CK_RV C_VerifyRecoverInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_VERIFY_RECOVER, mechanism, key);
+}
+
+CK_RV C_VerifyRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+                      CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_VERIFY_RECOVER, step);
+}
+
+CK_RV C_EncryptInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_ENCRYPT, mechanism, key);
+}
+
+CK_RV C_Encrypt(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+}
+
+CK_RV C_EncryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+                      CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_UPDATE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+}
+
+CK_RV C_EncryptFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+}
+
+CK_RV C_DecryptInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+{
+    return begin(__func__, session, FUNCTION_DECRYPT, mechanism, key);
+}
+
+CK_RV C_Decrypt(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_DECRYPT, step);
+}
+
+CK_RV C_DecryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+                      CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_UPDATE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_DECRYPT, step);
+}
+
+CK_RV C_DecryptFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_DECRYPT, step);
+}
+
+CK_RV C_DigestInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism)
+{
+    return begin(__func__, session, FUNCTION_DIGEST, mechanism, CK_INVALID_HANDLE);
+}
+
+CK_RV C_Digest(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_DIGEST, step);
+}
+
+CK_RV C_DigestUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
+{
+    struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
+    return advance(__func__, session, FUNCTION_DIGEST, step);
+}
+
+CK_RV C_DigestFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
+{
+    struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
+    return advance(__func__, session, FUNCTION_DIGEST, step);
+}
+
+CK_RV C_DigestKey(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, true);
+    if (rv == CKR_OK)
+        rv = digests_add_key(call.session, key);
+    return call_end(&call, rv);
+}

@@ -1,0 +1,98 @@
+/* Entry points that every function table must have, and that the token does not offer. */
+#include "common/log.h"
+#include "pkcs11/call.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static CK_RV decline(const char *name, CK_SESSION_HANDLE session, CK_RV answer)
+{
+    struct call call;
+    CK_RV rv = call_begin_session_as(name, &call, session, true);
+    return call_end(&call, rv == CKR_OK ? fail(answer, "the token does not offer %s", name) : rv);
+}
+
+#define DECLINE(answer, name, ...)                                                                           \
+    CK_RV name(__VA_ARGS__)                                                                                  \
+    {                                                                                                        \
+        return decline(#name, session, answer);                                                              \
+    }
+#define UNSUPPORTED(...) DECLINE(CKR_FUNCTION_NOT_SUPPORTED, __VA_ARGS__)
+
+/* NOLINTBEGIN(misc-unused-parameters) */
+DECLINE(CKR_FUNCTION_NOT_PARALLEL, C_GetFunctionStatus, CK_SESSION_HANDLE session)
+DECLINE(CKR_FUNCTION_NOT_PARALLEL, C_CancelFunction, CK_SESSION_HANDLE session)
+
+UNSUPPORTED(C_DigestEncryptUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_DecryptDigestUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_SignEncryptUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_DecryptVerifyUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_GenerateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *items,
+            CK_ULONG length, CK_OBJECT_HANDLE *key)
+UNSUPPORTED(C_WrapKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE wrapping_key,
+            CK_OBJECT_HANDLE key, CK_BYTE *wrapped, CK_ULONG *wrapped_size)
+UNSUPPORTED(C_UnwrapKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE unwrapping_key,
+            CK_BYTE *wrapped, CK_ULONG wrapped_size, CK_ATTRIBUTE *items, CK_ULONG length,
+            CK_OBJECT_HANDLE *key)
+UNSUPPORTED(C_DeriveKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE base_key,
+            CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *key)
+UNSUPPORTED(C_MessageEncryptInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+UNSUPPORTED(C_EncryptMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *associated, CK_ULONG associated_size, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_EncryptMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *associated, CK_ULONG associated_size)
+UNSUPPORTED(C_EncryptMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size, CK_FLAGS flags)
+UNSUPPORTED(C_MessageEncryptFinal, CK_SESSION_HANDLE session)
+UNSUPPORTED(C_MessageDecryptInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+UNSUPPORTED(C_DecryptMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *associated, CK_ULONG associated_size, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
+            CK_ULONG *out_size)
+UNSUPPORTED(C_DecryptMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *associated, CK_ULONG associated_size)
+UNSUPPORTED(C_DecryptMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size, CK_FLAGS flags)
+UNSUPPORTED(C_MessageDecryptFinal, CK_SESSION_HANDLE session)
+UNSUPPORTED(C_MessageSignInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+UNSUPPORTED(C_SignMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
+            CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
+UNSUPPORTED(C_SignMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
+UNSUPPORTED(C_SignMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
+UNSUPPORTED(C_MessageSignFinal, CK_SESSION_HANDLE session)
+UNSUPPORTED(C_MessageVerifyInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+UNSUPPORTED(C_VerifyMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
+UNSUPPORTED(C_VerifyMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
+UNSUPPORTED(C_VerifyMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
+            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
+UNSUPPORTED(C_MessageVerifyFinal, CK_SESSION_HANDLE session)
+UNSUPPORTED(C_EncapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE public_key,
+            CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext, CK_ULONG *ciphertext_size,
+            CK_OBJECT_HANDLE *key)
+UNSUPPORTED(C_DecapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
+            CK_OBJECT_HANDLE private_key, CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext,
+            CK_ULONG ciphertext_size, CK_OBJECT_HANDLE *key)
+UNSUPPORTED(C_VerifySignatureInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key,
+            CK_BYTE *signature, CK_ULONG signature_size)
+UNSUPPORTED(C_VerifySignature, CK_SESSION_HANDLE session, CK_BYTE *data, CK_ULONG data_size)
+UNSUPPORTED(C_VerifySignatureUpdate, CK_SESSION_HANDLE session, CK_BYTE *part, CK_ULONG part_size)
+UNSUPPORTED(C_VerifySignatureFinal, CK_SESSION_HANDLE session)
+UNSUPPORTED(C_GetSessionValidationFlags, CK_SESSION_HANDLE session, CK_SESSION_VALIDATION_FLAGS_TYPE type,
+            CK_FLAGS *flags)
+UNSUPPORTED(C_AsyncComplete, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
+UNSUPPORTED(C_AsyncGetID, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *id)
+UNSUPPORTED(C_AsyncJoin, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG id, CK_BYTE *data,
+            CK_ULONG data_size)
+UNSUPPORTED(C_WrapKeyAuthenticated, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
+            CK_OBJECT_HANDLE wrapping_key, CK_OBJECT_HANDLE key, CK_BYTE *associated,
+            CK_ULONG associated_size, CK_BYTE *wrapped, CK_ULONG *wrapped_size)
+UNSUPPORTED(C_UnwrapKeyAuthenticated, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
+            CK_OBJECT_HANDLE unwrapping_key, CK_BYTE *wrapped, CK_ULONG wrapped_size,
+            CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *associated, CK_ULONG associated_size,
+            CK_OBJECT_HANDLE *key)
+/* NOLINTEND(misc-unused-parameters) */

@@ -1,0 +1,33 @@
+/*
+ * One application in the sense of PKCS#11: its sessions, logins and handles. token/ has no other state.
+ *
+ * Sessions, objects and prepared keys are reached through lock-free handle tables, so signing takes only
+ * its own session's lock. Where locks nest, the order is:
+ *
+ *   session.lock, object.loading, slot.lock, object.lock
+ *
+ * Only a session's lock is ever held across a private-key operation or the stretching of a PIN, none across
+ * key generation, and the last two never across a call to the store.
+ */
+#ifndef TOKEN_APPLICATION_H
+#define TOKEN_APPLICATION_H
+
+#include "common/cryptoki.h"
+#include "store/token.h"
+
+struct backend;
+
+struct application {
+    struct backend *backend;
+    struct handles *sessions;
+    struct handles *objects;
+    struct handles *keys;
+    _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
+};
+
+MUST_CHECK CK_RV application_new(struct backend *backend, struct application **application);
+
+/* Closes its sessions and wipes its keys. No call on it may be in progress. */
+void application_free(struct application *application);
+
+#endif

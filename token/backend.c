@@ -1,0 +1,48 @@
+#include "token/backend.h"
+
+#include "crypto/library.h"
+#include "queue/queue.h"
+#include "store/store.h"
+
+#include <stdlib.h>
+
+static CK_RV load_settings(struct config *config)
+{
+    char problem[CONFIG_PROBLEM_SIZE];
+    bool loaded = config_load(config, problem);
+    log_set_level(config->log);
+    return loaded ? CKR_OK : fail(CKR_GENERAL_ERROR, "%s", problem);
+}
+
+CK_RV backend_open(bool may_create_threads, struct backend **backend)
+{
+    *backend = NULL;
+    struct backend *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail(CKR_HOST_MEMORY, "no memory for the settings");
+    CK_RV rv = load_settings(&made->config);
+    if (rv == CKR_OK)
+        rv = crypto_library_open();
+    if (rv != CKR_OK) {
+        free(made);
+        return rv;
+    }
+    rv = store_open(made->config.store, &made->store);
+    if (rv == CKR_OK)
+        rv = queue_open(&made->config, may_create_threads, &made->queue);
+    if (rv == CKR_OK)
+        *backend = made;
+    else
+        backend_close(made);
+    return rv;
+}
+
+void backend_close(struct backend *backend)
+{
+    if (!backend)
+        return;
+    queue_close(backend->queue);
+    store_close(backend->store);
+    crypto_library_close();
+    free(backend);
+}

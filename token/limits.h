@@ -1,0 +1,16 @@
+/* Every limit on what an application may bring. Past one, a call is refused at once. See docs/pkcs11.md. */
+#ifndef TOKEN_LIMITS_H
+#define TOKEN_LIMITS_H
+
+enum {
+    LIMIT_PIN_MIN = 4,
+    LIMIT_PIN_MAX = 255,
+    LIMIT_TEMPLATE_LENGTH = 256,    /* attributes in one template */
+    LIMIT_ATTRIBUTE_SIZE = 1 << 20, /* bytes in one value, or in an OAEP label */
+    LIMIT_OBJECT_SIZE = 2 << 20,    /* bytes in all the values of one object */
+    LIMIT_SESSIONS = 1 << 18,       /* open at once in one application */
+    LIMIT_OBJECT_HANDLES =
+        1 << 20, /* session objects, and the token objects that one application has found */
+};
+
+#endif

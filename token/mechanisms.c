@@ -1,0 +1,66 @@
+#include "token/mechanisms.h"
+
+#include "common/log.h"
+#include "token/digests.h"
+#include "token/rsa.h"
+
+#include <string.h>
+
+#define ROW(type, flags, scheme, hash)                                                                       \
+    {                                                                                                        \
+        type, #type, flags, &(scheme), hash                                                                  \
+    }
+#define SIGNS (CKF_SIGN | CKF_VERIFY)
+#define RECOVERS (CKF_SIGN_RECOVER | CKF_VERIFY_RECOVER)
+#define ENCRYPTS (CKF_ENCRYPT | CKF_DECRYPT)
+
+/* clang-format off */
+const struct mechanism mechanisms[] = {
+    ROW(CKM_RSA_PKCS,              SIGNS | RECOVERS | ENCRYPTS, rsa_pkcs1_scheme,      NULL),
+    ROW(CKM_SHA1_RSA_PKCS,         SIGNS,                       rsa_pkcs1_scheme,      &digest_sha1),
+    ROW(CKM_SHA224_RSA_PKCS,       SIGNS,                       rsa_pkcs1_scheme,      &digest_sha224),
+    ROW(CKM_SHA256_RSA_PKCS,       SIGNS,                       rsa_pkcs1_scheme,      &digest_sha256),
+    ROW(CKM_SHA384_RSA_PKCS,       SIGNS,                       rsa_pkcs1_scheme,      &digest_sha384),
+    ROW(CKM_SHA512_RSA_PKCS,       SIGNS,                       rsa_pkcs1_scheme,      &digest_sha512),
+    ROW(CKM_RSA_PKCS_PSS,          SIGNS,                       rsa_pss_scheme,        NULL),
+    ROW(CKM_SHA1_RSA_PKCS_PSS,     SIGNS,                       rsa_pss_scheme,        &digest_sha1),
+    ROW(CKM_SHA224_RSA_PKCS_PSS,   SIGNS,                       rsa_pss_scheme,        &digest_sha224),
+    ROW(CKM_SHA256_RSA_PKCS_PSS,   SIGNS,                       rsa_pss_scheme,        &digest_sha256),
+    ROW(CKM_SHA384_RSA_PKCS_PSS,   SIGNS,                       rsa_pss_scheme,        &digest_sha384),
+    ROW(CKM_SHA512_RSA_PKCS_PSS,   SIGNS,                       rsa_pss_scheme,        &digest_sha512),
+    ROW(CKM_RSA_PKCS_OAEP,         ENCRYPTS,                    rsa_oaep_scheme,       NULL),
+    ROW(CKM_RSA_X_509,             SIGNS | RECOVERS | ENCRYPTS, rsa_raw_scheme,        NULL),
+    ROW(CKM_RSA_PKCS_KEY_PAIR_GEN, CKF_GENERATE_KEY_PAIR,       rsa_generation_scheme, NULL),
+    ROW(CKM_SHA_1,                 CKF_DIGEST,                  digests_scheme,        &digest_sha1),
+    ROW(CKM_SHA224,                CKF_DIGEST,                  digests_scheme,        &digest_sha224),
+    ROW(CKM_SHA256,                CKF_DIGEST,                  digests_scheme,        &digest_sha256),
+    ROW(CKM_SHA384,                CKF_DIGEST,                  digests_scheme,        &digest_sha384),
+    ROW(CKM_SHA512,                CKF_DIGEST,                  digests_scheme,        &digest_sha512),
+};
+/* clang-format on */
+
+const size_t mechanism_count = sizeof mechanisms / sizeof mechanisms[0];
+
+CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism)
+{
+    for (size_t i = 0; i < mechanism_count; i++) {
+        if (mechanisms[i].type != type)
+            continue;
+        if ((mechanisms[i].flags & flags) != flags)
+            return fail(CKR_MECHANISM_INVALID, "%s is not for this function", mechanisms[i].name);
+        *mechanism = &mechanisms[i];
+        return CKR_OK;
+    }
+    return fail(CKR_MECHANISM_INVALID, "the token has no mechanism %#lx", type);
+}
+
+CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHANISM *given, void *parameter,
+                               size_t size)
+{
+    if (given->ulParameterLen != size || (size > 0 && !given->pParameter))
+        return fail(CKR_MECHANISM_PARAM_INVALID, "%s takes a parameter of %zu bytes, and got %lu at %p",
+                    mechanism->name, size, given->ulParameterLen, given->pParameter);
+    if (size > 0)
+        memcpy(parameter, given->pParameter, size);
+    return CKR_OK;
+}

@@ -1,0 +1,47 @@
+/* The one table of mechanisms. A row names a scheme, which lives in a file of its own and does the work. */
+#ifndef TOKEN_MECHANISMS_H
+#define TOKEN_MECHANISMS_H
+
+#include "crypto/digest.h"
+#include "token/bytes.h"
+#include "token/key.h"
+
+struct operation;
+
+/* The last step of an operation. With a hashing mechanism, input is already the digest. */
+struct job {
+    const struct operation *operation;
+    const void *material; /* of the prepared key */
+    struct bytes input;
+    struct bytes signature; /* to verify */
+    struct output output;
+};
+
+struct scheme {
+    const struct key_family *family; /* NULL if it takes no key */
+    /* Reads the parameters into the operation, and sets its limits on input and output. */
+    CK_RV (*begin)(struct operation *operation, const CK_MECHANISM *given, const void *material);
+    CK_RV (*finish)(const struct job *job);
+    /* Adds the key to two lists that hold the templates' values and the defaults. */
+    CK_RV (*generate_pair)(struct attrs *public_key, struct attrs *private_key);
+};
+
+struct mechanism {
+    CK_MECHANISM_TYPE type;
+    const char *name;
+    CK_FLAGS flags;
+    const struct scheme *scheme;
+    const struct digest_algorithm *hash; /* what the input goes through first, or NULL */
+};
+
+extern const struct mechanism mechanisms[];
+extern const size_t mechanism_count;
+
+/* Finds a mechanism that has all of flags. */
+MUST_CHECK CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism);
+
+/* Copies out the parameter, which must have exactly this size; 0 for a mechanism that takes none. */
+MUST_CHECK CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHANISM *given,
+                                          void *parameter, size_t size);
+
+#endif

@@ -1,0 +1,199 @@
+#include "token/operation.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+#include "token/handles.h"
+#include "token/object.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* clang-format off */
+const struct function_rule function_rules[FUNCTIONS] = {
+    [FUNCTION_SIGN]           = { "C_Sign",          CKF_SIGN,           CKA_SIGN,           CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_SIGN_RECOVER]   = { "C_SignRecover",   CKF_SIGN_RECOVER,   CKA_SIGN_RECOVER,   CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_VERIFY]         = { "C_Verify",        CKF_VERIFY,         CKA_VERIFY,         CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_VERIFY_RECOVER] = { "C_VerifyRecover", CKF_VERIFY_RECOVER, CKA_VERIFY_RECOVER, CKR_SIGNATURE_LEN_RANGE,      true },
+    [FUNCTION_ENCRYPT]        = { "C_Encrypt",       CKF_ENCRYPT,        CKA_ENCRYPT,        CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_DECRYPT]        = { "C_Decrypt",       CKF_DECRYPT,        CKA_DECRYPT,        CKR_ENCRYPTED_DATA_LEN_RANGE, true },
+    [FUNCTION_DIGEST]         = { "C_Digest",        CKF_DIGEST,         0,                  CKR_DATA_LEN_RANGE,           false },
+};
+/* clang-format on */
+
+void operation_reset(struct operation *operation)
+{
+    if (!operation)
+        return;
+    secret_free(operation->parts);
+    secret_wipe(operation, sizeof *operation);
+}
+
+/* Pins the key, if the operation has one and may still use it. */
+static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
+{
+    *material = NULL;
+    if (grant->needs_login && grant->login != slot->login)
+        return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
+    if (!grant->key)
+        return CKR_OK;
+    const struct key *key = handles_pin(slot->application->keys, grant->key);
+    if (!key)
+        return fail(CKR_KEY_HANDLE_INVALID, "the operation's key has been destroyed");
+    *material = key->material;
+    return CKR_OK;
+}
+
+static void unpin_key(struct slot *slot, const struct grant *grant)
+{
+    if (grant->key)
+        handles_unpin(slot->application->keys, grant->key);
+}
+
+static CK_RV set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
+                    CK_OBJECT_HANDLE key)
+{
+    const struct function_rule *rule = &function_rules[operation->function];
+    const void *material = NULL;
+    CK_RV rv = mechanism_find(given->mechanism, rule->flag, &operation->mechanism);
+    if (rv == CKR_OK && rule->permit)
+        rv = object_grant(session, key, operation->function, operation->mechanism, &operation->grant);
+    if (rv == CKR_OK)
+        rv = pin_key(session->slot, &operation->grant, &material);
+    if (rv != CKR_OK)
+        return rv;
+    rv = operation->mechanism->scheme->begin(operation, given, material);
+    unpin_key(session->slot, &operation->grant);
+    if (operation->mechanism->hash)
+        digest_init(&operation->digest, operation->mechanism->hash);
+    return rv;
+}
+
+CK_RV operation_begin_inlock(struct session *session, enum function function, const CK_MECHANISM *given,
+                             CK_OBJECT_HANDLE key)
+{
+    struct operation *operation = session->operations[function];
+    if (!given) {
+        operation_reset(operation);
+        return CKR_OK;
+    }
+    if (!operation && !(operation = session->operations[function] = calloc(1, sizeof *operation)))
+        return fail(CKR_HOST_MEMORY, "no memory for an operation");
+    if (operation->mechanism)
+        return fail(CKR_OPERATION_ACTIVE, "%sInit: the last one has not been finished",
+                    function_rules[function].name);
+    operation->function = function;
+    CK_RV rv = set_up(session, operation, given, key);
+    if (rv != CKR_OK)
+        operation_reset(operation);
+    return rv;
+}
+
+CK_RV operation_begin(struct session *session, enum function function, const CK_MECHANISM *given,
+                      CK_OBJECT_HANDLE key)
+{
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = operation_begin_inlock(session, function, given, key);
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}
+
+CK_RV operation_get_inlock(struct session *session, enum function function, struct operation **operation)
+{
+    *operation = session->operations[function];
+    if (!*operation || !(*operation)->mechanism)
+        return fail(CKR_OPERATION_NOT_INITIALIZED, "%sInit must come first", function_rules[function].name);
+    return CKR_OK;
+}
+
+static CK_RV check_input_size(const struct operation *operation, size_t size)
+{
+    if (!operation->mechanism->hash && size > operation->max_input - operation->parts_size)
+        return fail(function_rules[operation->function].wrong_length, "%s takes at most %zu bytes here",
+                    operation->mechanism->name, operation->max_input);
+    return CKR_OK;
+}
+
+static CK_RV absorb(struct operation *operation, struct bytes input)
+{
+    CK_RV rv = check_input_size(operation, input.size);
+    operation->in_parts = true;
+    if (rv != CKR_OK || input.size == 0)
+        return rv;
+    if (operation->mechanism->hash) {
+        digest_update(&operation->digest, input.data, input.size);
+        return CKR_OK;
+    }
+    if (!operation->parts && !(operation->parts = secret_alloc(operation->max_input)))
+        return fail(CKR_HOST_MEMORY, "no memory for the parts of the input");
+    memcpy(operation->parts + operation->parts_size, input.data, input.size);
+    operation->parts_size += input.size;
+    return CKR_OK;
+}
+
+static CK_RV update(struct operation *operation, const struct step *step)
+{
+    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
+    if (step->output.length) {
+        *step->output.length = 0;
+        if (!step->output.items)
+            return CKR_OK;
+    }
+    return absorb(operation, step->input);
+}
+
+static CK_RV compute(struct slot *slot, struct operation *operation, const struct step *step)
+{
+    const struct digest_algorithm *hash = operation->mechanism->hash;
+    struct job job = {
+        .operation = operation, .input = step->input, .signature = step->signature, .output = step->output
+    };
+    uint8_t digest[DIGEST_MAX_SIZE];
+    if (hash) {
+        if (step->input.size > 0)
+            digest_update(&operation->digest, step->input.data, step->input.size);
+        digest_final(&operation->digest, digest);
+        job.input = (struct bytes){ digest, hash->size };
+    } else if (operation->parts) {
+        job.input = (struct bytes){ operation->parts, operation->parts_size };
+    } else if (job.input.size == 0) {
+        job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
+    }
+    CK_RV rv = pin_key(slot, &operation->grant, &job.material);
+    if (rv != CKR_OK)
+        return rv;
+    rv = operation->mechanism->scheme->finish(&job);
+    unpin_key(slot, &operation->grant);
+    return rv;
+}
+
+static CK_RV finish(struct slot *slot, struct operation *operation, const struct step *step)
+{
+    const struct function_rule *rule = &function_rules[operation->function];
+    if (step->type == STEP_WHOLE && operation->in_parts)
+        return fail(CKR_OPERATION_ACTIVE, "%s cannot end an operation that began in parts", rule->name);
+    CK_RV rv = check_input_size(operation, step->input.size);
+    if (rv != CKR_OK)
+        return rv;
+    /* Sizes are settled before the input is consumed. No function whose output varies hashes its input. */
+    if (step->output.length &&
+        (!step->output.items || (!rule->output_varies && *step->output.length < operation->max_output)))
+        return output_reserve(step->output, operation->max_output);
+    if (operation->grant.needs_pin)
+        return fail(CKR_USER_NOT_LOGGED_IN, "each use of this key needs a login as CKU_CONTEXT_SPECIFIC");
+    return compute(slot, operation, step);
+}
+
+CK_RV operation_step(struct session *session, enum function function, const struct step *step)
+{
+    struct operation *operation = NULL;
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = operation_get_inlock(session, function, &operation);
+    if (rv == CKR_OK) {
+        rv = step->type == STEP_UPDATE ? update(operation, step) : finish(session->slot, operation, step);
+        bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
+        if (rv != CKR_BUFFER_TOO_SMALL && !(rv == CKR_OK && goes_on))
+            operation_reset(operation);
+    }
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}

@@ -1,0 +1,82 @@
+/* The life of a cryptographic operation in a session, which is the same for every mechanism. */
+#ifndef TOKEN_OPERATION_H
+#define TOKEN_OPERATION_H
+
+#include "crypto/oaep.h"
+#include "crypto/pss.h"
+#include "token/mechanisms.h"
+
+struct session;
+
+/* A session may run one operation of each function at a time. */
+enum function {
+    FUNCTION_SIGN,
+    FUNCTION_SIGN_RECOVER,
+    FUNCTION_VERIFY,
+    FUNCTION_VERIFY_RECOVER,
+    FUNCTION_ENCRYPT,
+    FUNCTION_DECRYPT,
+    FUNCTION_DIGEST,
+    FUNCTIONS,
+};
+
+struct function_rule {
+    const char *name;
+    CK_FLAGS flag;            /* in a mechanism's flags and in C_SessionCancel's */
+    CK_ATTRIBUTE_TYPE permit; /* the key's attribute that allows it; 0 if it takes no key */
+    CK_RV wrong_length;       /* the code for input of the wrong length */
+    bool output_varies;       /* its length is known only afterwards */
+};
+
+extern const struct function_rule function_rules[FUNCTIONS];
+
+/* Leave to use a key. It keeps nothing alive: it lapses with the key, and with the login if it needs one. */
+struct grant {
+    CK_ULONG key; /* in application.keys */
+    uint64_t login;
+    bool needs_login;
+    bool needs_pin; /* until a login as CKU_CONTEXT_SPECIFIC */
+};
+
+struct operation {
+    const struct mechanism *mechanism; /* NULL while none is active */
+    enum function function;
+    struct grant grant;
+    size_t max_input; /* unless the mechanism hashes */
+    size_t max_output;
+    bool in_parts;
+    uint8_t *parts; /* the input so far, in secret memory, unless the mechanism hashes */
+    size_t parts_size;
+    struct digest digest;
+    union {
+        struct pss_params pss;
+        struct oaep_params oaep;
+    } parameters;
+};
+
+/* A call that moves an operation on. What it does not use is left zero. */
+struct step {
+    enum { STEP_WHOLE, STEP_UPDATE, STEP_FINAL } type;
+    struct bytes input;
+    struct bytes signature;
+    struct output output;
+};
+
+/* A null mechanism ends the operation instead (PKCS#11 3.0). */
+MUST_CHECK CK_RV operation_begin(struct session *session, enum function function, const CK_MECHANISM *given,
+                                 CK_OBJECT_HANDLE key);
+MUST_CHECK CK_RV operation_begin_inlock(struct session *session, enum function function,
+                                        const CK_MECHANISM *given, CK_OBJECT_HANDLE key);
+
+/* The operation survives only an update that succeeds, a question about size, and a buffer that is too small.
+ */
+MUST_CHECK CK_RV operation_step(struct session *session, enum function function, const struct step *step);
+
+/* Finds the session's active operation of this function. */
+MUST_CHECK CK_RV operation_get_inlock(struct session *session, enum function function,
+                                      struct operation **operation);
+
+/* Ends and wipes an operation. NULL is ignored. */
+void operation_reset(struct operation *operation);
+
+#endif

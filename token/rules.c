@@ -1,0 +1,153 @@
+#include "token/rules.h"
+
+#include "token/certificate.h"
+#include "token/rsa.h"
+
+enum {
+    DATA = 1 << 0,
+    X509_CERT = 1 << 1,
+    RSA_PUBLIC = 1 << 2,
+    RSA_PRIVATE = 1 << 3,
+
+    PUBLIC_KEYS = RSA_PUBLIC,
+    PRIVATE_KEYS = RSA_PRIVATE,
+    KEYS = PUBLIC_KEYS | PRIVATE_KEYS,
+    ALL = DATA | X509_CERT | KEYS,
+};
+
+/* clang-format off */
+static const struct object_kind kinds[] = {
+    { "data object",     DATA,        CKO_DATA,        CKA_CLASS,            CKO_DATA,  false, NULL,        NULL },
+    { "certificate",     X509_CERT,   CKO_CERTIFICATE, CKA_CERTIFICATE_TYPE, CKC_X_509, false, NULL,        certificate_complete },
+    { "public RSA key",  RSA_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_RSA,   false, &rsa_family, rsa_complete },
+    { "private RSA key", RSA_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_RSA,   true,  &rsa_family, rsa_complete },
+};
+
+#define ROW(type, kinds, form, flags, fallback) { type, #type, kinds, FORM_##form, flags, fallback }
+#define FIXED 0
+#define CHANGEABLE RULE_CHANGEABLE
+#define TO_TRUE (RULE_CHANGEABLE | RULE_ONLY_TO_TRUE)
+#define TO_FALSE (RULE_CHANGEABLE | RULE_ONLY_TO_FALSE)
+#define IN_COPY (RULE_CHANGEABLE | RULE_ONLY_IN_COPY)
+#define NEEDED (RULE_REQUIRED | RULE_NO_DEFAULT)
+#define DERIVED (RULE_NO_DEFAULT | RULE_GENERATED)
+#define UNAVAILABLE CK_UNAVAILABLE_INFORMATION
+
+/* PKCS#11, chapter 4. Where it leaves a default to the token, keys are usable and secrets stay in. */
+const struct attribute_rule attribute_rules[] = {
+    ROW(CKA_CLASS,                      ALL,                     ULONG,   NEEDED,                           0),
+    ROW(CKA_TOKEN,                      ALL,                     BOOL,    IN_COPY,                          false),
+    ROW(CKA_PRIVATE,                    DATA | PRIVATE_KEYS,     BOOL,    IN_COPY,                          true),
+    ROW(CKA_PRIVATE,                    X509_CERT | PUBLIC_KEYS, BOOL,    IN_COPY,                          false),
+    ROW(CKA_MODIFIABLE,                 ALL,                     BOOL,    IN_COPY,                          true),
+    ROW(CKA_DESTROYABLE,                ALL,                     BOOL,    IN_COPY,                          true),
+    ROW(CKA_COPYABLE,                   ALL,                     BOOL,    TO_FALSE,                         true),
+    ROW(CKA_LABEL,                      ALL,                     BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_UNIQUE_ID,                  ALL,                     BYTES,   RULE_READ_ONLY,                   0),
+
+    ROW(CKA_APPLICATION,                DATA,                    BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_OBJECT_ID,                  DATA,                    BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_VALUE,                      DATA,                    BYTES,   CHANGEABLE,                       0),
+
+    ROW(CKA_ID,                         X509_CERT | KEYS,        BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_TRUSTED,                    X509_CERT | PUBLIC_KEYS, BOOL,    CHANGEABLE | RULE_OFFICER_SETS,   false),
+
+    ROW(CKA_CERTIFICATE_TYPE,           X509_CERT,               ULONG,   NEEDED,                           0),
+    ROW(CKA_CERTIFICATE_CATEGORY,       X509_CERT,               ULONG,   FIXED,                            0),
+    ROW(CKA_SUBJECT,                    X509_CERT,               BYTES,   NEEDED,                           0),
+    ROW(CKA_VALUE,                      X509_CERT,               BYTES,   FIXED,                            0),
+    ROW(CKA_CHECK_VALUE,                X509_CERT,               BYTES,   RULE_NO_DEFAULT,                  0),
+    ROW(CKA_ISSUER,                     X509_CERT,               BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_SERIAL_NUMBER,              X509_CERT,               BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_START_DATE,                 X509_CERT,               DATE,    FIXED,                            0),
+    ROW(CKA_END_DATE,                   X509_CERT,               DATE,    FIXED,                            0),
+    ROW(CKA_PUBLIC_KEY_INFO,            X509_CERT,               BYTES,   FIXED,                            0),
+    ROW(CKA_URL,                        X509_CERT,               BYTES,   FIXED,                            0),
+    ROW(CKA_HASH_OF_SUBJECT_PUBLIC_KEY, X509_CERT,               BYTES,   FIXED,                            0),
+    ROW(CKA_HASH_OF_ISSUER_PUBLIC_KEY,  X509_CERT,               BYTES,   FIXED,                            0),
+    ROW(CKA_NAME_HASH_ALGORITHM,        X509_CERT,               ULONG,   FIXED,                            CKM_SHA_1),
+    ROW(CKA_JAVA_MIDP_SECURITY_DOMAIN,  X509_CERT,               ULONG,   FIXED,                            0),
+
+    ROW(CKA_KEY_TYPE,                   KEYS,                    ULONG,   NEEDED,                           0),
+    ROW(CKA_SUBJECT,                    KEYS,                    BYTES,   CHANGEABLE,                       0),
+    ROW(CKA_START_DATE,                 KEYS,                    DATE,    CHANGEABLE,                       0),
+    ROW(CKA_END_DATE,                   KEYS,                    DATE,    CHANGEABLE,                       0),
+    ROW(CKA_DERIVE,                     KEYS,                    BOOL,    CHANGEABLE,                       false),
+    ROW(CKA_LOCAL,                      KEYS,                    BOOL,    RULE_READ_ONLY,                   false),
+    ROW(CKA_KEY_GEN_MECHANISM,          KEYS,                    ULONG,   RULE_READ_ONLY,                   UNAVAILABLE),
+    ROW(CKA_ALLOWED_MECHANISMS,         KEYS,                    ULONGS,  FIXED,                            0),
+    ROW(CKA_PUBLIC_KEY_INFO,            KEYS,                    BYTES,   DERIVED,                          0),
+
+    ROW(CKA_ENCRYPT,                    PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_VERIFY,                     PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_VERIFY_RECOVER,             PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_WRAP,                       PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       false),
+
+    ROW(CKA_DECRYPT,                    PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_SIGN,                       PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_SIGN_RECOVER,               PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_UNWRAP,                     PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_SENSITIVE,                  PRIVATE_KEYS,            BOOL,    TO_TRUE,                          true),
+    ROW(CKA_EXTRACTABLE,                PRIVATE_KEYS,            BOOL,    TO_FALSE,                         false),
+    ROW(CKA_ALWAYS_SENSITIVE,           PRIVATE_KEYS,            BOOL,    RULE_READ_ONLY,                   false),
+    ROW(CKA_NEVER_EXTRACTABLE,          PRIVATE_KEYS,            BOOL,    RULE_READ_ONLY,                   false),
+    ROW(CKA_WRAP_WITH_TRUSTED,          PRIVATE_KEYS,            BOOL,    TO_TRUE,                          false),
+    ROW(CKA_ALWAYS_AUTHENTICATE,        PRIVATE_KEYS,            BOOL,    TO_TRUE,                          false),
+
+    ROW(CKA_MODULUS,                    RSA_PUBLIC | RSA_PRIVATE, INTEGER, NEEDED | DERIVED,                0),
+    ROW(CKA_PUBLIC_EXPONENT,            RSA_PUBLIC | RSA_PRIVATE, INTEGER, NEEDED,                          0),
+    ROW(CKA_MODULUS_BITS,               RSA_PUBLIC,              ULONG,   RULE_NO_DEFAULT,                  0),
+    ROW(CKA_PRIVATE_EXPONENT,           RSA_PRIVATE,             INTEGER, NEEDED | DERIVED | RULE_SECRET,   0),
+    ROW(CKA_PRIME_1,                    RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+    ROW(CKA_PRIME_2,                    RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+    ROW(CKA_EXPONENT_1,                 RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+    ROW(CKA_EXPONENT_2,                 RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+    ROW(CKA_COEFFICIENT,                RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+};
+/* clang-format on */
+
+const size_t attribute_rule_count = sizeof attribute_rules / sizeof attribute_rules[0];
+
+enum { KIND_COUNT = sizeof kinds / sizeof kinds[0] };
+
+const struct attribute_rule *rules_find(const struct object_kind *kind, CK_ATTRIBUTE_TYPE type)
+{
+    for (size_t i = 0; i < attribute_rule_count; i++)
+        if (attribute_rules[i].type == type && (!kind || (attribute_rules[i].kinds & kind->bit)))
+            return &attribute_rules[i];
+    return NULL;
+}
+
+const char *rules_name(CK_ATTRIBUTE_TYPE type)
+{
+    const struct attribute_rule *rule = rules_find(NULL, type);
+    return rule ? rule->name : "an unknown attribute";
+}
+
+const struct object_kind *rules_kind_in_class(CK_OBJECT_CLASS class)
+{
+    for (size_t i = 0; i < KIND_COUNT; i++)
+        if (kinds[i].class == class)
+            return &kinds[i];
+    return NULL;
+}
+
+const struct object_kind *rules_kind(CK_OBJECT_CLASS class, CK_ULONG subtype)
+{
+    for (size_t i = 0; i < KIND_COUNT; i++)
+        if (kinds[i].class == class && kinds[i].subtype == subtype)
+            return &kinds[i];
+    return NULL;
+}
+
+const struct object_kind *rules_kind_of(const struct attrs *attrs)
+{
+    const struct object_kind *any = rules_kind_in_class(attrs_get_ulong(attrs, CKA_CLASS, UNAVAILABLE));
+    return any ? rules_kind(any->class, attrs_get_ulong(attrs, any->subtype_attribute, UNAVAILABLE)) : NULL;
+}
+
+bool rules_reveal(const struct attrs *attrs, const struct attr *attr)
+{
+    return !attr->secret || (!attr->withheld && !attrs_get_bool(attrs, CKA_SENSITIVE, true) &&
+                             attrs_get_bool(attrs, CKA_EXTRACTABLE, false));
+}

@@ -1,0 +1,44 @@
+/* Sessions. Opening and closing one takes no lock unless it is the first or the last, or owns objects. */
+#ifndef TOKEN_SESSION_H
+#define TOKEN_SESSION_H
+
+#include "token/operation.h"
+#include "token/slot.h"
+
+struct session {
+    struct slot *slot;
+    CK_SESSION_HANDLE handle;
+    bool read_only;
+    atomic_bool closed;
+    atomic_bool made_objects;
+    struct object_list objects; /* guarded by the slot's lock */
+
+    pthread_mutex_t lock; /* guards the rest; contended only if threads share the session */
+    struct operation *operations[FUNCTIONS]; /* each is made on first use, and kept for the next */
+    struct search *search;
+};
+
+MUST_CHECK CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flags,
+                              CK_SESSION_HANDLE *handle);
+
+/* Calls in progress on the session end normally; its memory goes with the last of them. */
+MUST_CHECK CK_RV session_close(struct session *session);
+MUST_CHECK CK_RV session_close_all(struct application *application, CK_SLOT_ID id);
+
+/* NULL for a handle that is not open. Every other function that takes a session needs it pinned. */
+struct session *session_pin(struct application *application, CK_SESSION_HANDLE handle);
+void session_unpin(struct session *session);
+
+/* For the handle table. */
+void session_destroy(void *item);
+
+void session_get_info(struct session *session, CK_SESSION_INFO *info);
+
+/* Ends the operations that flags names, such as CKF_SIGN and CKF_FIND_OBJECTS. */
+void session_cancel(struct session *session, CK_FLAGS flags);
+
+/* CKR_SESSION_CLOSED if another thread has closed it. */
+MUST_CHECK CK_RV session_check_open(struct session *session);
+MUST_CHECK CK_RV session_check_writable(const struct session *session);
+
+#endif

@@ -1,0 +1,41 @@
+/* From the templates that an application passes to the attributes of an object, by the table of rules. */
+#ifndef TOKEN_TEMPLATE_H
+#define TOKEN_TEMPLATE_H
+
+#include "token/bytes.h"
+#include "token/rules.h"
+
+struct template
+{
+    const CK_ATTRIBUTE *items;
+    size_t length;
+};
+
+enum template_use { TEMPLATE_CREATE, TEMPLATE_GENERATE, TEMPLATE_COPY, TEMPLATE_MODIFY };
+
+MUST_CHECK CK_RV template_check_length(size_t length);
+
+/* Checks a template's length, and the pointer and size of each value. The functions below do so themselves.
+ */
+MUST_CHECK CK_RV template_check(struct template template);
+
+/* An item's value in the form in which objects keep it. It points into the item or at a constant. */
+struct bytes template_value(const CK_ATTRIBUTE *item);
+
+/* The kind of object that a template for C_CreateObject describes. */
+MUST_CHECK CK_RV template_kind(struct template template, const struct object_kind **kind);
+
+/*
+ * Applies a template to attrs: the empty list for a new object, which also gets the defaults, or else a copy
+ * of an object's. On failure attrs is partly changed, and fit only to be cleared.
+ */
+MUST_CHECK CK_RV template_apply(struct template template, enum template_use use, bool by_officer,
+                                const struct object_kind *kind, struct attrs *attrs);
+
+/*
+ * Sets a value that follows from others, if objects of this kind have it. One that the template gave must be
+ * the same, or empty.
+ */
+MUST_CHECK CK_RV template_derive(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, struct bytes value);
+
+#endif
