@@ -1,6 +1,7 @@
 #include "crypto/seal.h"
 
 #include "common/log.h"
+#include "crypto/hmac.h"
 #include "crypto/library.h"
 #include "crypto/random.h"
 
@@ -80,11 +81,11 @@ CK_RV seal_decrypt(const uint8_t key[SEAL_KEY_SIZE], const struct buffer *contex
     return rv;
 }
 
-CK_RV seal_mac(const uint8_t key[SEAL_KEY_SIZE], const void *data, size_t size, uint8_t mac[SEAL_MAC_SIZE])
+void seal_mac(const uint8_t key[SEAL_KEY_SIZE], const void *data, size_t size, uint8_t mac[SEAL_MAC_SIZE])
 {
-    crypto_library_enter();
-    const uint8_t *done = EVP_Q_mac(crypto_library_context(), "HMAC", NULL, "SHA256", NULL, key,
-                                    SEAL_KEY_SIZE, data, size, mac, SEAL_MAC_SIZE, NULL);
-    crypto_library_leave();
-    return done ? CKR_OK : fail(CKR_FUNCTION_FAILED, "OpenSSL could not run HMAC-SHA-256");
+    struct hmac hmac;
+
+    hmac_init(&hmac, &digest_sha256, key, SEAL_KEY_SIZE);
+    hmac_update(&hmac, data, size);
+    hmac_final(&hmac, mac);
 }

@@ -27,7 +27,6 @@ MUST_CHECK CK_RV seal_encrypt(const uint8_t key[SEAL_KEY_SIZE], const struct buf
 MUST_CHECK CK_RV seal_decrypt(const uint8_t key[SEAL_KEY_SIZE], const struct buffer *context,
                               const uint8_t *sealed, size_t size, struct buffer *plain);
 
-MUST_CHECK CK_RV seal_mac(const uint8_t key[SEAL_KEY_SIZE], const void *data, size_t size,
-                          uint8_t mac[SEAL_MAC_SIZE]);
+void seal_mac(const uint8_t key[SEAL_KEY_SIZE], const void *data, size_t size, uint8_t mac[SEAL_MAC_SIZE]);
 
 #endif

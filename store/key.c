@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-static CK_RV derive(const uint8_t *root, const char *purpose, uint8_t *out)
+static void derive(const uint8_t *root, const char *purpose, uint8_t *out)
 {
-    return seal_mac(root, purpose, strlen(purpose), out);
+    seal_mac(root, purpose, strlen(purpose), out);
 }
 
 /* Draws a new root if none is given. */
@@ -27,12 +27,14 @@ static CK_RV make_key(const struct store_token_id *token, const uint8_t *root, s
     else
         rv = random_bytes(made->root, sizeof made->root);
 
-    if (rv == CKR_OK && (rv = derive(made->root, "gpuhsm sealing key", made->sealing)) == CKR_OK &&
-        (rv = derive(made->root, "gpuhsm tagging key", made->tagging)) == CKR_OK)
-        *key = made;
-    else
+    if (rv != CKR_OK) {
         secret_free(made);
-    return rv;
+        return rv;
+    }
+    derive(made->root, "gpuhsm sealing key", made->sealing);
+    derive(made->root, "gpuhsm tagging key", made->tagging);
+    *key = made;
+    return CKR_OK;
 }
 
 CK_RV key_generate(const struct store_token_id *token, struct store_key **key)

@@ -23,7 +23,7 @@ CK_RV tag_compute(const struct store_key *key, enum tag_column column, const voi
     if (input.failed)
         rv = fail(CKR_HOST_MEMORY, "no memory to hash attribute %#lx", tag_attributes[column]);
     else if (key)
-        rv = seal_mac(key->tagging, input.data, input.size, hash);
+        seal_mac(key->tagging, input.data, input.size, hash);
     else
         digest_once(&digest_sha256, input.data, input.size, hash);
     buffer_clear(&input);

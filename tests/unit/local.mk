@@ -1,2 +1,20 @@
 # Tests of one layer each. `test_programs += tests/unit/NAME` builds tests/unit/NAME.c with the harness
 # and every layer.
+
+check_LTLIBRARIES += libstoretest.la
+libstoretest_la_SOURCES = tests/unit/store_support.c tests/unit/store_support.h
+EXTRA_DIST += tests/data/store-format-1.sql
+test_programs += tests/unit/store_attrs
+tests_unit_store_attrs_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_damage
+tests_unit_store_damage_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_disks
+tests_unit_store_disks_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_format
+tests_unit_store_format_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_objects
+tests_unit_store_objects_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_sharing
+tests_unit_store_sharing_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_tokens
+tests_unit_store_tokens_LDADD = libstoretest.la $(LDADD)
