@@ -1,0 +1,125 @@
+/* Reading text in any encoding, and escaping it for display. */
+#include "common/text.h"
+#include "common/escape.h"
+#include "tests/support/harness.h"
+
+#include <iconv.h>
+#include <string.h>
+#include <unistd.h>
+
+static void free_text(void *text)
+{
+    text_free(text);
+}
+
+static struct text *deferred(struct text *text)
+{
+    CHECK(text != NULL);
+    test_defer(free_text, text);
+    return text;
+}
+
+static void check_next(struct text *text, enum text_status status, uint64_t number, const char *expected)
+{
+    struct text_line line;
+
+    CHECK_EQ(text_next_line(text, &line), status);
+    CHECK_EQ(line.number, number);
+    CHECK_STR(line.data, expected);
+    CHECK_EQ(line.size, strlen(expected));
+}
+
+static struct text *text_encoded(const char *encoding, char *utf8)
+{
+    size_t left = strlen(utf8);
+    size_t room = 2 * left;
+    char *start = test_alloc(room);
+    char *end = start;
+    iconv_t converter = iconv_open(encoding, "UTF-8");
+
+    CHECK_EQ(iconv(converter, &utf8, &left, &end, &room), 0);
+    iconv_close(converter);
+    return deferred(text_from_memory(start, (size_t)(end - start), 100));
+}
+
+TEST(every_way_of_saving_reads_the_same)
+{
+    static const char *const encodings[] = { "UTF-8", "UTF-16LE", "UTF-16BE" };
+    static const char *const line_ends[] = { "\n", "\r\n", "\r" };
+
+    for (size_t form = 0; form < 3 * 3 * 2 * 2; form++) {
+        const char *end = line_ends[form / 3 % 3];
+        const char *mark = form / 9 % 2 ? "\ufeff" : "";
+        struct text *text =
+            text_encoded(encodings[form % 3], test_format("%s \tone two %s%s%sé 鍵 🔑%s", mark, end, end, mark,
+                                                          form / 18 ? end : ""));
+
+        test_context("form %zu", form);
+        check_next(text, TEXT_LINE, 1, "one two");
+        check_next(text, TEXT_LINE, 2, "");
+        check_next(text, TEXT_LINE, 3, "é 鍵 🔑");
+        check_next(text, TEXT_END, 4, "");
+    }
+}
+
+TEST(reading_goes_on_after_a_bad_line)
+{
+    static const char narrow[] = "abcd\nabcde\r\na\0b\nlast";
+    static const char wide[] = "\xff\xfe\x00\xd8\n\0\x00\xdc\n\0k\0\n\0k";
+    struct text *text = deferred(text_from_memory(narrow, sizeof(narrow) - 1, 4));
+
+    check_next(text, TEXT_LINE, 1, "abcd");
+    check_next(text, TEXT_TOO_LONG, 2, "");
+    check_next(text, TEXT_BINARY, 3, "");
+    check_next(text, TEXT_LINE, 4, "last");
+
+    text = deferred(text_from_memory(wide, sizeof(wide) - 1, 4));
+    check_next(text, TEXT_BINARY, 1, "");
+    check_next(text, TEXT_BINARY, 2, "");
+    check_next(text, TEXT_LINE, 3, "k");
+    check_next(text, TEXT_BINARY, 4, "");
+    check_next(text, TEXT_END, 5, "");
+    check_next(deferred(text_from_memory(NULL, 0, 4)), TEXT_END, 1, "");
+}
+
+TEST(a_stream_gives_each_line_as_soon_as_it_ends)
+{
+    int ends[2];
+
+    CHECK_EQ(pipe(ends), 0);
+    struct text *text = deferred(text_from_descriptor(ends[0], 100));
+
+    /* The first write stops in the middle of both a CRLF and a UTF-16 unit. */
+    CHECK_EQ(write(ends[1], "x\0\r\0\n", 5), 5);
+    check_next(text, TEXT_LINE, 1, "x");
+    CHECK_EQ(write(ends[1], "\0y\0", 3), 3);
+    close(ends[1]);
+    check_next(text, TEXT_LINE, 2, "y");
+    check_next(text, TEXT_END, 3, "");
+    close(ends[0]);
+}
+
+TEST(escaping_keeps_letters_and_disarms_the_rest)
+{
+    static const char *const rows[][3] = {
+        { "é 鍵 🔑", "é 鍵 🔑", "é 鍵 🔑" },
+        { "\"\\", "\"\\", "\\\"\\\\" },
+        { "\x1b[0m\x7f", "\\x1b[0m\\x7f", "\\u001b[0m\\u007f" },
+        { "\xc2\x9b", "\\xc2\\x9b", "\\u009b" },
+        { "\xe2\x80\xa8", "\\xe2\\x80\\xa8", "\\u2028" },
+        { "\xc0\xaf", "\\xc0\\xaf", "\\ufffd\\ufffd" },
+        { "\xed\xa0\x80", "\\xed\\xa0\\x80", "\\ufffd\\ufffd\\ufffd" },
+        { "\xf8\x80\x80\x80", "\\xf8\\x80\\x80\\x80", "\\ufffd\\ufffd\\ufffd\\ufffd" },
+        { "x\xe9\x8d", "x\\xe9\\x8d", "x\\ufffd\\ufffd" },
+    };
+    char out[ESCAPED_SIZE(16)];
+
+    for (size_t i = 0; i < TEST_COUNT(rows); i++) {
+        CHECK_EQ(escape_terminal(out, sizeof(out), rows[i][0], strlen(rows[i][0])), strlen(rows[i][1]));
+        CHECK_STR(out, rows[i][1]);
+        escape_json(out, sizeof(out), rows[i][0], strlen(rows[i][0]));
+        CHECK_STR(out, rows[i][2]);
+    }
+    escape_terminal(out, 6, "鍵鍵", 6);
+    CHECK_STR(out, "鍵");
+}
