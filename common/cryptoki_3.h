@@ -37,7 +37,12 @@
     X(C_UnwrapKeyAuthenticated)
 /* clang-format on */
 
+#ifdef __cplusplus
+#define CRYPTOKI_MEMBER(name) decltype(&::name) name;
+extern "C" {
+#else
 #define CRYPTOKI_MEMBER(name) __typeof__(name) *(name);
+#endif
 
 #if CRYPTOKI_VERSION_MAJOR < 3
 
@@ -103,7 +108,7 @@ typedef CK_ULONG CK_SESSION_VALIDATION_FLAGS_TYPE;
 typedef struct {
     CK_ULONG ulVersion;
     CK_BYTE *pValue;
-    CK_ULONG ulValue;
+    CK_ULONG ulValueLen; /* p11-kit's name; the specification has ulValue */
     CK_OBJECT_HANDLE hObject;
     CK_OBJECT_HANDLE hAdditionalObject;
 } CK_ASYNC_DATA, *CK_ASYNC_DATA_PTR;
@@ -140,6 +145,21 @@ typedef struct {
     CRYPTOKI_FUNCTIONS_3_2(CRYPTOKI_MEMBER)
 } CK_FUNCTION_LIST_3_2, *CK_FUNCTION_LIST_3_2_PTR;
 
+#endif
+
+/* p11-kit 0.26.5 declares C_DecapsulateKey's length as a pointer. A definition must follow the header in use.
+ */
+typedef CK_RV (*cryptoki_decapsulate_by_pointer)(CK_SESSION_HANDLE, CK_MECHANISM *, CK_OBJECT_HANDLE,
+                                                 CK_ATTRIBUTE *, CK_ULONG, CK_BYTE *, CK_ULONG *,
+                                                 CK_OBJECT_HANDLE *);
+#ifndef __cplusplus
+typedef __typeof__(_Generic(&C_DecapsulateKey, cryptoki_decapsulate_by_pointer
+                            : (CK_ULONG *)0, default
+                            : (CK_ULONG)0)) cryptoki_decapsulate_size;
+#endif
+
+#ifdef __cplusplus
+}
 #endif
 
 /* Constants reached p11-kit's header a few at a time, so each has its own guard. */

@@ -1,6 +1,7 @@
 /* The function tables of PKCS#11 2.40, 3.0 and 3.2, and the entry points that find them. */
 #include "common/log.h"
 #include "pkcs11/call.h"
+#include "pkcs11/vendor.h"
 #include "token/info.h"
 
 #include <string.h>
@@ -56,6 +57,7 @@ static CK_INTERFACE interfaces[] = {
     { standard, &functions_3_2, 0 },
     { standard, &functions_3_0, 0 },
     { standard, &functions_2_40, 0 },
+    { vendor_name, &vendor_functions, 0 },
 };
 /* clang-format on */
 

@@ -7,4 +7,7 @@ libpkcs11_la_SOURCES = \
 	pkcs11/operations.c \
 	pkcs11/sessions.c \
 	pkcs11/slots.c \
-	pkcs11/unsupported.c
+	pkcs11/unsupported.c \
+	pkcs11/vendor.c \
+	pkcs11/vendor.h
+include_HEADERS = pkcs11/gpuhsm.h

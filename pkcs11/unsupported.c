@@ -76,7 +76,7 @@ UNSUPPORTED(C_EncapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism
             CK_OBJECT_HANDLE *key)
 UNSUPPORTED(C_DecapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
             CK_OBJECT_HANDLE private_key, CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext,
-            CK_ULONG ciphertext_size, CK_OBJECT_HANDLE *key)
+            cryptoki_decapsulate_size ciphertext_size, CK_OBJECT_HANDLE *key)
 UNSUPPORTED(C_VerifySignatureInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key,
             CK_BYTE *signature, CK_ULONG signature_size)
 UNSUPPORTED(C_VerifySignature, CK_SESSION_HANDLE session, CK_BYTE *data, CK_ULONG data_size)

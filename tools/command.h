@@ -1,0 +1,29 @@
+/* What the subcommands of gpuhsm share. Each has a file of its own and a row in tools/main.c. */
+#ifndef TOOLS_COMMAND_H
+#define TOOLS_COMMAND_H
+
+#include <getopt.h>
+
+/* Beside EXIT_SUCCESS and EXIT_FAILURE: the command line was wrong, and nothing was done. */
+enum { EXIT_USAGE = 2 };
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *help;
+    /* argv[0] is the subcommand's name, and --help has been dealt with. Returns the exit status. */
+    int (*run)(int argc, char **argv);
+};
+
+extern const struct command status_command;
+
+/* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
+enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256 };
+
+/* The next long option's val, OPTIONS_END, or OPTION_BAD after saying what is wrong. */
+int command_next_option(int argc, char **argv, const struct option *options);
+
+/* Says what is wrong with an argument and where to find help, and returns EXIT_USAGE. */
+int command_refuse(const char *problem, const char *argument);
+
+#endif

@@ -1,0 +1,98 @@
+#include "tools/command.h"
+#include "tools/output.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct command *const commands[] = { &status_command, NULL };
+
+static void print_help(FILE *stream)
+{
+    fputs("Usage: gpuhsm COMMAND [OPTION...]\n"
+          "Look after the tokens of libgpuhsm.so, a PKCS#11 module that signs on the GPU.\n"
+          "\n"
+          "Commands:\n",
+          stream);
+    for (const struct command *const *command = commands; *command != NULL; command++)
+        fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+    fputs("\n"
+          "Options:\n"
+          "  --help     Show this text, or after a command, that command's options\n"
+          "  --version  Show the version\n"
+          "\n"
+          "Settings come from GPUHSM_STORE, GPUHSM_ENGINE and GPUHSM_LOG, or from the file\n"
+          "that GPUHSM_CONF names.\n",
+          stream);
+}
+
+int command_refuse(const char *problem, const char *argument)
+{
+    output_error("%s \"%s\"; see gpuhsm --help", problem, argument);
+    return EXIT_USAGE;
+}
+
+int command_next_option(int argc, char **argv, const struct option *options)
+{
+    /* The colon keeps getopt quiet: it would print the argument unescaped. */
+    int option = getopt_long(argc, argv, ":", options, NULL);
+
+    if (option != ':' && option != '?')
+        return option;
+    if (option == ':')
+        command_refuse("a value must follow", argv[optind - 1]);
+    else if (optopt > 0 && optopt < FIRST_OPTION)
+        command_refuse("unknown option", (char[]){ '-', (char)optopt, '\0' });
+    else
+        command_refuse("unknown option", argv[optind - 1]);
+    return OPTION_BAD;
+}
+
+static bool is_help(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static int run_command(const struct command *command, int argc, char **argv)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (is_help(argv[i])) {
+            fputs(command->help, stdout);
+            return EXIT_SUCCESS;
+        }
+    }
+    return command->run(argc, argv);
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("gpuhsm " PACKAGE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (const struct command *const *command = commands; *command != NULL; command++) {
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return run_command(*command, argc - 1, argv + 1);
+    }
+    return command_refuse(argv[1][0] == '-' ? "expected a command before" : "unknown command", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    int status = run(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        output_error("cannot write the output: %m");
+        return EXIT_FAILURE;
+    }
+    return status;
+}
