@@ -21,7 +21,6 @@ static _Atomic(struct application *) current;
 static pthread_mutex_t lifecycle_lock =
     PTHREAD_MUTEX_INITIALIZER; /* guards what follows, and setting current */
 static struct backend *backend;
-static bool fork_handler_set;
 
 /*
  * A child is a new application (PKCS#11 usage guide, "Applications and processes"). The parent's state is
@@ -36,13 +35,20 @@ static void start_clean_in_child(void)
         counters[i].calls = 0;
 }
 
+static bool forks_are_watched;
+
+/* At load, so that no fork can fall between taking the lock and setting the handler. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    forks_are_watched = pthread_atfork(NULL, NULL, start_clean_in_child) == 0;
+}
+
 static CK_RV initialize_inlock(bool may_create_threads)
 {
     if (current)
         return fail(CKR_CRYPTOKI_ALREADY_INITIALIZED, "C_Initialize: the module is already initialised");
-    if (!fork_handler_set && pthread_atfork(NULL, NULL, start_clean_in_child) != 0)
-        return fail(CKR_HOST_MEMORY, "no memory for a fork handler");
-    fork_handler_set = true;
+    if (!forks_are_watched)
+        return fail(CKR_HOST_MEMORY, "there was no memory for a fork handler");
 
     struct application *application = NULL;
     CK_RV rv = backend_open(may_create_threads, &backend);

@@ -40,7 +40,7 @@ CK_RV C_GetSessionInfo(CK_SESSION_HANDLE session, CK_SESSION_INFO *info)
     struct call call;
     CK_RV rv = call_begin_session(&call, session, info != NULL);
     if (rv == CKR_OK)
-        session_get_info(call.session, info);
+        rv = session_get_info(call.session, info);
     return call_end(&call, rv);
 }
 

@@ -28,11 +28,16 @@ void operation_reset(struct operation *operation)
     secret_wipe(operation, sizeof *operation);
 }
 
+static bool outlived_login(struct slot *slot, const struct grant *grant)
+{
+    return grant->needs_login && grant->login != slot->login;
+}
+
 /* Pins the key, if the operation has one and may still use it. */
 static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
 {
     *material = NULL;
-    if (grant->needs_login && grant->login != slot->login)
+    if (outlived_login(slot, grant))
         return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
     if (!grant->key)
         return CKR_OK;
@@ -73,9 +78,12 @@ CK_RV operation_begin_inlock(struct session *session, enum function function, co
 {
     struct operation *operation = session->operations[function];
     if (!given) {
+        bool active = operation && operation->mechanism;
         operation_reset(operation);
-        return CKR_OK;
+        return active ? CKR_OK : fail(CKR_ARGUMENTS_BAD, "%sInit: there is no mechanism", function_rules[function].name);
     }
+    if (operation && outlived_login(session->slot, &operation->grant))
+        operation_reset(operation);
     if (!operation && !(operation = session->operations[function] = calloc(1, sizeof *operation)))
         return fail(CKR_HOST_MEMORY, "no memory for an operation");
     if (operation->mechanism)

@@ -62,7 +62,7 @@ struct step {
     struct output output;
 };
 
-/* A null mechanism ends the operation instead (PKCS#11 3.0). */
+/* A null mechanism ends the active operation instead (PKCS#11 3.0). */
 MUST_CHECK CK_RV operation_begin(struct session *session, enum function function, const CK_MECHANISM *given,
                                  CK_OBJECT_HANDLE key);
 MUST_CHECK CK_RV operation_begin_inlock(struct session *session, enum function function,

@@ -4,7 +4,6 @@
 #include "token/handles.h"
 #include "token/registry.h"
 
-#include <openssl/crypto.h>
 #include <stdlib.h>
 
 struct search {
@@ -26,18 +25,13 @@ void search_free(struct search *search)
     free(search);
 }
 
-static bool has_value(const struct attr *attr, const void *value, size_t size)
-{
-    return attr->size == size && CRYPTO_memcmp(attr->value, value, size) == 0;
-}
-
 /* A hidden value matches nothing: otherwise a search could test guesses at it. */
 static bool matches(const struct attrs *attrs, const struct attrs *wanted)
 {
     for (size_t i = 0; i < wanted->count; i++) {
         const struct attr *attr = attrs_find(attrs, wanted->items[i].type);
-        if (!attr || !rules_reveal(attrs, attr) ||
-            !has_value(attr, wanted->items[i].value, wanted->items[i].size))
+        struct bytes value = { wanted->items[i].value, wanted->items[i].size };
+ if (!attr_holds(attr, value) || !rules_reveal(attrs, attr))
             return false;
     }
     return true;
@@ -52,7 +46,7 @@ static CK_RV read_wanted(struct template template, struct attrs *wanted, bool *p
         struct bytes value = template_value(&template.items[i]);
         const struct attr *earlier = attrs_find(wanted, template.items[i].type);
         if (earlier)
-            *possible = has_value(earlier, value.data, value.size);
+            *possible = attr_holds(earlier, value);
         else
             rv = attrs_set_bytes(wanted, template.items[i].type, value.data, value.size);
     }

@@ -96,16 +96,20 @@ void session_destroy(void *item)
     free(session);
 }
 
-void session_get_info(struct session *session, CK_SESSION_INFO *info)
+CK_RV session_get_info(struct session *session, CK_SESSION_INFO *info)
 {
     static const CK_STATE states[ROLES][2] = {
         [ROLE_PUBLIC] = { CKS_RW_PUBLIC_SESSION, CKS_RO_PUBLIC_SESSION },
         [ROLE_USER] = { CKS_RW_USER_FUNCTIONS, CKS_RO_USER_FUNCTIONS },
         [ROLE_SO] = { CKS_RW_SO_FUNCTIONS, CKS_RO_PUBLIC_SESSION },
     };
+    CK_RV rv = slot_refresh(session->slot);
+    if (rv != CKR_OK)
+        return rv;
     *info = (CK_SESSION_INFO){ .slotID = session->slot->id,
                                .state = states[role_of(session->slot->login)][session->read_only],
                                .flags = CKF_SERIAL_SESSION | (session->read_only ? 0 : CKF_RW_SESSION) };
+    return CKR_OK;
 }
 
 void session_cancel(struct session *session, CK_FLAGS flags)

@@ -32,7 +32,7 @@ void session_unpin(struct session *session);
 /* For the handle table. */
 void session_destroy(void *item);
 
-void session_get_info(struct session *session, CK_SESSION_INFO *info);
+MUST_CHECK CK_RV session_get_info(struct session *session, CK_SESSION_INFO *info);
 
 /* Ends the operations that flags names, such as CKF_SIGN and CKF_FIND_OBJECTS. */
 void session_cancel(struct session *session, CK_FLAGS flags);

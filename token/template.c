@@ -9,6 +9,8 @@
 
 enum { UNIQUE_ID_DIGITS = 32 };
 
+_Static_assert((long)LIMIT_ATTRIBUTE_SIZE <= ATTRS_MAX_VALUE_SIZE, "the store takes no longer value");
+
 CK_RV template_check_length(size_t length)
 {
     if (length > LIMIT_TEMPLATE_LENGTH)
@@ -17,8 +19,16 @@ CK_RV template_check_length(size_t length)
     return CKR_OK;
 }
 
+static CK_RV check_total(size_t size)
+{
+    if (size > LIMIT_OBJECT_SIZE)
+        return fail(CKR_DEVICE_MEMORY, "the attributes have more than %d bytes in all", LIMIT_OBJECT_SIZE);
+    return CKR_OK;
+}
+
 CK_RV template_check(struct template template)
 {
+    size_t total = 0;
     CK_RV rv = template_check_length(template.length);
     for (size_t i = 0; rv == CKR_OK && i < template.length; i++) {
         const CK_ATTRIBUTE *item = &template.items[i];
@@ -27,6 +37,8 @@ CK_RV template_check(struct template template)
                       rules_name(item->type), item->ulValueLen, LIMIT_ATTRIBUTE_SIZE);
         else if (!item->pValue && item->ulValueLen > 0)
             rv = fail(CKR_ATTRIBUTE_VALUE_INVALID, "%s has a length but no value", rules_name(item->type));
+        else
+            rv = check_total(total += item->ulValueLen);
     }
     return rv;
 }
@@ -110,7 +122,7 @@ CK_RV template_kind(struct template template, const struct object_kind **kind)
     return rv;
 }
 
-static bool holds(const struct attr *attr, struct bytes value)
+bool attr_holds(const struct attr *attr, struct bytes value)
 {
     return attr && attr->size == value.size && CRYPTO_memcmp(attr->value, value.data, value.size) == 0;
 }
@@ -137,7 +149,7 @@ static CK_RV read_values(struct template template, const struct object_kind *kin
         struct bytes value = template_value(&template.items[i]);
         const struct attr *earlier = attrs_find(given, type);
         rv = check_form(rule, value);
-        if (rv == CKR_OK && earlier && !holds(earlier, value))
+        if (rv == CKR_OK && earlier && !attr_holds(earlier, value))
             rv = fail(CKR_TEMPLATE_INCONSISTENT, "the template gives %s twice, with different values",
                       rule->name);
         if (rv == CKR_OK)
@@ -154,7 +166,7 @@ static CK_RV check_new_value(const struct attribute_rule *rule, enum template_us
     if (use == TEMPLATE_GENERATE && (rule->flags & RULE_GENERATED))
         return fail(CKR_TEMPLATE_INCONSISTENT, "%s cannot be given for a key that is to be generated",
                     rule->name);
-    if (present && !holds(present, value))
+    if (present && !attr_holds(present, value))
         return fail(CKR_TEMPLATE_INCONSISTENT, "%s does not suit the mechanism", rule->name);
     return CKR_OK;
 }
@@ -162,7 +174,7 @@ static CK_RV check_new_value(const struct attribute_rule *rule, enum template_us
 static CK_RV check_change(const struct attribute_rule *rule, enum template_use use,
                           const struct attr *present, struct bytes value)
 {
-    bool same = !(rule->flags & RULE_SECRET) && holds(present, value); /* never an oracle for a secret */
+    bool same = !(rule->flags & RULE_SECRET) && attr_holds(present, value); /* never an oracle for a secret */
     if (same && use == TEMPLATE_COPY && !(rule->flags & RULE_READ_ONLY))
         return CKR_OK;
     if (!(rule->flags & RULE_CHANGEABLE))
@@ -187,7 +199,7 @@ static CK_RV apply_value(const struct attr *given, enum template_use use, bool b
     const struct attribute_rule *rule = rules_find(kind, given->type);
     const struct attr *present = attrs_find(attrs, given->type);
     struct bytes value = { given->value, given->size };
-    if ((rule->flags & RULE_OFFICER_SETS) && value.data[0] && !by_officer && !holds(present, value))
+    if ((rule->flags & RULE_OFFICER_SETS) && value.data[0] && !by_officer && !attr_holds(present, value))
         return fail(CKR_ATTRIBUTE_READ_ONLY, "only the officer can set %s", rule->name);
     CK_RV rv =
         makes_new(use) ? check_new_value(rule, use, present, value) : check_change(rule, use, present, value);
@@ -231,11 +243,9 @@ static CK_RV check_whole(const struct attrs *attrs)
     size_t size = 0;
     for (size_t i = 0; i < attrs->count; i++)
         size += attrs->items[i].size;
-    if (size > LIMIT_OBJECT_SIZE)
-        return fail(CKR_DEVICE_MEMORY, "the object has %zu bytes; the limit is %d", size, LIMIT_OBJECT_SIZE);
     if (attrs_get_bool(attrs, CKA_ALWAYS_AUTHENTICATE, false) && !attrs_get_bool(attrs, CKA_PRIVATE, false))
         return fail(CKR_TEMPLATE_INCONSISTENT, "CKA_ALWAYS_AUTHENTICATE needs CKA_PRIVATE");
-    return CKR_OK;
+    return check_total(size);
 }
 
 CK_RV template_apply(struct template template, enum template_use use, bool by_officer,
@@ -263,7 +273,7 @@ CK_RV template_derive(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, struct bytes 
     const struct attr *given = attrs_find(attrs, type);
     if (!rule)
         return CKR_OK;
-    if (given && given->size > 0 && !holds(given, value))
+    if (given && given->size > 0 && !attr_holds(given, value))
         return fail(CKR_TEMPLATE_INCONSISTENT, "%s disagrees with the rest of the object", rule->name);
     return put(attrs, rule, value);
 }

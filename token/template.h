@@ -22,6 +22,9 @@ MUST_CHECK CK_RV template_check(struct template template);
 /* An item's value in the form in which objects keep it. It points into the item or at a constant. */
 struct bytes template_value(const CK_ATTRIBUTE *item);
 
+/* Whether there is an attribute, and it has this value. Takes the same time wherever they differ. */
+bool attr_holds(const struct attr *attr, struct bytes value);
+
 /* The kind of object that a template for C_CreateObject describes. */
 MUST_CHECK CK_RV template_kind(struct template template, const struct object_kind **kind);
 
