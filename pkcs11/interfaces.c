@@ -53,7 +53,7 @@ static CK_FUNCTION_LIST_3_2 functions_3_2 = {
 static char standard[] = "PKCS 11";
 
 /* The first that fits a request is chosen. None is fork-safe: a child starts afresh. */
-static CK_INTERFACE interfaces[] = {
+static CK_INTERFACE offered[] = {
     { standard, &functions_3_2, 0 },
     { standard, &functions_3_0, 0 },
     { standard, &functions_2_40, 0 },
@@ -61,15 +61,15 @@ static CK_INTERFACE interfaces[] = {
 };
 /* clang-format on */
 
-enum { INTERFACE_COUNT = sizeof interfaces / sizeof interfaces[0] };
+enum { INTERFACE_COUNT = sizeof offered / sizeof offered[0] };
 
-CK_RV C_GetInterfaceList(CK_INTERFACE *list, CK_ULONG *length)
+CK_RV C_GetInterfaceList(CK_INTERFACE *interfaces, CK_ULONG *count)
 {
-    if (!length)
+    if (!count)
         return fail(CKR_ARGUMENTS_BAD, "C_GetInterfaceList: the count is a null pointer");
-    CK_RV rv = output_reserve((struct output){ list, length }, INTERFACE_COUNT);
-    if (rv == CKR_OK && list)
-        memcpy(list, interfaces, sizeof interfaces);
+    CK_RV rv = output_reserve((struct output){ interfaces, count }, INTERFACE_COUNT);
+    if (rv == CKR_OK && interfaces)
+        memcpy(interfaces, offered, sizeof offered);
     return rv;
 }
 
@@ -87,8 +87,8 @@ CK_RV C_GetInterface(CK_UTF8CHAR *name, CK_VERSION *version, CK_INTERFACE **inte
     if (!interface)
         return fail(CKR_ARGUMENTS_BAD, "C_GetInterface: the result is a null pointer");
     for (size_t i = 0; i < INTERFACE_COUNT; i++) {
-        if (fits(&interfaces[i], name, version, flags)) {
-            *interface = &interfaces[i];
+        if (fits(&offered[i], name, version, flags)) {
+            *interface = &offered[i];
             return CKR_OK;
         }
     }

@@ -14,7 +14,8 @@ CK_RV key_new(struct application *application, const struct key_family *family, 
     *key = (struct key){ .family = family, .owners = 1 };
     CK_RV rv = family->prepare(application->backend, attrs, &key->material);
     if (rv == CKR_OK)
-        rv = handles_add(application->keys, key, CKR_DEVICE_MEMORY, handle);
+        rv = handles_add(application->keys, key, CKR_DEVICE_MEMORY, &key->handle);
+    *handle = key->handle;
     if (rv == CKR_OK)
         handles_unpin(application->keys, *handle);
     else

@@ -21,6 +21,7 @@ struct key_family {
 struct key {
     const struct key_family *family;
     void *material;
+    CK_ULONG handle;
     atomic_size_t owners;
 };
 

@@ -10,9 +10,11 @@
     {                                                                                                        \
         type, #type, flags, &(scheme), hash                                                                  \
     }
-#define SIGNS (CKF_SIGN | CKF_VERIFY)
+/* CKF_HW marks what can run on the GPU. pkcs11-tool picks a signing mechanism only among those that have it.
+ */
+#define SIGNS (CKF_HW | CKF_SIGN | CKF_VERIFY)
 #define RECOVERS (CKF_SIGN_RECOVER | CKF_VERIFY_RECOVER)
-#define ENCRYPTS (CKF_ENCRYPT | CKF_DECRYPT)
+#define ENCRYPTS (CKF_HW | CKF_ENCRYPT | CKF_DECRYPT)
 
 /* clang-format off */
 const struct mechanism mechanisms[] = {

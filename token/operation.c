@@ -80,7 +80,9 @@ CK_RV operation_begin_inlock(struct session *session, enum function function, co
     if (!given) {
         bool active = operation && operation->mechanism;
         operation_reset(operation);
-        return active ? CKR_OK : fail(CKR_ARGUMENTS_BAD, "%sInit: there is no mechanism", function_rules[function].name);
+        return active
+                   ? CKR_OK
+                   : fail(CKR_ARGUMENTS_BAD, "%sInit: there is no mechanism", function_rules[function].name);
     }
     if (operation && outlived_login(session->slot, &operation->grant))
         operation_reset(operation);

@@ -9,14 +9,11 @@
 
 #include <string.h>
 
-struct padding {
-    /* Fills the block from the job's input, for a signature or for encryption. */
-    CK_RV (*pad)(const struct job *job, uint8_t *block);
-    /* Compares the block of a signature with the job's input. */
-    CK_RV (*verify)(const struct job *job, const uint8_t *block);
-    /* Writes out what the block of a ciphertext or a signature holds. */
-    CK_RV (*unpad)(const struct job *job, const uint8_t *block);
-};
+/* Fills the block from the job's input, for a signature or for encryption. */
+typedef CK_RV block_writer(const struct job *job, uint8_t *block);
+
+/* Compares the block with the job's input, to verify, or else writes out what the block holds. */
+typedef CK_RV block_reader(const struct job *job, const uint8_t *block);
 
 static const struct rsa_key *key_of(const void *material)
 {
@@ -61,23 +58,20 @@ static CK_RV close_block(const struct job *job, uint8_t *block)
     return rv == CKR_OK ? output_put(job->output, block, block_size(job)) : rv;
 }
 
-static CK_RV finish(const struct job *job, const struct padding *padding)
+static bool verifies(const struct job *job)
+{
+    return job->operation->function == FUNCTION_VERIFY;
+}
+
+static CK_RV finish(const struct job *job, block_writer *write_block, block_reader *read_block)
 {
     uint8_t block[RSA_MAX_BYTES];
     CK_RV rv = CKR_OK;
-    switch (job->operation->function) {
-    case FUNCTION_VERIFY:
-        if ((rv = open_block(job, job->signature, block)) == CKR_OK)
-            rv = padding->verify(job, block);
-        break;
-    case FUNCTION_DECRYPT:
-    case FUNCTION_VERIFY_RECOVER:
-        if ((rv = open_block(job, job->input, block)) == CKR_OK)
-            rv = padding->unpad(job, block);
-        break;
-    default:
-        if ((rv = padding->pad(job, block)) == CKR_OK)
-            rv = close_block(job, block);
+    if (verifies(job) || function_rules[job->operation->function].output_varies) {
+        if ((rv = open_block(job, verifies(job) ? job->signature : job->input, block)) == CKR_OK)
+            rv = read_block(job, block);
+    } else if ((rv = write_block(job, block)) == CKR_OK) {
+        rv = close_block(job, block);
     }
     secret_wipe(block, block_size(job));
     return rv;
@@ -139,7 +133,7 @@ static CK_RV unpad_pkcs1(const struct job *job, const uint8_t *block)
 
 static CK_RV finish_pkcs1(const struct job *job)
 {
-    return finish(job, &(struct padding){ pad_pkcs1, verify_pkcs1, unpad_pkcs1 });
+    return finish(job, pad_pkcs1, verifies(job) ? verify_pkcs1 : unpad_pkcs1);
 }
 
 const struct scheme rsa_pkcs1_scheme = { .family = &rsa_family,
@@ -184,7 +178,7 @@ static CK_RV verify_pss(const struct job *job, const uint8_t *block)
 
 static CK_RV finish_pss(const struct job *job)
 {
-    return finish(job, &(struct padding){ .pad = pad_pss, .verify = verify_pss });
+    return finish(job, pad_pss, verify_pss);
 }
 
 const struct scheme rsa_pss_scheme = { .family = &rsa_family, .begin = begin_pss, .finish = finish_pss };
@@ -241,7 +235,7 @@ static CK_RV unpad_oaep(const struct job *job, const uint8_t *block)
 
 static CK_RV finish_oaep(const struct job *job)
 {
-    return finish(job, &(struct padding){ .pad = pad_oaep, .unpad = unpad_oaep });
+    return finish(job, pad_oaep, unpad_oaep);
 }
 
 const struct scheme rsa_oaep_scheme = { .family = &rsa_family, .begin = begin_oaep, .finish = finish_oaep };
@@ -284,7 +278,7 @@ static CK_RV unpad_raw(const struct job *job, const uint8_t *block)
 
 static CK_RV finish_raw(const struct job *job)
 {
-    return finish(job, &(struct padding){ pad_raw, verify_raw, unpad_raw });
+    return finish(job, pad_raw, verifies(job) ? verify_raw : unpad_raw);
 }
 
 const struct scheme rsa_raw_scheme = { .family = &rsa_family, .begin = begin_raw, .finish = finish_raw };

@@ -31,7 +31,7 @@ static bool matches(const struct attrs *attrs, const struct attrs *wanted)
     for (size_t i = 0; i < wanted->count; i++) {
         const struct attr *attr = attrs_find(attrs, wanted->items[i].type);
         struct bytes value = { wanted->items[i].value, wanted->items[i].size };
- if (!attr_holds(attr, value) || !rules_reveal(attrs, attr))
+        if (!attr_holds(attr, value) || !rules_reveal(attrs, attr))
             return false;
     }
     return true;

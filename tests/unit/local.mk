@@ -26,3 +26,4 @@ tests_unit_padding_SOURCES = tests/unit/padding.c $(rsa_fixture)
 tests_unit_rejection_SOURCES = tests/unit/rejection.c $(rsa_fixture)
 tests_unit_crypto_guest_SOURCES = tests/unit/crypto_guest.c $(rsa_fixture)
 test_programs += tests/unit/status
+test_programs += tests/unit/handles tests/unit/key_lifetime
