@@ -10,10 +10,49 @@ AM_TESTS_ENVIRONMENT = \
 	export TEST_BUILDDIR='$(abs_top_builddir)' TEST_SRCDIR='$(abs_top_srcdir)';
 
 # What a test program links with, unless it sets its own _LDADD.
-LDADD = libharness.la $(layers) $(system_libs)
+LDADD = libclient.la libharness.la $(layers) $(system_libs)
 
 check_LTLIBRARIES += libharness.la
 libharness_la_SOURCES = \
 	tests/support/harness.c \
 	tests/support/harness.h \
 	tests/support/harness_tools.c
+
+# For tests that load the module as a client does.
+check_LTLIBRARIES += libclient.la
+libclient_la_SOURCES = \
+	tests/support/client.c \
+	tests/support/client.h \
+	tests/support/client_objects.c \
+	tests/support/client_operations.c \
+	tests/support/reference.c \
+	tests/support/reference.h \
+	tests/support/reference_keys.c \
+	tests/support/values.c \
+	tests/support/values.h
+
+test_programs += \
+	tests/module/digests \
+	tests/module/guest \
+	tests/module/interfaces \
+	tests/module/key_policy \
+	tests/module/misuse \
+	tests/module/model \
+	tests/module/objects \
+	tests/module/pins \
+	tests/module/processes \
+	tests/module/random \
+	tests/module/rsa_encrypt \
+	tests/module/rsa_keys \
+	tests/module/rsa_sign \
+	tests/module/sessions \
+	tests/module/slots \
+	tests/module/softhsm \
+	tests/module/threads
+
+test_scripts += \
+	tests/module/library.sh \
+	tests/clients/java.sh \
+	tests/clients/pkcs11-tool.sh
+
+EXTRA_DIST += tests/clients/SignInThreads.java tests/support/tap.sh

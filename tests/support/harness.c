@@ -37,6 +37,7 @@ static jmp_buf case_end;
 static atomic_bool case_failed;
 static char skip_reason[TEXT_SIZE];
 static _Atomic(struct cleanup *) cleanups;
+static void (*before_cleanup)(void);
 static _Thread_local char context[TEXT_SIZE];
 
 void test_register(const char *name, void (*body)(void), int line)
@@ -147,6 +148,11 @@ void test_defer(void (*cleanup)(void *), void *argument)
         ;
 }
 
+void test_before_cleanup(void (*stop)(void))
+{
+    before_cleanup = stop;
+}
+
 pid_t test_fork(void (*body)(void *), void *argument)
 {
     fflush(NULL);
@@ -178,6 +184,10 @@ static void run_cleanups(void)
 {
     /* A check that fails in one clean-up comes back here, and the others still run. */
     (void)setjmp(case_end);
+    void (*stop)(void) = before_cleanup;
+    before_cleanup = NULL;
+    if (stop)
+        stop();
     while (cleanups) {
         struct cleanup *first = cleanups;
         struct cleanup entry = *first;

@@ -51,6 +51,8 @@ void test_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void test_context(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Calls cleanup(argument) when the case ends, however it does; the last one first. */
 void test_defer(void (*cleanup)(void *), void *argument);
+/* Calls stop() when the case ends, before any clean-up: the place to join threads. */
+void test_before_cleanup(void (*stop)(void));
 /* Zeroed memory that is freed when the case ends. */
 void *test_alloc(size_t size);
 /* Sets a variable, or unsets it if value is NULL, until the case ends. */

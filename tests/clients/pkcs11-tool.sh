@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# A token's life with OpenSC's pkcs11-tool, checked by the openssl command.
+# shellcheck source=../support/tap.sh
+source "$(dirname "$0")/../support/tap.sh"
+need pkcs11-tool openssl
+need_plain_module
+
+openssl rand -out message 5000
+openssl rand -out secret 48
+
+signs_with_a_generated_key() {
+    generate_key "$1" "$1"
+    user_tool --sign --id "$1" --mechanism SHA256-RSA-PKCS --input-file message --output-file signature
+    openssl dgst -sha256 -verify "$1.pem" -signature signature message
+    user_tool --sign --id "$1" --mechanism SHA384-RSA-PKCS-PSS --input-file message --output-file signature
+    openssl dgst -sha384 -verify "$1.pem" -sigopt rsa_padding_mode:pss -signature signature message
+}
+
+signs_as_openssl_does_with_an_imported_key() {
+    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=imported -keyout key.pem -outform DER -out cert.der
+    user_tool --write-object key.pem --type privkey --id 01 --label imported --usage-sign --usage-decrypt
+    user_tool --write-object cert.der --type cert --id 01 --label imported
+    user_tool --sign --id 01 --mechanism SHA512-RSA-PKCS --input-file message --output-file signature
+    openssl dgst -sha512 -sign key.pem message | cmp - signature
+    token_tool --read-object --type cert --id 01 --output-file read.der
+    cmp cert.der read.der
+}
+
+decrypts_what_openssl_encrypts() {
+    openssl pkeyutl -encrypt -inkey key.pem -in secret -out sealed
+    user_tool --decrypt --id 01 --mechanism RSA-PKCS --input-file sealed --output-file opened
+    cmp secret opened
+    openssl pkeyutl -encrypt -inkey key.pem -pkeyopt rsa_padding_mode:oaep -pkeyopt rsa_oaep_md:sha256 \
+        -in secret -out sealed
+    user_tool --decrypt --id 01 --mechanism RSA-PKCS-OAEP --hash-algorithm SHA256 --mgf MGF1-SHA256 \
+        --input-file sealed --output-file opened-oaep
+    cmp secret opened-oaep
+}
+
+lists_private_keys_only_after_login() {
+    user_tool --list-objects >listing
+    grep 'Private Key Object' listing
+    token_tool --list-objects >listing
+    grep 'Public Key Object' listing
+    refuses grep 'Private Key Object' listing
+}
+
+deletes_a_key() {
+    user_tool --delete-object --type privkey --id 01
+    refuses user_tool --sign --id 01 --mechanism SHA256-RSA-PKCS --input-file message --output-file signature
+}
+
+passes_the_self_tests() {
+    user_tool --test >report 2>&1
+    grep '^No errors' report
+    user_tool --test-fork >report 2>&1
+    refuses grep -E 'failed|error' report
+}
+
+changes_the_pin() {
+    user_tool --change-pin --new-pin 'another pin'
+    refuses user_tool --list-objects
+    token_tool --login --pin 'another pin' --list-objects
+}
+
+check make_token
+for bits in 2048 3072 4096; do
+    check signs_with_a_generated_key $bits
+done
+check signs_as_openssl_does_with_an_imported_key
+check decrypts_what_openssl_encrypts
+check lists_private_keys_only_after_login
+check deletes_a_key
+check passes_the_self_tests
+check changes_the_pin
+finish

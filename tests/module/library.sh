@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# The module as a file: what it exports, what it needs, and how it is hardened.
+# shellcheck source=../support/tap.sh
+source "$(dirname "$0")/../support/tap.sh"
+need nm readelf
+
+exports_only_pkcs11() {
+    nm --dynamic --defined-only --format=just-symbols "$TEST_MODULE" >symbols
+    grep -x C_GetFunctionList symbols
+    grep -x C_GetInterface symbols
+    grep -x C_GetInterfaceList symbols
+    refuses grep -v '^C_' symbols
+}
+
+loads_without_a_gpu_driver() {
+    readelf --dynamic "$TEST_MODULE" | grep NEEDED >needed
+    refuses grep -E 'libcuda|libOpenCL|libp11-kit' needed
+}
+
+never_ends_or_prints_for_its_host() {
+    nm --dynamic --undefined-only --format=just-symbols "$TEST_MODULE" >symbols
+    refuses grep -E '^(_?exit|abort|__assert_fail|stdout|puts|printf|__printf_chk|signal|sigaction)(@|$)' symbols
+}
+
+is_hardened_and_stays_loaded() {
+    readelf --wide --dynamic --program-headers "$TEST_MODULE" >headers
+    grep -E 'FLAGS_1.*NOW.*NODELETE' headers
+    grep GNU_RELRO headers
+    grep -E 'GNU_STACK.* RW +0x' headers
+}
+
+check exports_only_pkcs11
+check loads_without_a_gpu_driver
+check never_ends_or_prints_for_its_host
+check is_hardened_and_stays_loaded
+finish

@@ -1,0 +1,172 @@
+/* The same calls on gpuhsm and on SoftHSM give the same answers, where the specification leaves no choice. */
+#include "tests/support/reference.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *softhsm_path(void)
+{
+    const char *named = getenv("TEST_SOFTHSM");
+    glob_t found;
+    if (named && *named)
+        return named;
+    if (glob("/usr/{,local/}lib*/{,*/}softhsm/libsofthsm2.so", GLOB_BRACE, NULL, &found) != 0)
+        SKIP("SoftHSM is not installed");
+    const char *path = test_format("%s", found.gl_pathv[0]);
+    globfree(&found);
+    return path;
+}
+
+static CK_SESSION_HANDLE softhsm_start(void)
+{
+    const char *path = softhsm_path(), *settings = test_format("%s/softhsm2.conf", test_scratch_dir());
+    FILE *file = fopen(settings, "w");
+    CHECK(file);
+    fprintf(file, "directories.tokendir = %s\nlog.level = ERROR\n", test_scratch_dir());
+    CHECK_EQ(fclose(file), 0);
+    test_setenv("SOFTHSM2_CONF", settings);
+    client_load(path);
+    client_initialize();
+    client_make_token(0, TOKEN_LABEL);
+    return client_login(client_open(READ_WRITE));
+}
+
+/* The answers of one module, in order. */
+static struct answer {
+    const char *call;
+    struct bytes value;
+} answers[2][512];
+static size_t side, answer_count[2];
+
+static void record(const char *call, struct bytes value)
+{
+    CHECK(answer_count[side] < TEST_COUNT(answers[side]));
+    answers[side][answer_count[side]++] = (struct answer){ call, value };
+}
+
+#define RECORD(call) record(#call, call)
+#define RECORD_NUMBER(call) record(#call, bytes_copy(&(CK_ULONG){ call }, sizeof(CK_ULONG)))
+
+static void compare(void (*script)(CK_SESSION_HANDLE))
+{
+    uint64_t seed = test_random();
+    for (side = 0; side < 2; side++) {
+        CK_SESSION_HANDLE session = side == 0 ? softhsm_start() : client_start();
+        test_context("%s", side == 0 ? "SoftHSM" : "gpuhsm");
+        test_random_seed(seed, "");
+        answer_count[side] = 0;
+        script(session);
+    }
+    CHECK_EQ(answer_count[1], answer_count[0]);
+    for (size_t i = 0; i < answer_count[0]; i++) {
+        test_context("answer %zu, %s", i, answers[0][i].call);
+        CHECK_SAME(answers[1][i].value, answers[0][i].value);
+    }
+}
+
+static void use_keys(CK_SESSION_HANDLE session)
+{
+    for (int prime_bits = 768; prime_bits <= 1536; prime_bits += 256) {
+        const struct ref_key *key = ref_key_new(prime_bits, prime_bits, "10001", 0);
+        struct key_pair pair = ref_import(session, key);
+        struct bytes data = bytes_random(1 + test_random_below(100));
+        FOR_EACH_HASH (hash) {
+            RECORD(client_digest(session, hash->digest, data));
+            RECORD(client_sign(session, MECH(hash->pkcs1), pair.private_key, data));
+            RECORD(client_sign(session, mech_pss(hash->pss, hash, hash, 0), pair.private_key, data));
+            RECORD(client_sign(session, mech_pss(CKM_RSA_PKCS_PSS, hash, hash, 0), pair.private_key,
+                               bytes_random(hash->size)));
+            RECORD_NUMBER(
+                client_verify(session, MECH(hash->pkcs1), pair.public_key, data, bytes_filled(key->size, 1)));
+            RECORD_NUMBER(client_verify(session, MECH(hash->pkcs1), pair.public_key, data, data));
+        }
+        RECORD(client_sign(session, MECH(CKM_RSA_PKCS), pair.private_key, data));
+        RECORD(client_sign(session, MECH(CKM_RSA_X_509), pair.private_key, data));
+        RECORD(client_encrypt(session, MECH(CKM_RSA_X_509), pair.public_key, data));
+        CK_MECHANISM *sealing[] = { MECH(CKM_RSA_PKCS), MECH(CKM_RSA_X_509),
+                                    mech_oaep(&hashes[HASH_SHA1], &hashes[HASH_SHA1], TEXT("")) };
+        for (size_t i = 0; i < TEST_COUNT(sealing); i++)
+            RECORD(client_decrypt(session, sealing[i], pair.private_key, ref_encrypt(key, sealing[i], data)));
+    }
+}
+
+TEST(signatures_digests_and_plaintexts_agree)
+{
+    compare(use_keys);
+}
+
+static void manage_objects(CK_SESSION_HANDLE session)
+{
+    static const CK_ATTRIBUTE_TYPE types[] = {
+        CKA_CLASS,
+        CKA_TOKEN,
+        CKA_PRIVATE,
+        CKA_MODIFIABLE,
+        CKA_COPYABLE,
+        CKA_DESTROYABLE,
+        CKA_LABEL,
+        CKA_ID,
+        CKA_KEY_TYPE,
+        CKA_SUBJECT,
+        CKA_LOCAL,
+        CKA_DERIVE,
+        CKA_SIGN,
+        CKA_DECRYPT,
+        CKA_ALWAYS_SENSITIVE,
+        CKA_NEVER_EXTRACTABLE,
+        CKA_ALWAYS_AUTHENTICATE,
+        CKA_KEY_GEN_MECHANISM,
+        CKA_START_DATE,
+        CKA_MODULUS,
+        CKA_PUBLIC_EXPONENT,
+    };
+    CK_OBJECT_HANDLE key = client_create(
+        session, ref_private_attrs(ref_usual_key(),
+                                   ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_SENSITIVE), A_TEXT(CKA_ID, "id"))));
+    for (size_t i = 0; i < TEST_COUNT(types); i++)
+        record(test_format("attribute %#lx", types[i]), client_get(session, key, types[i]));
+    RECORD_NUMBER(client_try_get(session, key, CKA_PRIME_1));
+    RECORD_NUMBER(client_try_get(session, key, CKA_EC_PARAMS));
+    RECORD_NUMBER(client_set(session, key, LABELLED("renamed")));
+    RECORD_NUMBER(client_set(session, key, ATTRS(A_FALSE(CKA_SENSITIVE))));
+    RECORD_NUMBER(client_set(session, key, ATTRS(A_TEXT(CKA_MODULUS, "x"))));
+    RECORD_NUMBER(client_try_copy(session, key, ATTRS(A_FALSE(CKA_TOKEN))));
+    RECORD_NUMBER(client_try_create(session, LABELLED("no class")));
+    RECORD_NUMBER(client_count(session, LABELLED("renamed")));
+    RECORD_NUMBER(p11->C_DestroyObject(client_open(READ_ONLY), key));
+    RECORD_NUMBER(p11->C_DestroyObject(session, key));
+    RECORD_NUMBER(p11->C_DestroyObject(session, key));
+    RECORD_NUMBER(client_count(session, NO_ATTRS));
+}
+
+TEST(attributes_and_their_rules_agree)
+{
+    compare(manage_objects);
+}
+
+static void change_logins(CK_SESSION_HANDLE session)
+{
+    CK_SESSION_HANDLE reader = client_open(READ_ONLY);
+    RECORD_NUMBER(client_state(reader));
+    RECORD_NUMBER(p11->C_Login(reader, CKU_USER, TEXT_ARGS(USER_PIN)));
+    RECORD_NUMBER(p11->C_InitPIN(session, TEXT_ARGS(USER_PIN)));
+    RECORD_NUMBER(p11->C_Logout(reader));
+    RECORD_NUMBER(client_try_create(session, attrs_of_data("private", ATTRS(A_TRUE(CKA_PRIVATE)))));
+    RECORD_NUMBER(p11->C_Login(session, CKU_USER, TEXT_ARGS("not-the-pin")));
+    RECORD_NUMBER(client_token_info(0).flags & (CKF_USER_PIN_COUNT_LOW | CKF_SO_PIN_COUNT_LOW));
+    RECORD_NUMBER(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    RECORD_NUMBER(p11->C_CloseSession(reader));
+    RECORD_NUMBER(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    RECORD_NUMBER(client_state(session));
+    RECORD_NUMBER(p11->C_OpenSession(0, READ_ONLY, NULL, NULL, &reader));
+    RECORD_NUMBER(p11->C_Login(session, CKU_USER, TEXT_ARGS(USER_PIN)));
+    RECORD_NUMBER(client_init_token(0, SO_PIN, "again"));
+    RECORD_NUMBER(p11->C_CloseAllSessions(0));
+    RECORD_NUMBER(p11->C_Logout(session));
+}
+
+TEST(login_states_agree)
+{
+    compare(change_logins);
+}

@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Sourced by test scripts. It moves to a scratch directory, which also holds the store, and prints TAP.
+# A case is a function, run by `check`; it fails at its first failing command.
+
+set -u -o pipefail
+
+script_dir=$(cd "$(dirname "$0")" && pwd)
+TEST_MODULE=$(realpath "${TEST_MODULE:-$script_dir/../../build/.libs/libgpuhsm.so}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch" || exit
+export GPUHSM_STORE=$scratch/store LC_ALL=C
+unset GPUHSM_CONF GPUHSM_SOCKET
+
+USER_PIN=user-pin-1234
+SO_PIN=so-pin-87654321
+cases=0
+failures=0
+
+skip_all() {
+    echo "1..0 # SKIP $1"
+    exit 0
+}
+
+need() {
+    local program
+    for program; do
+        command -v "$program" >/dev/null || skip_all "$program is not installed"
+    done
+}
+
+# A module built with a sanitizer loads only into a program that was built with it too.
+need_plain_module() {
+    if grep -qE 'lib[at]san\.so|__[at]san_init' "$TEST_MODULE"; then
+        skip_all "the module is built with a sanitizer"
+    fi
+}
+
+# check FUNCTION [ARGUMENT...]
+check() {
+    local status
+    # Not inside a condition, where bash would ignore set -e.
+    (
+        set -ex
+        "$@"
+    ) >"$scratch/.output" 2>&1 </dev/null
+    status=$?
+    cases=$((cases + 1))
+    if ((status == 0)); then
+        echo "ok $cases - $*"
+    else
+        sed 's/^/# /' "$scratch/.output"
+        echo "not ok $cases - $*"
+        failures=$((failures + 1))
+    fi
+}
+
+finish() {
+    echo "1..$cases"
+    ((failures == 0))
+}
+
+# refuses COMMAND...: it ends with status 1. A crash or a missing program is no refusal.
+refuses() {
+    local status=0
+    "$@" || status=$?
+    ((status == 1))
+}
+
+token_tool() {
+    pkcs11-tool --module "$TEST_MODULE" --slot 0 "$@"
+}
+
+user_tool() {
+    token_tool --login --pin "$USER_PIN" "$@"
+}
+
+make_token() {
+    token_tool --init-token --label clients --so-pin "$SO_PIN"
+    token_tool --login --login-type so --so-pin "$SO_PIN" --init-pin --new-pin "$USER_PIN"
+}
+
+# generate_key BITS ID: makes a pair on the token, and writes its public key to ID.pem.
+generate_key() {
+    user_tool --keypairgen --key-type "rsa:$1" --id "$2" --label "key $2"
+    token_tool --read-object --type pubkey --id "$2" --output-file "$2.der"
+    openssl pkey -pubin -inform DER -in "$2.der" -out "$2.pem"
+}
