@@ -74,8 +74,8 @@ static CK_RV check_form(const struct attribute_rule *rule, struct bytes value)
         expected = "one CK_ULONG";
     else if (rule->form == FORM_ULONGS && value.size % sizeof(CK_ULONG) != 0)
         expected = "an array of CK_ULONG";
-    else if (rule->form == FORM_INTEGER && value.size == 0 && (rule->flags & RULE_REQUIRED))
-        expected = "a number";
+    else if (rule->form == FORM_INTEGER && (value.size > 0 ? !value.data[0] : rule->flags & RULE_REQUIRED))
+        expected = "a number above zero";
     else if (rule->form == FORM_DATE && value.size > 0 && !is_date(value))
         expected = "empty, or the eight digits of a CK_DATE";
     if (expected)
