@@ -17,7 +17,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = README.md bootstrap docs
 
 # What `make check` runs. Each prints TAP.
 test_programs =
@@ -32,7 +32,7 @@ system_libs = $(SQLITE_LIBS) $(ARGON2_LIBS) $(LIBCRYPTO_LIBS)
 lib_LTLIBRARIES = libgpuhsm.la
 libgpuhsm_la_SOURCES =
 libgpuhsm_la_LIBADD = $(layers) $(system_libs)
-libgpuhsm_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -Wl,-z,nodelete -Wl,-Bsymbolic \
+libgpuhsm_la_LDFLAGS = $(AM_LDFLAGS) -avoid-version -shared -Wl,-z,nodelete -Wl,-Bsymbolic \
 	-Wl,--version-script=$(srcdir)/pkcs11/exports.map
 EXTRA_libgpuhsm_la_DEPENDENCIES = pkcs11/exports.map
 EXTRA_DIST += pkcs11/exports.map

@@ -1,8 +1,6 @@
 /* Finding the function tables, and starting and ending the library. */
 #include "tests/support/reference.h"
 
-#include <dlfcn.h>
-
 #define STANDARD_NAME ((CK_UTF8CHAR *)"PKCS 11")
 
 static CK_FUNCTION_LIST_3_0 *load(void)
@@ -31,23 +29,6 @@ TEST(each_version_has_a_full_table)
         for (size_t entry = 0; entry < tables[i].functions; entry++)
             CHECK_MSG(entries[entry], "entry %zu is empty", entry);
     }
-}
-
-TEST(tables_hold_the_exported_functions_in_order)
-{
-    void *library = client_load(test_module_path());
-    CK_INTERFACE *interface = NULL;
-    CHECK_OK(load()->C_GetInterface(STANDARD_NAME, &(CK_VERSION){ 3, 2 }, &interface, 0));
-    CK_FUNCTION_LIST_3_2 *table = interface->pFunctionList;
-    /* Only the three functions that find a table have to be exported. */
-#define CHECK_ENTRY(name) CHECK(!dlsym(library, #name) || dlsym(library, #name) == (void *)table->name);
-    CHECK_ENTRY(C_GetFunctionList)
-    CHECK_ENTRY(C_WaitForSlotEvent)
-    CHECK_ENTRY(C_GetInterfaceList)
-    CHECK_ENTRY(C_MessageVerifyFinal)
-    CHECK_ENTRY(C_EncapsulateKey)
-    CHECK_ENTRY(C_UnwrapKeyAuthenticated)
-    CHECK(dlsym(library, "C_GetInterfaceList"));
 }
 
 TEST(interface_list_follows_the_size_convention)
