@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += libcommon.la
 libcommon_la_SOURCES = \
 	common/buffer.c \
 	common/buffer.h \
+	common/clock.h \
 	common/config.c \
 	common/config.h \
 	common/cryptoki.h \

@@ -1,1 +1,11 @@
-# Tests of the GPU engine.
+# Tests of the GPU engine and the queue. All but tests/gpu/device run without a GPU.
+
+check_LTLIBRARIES += libgpusamples.la
+libgpusamples_la_SOURCES = tests/gpu/samples.c tests/gpu/samples.h
+
+if HAVE_CXX
+test_programs += tests/gpu/emulated_kernels
+tests_gpu_emulated_kernels_SOURCES = tests/gpu/emulated_kernels.cc tests/gpu/emulator.cc tests/gpu/emulator.h
+tests_gpu_emulated_kernels_CXXFLAGS = $(AM_CXXFLAGS) -Wno-unknown-pragmas -fno-strict-aliasing
+tests_gpu_emulated_kernels_LDADD = libgpusamples.la $(LDADD)
+endif

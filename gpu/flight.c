@@ -1,0 +1,189 @@
+/* Flights: batches of requests in pinned memory, which the kernels read and write in place. */
+#include "common/clock.h"
+#include "common/secret.h"
+#include "gpu/device.h"
+
+#include <stdlib.h>
+
+/*
+ * Room, in requests of the smallest class. A bulk flight fills half of an H100 with wide tiles, so that a few
+ * keep it busy: each takes up one of the driver's eight hardware queues from its first stage to its last.
+ */
+enum { URGENT_ROOM = 512, BULK_ROOM = 33 * 192, SMALL_ROOM = 192 };
+
+/* A receipt comes through memory. Only a flight that is late costs calls to the driver. */
+#define QUERY_INTERVAL (20 * MILLISECONDS)
+
+struct request {
+    uint64_t terms; /* of its receipt, without the result's */
+    uint32_t block_bytes;
+};
+
+struct gpu_flight {
+    struct gpu *gpu;
+    void *stream;
+    bool urgent;
+    struct gpu_launch launch;
+    uint32_t *slot_numbers, *blinds, *blocks; /* the host's view of the launch's arrays */
+    _Atomic uint64_t *receipts;
+
+    const struct gpu_program *program;
+    uint32_t words;  /* in a block */
+    uint32_t landed; /* requests whose receipts have been seen */
+    bool lost;
+    uint64_t launched_at, queried_at;
+    struct request requests[];
+};
+
+size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size)
+{
+    return kernel == GPU_KERNEL_WIDE ? wide_requests(size) : 1;
+}
+
+size_t gpu_flight_capacity(enum gpu_flight_kind kind, enum gpu_kernel kernel, uint32_t size)
+{
+    const size_t room = kind == GPU_FLIGHT_URGENT ? URGENT_ROOM : BULK_ROOM,
+                 run = gpu_kernel_run(kernel, size);
+    return room * gpu_block_words(0) / gpu_block_words(size) / run * run;
+}
+
+static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
+{
+    const size_t blinds_at = room * 4 * gpu_block_words(0),
+                 receipts_at = blinds_at + room * 4 * GPU_BLIND_WORDS;
+    const size_t slot_numbers_at = receipts_at + room * 8;
+    struct gpu_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
+    uint64_t address;
+    uint8_t *memory = flight ? cuda_alloc_pinned(gpu->cuda, slot_numbers_at + room * 4, &address) : NULL;
+    if (!memory || !(flight->stream = cuda_stream_new(gpu->cuda)))
+        goto fail;
+    /* The smallest class needs the most scratch for its share of the room. */
+    if (!urgent && gpu_has_kernel(gpu, GPU_KERNEL_WIDE) &&
+        !(flight->launch.scratch =
+              cuda_alloc(gpu->cuda, room * gpu_scratch_pairs(0) * sizeof(struct gpu_pair))))
+        goto fail;
+
+    flight->gpu = gpu;
+    flight->urgent = urgent;
+    flight->blocks = (uint32_t *)memory;
+    flight->blinds = (uint32_t *)(memory + blinds_at);
+    flight->receipts = (_Atomic uint64_t *)(memory + receipts_at);
+    flight->slot_numbers = (uint32_t *)(memory + slot_numbers_at);
+    flight->launch.blocks = address;
+    flight->launch.blinds = address + blinds_at;
+    flight->launch.receipts = address + receipts_at;
+    flight->launch.slot_numbers = address + slot_numbers_at;
+    flight->launch.slots = gpu->slots;
+    return flight;
+fail:
+    free(flight);
+    return NULL;
+}
+
+struct gpu_flight *gpu_flight_new(struct gpu *gpu, enum gpu_flight_kind kind)
+{
+    return flight_new(gpu, kind == GPU_FLIGHT_URGENT ? URGENT_ROOM : BULK_ROOM, kind == GPU_FLIGHT_URGENT);
+}
+
+struct gpu_flight *gpu_flight_new_small(struct gpu *gpu)
+{
+    return flight_new(gpu, SMALL_ROOM, false);
+}
+
+/* The driver's share goes with the context: freeing it sooner would wait for every kernel on the device. */
+void gpu_flight_free(struct gpu_flight *flight)
+{
+    free(flight);
+}
+
+void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size)
+{
+    flight->program = &flight->gpu->programs[kernel][size];
+    flight->words = gpu_block_words(size);
+    flight->launch.tables = flight->gpu->tables[size];
+    flight->launch.window = flight->program->window;
+}
+
+/* A short modulus sits at the end of its class's block. */
+static uint8_t *block_of(const struct gpu_flight *flight, size_t index)
+{
+    return (uint8_t *)(flight->blocks + (index + 1) * flight->words) - flight->requests[index].block_bytes;
+}
+
+uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key)
+{
+    const uint32_t index = flight->launch.count++;
+    flight->slot_numbers[index] = key->slot;
+    flight->requests[index] =
+        (struct request){ gpu_receipt_term(GPU_TERM_SERIAL, key->serial), key->block_bytes };
+    return block_of(flight, index);
+}
+
+static uint64_t sum_terms(const struct gpu_flight *flight, size_t index, uint32_t first_position)
+{
+    const uint32_t *block = flight->blocks + index * flight->words;
+    uint64_t sum = 0;
+    /* The inner loop has a fixed length so that the compiler vectorises it. */
+    for (const uint32_t *end = block + flight->words; block < end; block += 32, first_position += 32)
+        for (uint32_t i = 0; i < 32; i++)
+            sum += gpu_receipt_term(first_position + i, block[i]);
+    return sum;
+}
+
+void gpu_flight_launch(struct gpu_flight *flight)
+{
+    const uint32_t count = flight->launch.count;
+    for (uint32_t i = 0; i < count; i++)
+        flight->requests[i].terms += sum_terms(flight, i, GPU_TERM_INPUT);
+
+    bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS);
+    for (uint32_t i = 0; ok && i < flight->program->stage_count; i++) {
+        const uint32_t numbers = flight->program->stages[i].numbers;
+        ok = cuda_launch(flight->gpu->cuda, flight->stream, &flight->program->stages[i].kernel,
+                         (2 * count + numbers - 1) / numbers,
+                         flight->urgent || flight->program->stages[i].brief, &flight->launch);
+    }
+    flight->lost = !ok;
+    flight->launched_at = flight->queried_at = clock_now();
+}
+
+static bool all_receipts_are_in(struct gpu_flight *flight)
+{
+    while (flight->landed < flight->launch.count &&
+           atomic_load_explicit(&flight->receipts[flight->landed], memory_order_acquire) !=
+               GPU_RECEIPT_PENDING)
+        flight->landed++;
+    return flight->landed == flight->launch.count;
+}
+
+enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight)
+{
+    if (all_receipts_are_in(flight))
+        return GPU_FLIGHT_LANDED;
+    if (flight->lost || gpu_failure(flight->gpu))
+        return GPU_FLIGHT_LOST;
+    const uint64_t now = clock_now();
+    if (now - flight->queried_at < QUERY_INTERVAL)
+        return GPU_FLIGHT_UNDER_WAY;
+    flight->queried_at = now;
+    /* A request whose receipt never came has no result, like one that failed its check. */
+    return cuda_stream_idle(flight->gpu->cuda, flight->stream, flight->launched_at) ? GPU_FLIGHT_LANDED
+                                                                                    : GPU_FLIGHT_UNDER_WAY;
+}
+
+const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index)
+{
+    const uint64_t receipt = atomic_load_explicit(&flight->receipts[index], memory_order_acquire);
+    const uint64_t terms = flight->requests[index].terms + sum_terms(flight, index, GPU_TERM_RESULT);
+    return receipt == (terms | 1) ? block_of(flight, index) : NULL;
+}
+
+void gpu_flight_end(struct gpu_flight *flight)
+{
+    const size_t count = flight->launch.count;
+    secret_wipe(flight->blocks, count * 4 * flight->words);
+    secret_wipe(flight->blinds, count * 4 * GPU_BLIND_WORDS);
+    for (size_t i = 0; i < count; i++)
+        atomic_store_explicit(&flight->receipts[i], GPU_RECEIPT_PENDING, memory_order_relaxed);
+    flight->launch.count = flight->landed = 0;
+}

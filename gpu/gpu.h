@@ -1,0 +1,104 @@
+/*
+ * Raw RSA private operations on a GPU: numbers in, numbers out. Requests travel in flights. Different flights
+ * may be used by different threads at once, and so may one key.
+ */
+#ifndef GPU_GPU_H
+#define GPU_GPU_H
+
+#include "gpu/layout.h"
+
+#include <openssl/bn.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { GPU_TEXT_SIZE = 256 };
+enum gpu_kernel { GPU_KERNEL_NARROW, GPU_KERNEL_WIDE, GPU_KERNELS };
+
+struct gpu;
+struct gpu_key;
+struct gpu_flight;
+
+/* ---- The device */
+
+struct gpu_report {
+    char device[GPU_TEXT_SIZE];  /* the GPU found, if any */
+    char problem[GPU_TEXT_SIZE]; /* why it cannot be used */
+};
+
+typedef bool gpu_random_source(void *out, size_t size);
+
+/* Starts the first GPU that can run the kernels, and tests each on it. Returns NULL if the report says why.
+ */
+struct gpu *gpu_open(gpu_random_source *random, struct gpu_report *report);
+
+/* All keys and flights must have been freed. NULL is ignored. */
+void gpu_close(struct gpu *gpu);
+
+bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
+
+/* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
+const char *gpu_failure(const struct gpu *gpu);
+
+/* ---- Keys */
+
+/* A consistent key, with dp, dq and qinv fully reduced. */
+struct gpu_numbers {
+    const BIGNUM *n, *e, *p, *q, *dp, *dq, *qinv;
+};
+
+/* The size class that takes the key, or GPU_SIZES if no kernel does. */
+uint32_t gpu_size_of(const struct gpu_numbers *numbers);
+
+/* Cheap, and needs no device yet. The numbers are borrowed, and some kernel must take them. */
+struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers);
+
+/* Wipes the device's copy, if there is one. Nothing may hold the key. NULL is ignored. */
+void gpu_key_free(struct gpu_key *key);
+
+/*
+ * Puts the key on the device unless it is there, and keeps it there until the matching release. Fails if the
+ * driver does, for lack of memory, or if GPU_SLOTS other keys are held.
+ */
+bool gpu_key_hold(struct gpu *gpu, struct gpu_key *key);
+
+/* The same for a key that is on the device, with no lock and no use of OpenSSL. */
+bool gpu_key_hold_if_loaded(struct gpu_key *key);
+void gpu_key_release(struct gpu_key *key);
+
+/* ---- Flights: begin, add, launch, poll, read the results, end; and again */
+
+enum gpu_flight_kind {
+    GPU_FLIGHT_URGENT, /* small, for the narrow tile, and ahead of bulk work */
+    GPU_FLIGHT_BULK,
+};
+enum gpu_flight_state { GPU_FLIGHT_UNDER_WAY, GPU_FLIGHT_LANDED, GPU_FLIGHT_LOST };
+
+/* Returns NULL for lack of memory, or if the driver fails. */
+struct gpu_flight *gpu_flight_new(struct gpu *gpu, enum gpu_flight_kind kind);
+void gpu_flight_free(struct gpu_flight *flight);
+
+/* How many requests a flight holds; a multiple of the kernel's run. */
+size_t gpu_flight_capacity(enum gpu_flight_kind kind, enum gpu_kernel kernel, uint32_t size);
+
+/* A kernel takes requests in whole runs of this length, each under one key. */
+size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size);
+
+void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size);
+
+/* The key must be held until the flight ends. Returns the request's block, all zeros, for the caller to fill.
+ */
+uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key);
+
+/* A launch that fails shows as a lost flight. */
+void gpu_flight_launch(struct gpu_flight *flight);
+
+/* Never blocks. A flight that the device does not finish in ten seconds is lost. */
+enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight);
+
+/* Of a flight that has landed. NULL if the result failed the device's check or changed on its way. */
+const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index);
+
+/* Wipes the requests and results. */
+void gpu_flight_end(struct gpu_flight *flight);
+
+#endif

@@ -1,0 +1,121 @@
+// The PTX instructions that CUDA C++ has no name for. tests/gpu/emulator.h has a host twin of each.
+#ifndef GPU_KERNELS_INSTRUCTIONS_CUH
+#define GPU_KERNELS_INSTRUCTIONS_CUH
+
+__device__ __forceinline__ void *shared_memory()
+{
+    extern __shared__ __align__(128) char memory[];
+    return memory;
+}
+
+__device__ __forceinline__ u32 shared_address(const void *pointer)
+{
+    return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+// Stops the compiler from dropping stores that nothing reads.
+__device__ __forceinline__ void keep_stores()
+{
+    asm volatile("" ::: "memory");
+}
+
+// Hides a value from the optimiser, which could otherwise turn a mask back into a branch.
+__device__ __forceinline__ u32 opaque(u32 value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+__device__ __forceinline__ u64 join_words(u32 low, u32 high)
+{
+    u64 joined;
+    asm("mov.b64 %0,{%1,%2};" : "=l"(joined) : "r"(low), "r"(high));
+    return joined;
+}
+
+// d (16 by 8 words) += a (16 by 32 bytes) times b (32 by 8 bytes).
+__device__ __forceinline__ void mma(u32 (&d)[4], gpu_fragment a, u32 b0, u32 b1)
+{
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"
+        : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+        : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
+// Lane 8 i + r names row r of matrix i, four words long. Lane 4 r + w gets word w of that row in out[i].
+template <u32 MATRICES>
+__device__ __forceinline__ void load_matrices(u32 *out, const u32 *row)
+{
+    if constexpr (MATRICES == 4)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3},[%4];"
+                     : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+                     : "r"(shared_address(row))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1},[%2];"
+                     : "=r"(out[0]), "=r"(out[1])
+                     : "r"(shared_address(row))
+                     : "memory");
+}
+
+// ---- Hopper only
+
+// Lets wgmma see what ordinary stores wrote to shared memory.
+__device__ __forceinline__ void wgmma_publish()
+{
+    asm volatile("fence.proxy.async;" ::: "memory");
+}
+
+__device__ __forceinline__ void wgmma_begin()
+{
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void wgmma_commit()
+{
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until only the last PENDING groups are under way, and only then lets d be read.
+template <u32 PENDING, u32 WORDS>
+__device__ __forceinline__ void wgmma_wait(u32 (&d)[WORDS])
+{
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+#pragma unroll
+    for (u32 i = 0; i < WORDS; i++)
+        asm volatile("" : "+r"(d[i])::"memory");
+}
+
+// clang-format off
+#define WGMMA_8(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3]), c(d[i + 4]), c(d[i + 5]), c(d[i + 6]), c(d[i + 7])
+#define WGMMA_48(c) WGMMA_8(c, 0), WGMMA_8(c, 8), WGMMA_8(c, 16), WGMMA_8(c, 24), WGMMA_8(c, 32), WGMMA_8(c, 40)
+#define WGMMA_56(c) WGMMA_48(c), WGMMA_8(c, 48)
+#define WGMMA_72(c) WGMMA_56(c), WGMMA_8(c, 56), WGMMA_8(c, 64)
+#define WGMMA_NAMES_48 \
+    "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23," \
+    "%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define WGMMA_NAMES_56 WGMMA_NAMES_48 ",%48,%49,%50,%51,%52,%53,%54,%55"
+#define WGMMA_NAMES_72 WGMMA_NAMES_56 ",%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66,%67,%68,%69,%70,%71"
+#define WGMMA_ASM(words, columns, inputs, constraint, add) \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.s32.u8.u8 {" WGMMA_NAMES_##words "}," inputs "," #add ";" \
+                 : WGMMA_##words(constraint) \
+                 : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(descriptor))
+#define WGMMA_SHAPE(words, columns, inputs) \
+    if constexpr (WORDS == words) { \
+        if (add) WGMMA_ASM(words, columns, inputs, "+r", 1); \
+        else WGMMA_ASM(words, columns, inputs, "=r", 0); \
+    }
+// clang-format on
+
+// d (64 by 2 WORDS) = a (64 by 32 bytes) times the matrix at a shared address, plus d if add (a constant).
+template <u32 WORDS>
+__device__ __forceinline__ void wgmma(u32 (&d)[WORDS], gpu_fragment a, u32 matrix, bool add)
+{
+    static_assert(WORDS == 48 || WORDS == 56 || WORDS == 72);
+    // No swizzle: 128 bytes between the halves of a step, 256 between groups of eight columns.
+    u64 descriptor = join_words(matrix / 16 + (8 << 16), 16);
+    WGMMA_SHAPE(48, 96, "{%48,%49,%50,%51},%52")
+    WGMMA_SHAPE(56, 112, "{%56,%57,%58,%59},%60")
+    WGMMA_SHAPE(72, 144, "{%72,%73,%74,%75},%76")
+}
+
+#endif

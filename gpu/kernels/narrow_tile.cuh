@@ -1,0 +1,198 @@
+// The narrow tile: Montgomery multiplication in residues for eight numbers, each with its own prime.
+//
+// A thread block serves four requests. A warp owns eight channels of each base, and its rows of both
+// extension matrices. A thread holds one channel of one request, modulo p and modulo q.
+//
+// Bounds, for k channels and moduli below 2^w. tests/gpu/bounds.c evaluates each one at its worst case.
+// - Numbers. The quotient has digits below 1.2 m, so a product is below x y / M + 1.2 k p < 2^7 p.
+// - Residues. In base M they are below m + 2^15. In base N they are below 2.3 n: see extend_quotient.
+// - Byte sums. A residue's top byte is at most 74, so a sum is at most k (3 255 + 74) 255, and two of them
+//   joined (times 257) stay below 2^32 up to k = 78. The matrix's own top byte is below 32, so the upper
+//   pair stays below 2^29.
+#ifndef GPU_KERNELS_NARROW_TILE_CUH
+#define GPU_KERNELS_NARROW_TILE_CUH
+
+#include "gpu/kernels/types.cuh"
+
+// One channel of a request's two numbers: [0] goes with p and [1] with q.
+struct Halves {
+    gpu_pair of[2];
+};
+
+DEVICE Halves both(gpu_pair number)
+{
+    return { { number, number } };
+}
+
+// What a thread gets of a matrix product: four byte sums of one output, for each of its two numbers.
+struct ByteSums {
+    u32 lower[4] = {}, upper[4] = {};
+
+    DEVICE u32 low(u32 half) const
+    {
+        return lower[half] + (lower[2 + half] << 8);
+    }
+    DEVICE u32 high(u32 half) const
+    {
+        return upper[half] + (upper[2 + half] << 8);
+    }
+    // For sums too large for low().
+    DEVICE u64 whole(u32 half) const
+    {
+        return lower[half] + (u64(lower[2 + half]) << 8) + (u64(upper[half]) << 16) +
+               (u64(upper[2 + half]) << 24);
+    }
+};
+
+template <u32 SIZE>
+struct NarrowTile {
+    static constexpr u32 K = narrow_channels(SIZE), WARPS = K / 8, THREADS = narrow_threads(SIZE);
+    static constexpr u32 FRAGMENTS = 4 * WARPS, HELD = FRAGMENTS - narrow_shared_fragments(SIZE);
+
+    struct Shared {
+        u32 digits[2][8][K + 4]; // [base][number][channel]; the padding avoids bank conflicts
+        u32 verdicts[16];
+        // Each thread's fragments that are not held, then its unblinder. The workspace follows.
+        gpu_fragment rows[FRAGMENTS - HELD + 1][THREADS];
+    };
+    static_assert(sizeof(Shared) + sizeof(Halves) * THREADS == narrow_shared_bytes(SIZE, 0));
+
+    const gpu_launch &launch;
+    const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const u32 channel = threadIdx.x / 4, number = 2 * (threadIdx.x % 4);
+    const u32 request = request_at(threadIdx.x % 4);
+    const gpu_slot &key = slot_of(launch, request);
+    const narrow_channel c = launch.tables->narrow[channel];
+    gpu_fragment held[HELD];
+    u32 to_digit[2], quotient_scale[2], quotient_scale_high[2];
+    Halves value;
+
+    DEVICE explicit NarrowTile(const gpu_launch &launch_) : launch(launch_)
+    {
+        UNROLLED
+        for (u32 i = 0; i < FRAGMENTS; i++) {
+            u32 index = gpu_fragment_index(WARPS, warp, i / 2 % WARPS, i % 2, lane);
+            gpu_fragment fragment = launch.tables->extensions[i / 2 / WARPS][index];
+            if (i < HELD)
+                held[i] = fragment;
+            else
+                shared().rows[i - HELD][threadIdx.x] = fragment;
+        }
+        UNROLLED
+        for (u32 h = 0; h < 2; h++) {
+            to_digit[h] = key_lane(h).to_digit;
+            quotient_scale[h] = key_lane(h).quotient_scale;
+            quotient_scale_high[h] = key_lane(h).quotient_scale_high;
+        }
+    }
+
+    // A block that is not full repeats the last request, and writes nothing for the repeats.
+    DEVICE u32 request_at(u32 place) const
+    {
+        return min(blockIdx.x * NARROW_REQUESTS + place, launch.count - 1);
+    }
+    DEVICE bool has_request(u32 place) const
+    {
+        return blockIdx.x * NARROW_REQUESTS + place < launch.count;
+    }
+
+    DEVICE static Shared &shared()
+    {
+        return *static_cast<Shared *>(shared_memory());
+    }
+    // The window table during the ladder, and room for conversions before and after it.
+    DEVICE static void *workspace()
+    {
+        return &shared() + 1;
+    }
+
+    DEVICE const narrow_lane &key_lane(u32 half) const
+    {
+        return key.narrow[half][channel];
+    }
+    DEVICE Halves constant(gpu_pair narrow_lane::*which) const
+    {
+        return { { key_lane(0).*which, key_lane(1).*which } };
+    }
+    // The integer 1. Multiplying by it divides by M.
+    DEVICE Halves unit() const
+    {
+        return both({ 1, c.unit });
+    }
+
+    // value = value y / M modulo each prime. Everything is secret. Every thread of the block must call it.
+    DEVICE void multiply(const Halves y)
+    {
+        UNROLLED
+        for (u32 h = 0; h < 2; h++) {
+            u32 product = residue_multiply(value.of[h].m, y.of[h].m, c.m);
+            shared().digits[0][number + h][channel] = residue_multiply(product, to_digit[h], c.m);
+        }
+        __syncthreads();
+        extend_quotient(y);
+        __syncthreads();
+        extend_result();
+    }
+
+  private:
+    // Multiplies this warp's rows of a matrix by all the digits in one base, and shows `each` the digits.
+    template <u32 BASE, class Each>
+    DEVICE ByteSums extend(Each each)
+    {
+        ByteSums sums;
+        const u32 *row = &shared().digits[BASE][lane % 8][lane / 8 * 4];
+        u32 digits[2 * WARPS];
+        UNROLLED
+        for (u32 step = 0; step < WARPS; step++) {
+            if (step % 2 == 0 && step + 1 < WARPS)
+                load_matrices<4>(digits + 2 * step, row + 8 * step);
+            else if (step % 2 == 0)
+                load_matrices<2>(digits + 2 * step, row + 8 * step);
+            u32 first = 2 * (BASE * WARPS + step);
+            mma(sums.lower, fragment(first), digits[2 * step], digits[2 * step + 1]);
+            mma(sums.upper, fragment(first + 1), digits[2 * step], digits[2 * step + 1]);
+            each(digits[2 * step], digits[2 * step + 1]);
+        }
+        return sums;
+    }
+
+    DEVICE gpu_fragment fragment(u32 i) const
+    {
+        return i < HELD ? held[i] : shared().rows[i - HELD][threadIdx.x];
+    }
+
+    // In base N, value = (value y + quotient p) / M. The three terms multiply constants below n by factors
+    // that add up to less than 1.3 B, so the result is below 2.3 n.
+    DEVICE void extend_quotient(const Halves &y)
+    {
+        ByteSums quotient = extend<0>([](u32, u32) {});
+        UNROLLED
+        for (u32 h = 0; h < 2; h++) {
+            u64 t = u64(residue_multiply(value.of[h].n, y.of[h].n, c.n)) * c.product_scale +
+                    u64(quotient.low(h)) * quotient_scale[h] + u64(quotient.high(h)) * quotient_scale_high[h];
+            shared().digits[1][number + h][channel] = value.of[h].n = residue_reduce(t, c.n);
+        }
+    }
+
+    // Extends the value to base M, exactly. The sum of digit / n is alpha plus value / N, which is tiny. We
+    // add up the top two bytes of eight partial sums, and divide by 2^w instead of by each n. That falls
+    // short by less than 1/4 and never exceeds, so rounding gives alpha.
+    DEVICE void extend_result()
+    {
+        constexpr u32 SHIFT = narrow_alpha_shift(SIZE), FRACTION = narrow_modulus_bits(SIZE) - SHIFT - 16;
+        u32 partial[2] = {}, top[4] = {};
+        ByteSums sums = extend<1>([&](u32 first, u32 second) {
+            partial[0] += first >> SHIFT;
+            partial[1] += second >> SHIFT;
+        });
+        mma(top, { { 1 << 24, 1 << 16, 1 << 24, 1 << 16 } }, partial[0], partial[1]);
+        UNROLLED
+        for (u32 h = 0; h < 2; h++) {
+            u32 alpha = ((top[h] << 8) + top[2 + h] + (1 << (FRACTION - 1))) >> FRACTION;
+            u64 t = (u64(sums.high(h)) << 16) + sums.low(h) + u64(alpha) * c.minus_n;
+            value.of[h].m = residue_reduce(t, c.m);
+        }
+    }
+};
+
+#endif

@@ -1,0 +1,38 @@
+// The word types of the kernels, and the instructions: the real ones, or a host emulator's if it came first.
+#ifndef GPU_KERNELS_TYPES_CUH
+#define GPU_KERNELS_TYPES_CUH
+
+#include "gpu/residue.h"
+
+using u32 = uint32_t;
+using u64 = uint64_t;
+
+#ifdef __CUDACC__
+#include "gpu/kernels/instructions.cuh"
+#endif
+
+#define DEVICE __device__ __forceinline__
+#define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
+
+// Register arrays need constant indices, so these loops are always unrolled.
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+constexpr u32 WHOLE_WARP = 0xffffffff;
+
+DEVICE const gpu_slot &slot_of(const gpu_launch &launch, u32 request)
+{
+    return launch.slots[launch.slot_numbers[request] % GPU_SLOTS];
+}
+
+// Shared memory outlives a kernel, so each ends with this.
+DEVICE void wipe_shared_memory(u32 bytes, u32 threads)
+{
+    __syncthreads();
+    auto *memory = static_cast<gpu_fragment *>(shared_memory());
+    for (u32 i = threadIdx.x; i < bytes / sizeof *memory; i += threads)
+        memory[i] = {};
+    keep_stores();
+}
+
+#endif

@@ -1,0 +1,134 @@
+/* Keys on the device: a bounded cache of slots. */
+#include "common/secret.h"
+#include "gpu/device.h"
+#include "gpu/key_image.h"
+
+#include <stdlib.h>
+
+enum { RESIDENT = 1, HOLD = 2, MAX_EXPONENT_BITS = 64 };
+
+uint32_t gpu_size_of(const struct gpu_numbers *numbers)
+{
+    if (!numbers->p || !numbers->q || BN_num_bits(numbers->e) > MAX_EXPONENT_BITS)
+        return GPU_SIZES;
+    const uint32_t p_bits = (uint32_t)BN_num_bits(numbers->p), q_bits = (uint32_t)BN_num_bits(numbers->q);
+    uint32_t size = p_bits < GPU_MIN_PRIME_BITS || q_bits < GPU_MIN_PRIME_BITS ? GPU_SIZES : 0;
+    while (size < GPU_SIZES && (p_bits > gpu_prime_bits(size) || q_bits > gpu_prime_bits(size)))
+        size++;
+    return size;
+}
+
+struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers)
+{
+    struct gpu_key *key = calloc(1, sizeof *key);
+    if (!key)
+        return NULL;
+    key->numbers = *numbers;
+    key->size = gpu_size_of(numbers);
+    key->block_bytes = (uint32_t)BN_num_bytes(numbers->n);
+    pthread_mutex_init(&key->loading, NULL);
+    return key;
+}
+
+/* Overwrites a whole slot with the staging area. */
+static bool upload_inlock(struct gpu *gpu, uint32_t slot)
+{
+    bool ok = cuda_upload(gpu->cuda, gpu->upload_stream, gpu->slots + slot * sizeof *gpu->staging,
+                          gpu->staging, sizeof *gpu->staging);
+    secret_wipe(gpu->staging, sizeof *gpu->staging);
+    return ok;
+}
+
+static void vacate_inlock(struct gpu *gpu, uint32_t slot)
+{
+    gpu->owners[slot] = NULL;
+    gpu->vacant[gpu->vacant_count++] = slot;
+}
+
+void gpu_key_free(struct gpu_key *key)
+{
+    if (!key)
+        return;
+    if (key->gpu) {
+        pthread_mutex_lock(&key->gpu->slot_lock);
+        if (key->state & RESIDENT) {
+            upload_inlock(key->gpu, key->slot);
+            vacate_inlock(key->gpu, key->slot);
+        }
+        pthread_mutex_unlock(&key->gpu->slot_lock);
+    }
+    pthread_mutex_destroy(&key->loading);
+    free(key);
+}
+
+/* Takes the slot of a key that is neither held nor lately used. The caller overwrites it at once. */
+static bool evict_inlock(struct gpu *gpu)
+{
+    for (uint32_t tries = 0; tries < 2 * GPU_SLOTS; tries++) {
+        gpu->hand = (gpu->hand + 1) % GPU_SLOTS;
+        struct gpu_key *key = gpu->owners[gpu->hand];
+        uint32_t idle = RESIDENT;
+        if (!atomic_exchange(&key->recent, false) && atomic_compare_exchange_strong(&key->state, &idle, 0)) {
+            vacate_inlock(gpu, gpu->hand);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool install(struct gpu *gpu, struct gpu_key *key, const struct gpu_slot *image)
+{
+    pthread_mutex_lock(&gpu->slot_lock);
+    bool ok = gpu->vacant_count || evict_inlock(gpu);
+    if (ok) {
+        key->gpu = gpu;
+        key->slot = gpu->vacant[--gpu->vacant_count];
+        gpu->owners[key->slot] = key;
+        *gpu->staging = *image;
+        gpu->staging->serial = key->serial = ++gpu->last_serial;
+        if ((ok = upload_inlock(gpu, key->slot)))
+            key->state |= RESIDENT;
+        else
+            vacate_inlock(gpu, key->slot);
+    }
+    pthread_mutex_unlock(&gpu->slot_lock);
+    return ok;
+}
+
+static bool load(struct gpu *gpu, struct gpu_key *key)
+{
+    pthread_mutex_lock(&key->loading);
+    bool ok = key->state & RESIDENT;
+    if (!ok) {
+        struct gpu_slot *image = secret_alloc(sizeof *image);
+        ok = image && key_image_build(&gpu->classes[key->size], &key->numbers, image) &&
+             install(gpu, key, image);
+        secret_free(image);
+    }
+    pthread_mutex_unlock(&key->loading);
+    return ok;
+}
+
+bool gpu_key_hold(struct gpu *gpu, struct gpu_key *key)
+{
+    key->state += HOLD;
+    key->recent = true;
+    if (load(gpu, key))
+        return true;
+    gpu_key_release(key);
+    return false;
+}
+
+bool gpu_key_hold_if_loaded(struct gpu_key *key)
+{
+    const bool loaded = atomic_fetch_add(&key->state, HOLD) & RESIDENT;
+    atomic_store_explicit(&key->recent, true, memory_order_relaxed);
+    if (!loaded)
+        gpu_key_release(key);
+    return loaded;
+}
+
+void gpu_key_release(struct gpu_key *key)
+{
+    key->state -= HOLD;
+}

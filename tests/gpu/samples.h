@@ -1,0 +1,34 @@
+/* Keys of awkward shapes and blocks at their edges, from the test's seed, and OpenSSL's verdict on results.
+ */
+#ifndef TESTS_GPU_SAMPLES_H
+#define TESTS_GPU_SAMPLES_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "crypto/rsa_key.h"
+#include "gpu/gpu.h"
+
+enum sample_primes { SAMPLE_RANDOM, SAMPLE_LARGEST, SAMPLE_SMALLEST };
+enum { SAMPLE_SHAPES = 6, SAMPLE_EDGES = 12 };
+
+/* Lives until the case ends. The exponent is in hex. */
+struct rsa_key *sample_key(int p_bits, int q_bits, const char *exponent, enum sample_primes primes);
+
+/* Shape 0 is an ordinary key of the size class, and the others are at its limits. */
+struct rsa_key *sample_key_of_shape(uint32_t size, size_t shape);
+
+struct gpu_numbers sample_numbers(const struct rsa_key *key);
+
+/* The same block for the same number. The first SAMPLE_EDGES are edge cases, and the rest look random. */
+void sample_block(const struct rsa_key *key, uint64_t number, uint8_t *block);
+
+/* Whether result is below n and result^e = block, which only block^d is. */
+bool sample_is_right(const struct rsa_key *key, const uint8_t *block, const uint8_t *result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
