@@ -1,4 +1,16 @@
 noinst_LTLIBRARIES += libqueue.la
 libqueue_la_SOURCES = \
+	queue/cpu_batch.c \
+	queue/cpu_batch.h \
+	queue/dispatcher.c \
+	queue/dispatcher.h \
+	queue/engines.c \
+	queue/engines.h \
+	queue/gpu_batch.c \
+	queue/gpu_batch.h \
+	queue/plan.c \
+	queue/plan.h \
 	queue/queue.c \
-	queue/queue.h
+	queue/queue.h \
+	queue/threads.c \
+	queue/threads.h

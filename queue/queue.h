@@ -11,6 +11,7 @@
 #include "common/cryptoki.h"
 #include "crypto/rsa_key.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -23,7 +24,7 @@ MUST_CHECK CK_RV queue_open(const struct config *config, bool may_create_threads
 /* Stops the GPU and wipes its memory. All keys must have been freed. NULL is ignored. */
 void queue_close(struct queue *queue);
 
-/* Cheap. The private key is borrowed and must outlive the result. */
+/* Cheap. The key is borrowed and must outlive the result. */
 MUST_CHECK CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **key);
 
 /* Wipes whatever the engines hold of the key. No work on it may be in progress. NULL is ignored. */
@@ -31,6 +32,53 @@ void queue_key_free(struct queue_key *key);
 
 /* out = in^d mod n. Blocks until done, so hold no shared lock. The blocks may be the same memory. */
 MUST_CHECK CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out);
+
+/* ---- The same without blocking. One thread at a time may use a job, but not always the same one. */
+
+/* The caller's memory, which must stay in place from queue_submit until the job is over. All is private. */
+struct queue_job {
+    struct queue_key *key;
+    const uint8_t *in;
+    uint8_t *out;
+    struct queue_job *next, *wakes[2];
+    _Atomic uint32_t state;
+    bool blocking, on_gpu, succeeded;
+};
+
+/* Begins out = in^d mod n. The key and both blocks must last until the job is over. */
+void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out);
+
+/*
+ * CKR_PENDING, or the job's result, and then it is over. Polling is what moves work along: with no GPU
+ * running, the first poll does the job.
+ */
+MUST_CHECK CK_RV queue_poll(struct queue_job *job);
+
+/* Ends a job whose result is not wanted. Waits for the GPU if that has the job, and may still write to out.
+ */
+void queue_cancel(struct queue_job *job);
+
+/* ---- Many requests in one call */
+
+struct queue_batch {
+    size_t count;                  /* below 2^32 */
+    struct queue_key *const *keys; /* one for each request; a request with NULL is passed over */
+    bool public_operation;         /* in^e instead of in^d */
+
+    /*
+     * Called from several threads at once, for different requests, in any order. fill writes a request's
+     * block, and may be asked to again. finish is called once for each request: with CKR_OK and the result,
+     * which is wiped afterwards, or with fill's or the engine's error and NULL.
+     */
+    CK_RV (*fill)(void *context, size_t index, uint8_t *block);
+    void (*finish)(void *context, size_t index, CK_RV rv, const uint8_t *block);
+    void *context;
+};
+
+/* Returns when every request has been finished. */
+void queue_run_batch(struct queue *queue, const struct queue_batch *batch);
+
+/* ---- Status */
 
 enum { QUEUE_TEXT_SIZE = 256 };
 
@@ -40,6 +88,7 @@ struct queue_status {
     const char *engine;            /* what runs under load: "cpu", "cuda", or NULL if nothing can */
     uint64_t cpu_operations;
     uint64_t gpu_operations;
+    uint64_t wide_operations; /* those of the GPU's that ran on the wide tile */
     uint64_t gpu_batches;
     uint64_t gpu_faults;
 };
