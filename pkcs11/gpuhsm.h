@@ -48,6 +48,8 @@ struct gpuhsm_status {
     char device[256];  /* the GPU found; empty if there is none, or none was looked for yet */
     char problem[256]; /* why no GPU can be used; empty if one can, or none was tried yet */
     char store[4096];  /* the store's directory, which need not exist yet */
+
+    uint64_t wide_operations; /* those of gpu_operations that ran on the wide tile */
 };
 
 /*
@@ -55,6 +57,53 @@ struct gpuhsm_status {
  * fraction of a second, and children forked afterwards cannot use CUDA.
  */
 #define GPUHSM_START_GPU 0x1UL
+
+/* The most requests in one batch. */
+#define GPUHSM_MAX_BATCH 1048576UL
+
+/* From a batch that ran, in which the status of at least one request is not CKR_OK. */
+#define GPUHSM_REQUEST_FAILED (CKR_VENDOR_DEFINED | 0x47480001UL)
+
+/*
+ * The arguments of one C_SignInit and C_Sign, or of the like pair. Zero the members that you do not set.
+ * The module writes status, output_size and the output, and nothing else.
+ */
+struct gpuhsm_request {
+    const CK_MECHANISM *mechanism; /* fastest when requests share one */
+    CK_OBJECT_HANDLE key;
+
+    const CK_BYTE *input; /* the data to sign, verify or encrypt, or the ciphertext */
+    CK_ULONG input_size;
+
+    /*
+     * Not for verify_batch. output_size is the room on entry, and comes back as the size written. With a
+     * null output, or with CKR_BUFFER_TOO_SMALL, it comes back as a size that is enough. An output may
+     * overlap its own request's input, and nothing else in the batch.
+     */
+    CK_BYTE *output;
+    CK_ULONG output_size;
+
+    /* Only for verify_batch. */
+    const CK_BYTE *signature;
+    CK_ULONG signature_size;
+
+    CK_RV status; /* what the first of the two single calls to fail would return, or CKR_OK */
+};
+
+/*
+ * Runs count requests, in no particular order, and returns when all are over. request_size is
+ * sizeof(struct gpuhsm_request), and flags is 0. The result is one of:
+ *
+ *   CKR_OK                 Every request succeeded.
+ *   GPUHSM_REQUEST_FAILED  Every request has its status, and some failed. The rest are done.
+ *   anything else          The batch was refused, and no request was touched. CKR_ARGUMENTS_BAD stands for
+ *                          a count above GPUHSM_MAX_BATCH, an unknown flag or too small a request_size.
+ *
+ * The session gives the token and the login. Its own operations are left alone, and any number of threads
+ * may run batches on it at once. See gpuhsm_batch(3).
+ */
+typedef CK_RV gpuhsm_batch_function(CK_SESSION_HANDLE session, struct gpuhsm_request *requests,
+                                    CK_ULONG count, CK_ULONG request_size, CK_FLAGS flags);
 
 struct gpuhsm_functions {
     CK_VERSION version;
@@ -65,6 +114,11 @@ struct gpuhsm_functions {
      * Gives CKR_ARGUMENTS_BAD for an unknown flag, or a size below that of the first release.
      */
     CK_RV (*get_status)(CK_FLAGS flags, struct gpuhsm_status *status);
+
+    gpuhsm_batch_function *sign_batch;
+    gpuhsm_batch_function *verify_batch;
+    gpuhsm_batch_function *encrypt_batch;
+    gpuhsm_batch_function *decrypt_batch;
 };
 
 #ifdef __cplusplus

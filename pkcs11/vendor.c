@@ -25,6 +25,7 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
         .gpu_operations = queue.gpu_operations,
         .gpu_batches = queue.gpu_batches,
         .gpu_faults = queue.gpu_faults,
+        .wide_operations = queue.wide_operations,
     };
     snprintf(status.engine, sizeof(status.engine), "%s", queue.engine != NULL ? queue.engine : "");
     snprintf(status.device, sizeof(status.device), "%s", queue.device);
@@ -53,6 +54,6 @@ char vendor_name[] = GPUHSM_INTERFACE_NAME;
 
 struct gpuhsm_functions vendor_functions = {
     .version = { GPUHSM_INTERFACE_MAJOR, GPUHSM_INTERFACE_MINOR },
-    .size = sizeof(struct gpuhsm_functions),
+    .size = offsetof(struct gpuhsm_functions, sign_batch),
     .get_status = get_status,
 };
