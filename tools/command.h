@@ -3,6 +3,7 @@
 #define TOOLS_COMMAND_H
 
 #include <getopt.h>
+#include <stdbool.h>
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE: the command line was wrong, and nothing was done. */
 enum { EXIT_USAGE = 2 };
@@ -16,6 +17,20 @@ struct command {
 };
 
 extern const struct command status_command;
+
+/* An option sets its value, or if it takes none, its flag. A row of zeros ends the table. */
+struct command_option {
+    const char *name; /* without the dashes */
+    const char **value;
+    bool *flag;
+};
+
+/* Leaves the operands from argv[optind] on. False, for EXIT_USAGE, after saying what is wrong. */
+bool command_parse(int argc, char **argv, const struct command_option *options, int max_operands);
+
+/* An option's value as a decimal number, or false after saying what is wrong. */
+bool command_number(const char *option, const char *text, unsigned long least, unsigned long most,
+                    unsigned long *number);
 
 /* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
 enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256 };

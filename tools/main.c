@@ -27,28 +27,6 @@ static void print_help(FILE *stream)
           stream);
 }
 
-int command_refuse(const char *problem, const char *argument)
-{
-    output_error("%s \"%s\"; see gpuhsm --help", problem, argument);
-    return EXIT_USAGE;
-}
-
-int command_next_option(int argc, char **argv, const struct option *options)
-{
-    /* The colon keeps getopt quiet: it would print the argument unescaped. */
-    int option = getopt_long(argc, argv, ":", options, NULL);
-
-    if (option != ':' && option != '?')
-        return option;
-    if (option == ':')
-        command_refuse("a value must follow", argv[optind - 1]);
-    else if (optopt > 0 && optopt < FIRST_OPTION)
-        command_refuse("unknown option", (char[]){ '-', (char)optopt, '\0' });
-    else
-        command_refuse("unknown option", argv[optind - 1]);
-    return OPTION_BAD;
-}
-
 static bool is_help(const char *argument)
 {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;

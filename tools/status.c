@@ -156,19 +156,12 @@ static bool show_status(const struct module *module, bool json)
 
 static int run_status(int argc, char **argv)
 {
-    enum { OPTION_JSON = FIRST_OPTION };
-    static const struct option options[] = { { "json", no_argument, NULL, OPTION_JSON }, { 0 } };
     struct module module;
     bool json = false;
-    int option;
+    const struct command_option options[] = { { "json", .flag = &json }, { 0 } };
 
-    while ((option = command_next_option(argc, argv, options)) == OPTION_JSON)
-        json = true;
-    if (option != OPTIONS_END)
+    if (!command_parse(argc, argv, options, 0))
         return EXIT_USAGE;
-    if (optind < argc)
-        return command_refuse("unexpected argument", argv[optind]);
-
     if (!module_open(&module, true))
         return EXIT_FAILURE;
     bool ok = show_status(&module, json);

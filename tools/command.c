@@ -1,0 +1,84 @@
+#include "tools/command.h"
+
+#include "tools/output.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_OPTIONS = 32 };
+
+int command_refuse(const char *problem, const char *argument)
+{
+    /* A refused argument may be a secret that someone tried to pass: --pin=1234, or a URI with pin-value. */
+    size_t shown = argument[0] == '-' ? strcspn(argument, "=") : strlen(argument);
+    const char *pin = strcasestr(argument, "pin-value");
+
+    if (pin != NULL && (size_t)(pin - argument) < shown)
+        shown = (size_t)(pin - argument);
+    output_error("%s \"%.*s\"; see gpuhsm --help", problem, (int)shown, argument);
+    return EXIT_USAGE;
+}
+
+int command_next_option(int argc, char **argv, const struct option *options)
+{
+    int index = 0;
+    /* The colon keeps getopt quiet: it would print the argument unescaped. */
+    int option = getopt_long(argc, argv, ":", options, &index);
+
+    if (option >= FIRST_OPTION) {
+        const char *typed = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+
+        /* No abbreviations: "--pin 1234" would be taken for --pin-file, and the PIN shown in an error. */
+        if (strcspn(typed + 2, "=") == strlen(options[index].name))
+            return option;
+        command_refuse("unknown option", typed);
+    } else if (option == OPTIONS_END) {
+        return option;
+    } else if (option == ':') {
+        command_refuse("a value must follow", argv[optind - 1]);
+    } else if (optopt >= FIRST_OPTION) {
+        command_refuse("no value may follow", argv[optind - 1]);
+    } else {
+        command_refuse("unknown option", optopt > 0 ? (char[]){ '-', (char)optopt, '\0' } : argv[optind - 1]);
+    }
+    return OPTION_BAD;
+}
+
+bool command_parse(int argc, char **argv, const struct command_option *options, int max_operands)
+{
+    struct option known[MAX_OPTIONS + 1] = { { 0 } };
+    int option;
+
+    for (int i = 0; i < MAX_OPTIONS && options[i].name != NULL; i++) {
+        known[i] =
+            (struct option){ options[i].name, options[i].value != NULL ? required_argument : no_argument,
+                             NULL, FIRST_OPTION + i };
+    }
+    while ((option = command_next_option(argc, argv, known)) >= FIRST_OPTION) {
+        const struct command_option *given = &options[option - FIRST_OPTION];
+
+        if (given->value != NULL)
+            *given->value = optarg;
+        else
+            *given->flag = true;
+    }
+    if (option != OPTIONS_END)
+        return false;
+    if (argc - optind > max_operands)
+        command_refuse("unexpected argument", argv[optind + max_operands]);
+    return argc - optind <= max_operands;
+}
+
+bool command_number(const char *option, const char *text, unsigned long least, unsigned long most,
+                    unsigned long *number)
+{
+    char *end;
+
+    errno = 0;
+    *number = strtoul(text, &end, 10);
+    if (text[0] >= '0' && text[0] <= '9' && *end == '\0' && errno == 0 && *number >= least && *number <= most)
+        return true;
+    output_error("%s takes a number from %lu to %lu, not \"%s\"", option, least, most, text);
+    return false;
+}
