@@ -78,7 +78,7 @@ struct gpuhsm_request {
     /*
      * Not for verify_batch. output_size is the room on entry, and comes back as the size written. With a
      * null output, or with CKR_BUFFER_TOO_SMALL, it comes back as a size that is enough. An output may
-     * overlap its own request's input, and nothing else in the batch.
+     * start where its own request's input does, and must overlap nothing else in the batch.
      */
     CK_BYTE *output;
     CK_ULONG output_size;
@@ -97,7 +97,7 @@ struct gpuhsm_request {
  *   CKR_OK                 Every request succeeded.
  *   GPUHSM_REQUEST_FAILED  Every request has its status, and some failed. The rest are done.
  *   anything else          The batch was refused, and no request was touched. CKR_ARGUMENTS_BAD stands for
- *                          a count above GPUHSM_MAX_BATCH, an unknown flag or too small a request_size.
+ *                          a count above GPUHSM_MAX_BATCH, an unknown flag or a wrong request_size.
  *
  * The session gives the token and the login. Its own operations are left alone, and any number of threads
  * may run batches on it at once. See gpuhsm_batch(3).

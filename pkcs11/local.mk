@@ -1,8 +1,10 @@
 noinst_LTLIBRARIES += libpkcs11.la
 libpkcs11_la_SOURCES = \
+	pkcs11/async.c \
 	pkcs11/call.c \
 	pkcs11/call.h \
 	pkcs11/interfaces.c \
+	pkcs11/messages.c \
 	pkcs11/objects.c \
 	pkcs11/operations.c \
 	pkcs11/sessions.c \

@@ -20,6 +20,7 @@ static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function 
     bool arguments_ok = is_array(step.input.data, step.input.size) &&
                         is_array(step.signature.data, step.signature.size) &&
                         (!has_output || step.output.length);
+    step.defer_as = function == FUNCTION_SIGN || function == FUNCTION_DECRYPT ? name : NULL;
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, arguments_ok);
     if (rv == CKR_OK)

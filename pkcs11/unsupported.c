@@ -57,20 +57,6 @@ UNSUPPORTED(C_DecryptMessageBegin, CK_SESSION_HANDLE session, void *parameter, C
 UNSUPPORTED(C_DecryptMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
             CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size, CK_FLAGS flags)
 UNSUPPORTED(C_MessageDecryptFinal, CK_SESSION_HANDLE session)
-UNSUPPORTED(C_MessageSignInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
-UNSUPPORTED(C_SignMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
-            CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
-UNSUPPORTED(C_SignMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
-UNSUPPORTED(C_SignMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
-            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
-UNSUPPORTED(C_MessageSignFinal, CK_SESSION_HANDLE session)
-UNSUPPORTED(C_MessageVerifyInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
-UNSUPPORTED(C_VerifyMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
-            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
-UNSUPPORTED(C_VerifyMessageBegin, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
-UNSUPPORTED(C_VerifyMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
-            CK_BYTE *data, CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
-UNSUPPORTED(C_MessageVerifyFinal, CK_SESSION_HANDLE session)
 UNSUPPORTED(C_EncapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE public_key,
             CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext, CK_ULONG *ciphertext_size,
             CK_OBJECT_HANDLE *key)
@@ -84,10 +70,6 @@ UNSUPPORTED(C_VerifySignatureUpdate, CK_SESSION_HANDLE session, CK_BYTE *part, C
 UNSUPPORTED(C_VerifySignatureFinal, CK_SESSION_HANDLE session)
 UNSUPPORTED(C_GetSessionValidationFlags, CK_SESSION_HANDLE session, CK_SESSION_VALIDATION_FLAGS_TYPE type,
             CK_FLAGS *flags)
-UNSUPPORTED(C_AsyncComplete, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
-UNSUPPORTED(C_AsyncGetID, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *id)
-UNSUPPORTED(C_AsyncJoin, CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG id, CK_BYTE *data,
-            CK_ULONG data_size)
 UNSUPPORTED(C_WrapKeyAuthenticated, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
             CK_OBJECT_HANDLE wrapping_key, CK_OBJECT_HANDLE key, CK_BYTE *associated,
             CK_ULONG associated_size, CK_BYTE *wrapped, CK_ULONG *wrapped_size)

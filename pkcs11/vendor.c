@@ -4,6 +4,7 @@
 #include "pkcs11/call.h"
 #include "queue/queue.h"
 #include "token/backend.h"
+#include "token/batch.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -50,10 +51,55 @@ static CK_RV get_status(CK_FLAGS flags, struct gpuhsm_status *status)
     return call_end(&call, rv);
 }
 
+static CK_RV run_batch(const char *name, enum function function, CK_SESSION_HANDLE session,
+                       struct batch_requests requests, CK_FLAGS flags)
+{
+    struct call call;
+    CK_RV rv = call_begin_session_as(name, &call, session, is_array(requests.first, requests.count));
+
+    if (rv == CKR_OK && flags != 0)
+        rv = fail(CKR_ARGUMENTS_BAD, "%s: unknown flags %#lx", name, flags);
+    if (rv == CKR_OK)
+        rv = batch_run(call.session, function, requests);
+    return call_end(&call, rv);
+}
+
+static CK_RV sign_batch(CK_SESSION_HANDLE session, struct gpuhsm_request *requests, CK_ULONG count,
+                        CK_ULONG size, CK_FLAGS flags)
+{
+    return run_batch(__func__, FUNCTION_SIGN, session, (struct batch_requests){ requests, count, size },
+                     flags);
+}
+
+static CK_RV verify_batch(CK_SESSION_HANDLE session, struct gpuhsm_request *requests, CK_ULONG count,
+                          CK_ULONG size, CK_FLAGS flags)
+{
+    return run_batch(__func__, FUNCTION_VERIFY, session, (struct batch_requests){ requests, count, size },
+                     flags);
+}
+
+static CK_RV encrypt_batch(CK_SESSION_HANDLE session, struct gpuhsm_request *requests, CK_ULONG count,
+                           CK_ULONG size, CK_FLAGS flags)
+{
+    return run_batch(__func__, FUNCTION_ENCRYPT, session, (struct batch_requests){ requests, count, size },
+                     flags);
+}
+
+static CK_RV decrypt_batch(CK_SESSION_HANDLE session, struct gpuhsm_request *requests, CK_ULONG count,
+                           CK_ULONG size, CK_FLAGS flags)
+{
+    return run_batch(__func__, FUNCTION_DECRYPT, session, (struct batch_requests){ requests, count, size },
+                     flags);
+}
+
 char vendor_name[] = GPUHSM_INTERFACE_NAME;
 
 struct gpuhsm_functions vendor_functions = {
     .version = { GPUHSM_INTERFACE_MAJOR, GPUHSM_INTERFACE_MINOR },
-    .size = offsetof(struct gpuhsm_functions, sign_batch),
+    .size = sizeof(struct gpuhsm_functions),
     .get_status = get_status,
+    .sign_batch = sign_batch,
+    .verify_batch = verify_batch,
+    .encrypt_batch = encrypt_batch,
+    .decrypt_batch = decrypt_batch,
 };

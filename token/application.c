@@ -20,6 +20,7 @@ CK_RV application_new(struct backend *backend, struct application **application)
     *application = NULL;
     if (made) {
         made->backend = backend;
+        made->pendings = (struct pending_list){ .lock = PTHREAD_MUTEX_INITIALIZER };
         made->sessions = handles_new(LIMIT_SESSIONS, session_destroy);
         made->objects = handles_new(LIMIT_OBJECT_HANDLES, object_destroy);
         made->keys = handles_new(LIMIT_OBJECT_HANDLES, key_destroy);
@@ -39,5 +40,6 @@ void application_free(struct application *application)
     handles_free(application->sessions);
     handles_free(application->objects);
     handles_free(application->keys);
+    pthread_mutex_destroy(&application->pendings.lock);
     free(application);
 }

@@ -4,16 +4,18 @@
  * Sessions, objects and prepared keys are reached through lock-free handle tables, so signing takes only
  * its own session's lock. Where locks nest, the order is:
  *
- *   session.lock, object.loading, slot.lock, object.lock
+ *   session.lock, object.loading, slot.lock, object.lock, pending_list.lock, pending.lock
  *
- * Only a session's lock is ever held across a private-key operation or the stretching of a PIN, none across
- * key generation, and the last two never across a call to the store.
+ * Only a session's lock and its pending steps' are ever held across a private-key operation, only the former
+ * across the stretching of a PIN, none across key generation, and only the first two across a call to the
+ * store.
  */
 #ifndef TOKEN_APPLICATION_H
 #define TOKEN_APPLICATION_H
 
 #include "common/cryptoki.h"
 #include "store/token.h"
+#include "token/pending.h"
 
 struct backend;
 
@@ -22,6 +24,7 @@ struct application {
     struct handles *sessions;
     struct handles *objects;
     struct handles *keys;
+    struct pending_list pendings;
     _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
 };
 

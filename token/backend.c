@@ -20,6 +20,7 @@ CK_RV backend_open(bool may_create_threads, struct backend **backend)
     struct backend *made = calloc(1, sizeof *made);
     if (!made)
         return fail(CKR_HOST_MEMORY, "no memory for the settings");
+    made->may_create_threads = may_create_threads;
     CK_RV rv = load_settings(&made->config);
     if (rv == CKR_OK)
         rv = crypto_library_open();

@@ -9,6 +9,7 @@
 
 struct backend {
     struct config config;
+    bool may_create_threads;
     struct store *store;
     struct queue *queue;
 };

@@ -4,6 +4,7 @@
 
 #include "common/cryptoki.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,12 @@ struct bytes {
     const uint8_t *data;
     size_t size;
 };
+
+/* False for a null pointer with a size. */
+static inline bool bytes_exist(struct bytes bytes)
+{
+    return bytes.data || bytes.size == 0;
+}
 
 /* As in PKCS#11, section 5.2: *length is the room on entry and the need on return, and items may be NULL. */
 struct output {

@@ -23,11 +23,10 @@ enum { STATE_SIZE = DIGEST_SAVED_SIZE + 1 };
 
 static CK_RV save_inlock(struct session *session, struct output state)
 {
-    for (size_t function = 0; function < FUNCTIONS; function++)
-        if (function != FUNCTION_DIGEST && session->operations[function] &&
-            session->operations[function]->mechanism)
+    for (size_t place = 0; place < PLACES; place++)
+        if (place != FUNCTION_DIGEST && session->operations[place] && session->operations[place]->mechanism)
             return fail(CKR_STATE_UNSAVEABLE, "the state of %s cannot be saved",
-                        function_rules[function].name);
+                        function_rules[session->operations[place]->function].name);
     struct operation *operation = NULL;
     CK_RV rv = operation_get_inlock(session, FUNCTION_DIGEST, &operation);
     if (rv == CKR_OK)
@@ -57,9 +56,9 @@ static CK_RV restore_inlock(struct session *session, const struct digest *digest
         return rv;
     session->operations[FUNCTION_DIGEST]->digest = *digest;
     session->operations[FUNCTION_DIGEST]->in_parts = in_parts;
-    for (size_t function = 0; function < FUNCTIONS; function++)
-        if (function != FUNCTION_DIGEST)
-            operation_reset(session->operations[function]);
+    for (size_t place = 0; place < PLACES; place++)
+        if (place != FUNCTION_DIGEST)
+            operation_reset(session->operations[place]);
     return CKR_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "token/limits.h"
 #include "token/mechanisms.h"
+#include "token/message.h"
 #include "token/slot.h"
 
 #include <stdio.h>
@@ -78,7 +79,8 @@ static void describe_blank(struct slot *slot, CK_TOKEN_INFO *info)
     long sessions = slot->sessions;
     long read_only = slot->read_only_sessions;
     long read_write = read_only > 0 ? sessions - read_only : sessions;
-    *info = (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED,
+    *info = (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED |
+                                      CKF_ASYNC_SESSION_SUPPORTED,
                              .ulMaxSessionCount = LIMIT_SESSIONS,
                              .ulSessionCount = (CK_ULONG)sessions,
                              .ulMaxRwSessionCount = LIMIT_SESSIONS,
@@ -140,6 +142,6 @@ CK_RV info_get_mechanism(struct application *application, CK_SLOT_ID id, CK_MECH
     const struct key_family *family = mechanism->scheme->family;
     *info = (CK_MECHANISM_INFO){ .ulMinKeySize = family ? family->min_size : 0,
                                  .ulMaxKeySize = family ? family->max_size : 0,
-                                 .flags = mechanism->flags };
+                                 .flags = mechanism->flags | message_flags(mechanism) };
     return CKR_OK;
 }

@@ -4,6 +4,10 @@ libtoken_la_SOURCES = \
 	token/application.h \
 	token/backend.c \
 	token/backend.h \
+	token/batch.c \
+	token/batch.h \
+	token/batch_uses.c \
+	token/batch_uses.h \
 	token/bytes.c \
 	token/bytes.h \
 	token/certificate.c \
@@ -21,10 +25,14 @@ libtoken_la_SOURCES = \
 	token/manage.h \
 	token/mechanisms.c \
 	token/mechanisms.h \
+	token/message.c \
+	token/message.h \
 	token/object.c \
 	token/object.h \
 	token/operation.c \
 	token/operation.h \
+	token/pending.c \
+	token/pending.h \
 	token/pin.c \
 	token/pin.h \
 	token/registry.c \

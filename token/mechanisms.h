@@ -22,6 +22,7 @@ struct scheme {
     /* Reads the parameters into the operation, and sets its limits on input and output. */
     CK_RV (*begin)(struct operation *operation, const CK_MECHANISM *given, const void *material);
     CK_RV (*finish)(const struct job *job);
+    const struct rsa_padding *padding; /* NULL unless it is RSA, whose private step the queue can take over */
     /* Adds the key to two lists that hold the templates' values and the defaults. */
     CK_RV (*generate_pair)(struct attrs *public_key, struct attrs *private_key);
 };

@@ -4,6 +4,7 @@
 #include "common/secret.h"
 #include "token/handles.h"
 #include "token/object.h"
+#include "token/pending.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ void operation_reset(struct operation *operation)
 {
     if (!operation)
         return;
+    pending_end(operation->pending);
     secret_free(operation->parts);
     secret_wipe(operation, sizeof *operation);
 }
@@ -33,17 +35,23 @@ static bool outlived_login(struct slot *slot, const struct grant *grant)
     return grant->needs_login && grant->login != slot->login;
 }
 
+CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists)
+{
+    if (outlived_login(slot, grant))
+        return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
+    return key_exists ? CKR_OK : fail(CKR_KEY_HANDLE_INVALID, "the operation's key has been destroyed");
+}
+
 /* Pins the key, if the operation has one and may still use it. */
 static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
 {
     *material = NULL;
-    if (outlived_login(slot, grant))
-        return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
-    if (!grant->key)
-        return CKR_OK;
+    CK_RV rv = grant_check(slot, grant, true);
+    if (rv != CKR_OK || !grant->key)
+        return rv;
     const struct key *key = handles_pin(slot->application->keys, grant->key);
     if (!key)
-        return fail(CKR_KEY_HANDLE_INVALID, "the operation's key has been destroyed");
+        return grant_check(slot, grant, false);
     *material = key->material;
     return CKR_OK;
 }
@@ -54,8 +62,8 @@ static void unpin_key(struct slot *slot, const struct grant *grant)
         handles_unpin(slot->application->keys, grant->key);
 }
 
-static CK_RV set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
-                    CK_OBJECT_HANDLE key)
+CK_RV operation_set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
+                       CK_OBJECT_HANDLE key)
 {
     const struct function_rule *rule = &function_rules[operation->function];
     const void *material = NULL;
@@ -92,7 +100,7 @@ CK_RV operation_begin_inlock(struct session *session, enum function function, co
         return fail(CKR_OPERATION_ACTIVE, "%sInit: the last one has not been finished",
                     function_rules[function].name);
     operation->function = function;
-    CK_RV rv = set_up(session, operation, given, key);
+    CK_RV rv = operation_set_up(session, operation, given, key);
     if (rv != CKR_OK)
         operation_reset(operation);
     return rv;
@@ -151,7 +159,7 @@ static CK_RV update(struct operation *operation, const struct step *step)
     return absorb(operation, step->input);
 }
 
-static CK_RV compute(struct slot *slot, struct operation *operation, const struct step *step)
+static CK_RV compute(struct session *session, struct operation *operation, const struct step *step)
 {
     const struct digest_algorithm *hash = operation->mechanism->hash;
     struct job job = {
@@ -168,15 +176,18 @@ static CK_RV compute(struct slot *slot, struct operation *operation, const struc
     } else if (job.input.size == 0) {
         job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
     }
-    CK_RV rv = pin_key(slot, &operation->grant, &job.material);
+    CK_RV rv = pin_key(session->slot, &operation->grant, &job.material);
     if (rv != CKR_OK)
         return rv;
-    rv = operation->mechanism->scheme->finish(&job);
-    unpin_key(slot, &operation->grant);
+    if (step->defer_as && session->asynchronous && pending_can_take(&job))
+        rv = pending_begin(session, step->defer_as, &job, &operation->pending);
+    else
+        rv = operation->mechanism->scheme->finish(&job);
+    unpin_key(session->slot, &operation->grant);
     return rv;
 }
 
-static CK_RV finish(struct slot *slot, struct operation *operation, const struct step *step)
+static CK_RV finish(struct session *session, struct operation *operation, const struct step *step)
 {
     const struct function_rule *rule = &function_rules[operation->function];
     if (step->type == STEP_WHOLE && operation->in_parts)
@@ -190,7 +201,18 @@ static CK_RV finish(struct slot *slot, struct operation *operation, const struct
         return output_reserve(step->output, operation->max_output);
     if (operation->grant.needs_pin)
         return fail(CKR_USER_NOT_LOGGED_IN, "each use of this key needs a login as CKU_CONTEXT_SPECIFIC");
-    return compute(slot, operation, step);
+    return compute(session, operation, step);
+}
+
+CK_RV operation_advance(struct session *session, struct operation *operation, const struct step *step)
+{
+    if (operation->pending)
+        return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
+    CK_RV rv = step->type == STEP_UPDATE ? update(operation, step) : finish(session, operation, step);
+    bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
+    if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
+        operation_reset(operation);
+    return rv;
 }
 
 CK_RV operation_step(struct session *session, enum function function, const struct step *step)
@@ -198,12 +220,8 @@ CK_RV operation_step(struct session *session, enum function function, const stru
     struct operation *operation = NULL;
     pthread_mutex_lock(&session->lock);
     CK_RV rv = operation_get_inlock(session, function, &operation);
-    if (rv == CKR_OK) {
-        rv = step->type == STEP_UPDATE ? update(operation, step) : finish(session->slot, operation, step);
-        bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
-        if (rv != CKR_BUFFER_TOO_SMALL && !(rv == CKR_OK && goes_on))
-            operation_reset(operation);
-    }
+    if (rv == CKR_OK)
+        rv = operation_advance(session, operation, step);
     pthread_mutex_unlock(&session->lock);
     return rv;
 }

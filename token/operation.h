@@ -38,6 +38,9 @@ struct grant {
     bool needs_pin; /* until a login as CKU_CONTEXT_SPECIFIC */
 };
 
+/* CKR_OK until the grant lapses. */
+MUST_CHECK CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists);
+
 struct operation {
     const struct mechanism *mechanism; /* NULL while none is active */
     enum function function;
@@ -48,6 +51,7 @@ struct operation {
     uint8_t *parts; /* the input so far, in secret memory, unless the mechanism hashes */
     size_t parts_size;
     struct digest digest;
+    struct pending *pending; /* its last step, if that has answered CKR_PENDING */
     union {
         struct pss_params pss;
         struct oaep_params oaep;
@@ -60,6 +64,7 @@ struct step {
     struct bytes input;
     struct bytes signature;
     struct output output;
+    const char *defer_as; /* the entry point's name, if an asynchronous session may answer CKR_PENDING */
 };
 
 /* A null mechanism ends the active operation instead (PKCS#11 3.0). */
@@ -71,6 +76,15 @@ MUST_CHECK CK_RV operation_begin_inlock(struct session *session, enum function f
 /* The operation survives only an update that succeeds, a question about size, and a buffer that is too small.
  */
 MUST_CHECK CK_RV operation_step(struct session *session, enum function function, const struct step *step);
+
+/*
+ * The same two on an operation that the caller keeps, and must reset in the end. It starts zeroed but for its
+ * function. Neither needs the session's lock unless the step may be deferred.
+ */
+MUST_CHECK CK_RV operation_set_up(struct session *session, struct operation *operation,
+                                  const CK_MECHANISM *given, CK_OBJECT_HANDLE key);
+MUST_CHECK CK_RV operation_advance(struct session *session, struct operation *operation,
+                                   const struct step *step);
 
 /* Finds the session's active operation of this function. */
 MUST_CHECK CK_RV operation_get_inlock(struct session *session, enum function function,

@@ -132,9 +132,9 @@ static CK_RV log_in(struct session *session, enum role role, struct bytes pin)
 static CK_RV authenticate_inlock(struct session *session, struct bytes pin)
 {
     struct operation *waiting = NULL;
-    for (size_t function = 0; function < FUNCTIONS && !waiting; function++)
-        if (session->operations[function] && session->operations[function]->grant.needs_pin)
-            waiting = session->operations[function];
+    for (size_t place = 0; place < PLACES && !waiting; place++)
+        if (session->operations[place] && session->operations[place]->grant.needs_pin)
+            waiting = session->operations[place];
     if (!waiting)
         return fail(CKR_OPERATION_NOT_INITIALIZED, "no operation in this session is waiting for the PIN");
 

@@ -7,13 +7,18 @@
 /* The material of a prepared key. */
 struct rsa_material {
     struct rsa_key *key;
-    struct queue_key *queued; /* NULL for a public key */
+    struct queue_key *queued;                /* NULL for a public key */
+    _Atomic(struct pending_list *) pendings; /* NULL until a step on the key has been deferred */
 };
 
 extern const struct key_family rsa_family;
 
 extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_scheme, rsa_oaep_scheme,
     rsa_raw_scheme;
+
+/* The halves of a job that signs or decrypts, before and after the private key is applied to the block. */
+MUST_CHECK CK_RV rsa_job_fill(const struct job *job, uint8_t *block);
+MUST_CHECK CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block);
 
 /* Refuses an imported key whose parts disagree, and adds the parts that it lacks. */
 MUST_CHECK CK_RV rsa_complete(struct attrs *attrs);

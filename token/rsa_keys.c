@@ -124,6 +124,7 @@ static CK_RV generate_pair(struct attrs *public_key, struct attrs *private_key)
 static void release(void *material)
 {
     struct rsa_material *rsa = material;
+    pending_abandon_key(rsa);
     queue_key_free(rsa->queued);
     rsa_key_free(rsa->key);
     free(rsa);

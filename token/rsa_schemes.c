@@ -9,11 +9,14 @@
 
 #include <string.h>
 
-/* Fills the block from the job's input, for a signature or for encryption. */
-typedef CK_RV block_writer(const struct job *job, uint8_t *block);
-
-/* Compares the block with the job's input, to verify, or else writes out what the block holds. */
-typedef CK_RV block_reader(const struct job *job, const uint8_t *block);
+struct rsa_padding {
+    /* Fills the block from the job's input, for a signature or for encryption. */
+    CK_RV (*pad)(const struct job *job, uint8_t *block);
+    /* Compares the block with the job's input. */
+    CK_RV (*verify)(const struct job *job, const uint8_t *block);
+    /* Writes out what the block holds. */
+    CK_RV (*unpad)(const struct job *job, const uint8_t *block);
+};
 
 static const struct rsa_key *key_of(const void *material)
 {
@@ -35,10 +38,9 @@ static bool is_below_modulus(const struct job *job, const uint8_t *block)
     return borrow;
 }
 
-/* Applies the key, private or public, to a signature or a ciphertext that the application gave. */
-static CK_RV open_block(const struct job *job, struct bytes given, uint8_t *block)
+/* Takes a signature or a ciphertext that the application gave. */
+static CK_RV take_block(const struct job *job, struct bytes given, uint8_t *block)
 {
-    const struct rsa_material *rsa = job->material;
     bool decrypts = job->operation->function == FUNCTION_DECRYPT;
     const char *what = decrypts ? "ciphertext" : "signature";
     if (given.size != block_size(job))
@@ -47,32 +49,42 @@ static CK_RV open_block(const struct job *job, struct bytes given, uint8_t *bloc
     if (!is_below_modulus(job, given.data))
         return fail(decrypts ? CKR_ENCRYPTED_DATA_INVALID : CKR_SIGNATURE_INVALID,
                     "the %s is not below the modulus", what);
-    return decrypts ? queue_run(rsa->queued, given.data, block) : rsa_key_public(rsa->key, given.data, block);
+    memcpy(block, given.data, given.size);
+    return CKR_OK;
 }
 
-static CK_RV close_block(const struct job *job, uint8_t *block)
+CK_RV rsa_job_fill(const struct job *job, uint8_t *block)
+{
+    enum function function = job->operation->function;
+    if (function == FUNCTION_VERIFY)
+        return take_block(job, job->signature, block);
+    if (function_rules[function].output_varies)
+        return take_block(job, job->input, block);
+    return job->operation->mechanism->scheme->padding->pad(job, block);
+}
+
+CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block)
+{
+    const struct rsa_padding *padding = job->operation->mechanism->scheme->padding;
+    enum function function = job->operation->function;
+    if (function == FUNCTION_VERIFY)
+        return padding->verify(job, block);
+    if (function_rules[function].output_varies)
+        return padding->unpad(job, block);
+    return output_put(job->output, block, block_size(job));
+}
+
+static CK_RV finish(const struct job *job)
 {
     const struct rsa_material *rsa = job->material;
-    CK_RV rv = job->operation->function == FUNCTION_ENCRYPT ? rsa_key_public(rsa->key, block, block)
-                                                            : queue_run(rsa->queued, block, block);
-    return rv == CKR_OK ? output_put(job->output, block, block_size(job)) : rv;
-}
-
-static bool verifies(const struct job *job)
-{
-    return job->operation->function == FUNCTION_VERIFY;
-}
-
-static CK_RV finish(const struct job *job, block_writer *write_block, block_reader *read_block)
-{
+    bool is_private =
+        function_rules[job->operation->function].flag & (CKF_SIGN | CKF_SIGN_RECOVER | CKF_DECRYPT);
     uint8_t block[RSA_MAX_BYTES];
-    CK_RV rv = CKR_OK;
-    if (verifies(job) || function_rules[job->operation->function].output_varies) {
-        if ((rv = open_block(job, verifies(job) ? job->signature : job->input, block)) == CKR_OK)
-            rv = read_block(job, block);
-    } else if ((rv = write_block(job, block)) == CKR_OK) {
-        rv = close_block(job, block);
-    }
+    CK_RV rv = rsa_job_fill(job, block);
+    if (rv == CKR_OK)
+        rv = is_private ? queue_run(rsa->queued, block, block) : rsa_key_public(rsa->key, block, block);
+    if (rv == CKR_OK)
+        rv = rsa_job_conclude(job, block);
     secret_wipe(block, block_size(job));
     return rv;
 }
@@ -131,14 +143,13 @@ static CK_RV unpad_pkcs1(const struct job *job, const uint8_t *block)
     return rv;
 }
 
-static CK_RV finish_pkcs1(const struct job *job)
-{
-    return finish(job, pad_pkcs1, verifies(job) ? verify_pkcs1 : unpad_pkcs1);
-}
+static const struct rsa_padding pkcs1_padding = { .pad = pad_pkcs1,
+                                                  .verify = verify_pkcs1,
+                                                  .unpad = unpad_pkcs1 };
 
-const struct scheme rsa_pkcs1_scheme = { .family = &rsa_family,
-                                         .begin = begin_pkcs1,
-                                         .finish = finish_pkcs1 };
+const struct scheme rsa_pkcs1_scheme = {
+    .family = &rsa_family, .begin = begin_pkcs1, .finish = finish, .padding = &pkcs1_padding
+};
 
 /* PSS */
 
@@ -176,12 +187,11 @@ static CK_RV verify_pss(const struct job *job, const uint8_t *block)
                       rsa_key_bits(key_of(job->material)));
 }
 
-static CK_RV finish_pss(const struct job *job)
-{
-    return finish(job, pad_pss, verify_pss);
-}
+static const struct rsa_padding pss_padding = { .pad = pad_pss, .verify = verify_pss };
 
-const struct scheme rsa_pss_scheme = { .family = &rsa_family, .begin = begin_pss, .finish = finish_pss };
+const struct scheme rsa_pss_scheme = {
+    .family = &rsa_family, .begin = begin_pss, .finish = finish, .padding = &pss_padding
+};
 
 /* OAEP */
 
@@ -233,12 +243,11 @@ static CK_RV unpad_oaep(const struct job *job, const uint8_t *block)
     return rv;
 }
 
-static CK_RV finish_oaep(const struct job *job)
-{
-    return finish(job, pad_oaep, unpad_oaep);
-}
+static const struct rsa_padding oaep_padding = { .pad = pad_oaep, .unpad = unpad_oaep };
 
-const struct scheme rsa_oaep_scheme = { .family = &rsa_family, .begin = begin_oaep, .finish = finish_oaep };
+const struct scheme rsa_oaep_scheme = {
+    .family = &rsa_family, .begin = begin_oaep, .finish = finish, .padding = &oaep_padding
+};
 
 /* Raw RSA: the input is a number, and gets zeros in front. */
 
@@ -276,9 +285,8 @@ static CK_RV unpad_raw(const struct job *job, const uint8_t *block)
     return output_put(job->output, block, block_size(job));
 }
 
-static CK_RV finish_raw(const struct job *job)
-{
-    return finish(job, pad_raw, verifies(job) ? verify_raw : unpad_raw);
-}
+static const struct rsa_padding raw_padding = { .pad = pad_raw, .verify = verify_raw, .unpad = unpad_raw };
 
-const struct scheme rsa_raw_scheme = { .family = &rsa_family, .begin = begin_raw, .finish = finish_raw };
+const struct scheme rsa_raw_scheme = {
+    .family = &rsa_family, .begin = begin_raw, .finish = finish, .padding = &raw_padding
+};

@@ -15,14 +15,15 @@ CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flag
         return rv;
     if (!(flags & CKF_SERIAL_SESSION))
         return fail(CKR_SESSION_PARALLEL_NOT_SUPPORTED, "a session needs CKF_SERIAL_SESSION");
-    if (flags & CKF_ASYNC_SESSION)
-        return fail(CKR_SESSION_ASYNC_NOT_SUPPORTED, "the token has no asynchronous sessions");
 
     struct session *session = malloc(sizeof *session);
     if (!session)
         return fail(CKR_HOST_MEMORY, "no memory for a session");
     bool read_only = !(flags & CKF_RW_SESSION);
-    *session = (struct session){ .slot = slot, .read_only = read_only, .lock = PTHREAD_MUTEX_INITIALIZER };
+    *session = (struct session){ .slot = slot,
+                                 .read_only = read_only,
+                                 .asynchronous = flags & CKF_ASYNC_SESSION,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER };
     rv = slot_add_session(slot, read_only);
     if (rv == CKR_OK) {
         rv = handles_add(application->sessions, session, CKR_SESSION_COUNT, &session->handle);
@@ -87,10 +88,11 @@ void session_unpin(struct session *session)
 void session_destroy(void *item)
 {
     struct session *session = item;
-    for (size_t function = 0; function < FUNCTIONS; function++) {
-        operation_reset(session->operations[function]);
-        free(session->operations[function]);
+    for (size_t place = 0; place < PLACES; place++) {
+        operation_reset(session->operations[place]);
+        free(session->operations[place]);
     }
+    pending_free(session->spare_pending);
     search_free(session->search);
     pthread_mutex_destroy(&session->lock);
     free(session);
@@ -108,16 +110,24 @@ CK_RV session_get_info(struct session *session, CK_SESSION_INFO *info)
         return rv;
     *info = (CK_SESSION_INFO){ .slotID = session->slot->id,
                                .state = states[role_of(session->slot->login)][session->read_only],
-                               .flags = CKF_SERIAL_SESSION | (session->read_only ? 0 : CKF_RW_SESSION) };
+                               .flags = CKF_SERIAL_SESSION | (session->read_only ? 0 : CKF_RW_SESSION) |
+                                        (session->asynchronous ? CKF_ASYNC_SESSION : 0) };
     return CKR_OK;
+}
+
+static CK_FLAGS flag_of(size_t place)
+{
+    if (place < FUNCTIONS)
+        return function_rules[place].flag;
+    return place < PLACE_VERIFY_MESSAGE ? CKF_MESSAGE_SIGN : CKF_MESSAGE_VERIFY;
 }
 
 void session_cancel(struct session *session, CK_FLAGS flags)
 {
     pthread_mutex_lock(&session->lock);
-    for (size_t function = 0; function < FUNCTIONS; function++)
-        if (flags & function_rules[function].flag)
-            operation_reset(session->operations[function]);
+    for (size_t place = 0; place < PLACES; place++)
+        if (flags & flag_of(place))
+            operation_reset(session->operations[place]);
     if (flags & CKF_FIND_OBJECTS) {
         search_free(session->search);
         session->search = NULL;

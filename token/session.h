@@ -5,16 +5,25 @@
 #include "token/operation.h"
 #include "token/slot.h"
 
+/*
+ * The places of a session's operations. The first are named by their functions. A message-based process has
+ * two: the message in hand, and the model of which each message starts as a copy.
+ */
+enum { PLACE_SIGN_MESSAGE = FUNCTIONS, PLACE_SIGN_MODEL, PLACE_VERIFY_MESSAGE, PLACE_VERIFY_MODEL, PLACES };
+
 struct session {
     struct slot *slot;
     CK_SESSION_HANDLE handle;
     bool read_only;
+    bool asynchronous;
     atomic_bool closed;
     atomic_bool made_objects;
     struct object_list objects; /* guarded by the slot's lock */
 
-    pthread_mutex_t lock; /* guards the rest; contended only if threads share the session */
-    struct operation *operations[FUNCTIONS]; /* each is made on first use, and kept for the next */
+    pthread_mutex_t lock;                 /* guards the rest; contended only if threads share the session */
+    struct operation *operations[PLACES]; /* each is made on first use, and kept for the next */
+    struct pending *spare_pending;        /* likewise */
+    bool pin_for_each_message;            /* of message-based signing */
     struct search *search;
 };
 
