@@ -16,3 +16,30 @@ gpuhsm_SOURCES = \
 	tools/uri.c \
 	tools/uri.h
 gpuhsm_LDADD = libgpuhsm.la libcommon.la
+
+# sign, verify and bench
+gpuhsm_SOURCES += \
+	tools/bench/bench.c \
+	tools/bench/histogram.c \
+	tools/bench/histogram.h \
+	tools/bench/keys.c \
+	tools/bench/keys.h \
+	tools/bench/measure.c \
+	tools/bench/measure.h \
+	tools/bench/options.c \
+	tools/bench/options.h \
+	tools/bench/plot.c \
+	tools/bench/plot.h \
+	tools/bench/result.c \
+	tools/bench/result.h \
+	tools/bench/subject.c \
+	tools/bench/subject.h \
+	tools/bench/worker.c \
+	tools/bench/worker.h \
+	tools/bench/workload.c \
+	tools/bench/workload.h \
+	tools/hash.c \
+	tools/hash.h \
+	tools/parallel.c \
+	tools/parallel.h
+gpuhsm_LDADD += $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) -lm

@@ -1,0 +1,44 @@
+/* Throwaway RSA keys for measuring, and OpenSSL's operations with them. Keys share primes: they guard
+ * nothing. */
+#ifndef TOOLS_BENCH_KEYS_H
+#define TOOLS_BENCH_KEYS_H
+
+#include "common/cryptoki.h"
+#include "tools/bench/result.h"
+
+#include <openssl/evp.h>
+#include <stdint.h>
+
+enum {
+    KEYS_MIN_BITS = 1024,
+    KEYS_MAX_BITS = 8192,
+    KEYS_MAX_BYTES = KEYS_MAX_BITS / 8,
+    /* Every message is a SHA-256 DigestInfo, whether it is signed or encrypted. */
+    MESSAGE_SIZE = 19 + 32,
+};
+
+enum key_part { PART_N, PART_E, PART_D, PART_P, PART_Q, PART_DP, PART_DQ, PART_QINV, KEY_PARTS };
+
+struct key {
+    BIGNUM *parts[KEY_PARTS];
+    EVP_PKEY *pair;
+    CK_OBJECT_HANDLE private_key, public_key; /* once it is on the token */
+};
+
+/* NULL after saying why. */
+struct key *keys_generate(unsigned long bits, size_t count);
+void keys_free(struct key *keys, size_t count);
+
+/* PKCS#1 v1.5 for signatures, and OAEP with SHA-1, which every token has, for decryption. NULL on failure. */
+EVP_PKEY_CTX *key_begin(const struct key *key, enum operation operation);
+EVP_PKEY_CTX *key_begin_encrypting(const struct key *key);
+
+/* A message with a random digest, which message_stamp then makes unlike all others of that origin. */
+bool message_make(uint8_t message[MESSAGE_SIZE]);
+
+static inline void message_stamp(uint8_t message[MESSAGE_SIZE], uint64_t serial)
+{
+    __builtin_memcpy(message + MESSAGE_SIZE - sizeof(serial), &serial, sizeof(serial));
+}
+
+#endif

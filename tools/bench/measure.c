@@ -1,0 +1,267 @@
+#include "tools/bench/measure.h"
+
+#include "common/clock.h"
+#include "tools/bench/worker.h"
+#include "tools/output.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { STACK_SIZE = 512 * 1024, MIN_SAMPLES = 4 };
+
+struct member {
+    struct worker worker;
+    struct crew *crew;
+    pthread_t thread;
+    sem_t start;
+};
+
+struct crew {
+    struct member *members; /* those that make the load, and then the lone caller if there is one */
+    size_t loaders, size, opened, started;
+    uint64_t deadline; /* of the round that is to start; 0 ends the threads */
+    sem_t finished;
+};
+
+static void wait_for(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0 && errno == EINTR)
+        continue;
+}
+
+static void *serve(void *argument)
+{
+    struct member *member = argument;
+
+    for (wait_for(&member->start); member->crew->deadline != 0; wait_for(&member->start)) {
+        worker_run(&member->worker, member->crew->deadline);
+        sem_post(&member->crew->finished);
+    }
+    return NULL;
+}
+
+static void start_round(struct crew *crew, uint64_t deadline)
+{
+    crew->deadline = deadline;
+    for (size_t i = 0; i < crew->started; i++)
+        sem_post(&crew->members[i].start);
+}
+
+static void run_round(struct crew *crew, uint64_t deadline)
+{
+    start_round(crew, deadline);
+    for (size_t i = 0; i < crew->started; i++)
+        wait_for(&crew->finished);
+}
+
+static bool start_member(struct crew *crew, struct member *member)
+{
+    pthread_attr_t attributes;
+
+    crew->opened++;
+    CK_RV rv = worker_open(&member->worker);
+    if (rv != CKR_OK) {
+        output_error("cannot prepare thread %zu: %s", crew->opened, module_error(rv));
+        return false;
+    }
+    member->crew = crew;
+    sem_init(&member->start, 0, 0);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int error = pthread_create(&member->thread, &attributes, serve, member);
+    pthread_attr_destroy(&attributes);
+    if (error != 0)
+        output_error("cannot start thread %zu: %s", crew->opened, strerror(error));
+    crew->started += error == 0;
+    return error == 0;
+}
+
+static bool start_crew(struct crew *crew, const struct subject *subject, const struct workload *workload,
+                       const struct method *method, const struct setting *setting)
+{
+    size_t samples = method->samples / crew->size / 2 * 2;
+
+    sem_init(&crew->finished, 0, 0);
+    if ((crew->members = calloc(crew->size, sizeof(*crew->members))) == NULL) {
+        output_error("out of memory");
+        return false;
+    }
+    for (size_t i = 0; i < crew->size; i++) {
+        struct worker *worker = &crew->members[i].worker;
+        bool lone = i >= crew->loaders;
+
+        worker->subject = subject;
+        worker->workload = workload;
+        worker->interface = lone ? INTERFACE_BLOCKING : setting->interface;
+        worker->width = lone ? 1 : (setting->in_flight + i) / crew->loaders;
+        worker->sample_room = samples > MIN_SAMPLES ? samples : MIN_SAMPLES;
+        worker->pause = lone ? MILLISECONDS : 0;
+        if (!start_member(crew, &crew->members[i]))
+            return false;
+    }
+    return true;
+}
+
+static void end_crew(struct crew *crew)
+{
+    start_round(crew, 0);
+    for (size_t i = 0; i < crew->started; i++) {
+        pthread_join(crew->members[i].thread, NULL);
+        sem_destroy(&crew->members[i].start);
+    }
+    for (size_t i = 0; i < crew->opened; i++)
+        worker_close(&crew->members[i].worker);
+    sem_destroy(&crew->finished);
+    free(crew->members);
+}
+
+/* Index i stands for one sample of one member, or for an empty place in its room. */
+static bool check_sample(void *context, size_t index, size_t thread)
+{
+    const struct crew *crew = context;
+    const struct worker *worker = &crew->members[index % crew->size].worker;
+    size_t sample = index / crew->size;
+
+    (void)thread;
+    return sample >= worker->sample_count ||
+           workload_signature_is_right(worker->workload, &worker->samples[sample]);
+}
+
+static bool check_answers(struct crew *crew, const struct result *result)
+{
+    const char *interface = interface_names[result->setting.interface];
+    const char *operation = operation_names[result->setting.operation];
+    bool wrong = false;
+
+    for (size_t i = 0; i < crew->size; i++) {
+        const struct worker *worker = &crew->members[i].worker;
+
+        if (worker->error != CKR_OK) {
+            output_error("%s cannot %s (%s): %s", result->name, operation, interface,
+                         module_error(worker->error));
+            return false;
+        }
+        wrong |= worker->wrong_answer;
+    }
+    if (wrong || !parallel_for(crew->size * crew->members[0].worker.sample_room, check_sample, crew)) {
+        output_error("%s gave a wrong answer (%s, %s, RSA-%lu)", result->name, operation, interface,
+                     result->setting.bits);
+        return false;
+    }
+    return !worker_interrupted;
+}
+
+static void sum_up(const struct crew *crew, uint64_t began, struct result *result)
+{
+    struct histogram latency = { 0 };
+    uint64_t ended = began;
+
+    for (size_t i = 0; i < crew->loaders; i++) {
+        const struct worker *worker = &crew->members[i].worker;
+
+        histogram_merge(&latency, &worker->latency);
+        result->operations += worker->operations;
+        result->checked +=
+            result->setting.operation == OPERATION_SIGN ? worker->sample_count : worker->operations;
+        ended = worker->ended > ended ? worker->ended : ended;
+    }
+    result->seconds = (double)(ended - began) / SECONDS;
+    result->per_second = (double)result->operations / result->seconds;
+    result->p50_ms = histogram_percentile(&latency, 50);
+    result->p99_ms = histogram_percentile(&latency, 99);
+    if (crew->size > crew->loaders) {
+        result->lone_p50_ms = histogram_percentile(&crew->members[crew->loaders].worker.latency, 50);
+        result->lone_p99_ms = histogram_percentile(&crew->members[crew->loaders].worker.latency, 99);
+    }
+}
+
+/* The module counts private operations alone. Public ones, as in verifying, always run on the CPU. */
+static void name_engine(const struct gpuhsm_status *before, const struct gpuhsm_status *after,
+                        struct result *result)
+{
+    uint64_t cpu = after->cpu_operations - before->cpu_operations;
+    uint64_t gpu = after->gpu_operations - before->gpu_operations;
+    uint64_t wide = after->wide_operations - before->wide_operations;
+    uint64_t faults = after->gpu_faults - before->gpu_faults;
+    const uint64_t counts[] = { wide, gpu - wide, cpu };
+    static const char *const names[] = { "wide", "narrow", "cpu" };
+    char *at = result->engine, *end = at + sizeof(result->engine);
+
+    at += snprintf(at, (size_t)(end - at), "%s", gpu > 0 ? after->engine : "cpu");
+    if (gpu == 0 && faults == 0)
+        return;
+    for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++) {
+        if (counts[i] > 0)
+            at += snprintf(at, (size_t)(end - at), ", %.1f%% %s",
+                           100 * (double)counts[i] / (double)(cpu + gpu), names[i]);
+    }
+    if (faults > 0)
+        snprintf(at, (size_t)(end - at), ", %llu GPU faults", (unsigned long long)faults);
+    snprintf(result->device, sizeof(result->device), "%.*s", RESULT_TEXT_SIZE - 1, after->device);
+}
+
+static double processor_seconds(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / SECONDS;
+}
+
+/* See clear_refs in proc(5). Where that cannot be written, the peak is that of all measurements so far. */
+static void reset_peak_memory(void)
+{
+    FILE *file = fopen("/proc/self/clear_refs", "we");
+
+    if (file != NULL) {
+        fputs("5", file);
+        fclose(file);
+    }
+}
+
+static double peak_mib(void)
+{
+    struct rusage usage;
+
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (double)usage.ru_maxrss / 1024 : 0;
+}
+
+static void time_round(struct crew *crew, const struct subject *subject, uint64_t duration,
+                       struct result *result)
+{
+    struct gpuhsm_status before, after;
+
+    subject_status(subject, 0, &before);
+    double processor = processor_seconds();
+    uint64_t began = clock_now();
+    run_round(crew, began + duration);
+    result->cores = (processor_seconds() - processor) * SECONDS / (double)(clock_now() - began);
+    result->peak_mib = peak_mib();
+    subject_status(subject, 0, &after);
+
+    sum_up(crew, began, result);
+    if (after.size > 0 && result->setting.interface != INTERFACE_LIBCRYPTO)
+        name_engine(&before, &after, result);
+}
+
+bool measure(const struct subject *subject, const struct workload *workload, const struct method *method,
+             struct result *result)
+{
+    const struct setting *setting = &result->setting;
+    bool lone = method->lone && setting->interface != INTERFACE_LIBCRYPTO;
+    struct crew crew = { .loaders = setting->threads, .size = setting->threads + lone };
+
+    reset_peak_memory();
+    bool ok = start_crew(&crew, subject, workload, method, setting);
+    if (ok) {
+        run_round(&crew, clock_now() + method->warm_up);
+        time_round(&crew, subject, method->duration, result);
+        ok = check_answers(&crew, result);
+    }
+    end_crew(&crew);
+    return ok;
+}

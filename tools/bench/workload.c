@@ -1,0 +1,64 @@
+#include "tools/bench/workload.h"
+
+#include "tools/output.h"
+#include "tools/parallel.h"
+
+#include <stdlib.h>
+
+enum { MIN_STOCK = 512 };
+
+static bool make_example(void *argument, size_t index, size_t thread)
+{
+    const struct workload *workload = argument;
+    struct example *example = &workload->stock[index];
+    const struct key *key = &workload->keys[example->key = index % workload->key_count];
+    bool encrypts = workload->operation == OPERATION_DECRYPT;
+    EVP_PKEY_CTX *context = encrypts ? key_begin_encrypting(key) : key_begin(key, OPERATION_SIGN);
+    size_t size = sizeof(example->block);
+    bool ok = context != NULL && message_make(example->message) &&
+              (encrypts ? EVP_PKEY_encrypt : EVP_PKEY_sign)(context, example->block, &size, example->message,
+                                                            MESSAGE_SIZE) > 0;
+
+    (void)thread;
+    example->message[MESSAGE_SIZE - 1] ^= workload_is_spoilt(workload, index);
+    EVP_PKEY_CTX_free(context);
+    return ok;
+}
+
+bool workload_make(struct workload *workload, const struct setting *setting, const struct key *keys)
+{
+    *workload = (struct workload){
+        .operation = setting->operation,
+        .keys = keys,
+        .key_count = setting->keys,
+        .block_size = setting->bits / 8,
+        .mechanism = { CKM_RSA_PKCS, NULL, 0 },
+        .oaep = { CKM_SHA_1, CKG_MGF1_SHA1, CKZ_DATA_SPECIFIED, NULL, 0 },
+    };
+    if (setting->operation == OPERATION_SIGN)
+        return true;
+    if (setting->operation == OPERATION_DECRYPT)
+        workload->mechanism = (CK_MECHANISM){ CKM_RSA_PKCS_OAEP, &workload->oaep, sizeof(workload->oaep) };
+
+    workload->stock_size = (MIN_STOCK + setting->keys - 1) / setting->keys * setting->keys;
+    workload->stock = calloc(workload->stock_size, sizeof(*workload->stock));
+    if (workload->stock != NULL && parallel_for(workload->stock_size, make_example, workload))
+        return true;
+    output_error("OpenSSL cannot prepare the inputs");
+    return false;
+}
+
+void workload_free(struct workload *workload)
+{
+    free(workload->stock);
+}
+
+bool workload_signature_is_right(const struct workload *workload, const struct example *example)
+{
+    EVP_PKEY_CTX *context = key_begin(&workload->keys[example->key], OPERATION_VERIFY);
+    bool right = context != NULL && EVP_PKEY_verify(context, example->block, workload->block_size,
+                                                    example->message, MESSAGE_SIZE) == 1;
+
+    EVP_PKEY_CTX_free(context);
+    return right;
+}
