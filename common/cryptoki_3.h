@@ -214,6 +214,9 @@ typedef __typeof__(_Generic(&C_DecapsulateKey, cryptoki_decapsulate_by_pointer
 #ifndef CKA_DECAPSULATE
 #define CKA_DECAPSULATE 0x634UL
 #endif
+#ifndef CKM_AES_KEY_WRAP_KWP
+#define CKM_AES_KEY_WRAP_KWP 0x210bUL
+#endif
 #ifndef CKP_BASELINE_PROVIDER
 #define CKP_BASELINE_PROVIDER 0x1UL
 #endif

@@ -34,7 +34,7 @@ void bignum_leave(BN_CTX *ctx)
 
 CK_RV bignum_failure(void)
 {
-    return fail(CKR_HOST_MEMORY, "no memory for RSA arithmetic");
+    return fail(CKR_HOST_MEMORY, "no memory for arithmetic");
 }
 
 static CK_RV random_number(BIGNUM *out, int bits)

@@ -13,8 +13,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
-static OSSL_LIB_CTX *_Atomic current;
+struct library {
+    OSSL_LIB_CTX *context;
+    OSSL_PROVIDER *provider;
+};
+
+static struct library *_Atomic current;
 
 /* Set in a forked child: threads that it lacks may hold the locks of the context that it inherited. */
 static atomic_bool inherited;
@@ -36,32 +42,41 @@ static bool openssl_is_alive(void)
     return OPENSSL_init_crypto(0, NULL) == 1;
 }
 
-static OSSL_LIB_CTX *context_new(void)
+static void library_free(struct library *library)
 {
+    OSSL_LIB_CTX_free(library->context);
+    free(library);
+}
+
+static struct library *library_new(void)
+{
+    struct library *library = calloc(1, sizeof *library);
+    if (library == NULL)
+        return NULL;
     crypto_library_enter();
-    OSSL_LIB_CTX *context = OSSL_LIB_CTX_new();
-    if (context != NULL && OSSL_PROVIDER_load(context, "default") == NULL) {
-        OSSL_LIB_CTX_free(context);
-        context = NULL;
+    if ((library->context = OSSL_LIB_CTX_new()) == NULL ||
+        (library->provider = OSSL_PROVIDER_load(library->context, "default")) == NULL) {
+        library_free(library);
+        library = NULL;
     }
     crypto_library_leave();
-    return context;
+    return library;
 }
 
 CK_RV crypto_library_open(void)
 {
-    OSSL_LIB_CTX *old = atomic_load(&current);
+    struct library *old = atomic_load(&current);
 
     if (!openssl_is_alive())
         return fail(CKR_GENERAL_ERROR, "OpenSSL has been shut down in this process");
     if (old != NULL && !atomic_load(&inherited))
         return CKR_OK;
 
-    OSSL_LIB_CTX *context = context_new();
-    if (context == NULL)
+    struct library *library = library_new();
+    if (library == NULL)
         return fail(CKR_HOST_MEMORY, "cannot make an OpenSSL library context");
-    if (!atomic_compare_exchange_strong(&current, &old, context))
-        OSSL_LIB_CTX_free(context);
+    if (!atomic_compare_exchange_strong(&current, &old, library))
+        library_free(library);
     atomic_store(&inherited, false);
     return CKR_OK;
 }
@@ -69,7 +84,7 @@ CK_RV crypto_library_open(void)
 /* Wipes what OpenSSL holds for this thread in our context. It is made again on demand. */
 void crypto_library_close(void)
 {
-    OSSL_LIB_CTX *context = atomic_load(&current);
+    OSSL_LIB_CTX *context = crypto_library_context();
 
     if (context != NULL && !atomic_load(&inherited) && openssl_is_alive())
         OPENSSL_thread_stop_ex(context);
@@ -77,7 +92,14 @@ void crypto_library_close(void)
 
 OSSL_LIB_CTX *crypto_library_context(void)
 {
-    return atomic_load(&current);
+    const struct library *library = atomic_load(&current);
+    return library ? library->context : NULL;
+}
+
+const OSSL_PROVIDER *crypto_library_provider(void)
+{
+    const struct library *library = atomic_load(&current);
+    return library ? library->provider : NULL;
 }
 
 void crypto_library_enter(void)

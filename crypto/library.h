@@ -2,7 +2,8 @@
  * The module's private OpenSSL library context, which keeps the host's providers and policies out.
  *
  * It does not keep a host's default ENGINE out: RAND_*, BN_rand*, BN_check_prime, RSA_new and the EVP
- * initialisers all consult it. Draw random bytes from crypto/random.h and hash with crypto/digest.h.
+ * initialisers all consult it. Draw random bytes from crypto/random.h, hash with crypto/digest.h, and reach
+ * other algorithms through crypto/provider.h.
  */
 #ifndef CRYPTO_LIBRARY_H
 #define CRYPTO_LIBRARY_H
@@ -19,6 +20,9 @@ void crypto_library_close(void);
 
 /* Valid between open and close. Keep nothing fetched from it in a static: a forked child's differs. */
 OSSL_LIB_CTX *crypto_library_context(void);
+
+/* The default provider in that context, for crypto/provider.h. */
+const OSSL_PROVIDER *crypto_library_provider(void);
 
 /* Bracket every use of OpenSSL, so that the thread's error queue stays as the host left it. They nest. */
 void crypto_library_enter(void);

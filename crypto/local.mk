@@ -4,10 +4,20 @@ libhsmcrypto_la_SOURCES = \
 	crypto/bignum.c \
 	crypto/bignum.h \
 	crypto/ct.h \
+	crypto/der.c \
+	crypto/der.h \
 	crypto/digest.c \
 	crypto/digest.h \
+	crypto/ec_key.c \
+	crypto/ec_key.h \
+	crypto/ecdsa.c \
+	crypto/ecdsa.h \
+	crypto/ed25519.c \
+	crypto/ed25519.h \
 	crypto/hmac.c \
 	crypto/hmac.h \
+	crypto/kdf.c \
+	crypto/kdf.h \
 	crypto/library.c \
 	crypto/library.h \
 	crypto/mgf1.c \
@@ -18,6 +28,8 @@ libhsmcrypto_la_SOURCES = \
 	crypto/pin.h \
 	crypto/pkcs1.c \
 	crypto/pkcs1.h \
+	crypto/provider.c \
+	crypto/provider.h \
 	crypto/pss.c \
 	crypto/pss.h \
 	crypto/random.c \

@@ -8,6 +8,8 @@ enum {
     LIMIT_TEMPLATE_LENGTH = 256,     /* attributes in one template */
     LIMIT_ATTRIBUTE_SIZE = 16 << 20, /* bytes in one value, or in an OAEP label */
     LIMIT_OBJECT_SIZE = 33 << 19,    /* bytes in all the values of one object or template */
+    LIMIT_MESSAGE_SIZE = 1 << 30,    /* bytes that EdDSA or GCM decryption must hold at once */
+    LIMIT_SECRET_SIZE = 1 << 16,     /* bytes in a generic secret */
     LIMIT_SESSIONS = 1 << 18,        /* open at once in one application */
     LIMIT_OBJECT_HANDLES =
         1 << 20, /* session objects, and the token objects that one application has found */

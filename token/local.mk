@@ -12,8 +12,15 @@ libtoken_la_SOURCES = \
 	token/bytes.h \
 	token/certificate.c \
 	token/certificate.h \
+	token/curves.c \
+	token/curves.h \
 	token/digests.c \
 	token/digests.h \
+	token/ec.h \
+	token/ec_keys.c \
+	token/ec_schemes.c \
+	token/edwards.c \
+	token/edwards.h \
 	token/handles.c \
 	token/handles.h \
 	token/info.c \

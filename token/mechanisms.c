@@ -2,6 +2,8 @@
 
 #include "common/log.h"
 #include "token/digests.h"
+#include "token/ec.h"
+#include "token/edwards.h"
 #include "token/rsa.h"
 
 #include <string.h>
@@ -15,6 +17,9 @@
 #define SIGNS (CKF_HW | CKF_SIGN | CKF_VERIFY)
 #define RECOVERS (CKF_SIGN_RECOVER | CKF_VERIFY_RECOVER)
 #define ENCRYPTS (CKF_HW | CKF_ENCRYPT | CKF_DECRYPT)
+#define CPU_SIGNS (CKF_SIGN | CKF_VERIFY)
+#define PAIRS CKF_GENERATE_KEY_PAIR
+#define CURVES (CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS | CKF_EC_COMPRESS)
 
 /* clang-format off */
 const struct mechanism mechanisms[] = {
@@ -33,6 +38,16 @@ const struct mechanism mechanisms[] = {
     ROW(CKM_RSA_PKCS_OAEP,         ENCRYPTS,                    rsa_oaep_scheme,       NULL),
     ROW(CKM_RSA_X_509,             SIGNS | RECOVERS | ENCRYPTS, rsa_raw_scheme,        NULL),
     ROW(CKM_RSA_PKCS_KEY_PAIR_GEN, CKF_GENERATE_KEY_PAIR,       rsa_generation_scheme, NULL),
+    ROW(CKM_ECDSA,                 CPU_SIGNS | CURVES,          ecdsa_scheme,          NULL),
+    ROW(CKM_ECDSA_SHA1,            CPU_SIGNS | CURVES,          ecdsa_scheme,          &digest_sha1),
+    ROW(CKM_ECDSA_SHA224,          CPU_SIGNS | CURVES,          ecdsa_scheme,          &digest_sha224),
+    ROW(CKM_ECDSA_SHA256,          CPU_SIGNS | CURVES,          ecdsa_scheme,          &digest_sha256),
+    ROW(CKM_ECDSA_SHA384,          CPU_SIGNS | CURVES,          ecdsa_scheme,          &digest_sha384),
+    ROW(CKM_ECDSA_SHA512,          CPU_SIGNS | CURVES,          ecdsa_scheme,          &digest_sha512),
+    ROW(CKM_EC_KEY_PAIR_GEN,       PAIRS | CURVES,              ec_generation_scheme,  NULL),
+    /* GnuTLS 3.7 generates its keys with the signing mechanism. */
+    ROW(CKM_EDDSA,                 CPU_SIGNS | PAIRS,           eddsa_scheme,          NULL),
+    ROW(CKM_EC_EDWARDS_KEY_PAIR_GEN, PAIRS,                       eddsa_scheme,          NULL),
     ROW(CKM_SHA_1,                 CKF_DIGEST,                  digests_scheme,        &digest_sha1),
     ROW(CKM_SHA224,                CKF_DIGEST,                  digests_scheme,        &digest_sha224),
     ROW(CKM_SHA256,                CKF_DIGEST,                  digests_scheme,        &digest_sha256),

@@ -2,13 +2,15 @@
 #ifndef TOKEN_MECHANISMS_H
 #define TOKEN_MECHANISMS_H
 
+#include "common/buffer.h"
 #include "crypto/digest.h"
 #include "token/bytes.h"
 #include "token/key.h"
 
+struct mechanism;
 struct operation;
 
-/* The last step of an operation. With a hashing mechanism, input is already the digest. */
+/* A step of an operation. If the mechanism hashes and has no update, input is already the digest. */
 struct job {
     const struct operation *operation;
     const void *material; /* of the prepared key */
@@ -21,7 +23,19 @@ struct scheme {
     const struct key_family *family; /* NULL if it takes no key */
     /* Reads the parameters into the operation, and sets its limits on input and output. */
     CK_RV (*begin)(struct operation *operation, const CK_MECHANISM *given, const void *material);
+    /*
+     * Only for a scheme that works on each part as it comes. Its update and finish get the input as given,
+     * and answer questions about size themselves, changing nothing then or when the buffer is too small.
+     */
+    CK_RV (*update)(const struct job *job);
     CK_RV (*finish)(const struct job *job);
+    /* Releases what operation.state points to, but not the state itself. May be NULL. */
+    void (*release)(void *state);
+    /* Appends a secret of this size, or of the mechanism's own if that is 0. */
+    CK_RV (*derive)
+    (const struct mechanism *mechanism, const CK_MECHANISM *given, const void *material, size_t size,
+     struct buffer *secret);
+    size_t wrap_unit;                  /* if not 0, what it wraps must be a multiple of this many bytes */
     const struct rsa_padding *padding; /* NULL unless it is RSA, whose private step the queue can take over */
     /* Adds the key to two lists that hold the templates' values and the defaults. */
     CK_RV (*generate_pair)(struct attrs *public_key, struct attrs *private_key);

@@ -62,7 +62,7 @@ static CK_FLAGS policy_of(const struct attrs *attrs)
     CK_FLAGS policy = allowed && allowed->size > 0 ? POLICY_SOME_MECHANISMS : 0;
     if (attrs_get_bool(attrs, CKA_ALWAYS_AUTHENTICATE, false))
         policy |= POLICY_ALWAYS_AUTHENTICATE;
-    for (const struct function_rule *rule = function_rules; rule < function_rules + FUNCTIONS; rule++)
+    for (const struct function_rule *rule = function_rules; rule < function_rules + FUNCTION_RULES; rule++)
         if (rule->permit && attrs_get_bool(attrs, rule->permit, false))
             policy |= rule->flag;
     return policy;

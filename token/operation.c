@@ -7,10 +7,9 @@
 #include "token/pending.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* clang-format off */
-const struct function_rule function_rules[FUNCTIONS] = {
+const struct function_rule function_rules[FUNCTION_RULES] = {
     [FUNCTION_SIGN]           = { "C_Sign",          CKF_SIGN,           CKA_SIGN,           CKR_DATA_LEN_RANGE,           false },
     [FUNCTION_SIGN_RECOVER]   = { "C_SignRecover",   CKF_SIGN_RECOVER,   CKA_SIGN_RECOVER,   CKR_DATA_LEN_RANGE,           false },
     [FUNCTION_VERIFY]         = { "C_Verify",        CKF_VERIFY,         CKA_VERIFY,         CKR_DATA_LEN_RANGE,           false },
@@ -18,15 +17,27 @@ const struct function_rule function_rules[FUNCTIONS] = {
     [FUNCTION_ENCRYPT]        = { "C_Encrypt",       CKF_ENCRYPT,        CKA_ENCRYPT,        CKR_DATA_LEN_RANGE,           false },
     [FUNCTION_DECRYPT]        = { "C_Decrypt",       CKF_DECRYPT,        CKA_DECRYPT,        CKR_ENCRYPTED_DATA_LEN_RANGE, true },
     [FUNCTION_DIGEST]         = { "C_Digest",        CKF_DIGEST,         0,                  CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_WRAP]           = { "C_WrapKey",       CKF_WRAP,           CKA_WRAP,           CKR_KEY_SIZE_RANGE,           false },
+    [FUNCTION_UNWRAP]         = { "C_UnwrapKey",     CKF_UNWRAP,         CKA_UNWRAP,         CKR_WRAPPED_KEY_LEN_RANGE,    true },
+    [FUNCTION_DERIVE]         = { "C_DeriveKey",     CKF_DERIVE,         CKA_DERIVE,         CKR_MECHANISM_PARAM_INVALID,  false },
 };
 /* clang-format on */
+
+CK_RV operation_new_state(struct operation *operation, size_t size)
+{
+    operation->state = secret_alloc(size);
+    return operation->state ? CKR_OK : fail(CKR_HOST_MEMORY, "no memory for an operation");
+}
 
 void operation_reset(struct operation *operation)
 {
     if (!operation)
         return;
     pending_end(operation->pending);
-    secret_free(operation->parts);
+    if (operation->state && operation->mechanism->scheme->release)
+        operation->mechanism->scheme->release(operation->state);
+    secret_free(operation->state);
+    secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
 }
 
@@ -62,23 +73,30 @@ static void unpin_key(struct slot *slot, const struct grant *grant)
         handles_unpin(slot->application->keys, grant->key);
 }
 
-CK_RV operation_set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
-                       CK_OBJECT_HANDLE key)
+/* use is what the mechanism and the key must allow: the operation's function, unless it wraps or unwraps. */
+static CK_RV set_up(struct session *session, struct operation *operation, enum function use,
+                    const CK_MECHANISM *given, CK_OBJECT_HANDLE key)
 {
-    const struct function_rule *rule = &function_rules[operation->function];
+    const struct function_rule *rule = &function_rules[use];
     const void *material = NULL;
     CK_RV rv = mechanism_find(given->mechanism, rule->flag, &operation->mechanism);
     if (rv == CKR_OK && rule->permit)
-        rv = object_grant(session, key, operation->function, operation->mechanism, &operation->grant);
+        rv = object_grant(session, key, use, operation->mechanism, &operation->grant);
     if (rv == CKR_OK)
         rv = pin_key(session->slot, &operation->grant, &material);
     if (rv != CKR_OK)
         return rv;
-    rv = operation->mechanism->scheme->begin(operation, given, material);
-    unpin_key(session->slot, &operation->grant);
     if (operation->mechanism->hash)
         digest_init(&operation->digest, operation->mechanism->hash);
+    rv = operation->mechanism->scheme->begin(operation, given, material);
+    unpin_key(session->slot, &operation->grant);
     return rv;
+}
+
+CK_RV operation_set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
+                       CK_OBJECT_HANDLE key)
+{
+    return set_up(session, operation, operation->function, given, key);
 }
 
 CK_RV operation_begin_inlock(struct session *session, enum function function, const CK_MECHANISM *given,
@@ -125,7 +143,7 @@ CK_RV operation_get_inlock(struct session *session, enum function function, stru
 
 static CK_RV check_input_size(const struct operation *operation, size_t size)
 {
-    if (!operation->mechanism->hash && size > operation->max_input - operation->parts_size)
+    if (!operation->mechanism->hash && size > operation->max_input - operation->parts.size)
         return fail(function_rules[operation->function].wrong_length, "%s takes at most %zu bytes here",
                     operation->mechanism->name, operation->max_input);
     return CKR_OK;
@@ -141,50 +159,61 @@ static CK_RV absorb(struct operation *operation, struct bytes input)
         digest_update(&operation->digest, input.data, input.size);
         return CKR_OK;
     }
-    if (!operation->parts && !(operation->parts = secret_alloc(operation->max_input)))
-        return fail(CKR_HOST_MEMORY, "no memory for the parts of the input");
-    memcpy(operation->parts + operation->parts_size, input.data, input.size);
-    operation->parts_size += input.size;
-    return CKR_OK;
+    buffer_put(&operation->parts, input.data, input.size);
+    return operation->parts.failed ? fail(CKR_HOST_MEMORY, "no memory for the parts of the input") : CKR_OK;
 }
 
-static CK_RV update(struct operation *operation, const struct step *step)
+/* Hands a step to the scheme, with this input in place of the step's own. */
+static CK_RV run(struct session *session, struct operation *operation, const struct step *step,
+                 struct bytes input)
 {
-    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
-    if (step->output.length) {
-        *step->output.length = 0;
-        if (!step->output.items)
-            return CKR_OK;
+    const struct scheme *scheme = operation->mechanism->scheme;
+    struct job job = {
+        .operation = operation, .input = input, .signature = step->signature, .output = step->output
+    };
+    if (input.size == 0)
+        job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
+    CK_RV rv = pin_key(session->slot, &operation->grant, &job.material);
+    if (rv != CKR_OK)
+        return rv;
+    if (step->type == STEP_UPDATE)
+        rv = scheme->update(&job);
+    else if (step->defer_as && session->asynchronous && pending_can_take(&job))
+        rv = pending_begin(session, step->defer_as, &job, &operation->pending);
+    else
+        rv = scheme->finish(&job);
+    unpin_key(session->slot, &operation->grant);
+    return rv;
+}
+
+static CK_RV update(struct session *session, struct operation *operation, const struct step *step)
+{
+    bool asks_size = step->output.length && !step->output.items;
+    if (operation->mechanism->scheme->update) {
+        CK_RV rv = run(session, operation, step, step->input);
+        operation->in_parts |= rv == CKR_OK && !asks_size;
+        return rv;
     }
-    return absorb(operation, step->input);
+    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
+    if (step->output.length)
+        *step->output.length = 0;
+    return asks_size ? CKR_OK : absorb(operation, step->input);
 }
 
 static CK_RV compute(struct session *session, struct operation *operation, const struct step *step)
 {
     const struct digest_algorithm *hash = operation->mechanism->hash;
-    struct job job = {
-        .operation = operation, .input = step->input, .signature = step->signature, .output = step->output
-    };
+    struct bytes input = step->input;
     uint8_t digest[DIGEST_MAX_SIZE];
     if (hash) {
-        if (step->input.size > 0)
-            digest_update(&operation->digest, step->input.data, step->input.size);
+        if (input.size > 0)
+            digest_update(&operation->digest, input.data, input.size);
         digest_final(&operation->digest, digest);
-        job.input = (struct bytes){ digest, hash->size };
-    } else if (operation->parts) {
-        job.input = (struct bytes){ operation->parts, operation->parts_size };
-    } else if (job.input.size == 0) {
-        job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
+        input = (struct bytes){ digest, hash->size };
+    } else if (operation->parts.data) {
+        input = (struct bytes){ operation->parts.data, operation->parts.size };
     }
-    CK_RV rv = pin_key(session->slot, &operation->grant, &job.material);
-    if (rv != CKR_OK)
-        return rv;
-    if (step->defer_as && session->asynchronous && pending_can_take(&job))
-        rv = pending_begin(session, step->defer_as, &job, &operation->pending);
-    else
-        rv = operation->mechanism->scheme->finish(&job);
-    unpin_key(session->slot, &operation->grant);
-    return rv;
+    return run(session, operation, step, input);
 }
 
 static CK_RV finish(struct session *session, struct operation *operation, const struct step *step)
@@ -192,6 +221,8 @@ static CK_RV finish(struct session *session, struct operation *operation, const 
     const struct function_rule *rule = &function_rules[operation->function];
     if (step->type == STEP_WHOLE && operation->in_parts)
         return fail(CKR_OPERATION_ACTIVE, "%s cannot end an operation that began in parts", rule->name);
+    if (operation->mechanism->scheme->update)
+        return run(session, operation, step, step->input);
     CK_RV rv = check_input_size(operation, step->input.size);
     if (rv != CKR_OK)
         return rv;
@@ -208,7 +239,7 @@ CK_RV operation_advance(struct session *session, struct operation *operation, co
 {
     if (operation->pending)
         return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
-    CK_RV rv = step->type == STEP_UPDATE ? update(operation, step) : finish(session, operation, step);
+    CK_RV rv = step->type == STEP_UPDATE ? update(session, operation, step) : finish(session, operation, step);
     bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
     if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
         operation_reset(operation);
@@ -223,5 +254,38 @@ CK_RV operation_step(struct session *session, enum function function, const stru
     if (rv == CKR_OK)
         rv = operation_advance(session, operation, step);
     pthread_mutex_unlock(&session->lock);
+    return rv;
+}
+
+CK_RV operation_run_once(struct session *session, enum function use, const CK_MECHANISM *given,
+                         CK_OBJECT_HANDLE key, struct bytes input, struct output output)
+{
+    enum function function = use == FUNCTION_WRAP ? FUNCTION_ENCRYPT : FUNCTION_DECRYPT;
+    struct operation operation = { .function = function };
+    struct step step = { .type = STEP_WHOLE, .input = input, .output = output };
+    CK_RV rv = set_up(session, &operation, use, given, key);
+    if (rv == CKR_OK)
+        rv = finish(session, &operation, &step);
+    operation_reset(&operation);
+    return rv == function_rules[function].wrong_length ? function_rules[use].wrong_length : rv;
+}
+
+CK_RV operation_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE key, size_t size,
+                       struct buffer *secret)
+{
+    const struct mechanism *mechanism = NULL;
+    const void *material = NULL;
+    struct grant grant = { 0 };
+    CK_RV rv = mechanism_find(given->mechanism, CKF_DERIVE, &mechanism);
+    if (rv == CKR_OK)
+        rv = object_grant(session, key, FUNCTION_DERIVE, mechanism, &grant);
+    if (rv == CKR_OK && grant.needs_pin)
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "a key that needs the PIN for each use cannot derive");
+    if (rv == CKR_OK)
+        rv = pin_key(session->slot, &grant, &material);
+    if (rv != CKR_OK)
+        return rv;
+    rv = mechanism->scheme->derive(mechanism, given, material, size, secret);
+    unpin_key(session->slot, &grant);
     return rv;
 }

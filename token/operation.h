@@ -18,6 +18,11 @@ enum function {
     FUNCTION_DECRYPT,
     FUNCTION_DIGEST,
     FUNCTIONS,
+    /* Uses of a key that begin and end in one call. */
+    FUNCTION_WRAP = FUNCTIONS,
+    FUNCTION_UNWRAP,
+    FUNCTION_DERIVE,
+    FUNCTION_RULES,
 };
 
 struct function_rule {
@@ -28,7 +33,7 @@ struct function_rule {
     bool output_varies;       /* its length is known only afterwards */
 };
 
-extern const struct function_rule function_rules[FUNCTIONS];
+extern const struct function_rule function_rules[FUNCTION_RULES];
 
 /* Leave to use a key. It keeps nothing alive: it lapses with the key, and with the login if it needs one. */
 struct grant {
@@ -48,8 +53,8 @@ struct operation {
     size_t max_input; /* unless the mechanism hashes */
     size_t max_output;
     bool in_parts;
-    uint8_t *parts; /* the input so far, in secret memory, unless the mechanism hashes */
-    size_t parts_size;
+    struct buffer parts; /* the input so far, unless the mechanism hashes or has an update */
+    void *state;         /* a cipher's own. Signing has none, since its operations are copied */
     struct digest digest;
     struct pending *pending; /* its last step, if that has answered CKR_PENDING */
     union {
@@ -89,6 +94,17 @@ MUST_CHECK CK_RV operation_advance(struct session *session, struct operation *op
 /* Finds the session's active operation of this function. */
 MUST_CHECK CK_RV operation_get_inlock(struct session *session, enum function function,
                                       struct operation **operation);
+
+/* Encrypts for FUNCTION_WRAP, or decrypts for FUNCTION_UNWRAP, whatever else the session is doing. */
+MUST_CHECK CK_RV operation_run_once(struct session *session, enum function use, const CK_MECHANISM *given,
+                                    CK_OBJECT_HANDLE key, struct bytes input, struct output output);
+
+/* Runs the derive of the mechanism's scheme, if the key allows it. */
+MUST_CHECK CK_RV operation_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE key,
+                                  size_t size, struct buffer *secret);
+
+/* Points operation->state at zeroed secret memory, which lasts as long as the operation. */
+MUST_CHECK CK_RV operation_new_state(struct operation *operation, size_t size);
 
 /* Ends and wipes an operation. NULL is ignored. */
 void operation_reset(struct operation *operation);

@@ -1,6 +1,8 @@
 #include "token/rules.h"
 
 #include "token/certificate.h"
+#include "token/ec.h"
+#include "token/edwards.h"
 #include "token/rsa.h"
 
 enum {
@@ -8,9 +10,12 @@ enum {
     X509_CERT = 1 << 1,
     RSA_PUBLIC = 1 << 2,
     RSA_PRIVATE = 1 << 3,
+    CURVE_PUBLIC = 1 << 4,
+    CURVE_PRIVATE = 1 << 5,
 
-    PUBLIC_KEYS = RSA_PUBLIC,
-    PRIVATE_KEYS = RSA_PRIVATE,
+    CURVE_KEYS = CURVE_PUBLIC | CURVE_PRIVATE,
+    PUBLIC_KEYS = RSA_PUBLIC | CURVE_PUBLIC,
+    PRIVATE_KEYS = RSA_PRIVATE | CURVE_PRIVATE,
     KEYS = PUBLIC_KEYS | PRIVATE_KEYS,
     ALL = DATA | X509_CERT | KEYS,
 };
@@ -21,6 +26,10 @@ static const struct object_kind kinds[] = {
     { "certificate",     X509_CERT,   CKO_CERTIFICATE, CKA_CERTIFICATE_TYPE, CKC_X_509, false, NULL,        certificate_complete },
     { "public RSA key",  RSA_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_RSA,   false, &rsa_family, rsa_complete },
     { "private RSA key", RSA_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_RSA,   true,  &rsa_family, rsa_complete },
+    { "public EC key",       CURVE_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE, CKK_EC,         false, &ec_family,      ec_complete },
+    { "private EC key",      CURVE_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE, CKK_EC,         true,  &ec_family,      ec_complete },
+    { "public Ed25519 key",  CURVE_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE, CKK_EC_EDWARDS, false, &edwards_family, edwards_complete },
+    { "private Ed25519 key", CURVE_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE, CKK_EC_EDWARDS, true,  &edwards_family, edwards_complete },
 };
 
 #define ROW(type, kinds, form, flags, fallback) { type, #type, kinds, FORM_##form, flags, fallback }
@@ -78,15 +87,20 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_ALLOWED_MECHANISMS,         KEYS,                    ULONGS,  FIXED,                            0),
     ROW(CKA_PUBLIC_KEY_INFO,            KEYS,                    BYTES,   DERIVED,                          0),
 
-    ROW(CKA_ENCRYPT,                    PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_ENCRYPT,                    RSA_PUBLIC,              BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_ENCRYPT,                    CURVE_PUBLIC,            BOOL,    CHANGEABLE,                       false),
     ROW(CKA_VERIFY,                     PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
-    ROW(CKA_VERIFY_RECOVER,             PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_VERIFY_RECOVER,             RSA_PUBLIC,              BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_VERIFY_RECOVER,             CURVE_PUBLIC,            BOOL,    CHANGEABLE,                       false),
     ROW(CKA_WRAP,                       PUBLIC_KEYS,             BOOL,    CHANGEABLE,                       false),
 
-    ROW(CKA_DECRYPT,                    PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_DECRYPT,                    RSA_PRIVATE,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_DECRYPT,                    CURVE_PRIVATE,           BOOL,    CHANGEABLE,                       false),
     ROW(CKA_SIGN,                       PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
-    ROW(CKA_SIGN_RECOVER,               PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
-    ROW(CKA_UNWRAP,                     PRIVATE_KEYS,            BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_SIGN_RECOVER,               RSA_PRIVATE,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_SIGN_RECOVER,               CURVE_PRIVATE,           BOOL,    CHANGEABLE,                       false),
+    ROW(CKA_UNWRAP,                     RSA_PRIVATE,             BOOL,    CHANGEABLE,                       true),
+    ROW(CKA_UNWRAP,                     CURVE_PRIVATE,           BOOL,    CHANGEABLE,                       false),
     ROW(CKA_SENSITIVE,                  PRIVATE_KEYS,            BOOL,    TO_TRUE,                          true),
     ROW(CKA_EXTRACTABLE,                PRIVATE_KEYS,            BOOL,    TO_FALSE,                         false),
     ROW(CKA_ALWAYS_SENSITIVE,           PRIVATE_KEYS,            BOOL,    RULE_READ_ONLY,                   false),
@@ -103,6 +117,11 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_EXPONENT_1,                 RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
     ROW(CKA_EXPONENT_2,                 RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
     ROW(CKA_COEFFICIENT,                RSA_PRIVATE,             INTEGER, DERIVED | RULE_SECRET,            0),
+
+    ROW(CKA_EC_PARAMS,                  CURVE_KEYS,              BYTES,   NEEDED,                           0),
+    ROW(CKA_EC_POINT,                   CURVE_PUBLIC,            BYTES,   NEEDED | DERIVED,                 0),
+    ROW(CKA_EC_POINT,                   CURVE_PRIVATE,           BYTES,   DERIVED,                          0),
+    ROW(CKA_VALUE,                      CURVE_PRIVATE,           BYTES,   NEEDED | DERIVED | RULE_SECRET,   0),
 };
 /* clang-format on */
 

@@ -127,6 +127,12 @@ bool attr_holds(const struct attr *attr, struct bytes value)
     return attr && attr->size == value.size && CRYPTO_memcmp(attr->value, value.data, value.size) == 0;
 }
 
+struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
+{
+    const struct attr *attr = attrs_find(attrs, type);
+    return attr ? (struct bytes){ attr->value, attr->size } : (struct bytes){ 0 };
+}
+
 static CK_RV put(struct attrs *attrs, const struct attribute_rule *rule, struct bytes value)
 {
     if (rule->flags & RULE_SECRET)

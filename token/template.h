@@ -25,6 +25,9 @@ struct bytes template_value(const CK_ATTRIBUTE *item);
 /* Whether there is an attribute, and it has this value. Takes the same time wherever they differ. */
 bool attr_holds(const struct attr *attr, struct bytes value);
 
+/* An attribute's value, or no bytes if it is absent. */
+struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type);
+
 /* The kind of object that a template for C_CreateObject describes. */
 MUST_CHECK CK_RV template_kind(struct template template, const struct object_kind **kind);
 
