@@ -28,14 +28,19 @@ libclient_la_SOURCES = \
 	tests/support/reference.c \
 	tests/support/reference.h \
 	tests/support/reference_keys.c \
+	tests/support/requests.c \
+	tests/support/requests.h \
 	tests/support/values.c \
 	tests/support/values.h
 
 test_programs += \
+	tests/module/async \
+	tests/module/batch \
 	tests/module/digests \
 	tests/module/guest \
 	tests/module/interfaces \
 	tests/module/key_policy \
+	tests/module/messages \
 	tests/module/misuse \
 	tests/module/model \
 	tests/module/objects \

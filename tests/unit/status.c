@@ -84,6 +84,9 @@ TEST(status_checks_its_arguments_and_suits_a_newer_caller)
     CHECK_STR(newer.status.store, store);
     CHECK_STR(newer.status.engine, "cpu");
 
+    newer.status.size = offsetof(struct gpuhsm_status, wide_operations);
+    CHECK(!GPUHSM_HAS(&newer.status, wide_operations));
+    CHECK_EQ(vendor->get_status(0, &newer.status), CKR_OK);
     newer.status.size--;
     CHECK(!GPUHSM_HAS(&newer.status, store));
     CHECK_EQ(vendor->get_status(0, &newer.status), CKR_ARGUMENTS_BAD);
