@@ -45,6 +45,7 @@ include queue/local.mk
 include token/local.mk
 include pkcs11/local.mk
 include tools/local.mk
+include examples/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/gpu/local.mk

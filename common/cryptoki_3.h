@@ -1,4 +1,4 @@
-/* What PKCS#11 3.0 and 3.2 add, where the system's p11-kit header lacks it. Include common/cryptoki.h. */
+/* What PKCS#11 3.0 and 3.2 add, where the system's p11-kit header lacks it. Installed for gpuhsm.h. */
 #ifndef COMMON_CRYPTOKI_3_H
 #define COMMON_CRYPTOKI_3_H
 

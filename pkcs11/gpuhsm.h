@@ -13,9 +13,9 @@
 #ifndef GPUHSM_H
 #define GPUHSM_H
 
-/* Any PKCS#11 header will do, if it is included first. */
+/* Any PKCS#11 header will do, if it is included first. This one is p11-kit's, brought up to version 3.2. */
 #ifndef CKR_OK
-#include <p11-kit/pkcs11.h>
+#include <gpuhsm/cryptoki_3.h>
 #endif
 
 #include <stddef.h>

@@ -57,6 +57,7 @@ test_programs += \
 
 test_scripts += \
 	tests/module/library.sh \
+	tests/clients/examples.sh \
 	tests/clients/java.sh \
 	tests/clients/pkcs11-tool.sh
 

@@ -2,6 +2,7 @@
 #include "tests/support/requests.h"
 
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 static CK_RV sign_batch(CK_SESSION_HANDLE session, struct gpuhsm_request *requests, size_t count)
@@ -191,6 +192,53 @@ TEST(a_batch_leaves_the_operations_of_its_session_and_their_pin_alone)
     CHECK_EQ(requests[1].status, CKR_USER_NOT_LOGGED_IN);
     CHECK_SAME(client_output(p11->C_Sign, session, TEXT("x")),
                ref_sign(ref_usual_key(), MECH(CKM_RSA_PKCS), TEXT("x")));
+}
+
+static double read_clock(clockid_t clock)
+{
+    struct timespec now;
+    CHECK_EQ(clock_gettime(clock, &now), 0);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+TEST(without_leave_to_create_threads_the_caller_does_all_the_work)
+{
+    enum { COUNT = 5000 };
+    requests_start();
+    CHECK_OK(p11->C_Finalize(NULL));
+    CHECK_OK(p11->C_Initialize(&(CK_C_INITIALIZE_ARGS){ .flags = CKF_LIBRARY_CANT_CREATE_OS_THREADS }));
+    CK_SESSION_HANDLE session = client_login(client_open(READ_ONLY));
+    struct gpuhsm_request *requests = requests_alike(ref_import(session, ref_usual_key()).public_key, COUNT);
+    struct bytes signature = requests_usual_signature();
+    for (size_t i = 0; i < COUNT; i++) {
+        requests[i].signature = signature.data;
+        requests[i].signature_size = signature.size;
+    }
+    double own = read_clock(CLOCK_THREAD_CPUTIME_ID), all = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    CHECK_OK(vendor->verify_batch(session, requests, COUNT, sizeof *requests, 0));
+    CHECK(read_clock(CLOCK_THREAD_CPUTIME_ID) - own >= 0.8 * (read_clock(CLOCK_PROCESS_CPUTIME_ID) - all));
+}
+
+TEST(other_kinds_of_key_share_a_batch_with_rsa)
+{
+    enum { COUNT = 200 };
+    CK_SESSION_HANDLE session = requests_start();
+    struct key_pair pairs[] = { ref_import(session, ref_usual_key()), requests_ec_pair(session) };
+    CK_MECHANISM *mechanisms[] = { MECH(CKM_SHA256_RSA_PKCS), MECH(CKM_ECDSA_SHA256) };
+    struct gpuhsm_request *requests = requests_alike(CK_INVALID_HANDLE, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        requests[i].key = pairs[i % 2].private_key;
+        requests[i].mechanism = mechanisms[i % 2];
+        requests[i].input = bytes_random(requests[i].input_size).data;
+    }
+    CHECK_OK(sign_batch(session, requests, COUNT));
+    for (size_t i = 0; i < COUNT; i++) {
+        requests[i].key = pairs[i % 2].public_key;
+        requests[i].signature = requests[i].output;
+        requests[i].signature_size = requests[i].output_size;
+        CHECK_OK(request_call(session, TO_VERIFY, &requests[i]));
+    }
+    CHECK_OK(vendor->verify_batch(session, requests, COUNT, sizeof *requests, 0));
 }
 
 /* ---- Threads. Each repeats its batch for as long as that succeeds, up to a number of rounds. */

@@ -83,6 +83,19 @@ TEST(one_process_takes_many_messages_whole_or_in_parts)
     }
 }
 
+TEST(other_kinds_of_key_sign_messages_at_once_even_in_an_asynchronous_session)
+{
+    session = requests_start();
+    pair = requests_ec_pair(session);
+    session = client_open(READ_ONLY | CKF_ASYNC_SESSION);
+    CHECK_OK(p11_3_2->C_MessageSignInit(session, MECH(CKM_ECDSA_SHA256), pair.private_key));
+    CHECK_OK(p11_3_2->C_MessageVerifyInit(session, MECH(CKM_ECDSA_SHA256), pair.public_key));
+    CHECK_OK(verify_whole("one", client_output(sign_whole, session, TEXT("one"))));
+    CHECK_OK(p11_3_2->C_SignMessageBegin(session, NULL, 0));
+    CHECK_OK(sign_next(session, TEXT_ARGS("t"), NULL, NULL));
+    CHECK_OK(verify_whole("two", client_output(sign_next, session, TEXT("wo"))));
+}
+
 TEST(calls_out_of_order_are_refused_and_change_nothing)
 {
     start();

@@ -157,6 +157,15 @@ struct bytes requests_usual_signature(void)
     return ref_sign(ref_usual_key(), &usual_mechanism, TEXT(usual_input));
 }
 
+struct key_pair requests_ec_pair(CK_SESSION_HANDLE session)
+{
+    CK_ATTRIBUTE curve = A_TEXT(CKA_EC_PARAMS, "\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07");
+    struct key_pair pair;
+    CHECK_OK(p11->C_GenerateKeyPair(session, MECH(CKM_EC_KEY_PAIR_GEN), &curve, 1, NULL, 0, &pair.public_key,
+                                    &pair.private_key));
+    return pair;
+}
+
 struct bytes request_output(const struct gpuhsm_request *request)
 {
     return (struct bytes){ request->output, request->output_size };

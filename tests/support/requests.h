@@ -22,6 +22,9 @@ struct gpuhsm_request *requests_mixed(CK_SESSION_HANDLE session, enum purpose pu
 struct gpuhsm_request *requests_alike(CK_OBJECT_HANDLE key, size_t count);
 struct bytes requests_usual_signature(void);
 
+/* On P-256. */
+struct key_pair requests_ec_pair(CK_SESSION_HANDLE session);
+
 struct bytes request_output(const struct gpuhsm_request *request);
 
 /* The same request with an output of its own. */
