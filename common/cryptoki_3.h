@@ -153,9 +153,9 @@ typedef CK_RV (*cryptoki_decapsulate_by_pointer)(CK_SESSION_HANDLE, CK_MECHANISM
                                                  CK_ATTRIBUTE *, CK_ULONG, CK_BYTE *, CK_ULONG *,
                                                  CK_OBJECT_HANDLE *);
 #ifndef __cplusplus
-typedef __typeof__(_Generic(&C_DecapsulateKey, cryptoki_decapsulate_by_pointer
-                            : (CK_ULONG *)0, default
-                            : (CK_ULONG)0)) cryptoki_decapsulate_size;
+__extension__ typedef __typeof__(_Generic(&C_DecapsulateKey, cryptoki_decapsulate_by_pointer
+                                          : (CK_ULONG *)0, default
+                                          : (CK_ULONG)0)) cryptoki_decapsulate_size;
 #endif
 
 #ifdef __cplusplus
