@@ -11,7 +11,8 @@ export GPUHSM_PIN=$USER_PIN PKG_CONFIG_PATH=$scratch${PKG_CONFIG_PATH:+:$PKG_CON
 the_module_and_its_headers_install() {
     MAKEFLAGS='' make -C "$(dirname "$TEST_MODULE")/.." DESTDIR="$scratch/stage" \
         install-libLTLIBRARIES install-includeHEADERS install-pkgincludeHEADERS install-pkgconfigDATA
-    sed -E "s,^(libdir|includedir)=,&$scratch/stage," "$(find stage -name gpuhsm.pc)" >gpuhsm.pc
+    find stage -name gpuhsm.pc -exec cp {} . ';'
+    sed -i -E "s,^(libdir|includedir)=,&$scratch/stage," gpuhsm.pc
     test -f "$(pkg-config gpuhsm --variable=module)"
 }
 
