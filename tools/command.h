@@ -17,7 +17,7 @@ struct command {
 };
 
 extern const struct command status_command;
-extern const struct command bench_command;
+extern const struct command sign_command, verify_command, bench_command;
 
 /* An option sets its value, or if it takes none, its flag. A row of zeros ends the table. */
 struct command_option {

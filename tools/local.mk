@@ -38,8 +38,31 @@ gpuhsm_SOURCES += \
 	tools/bench/worker.h \
 	tools/bench/workload.c \
 	tools/bench/workload.h \
+	tools/bulk/digests.c \
+	tools/bulk/digests.h \
+	tools/bulk/encoding.c \
+	tools/bulk/encoding.h \
+	tools/bulk/files.c \
+	tools/bulk/files.h \
+	tools/bulk/item.c \
+	tools/bulk/item.h \
+	tools/bulk/job.c \
+	tools/bulk/job.h \
+	tools/bulk/pipeline.c \
+	tools/bulk/pipeline.h \
+	tools/bulk/progress.c \
+	tools/bulk/progress.h \
+	tools/bulk/sign.c \
+	tools/bulk/signature_file.c \
+	tools/bulk/signature_file.h \
+	tools/bulk/signer.c \
+	tools/bulk/signer.h \
 	tools/hash.c \
 	tools/hash.h \
 	tools/parallel.c \
 	tools/parallel.h
 gpuhsm_LDADD += $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) -lm
+
+test_scripts += tests/tools/bench.sh tests/tools/sign.sh
+check_LTLIBRARIES += tests/tools/lying_module.la
+tests_tools_lying_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct command *const commands[] = { &status_command, &bench_command, NULL };
+static const struct command *const commands[] = { &status_command, &sign_command, &verify_command,
+                                                  &bench_command, NULL };
 
 static void print_help(FILE *stream)
 {

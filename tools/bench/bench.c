@@ -126,14 +126,18 @@ static void interrupt(int number)
     worker_interrupted = true;
 }
 
-/* The first signal lets calls end and the scratch store go. A second of its kind ends the command at once. */
+/* The first signal lets calls end and the scratch store go. A second Ctrl-C ends the command at once. */
 static bool run_measurements(struct bench *bench)
 {
-    static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
-    struct sigaction action = { .sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND | SA_RESTART };
+    static const int signals[] = { SIGTERM, SIGHUP, SIGPIPE };
+    struct sigaction action = { .sa_handler = interrupt, .sa_flags = SA_RESTART };
 
-    for (size_t i = 0; bench->options.module == NULL && i < sizeof(signals) / sizeof(*signals); i++)
-        sigaction(signals[i], &action, NULL);
+    if (bench->options.module == NULL) {
+        for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
+            sigaction(signals[i], &action, NULL);
+        action.sa_flags |= (int)SA_RESETHAND;
+        sigaction(SIGINT, &action, NULL);
+    }
     bench->report.lone = bench->options.method.lone;
     bool ok = open_subject(bench) && sweep_sizes(bench);
     subject_close(&bench->subject);

@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# gpuhsm bench: what it reports and draws, what it leaves alone, and that it catches wrong answers. No speed is tested.
+# shellcheck source=../support/tap.sh
+source "$(dirname "$0")/../support/tap.sh"
+need pkcs11-tool python3
+need_plain_module
+
+build=$(dirname "$TEST_MODULE")/..
+export TEST_MODULE GPUHSM_PIN=$USER_PIN GPUHSM_ENGINE=cpu TMPDIR=$scratch/tmp
+mkdir "$TMPDIR"
+
+bench() {
+    "$build/gpuhsm" bench --bits 1024 --seconds 0.05 --warm-up 0.01 "$@"
+}
+
+measures_every_combination() {
+    bench --interface blocking,batch,async,libcrypto --operation sign,verify,decrypt --keys 1,7 --threads 1,3 \
+        --batch-threads 2 --batch-size 10 --sessions 5 --check 20 --lone --json >all.json
+    python3 - <<'END'
+import json
+results = json.load(open("all.json"))
+loads = [("blocking", 1, 1), ("blocking", 3, 3), ("batch", 2, 20), ("async", 2, 5), ("libcrypto", 1, 1), ("libcrypto", 3, 3)]
+assert [(r["operation"], r["keys"], r["interface"], r["threads"], r["in_flight"]) for r in results] == [
+    (operation, keys, *load) for operation in ("sign", "verify", "decrypt") for keys in (1, 7) for load in loads]
+for r in results:
+    in_module = r["interface"] != "libcrypto"
+    assert 0 < r["checked"] <= (20 if r["operation"] == "sign" else r["operations"]), r
+    assert abs(r["per_second"] * r["seconds"] / r["operations"] - 1) < 1e-4 and r["seconds"] >= 0.05, r
+    assert 0 < r["p50_ms"] <= r["p99_ms"] <= 1010 * r["seconds"] and r["cores"] > 0 and r["peak_mib"] > 0, r
+    assert r["engine"] == ("cpu" if in_module else "") and (r["lone_p99_ms"] > 0) == in_module, r
+END
+}
+
+leaves_the_users_store_and_no_scratch() {
+    bench
+    [[ ! -e $GPUHSM_STORE && -z $(ls -A "$TMPDIR") ]]
+    refuses timeout --preserve-status 1 "$build/gpuhsm" bench --bits 1024 --seconds 600
+    [[ -z $(ls -A "$TMPDIR") ]]
+}
+
+fails_if_a_named_engine_cannot_run() {
+    CUDA_VISIBLE_DEVICES='' GPUHSM_ENGINE=cuda refuses bench >out
+    [[ ! -s out ]]
+}
+
+measures_a_named_token_and_adds_nothing_to_it() {
+    make_token
+    bench --module "$TEST_MODULE" --token clients --name 'a <b> & "c"' --json >named.json
+    user_tool --list-objects >listing
+    refuses grep Object listing
+}
+
+catches_wrong_answers() {
+    refuses bench --module "$build/tests/tools/.libs/lying_module.so" --token clients --seconds 1 --operation "$1" >out 2>errors
+    grep 'wrong answer' errors
+    [[ ! -s out ]]
+}
+
+reads_its_own_reports() {
+    sed 's/$/\r/' all.json | iconv -t UTF-16 >windows.json
+    bench --json windows.json | diff all.json -
+    head -c 500 all.json >cut.json
+    sed 's/"bits": 1024/"bits": "many"/' all.json >odd.json
+    for file in cut.json odd.json /dev/null missing.json; do
+        refuses bench $file 2>errors
+        grep "^gpuhsm: $file: " errors
+    done
+}
+
+draws_a_labelled_curve_for_each_series() {
+    bench --svg plot.svg all.json named.json
+    python3 - <<'END'
+from xml.etree import ElementTree
+svg = ElementTree.parse("plot.svg").getroot()
+labels = svg.findall("{*}g/{*}text")
+assert len(labels) == 4 * 3 * 2 + 1 and 'a <b> & "c", blocking, sign, 1 key' in [label.text for label in labels]
+heights = sorted(float(label.get("y")) for label in labels)
+assert all(below - above > 30 for above, below in zip(heights, heights[1:])) and heights[-1] < float(svg.get("height"))
+assert len(svg.findall("{*}g/{*}circle")) == 36 + 1
+END
+    refuses bench --svg /dev/full all.json
+}
+
+refuses_options() {
+    local status=0
+    bench "$@" || status=$?
+    ((status == 2))
+}
+
+check measures_every_combination
+check leaves_the_users_store_and_no_scratch
+check fails_if_a_named_engine_cannot_run
+check measures_a_named_token_and_adds_nothing_to_it
+for operation in sign verify decrypt; do
+    check catches_wrong_answers $operation
+done
+check reads_its_own_reports
+check draws_a_labelled_curve_for_each_series
+check refuses_options --module "$TEST_MODULE"
+check refuses_options --threads 1,,2
+check refuses_options --interface fast
+check refuses_options --seconds nan
+check refuses_options --threads 1024 --batch-size 1000000
+finish
