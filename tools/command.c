@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPTIONS = 32 };
+/* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
+enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256, MAX_OPTIONS = 32 };
 
 int command_refuse(const char *problem, const char *argument)
 {
@@ -20,13 +21,14 @@ int command_refuse(const char *problem, const char *argument)
     return EXIT_USAGE;
 }
 
-int command_next_option(int argc, char **argv, const struct option *options)
+/* The next option's val, OPTIONS_END, or OPTION_BAD after saying what is wrong. */
+static int next_option(int argc, char **argv, const struct option *options)
 {
     int index = 0;
     /* The colon keeps getopt quiet: it would print the argument unescaped. */
     int option = getopt_long(argc, argv, ":", options, &index);
 
-    if (option >= FIRST_OPTION) {
+    if (option >= FIRST_OPTION && options[index].name != NULL) {
         const char *typed = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
 
         /* No abbreviations: "--pin 1234" would be taken for --pin-file, and the PIN shown in an error. */
@@ -55,7 +57,7 @@ bool command_parse(int argc, char **argv, const struct command_option *options, 
             (struct option){ options[i].name, options[i].value != NULL ? required_argument : no_argument,
                              NULL, FIRST_OPTION + i };
     }
-    while ((option = command_next_option(argc, argv, known)) >= FIRST_OPTION) {
+    while ((option = next_option(argc, argv, known)) >= FIRST_OPTION) {
         const struct command_option *given = &options[option - FIRST_OPTION];
 
         if (given->value != NULL)

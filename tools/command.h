@@ -33,12 +33,6 @@ bool command_parse(int argc, char **argv, const struct command_option *options, 
 bool command_number(const char *option, const char *text, unsigned long least, unsigned long most,
                     unsigned long *number);
 
-/* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
-enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256 };
-
-/* The next long option's val, OPTIONS_END, or OPTION_BAD after saying what is wrong. */
-int command_next_option(int argc, char **argv, const struct option *options);
-
 /* Says what is wrong with an argument and where to find help, and returns EXIT_USAGE. */
 int command_refuse(const char *problem, const char *argument);
 

@@ -50,6 +50,16 @@ measures_a_named_token_and_adds_nothing_to_it() {
     refuses grep Object listing
 }
 
+# SoftHSM exports the same names as the module that the command is linked with.
+measures_softhsm() {
+    export SOFTHSM2_CONF=$scratch/softhsm.conf
+    echo "directories.tokendir = $(mktemp -d)" >"$SOFTHSM2_CONF"
+    softhsm2-util --init-token --free --label clients --pin "$USER_PIN" --so-pin "$SO_PIN"
+    bench --module "$1" --token clients --operation sign,verify,decrypt >out
+    [[ $(grep -c ' SoftHSM$' out) == 3 ]]
+    refuses bench --module "$1" --token clients --interface batch
+}
+
 catches_wrong_answers() {
     refuses bench --module "$build/tests/tools/.libs/lying_module.so" --token clients --seconds 1 --operation "$1" >out 2>errors
     grep 'wrong answer' errors
@@ -94,6 +104,12 @@ check measures_a_named_token_and_adds_nothing_to_it
 for operation in sign verify decrypt; do
     check catches_wrong_answers $operation
 done
+softhsm=/usr/lib/softhsm/libsofthsm2.so
+if [[ -e $softhsm ]]; then
+    check measures_softhsm $softhsm
+else
+    echo "ok $((++cases)) # SKIP SoftHSM is not installed"
+fi
 check reads_its_own_reports
 check draws_a_labelled_curve_for_each_series
 check refuses_options --module "$TEST_MODULE"

@@ -121,6 +121,7 @@ answers_each_bad_line_in_its_place() {
     grep 'mixed, line 4: .*try --hash sha1' errors
     grep '5 of 7 lines failed' errors
     exits 1 gpuhsm verify --digests out
+    exits 1 gpuhsm sign --digests /dev/null
 }
 
 verifies_lists() {

@@ -32,7 +32,9 @@ static bool open_other(struct subject *subject, const char *path)
     CK_FUNCTION_LIST *p11;
     CK_INFO info;
     CK_RV rv;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    /* Without RTLD_DEEPBIND, its table could point at the C_* functions of our own module, loaded before it.
+     */
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
 
     if (library == NULL) {
         output_error("cannot load the module: %s", dlerror());

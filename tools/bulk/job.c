@@ -234,16 +234,14 @@ static bool run_pipeline(struct run *run)
 
 static bool conclude(const struct run *run)
 {
-    bool verified_nothing = run->signer->verifies && run->done == 0;
-
     if (run->read_error != 0)
         output_error("%s: %s", run->list_name, strerror(run->read_error));
-    else if (verified_nothing)
-        output_error("%s holds nothing to verify", run->list_name);
+    else if (run->done == 0) /* as a rule, whatever made the list has failed */
+        output_error("%s holds nothing to %s", run->list_name, run->signer->verifies ? "verify" : "sign");
     if (run->failed > 0 && run->done > 1)
         output_error("%" PRIu64 " of %" PRIu64 " %s failed", run->failed, run->done,
                      run->job->lists_digests ? "lines" : "files");
-    return run->read_error == 0 && !verified_nothing && run->failed == 0;
+    return run->read_error == 0 && run->done > 0 && run->failed == 0;
 }
 
 bool job_run(const struct job *job)
