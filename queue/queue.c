@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* With more jobs than this to a core, cores do more by waking the GPU's callers promptly than by signing. */
-enum { JOBS_PER_CORE_FOR_GPU_ALONE = 4 };
+enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
 
 struct queue {
     struct engines engines;

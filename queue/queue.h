@@ -40,8 +40,10 @@ struct queue_job {
     struct queue_key *key;
     const uint8_t *in;
     uint8_t *out;
-    struct queue_job *next, *wakes[2];
+    struct queue_job *next, *first_to_wake;
+    struct dispatched_flight *to_unload;
     _Atomic uint32_t state;
+    uint8_t count_to_wake;
     bool blocking, on_gpu, succeeded;
 };
 
