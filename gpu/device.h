@@ -28,7 +28,8 @@ struct gpu_key {
     struct gpu *gpu;         /* once it has been loaded */
     uint32_t slot, serial;   /* steady while the key is held */
     atomic_bool recent;
-    _Atomic uint32_t state; /* twice the number of holds, plus one if it is on the device */
+    /* Twice the number of holds, plus one if the key is on the device. Every caller writes to this line. */
+    _Alignas(64) _Atomic uint32_t state;
 };
 
 struct gpu {

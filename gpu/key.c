@@ -20,11 +20,10 @@ uint32_t gpu_size_of(const struct gpu_numbers *numbers)
 
 struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers)
 {
-    struct gpu_key *key = calloc(1, sizeof *key);
+    struct gpu_key *key = aligned_alloc(_Alignof(struct gpu_key), sizeof *key);
     if (!key)
         return NULL;
-    key->numbers = *numbers;
-    key->size = gpu_size_of(numbers);
+    *key = (struct gpu_key){ .numbers = *numbers, .size = gpu_size_of(numbers) };
     key->block_bytes = (uint32_t)BN_num_bytes(numbers->n);
     pthread_mutex_init(&key->loading, NULL);
     return key;
@@ -122,7 +121,8 @@ bool gpu_key_hold(struct gpu *gpu, struct gpu_key *key)
 bool gpu_key_hold_if_loaded(struct gpu_key *key)
 {
     const bool loaded = atomic_fetch_add(&key->state, HOLD) & RESIDENT;
-    atomic_store_explicit(&key->recent, true, memory_order_relaxed);
+    if (!key->recent)
+        key->recent = true;
     if (!loaded)
         gpu_key_release(key);
     return loaded;

@@ -6,7 +6,7 @@
 #include <endian.h>
 
 /* The numbers that go with one prime. M is the narrow tile's, W the wide tile's. */
-enum number { PRIME, OTHER_PRIME, COEFFICIENT, M_ONE, M_CUBE, W_ONE, W_SQUARE, NUMBERS };
+enum number { PRIME, OTHER_PRIME, COEFFICIENT, M_ONE, M_CUBE, W_ONE, NUMBERS };
 
 struct half {
     uint32_t count; /* of words in a number */
@@ -75,6 +75,7 @@ static void fill_narrow(struct half *half, const struct basis *basis, struct nar
         lane->quotient_scale_high = times(lane->quotient_scale, 1U << 16, n);
         lane->one = pair_of(half, basis, i, M_ONE);
         lane->cube = pair_of(half, basis, i, M_CUBE);
+        lane->wide_one = pair_of(half, basis, i, W_ONE);
         lane->coefficient = pair_of(half, basis, i, COEFFICIENT);
         lane->minus_one.m = times(in_m[PRIME] + m - 1, 1, m);
         lane->minus_one.n = times(in_n[PRIME] + n - 1, basis->scales[j], n);
@@ -96,7 +97,7 @@ static void fill_wide(struct half *half, const struct basis *basis, struct wide_
             lane->to_digit[byte] = times(lane->to_digit[byte - 1], 256, m);
         lane->prime = half->residues[basis->channels + i][PRIME];
         lane->one = pair_of(half, basis, i, W_ONE);
-        lane->enter = pair_of(half, basis, i, W_SQUARE);
+
         lane->leave = pair_of(half, basis, i, M_ONE);
     }
 }
@@ -119,17 +120,16 @@ static bool set_number(struct half *half, enum number number, const BIGNUM *valu
     return true;
 }
 
-/* Sets one number to a basis's M mod p, and the next to a power of that. OpenSSL divides in fixed time. */
-static bool set_powers(struct half *half, enum number first, const struct basis *basis, int exponent,
-                       const BIGNUM *prime, BN_CTX *context)
+/* Sets a number to a power of a basis's M, modulo the prime. OpenSSL divides in fixed time. */
+static bool set_power(struct half *half, enum number number, const struct basis *basis, int exponent,
+                      const BIGNUM *prime, BN_CTX *context)
 {
     BIGNUM *radix = basis_product(basis->moduli, basis->channels);
     BIGNUM *power = BN_CTX_get(context), *rest = BN_CTX_get(context);
     bool ok = radix && rest && BN_copy(power, radix);
     for (int i = 1; ok && i < exponent; i++)
         ok = BN_mul(power, power, radix, context);
-    ok = ok && BN_mod(rest, radix, prime, context) && set_number(half, first, rest) &&
-         BN_mod(rest, power, prime, context) && set_number(half, first + 1, rest);
+    ok = ok && BN_mod(rest, power, prime, context) && set_number(half, number, rest);
     BN_free(radix);
     return ok;
 }
@@ -155,8 +155,9 @@ static bool fill_half(const struct size_class *size_class, const struct gpu_numb
     half->count = gpu_prime_bits(size_class->size) / 32;
     bool ok = set_number(half, PRIME, prime) && set_number(half, OTHER_PRIME, which ? key->p : key->q) &&
               set_number(half, COEFFICIENT, coefficient) &&
-              set_powers(half, M_ONE, &size_class->narrow, 3, prime, context) &&
-              set_powers(half, W_ONE, &size_class->wide, 2, prime, context) &&
+              set_power(half, M_ONE, &size_class->narrow, 1, prime, context) &&
+              set_power(half, M_CUBE, &size_class->narrow, 3, prime, context) &&
+              set_power(half, W_ONE, &size_class->wide, 1, prime, context) &&
               get_words(which ? key->dq : key->dp, slot->exponents[which], half->count);
     if (ok) {
         slot->exponents[which][0] &= ~1U; /* a CRT exponent is odd, so this subtracts one */

@@ -32,6 +32,7 @@ enum {
     GPU_SLOTS = 4096,
     NARROW_REQUESTS = 4, /* to a thread block, as eight numbers */
     NARROW_MIN_WINDOW = 2,
+    NARROW_PARKED = 3, /* values that a thread keeps in shared memory, for want of registers */
 };
 
 GPU_INLINE uint32_t gpu_prime_bits(uint32_t size)
@@ -70,7 +71,7 @@ GPU_INLINE uint32_t narrow_alpha_shift(uint32_t size)
 /* How many of a thread's matrix fragments live in shared memory, for want of registers. */
 GPU_INLINE uint32_t narrow_shared_fragments(uint32_t size)
 {
-    return size == 2 ? 10 : 0;
+    return size == 2 ? 12 : size == 1 ? 0 : 3;
 }
 
 GPU_INLINE uint32_t narrow_blocks_per_processor(uint32_t size)
@@ -81,7 +82,8 @@ GPU_INLINE uint32_t narrow_blocks_per_processor(uint32_t size)
 GPU_INLINE uint32_t narrow_shared_bytes(uint32_t size, uint32_t window)
 {
     uint32_t exchange = 2 * 8 * 4 * (narrow_channels(size) + 4);
-    return exchange + 64 + 16 * narrow_threads(size) * (narrow_shared_fragments(size) + 1 + (1U << window));
+    return exchange + 64 +
+           16 * narrow_threads(size) * (narrow_shared_fragments(size) + NARROW_PARKED + (1U << window));
 }
 
 /* ---- The wide tile: a warpgroup for each 64 numbers */
@@ -169,8 +171,8 @@ struct narrow_channel {
 
 struct wide_channel {
     struct gpu_modulus m, n;
-    struct gpu_pair radix;      /* B mod m, B mod n */
-    struct gpu_pair reciprocal; /* floor(B / radix) */
+    uint32_t radix;      /* B mod n */
+    uint32_t reciprocal; /* floor(B / radix) */
 };
 
 enum {
@@ -218,14 +220,15 @@ struct narrow_lane {
     struct gpu_pair coefficient;   /* 1/q mod p */
     struct gpu_pair minus_one;     /* p - 1 */
     struct gpu_pair lift;          /* turns a number into the digits of q times it, in base MN */
+    struct gpu_pair wide_one;      /* the wide tile's M mod p */
 };
 
 /* The same for the wide tile, whose M and m these are. */
 struct wide_lane {
-    uint32_t to_digit[4];  /* -B 256^byte / (p M/m) mod m */
-    uint32_t prime;        /* p mod n */
-    struct gpu_pair one;   /* M mod p */
-    struct gpu_pair enter; /* M^2 mod p */
+    uint32_t to_digit[4]; /* -B 256^byte / (p M/m) mod m */
+    uint32_t prime;       /* p mod n */
+    struct gpu_pair one;  /* M mod p */
+
     struct gpu_pair leave; /* the narrow tile's M mod p */
 };
 

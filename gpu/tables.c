@@ -175,23 +175,19 @@ static void build_wide(struct gpu_tables *tables, const struct basis *basis, uin
     digits_init_base_n(&result, basis);
     for (uint32_t j = 0; j < k; j++) {
         const uint32_t m = basis->moduli[j], n = basis->moduli[k + j];
-        const struct gpu_pair radix = { modular_shift(1, 32, m), modular_shift(1, 32, n) };
-        const struct gpu_pair reciprocal = { UINT32_MAX / radix.m, UINT32_MAX / radix.n };
-        tables->wide[j] = (struct wide_channel){ modulus_of(m), modulus_of(n), radix, reciprocal };
+        const uint32_t radix = modular_shift(1, 32, n);
+        tables->wide[j] = (struct wide_channel){ modulus_of(m), modulus_of(n), radix, UINT32_MAX / radix };
 
         uint32_t scale = modular_power(modular_shift(basis->scales[k + j], 32, n), 2, n);
         basis_cofactors(basis->moduli, k, n, cofactors);
         for (uint32_t i = 0; i < k; i++)
             tables->wide_cofactors[i][j] = modular_product(cofactors[i], scale, n);
 
-        uint32_t correction = digits_entries(&result, radix.m, m, entries);
+        uint32_t correction = digits_entries(&result, 1, m, entries);
         for (uint32_t byte = 0; byte < 4; byte++)
             entries[k][byte] = modular_shift(correction, 8 * byte, m);
-        for (uint32_t i = 0; i <= k; i++) {
-            for (uint32_t byte = 0; byte < 4; byte++)
-                entries[i][byte] = residue_split(entries[i][byte], radix.m, reciprocal.m);
+        for (uint32_t i = 0; i <= k; i++)
             residue_store_entries((uint32_t *)tables->wide_second, size, i, j, entries[i]);
-        }
 
         for (uint32_t byte = 0; byte < 4; byte++) {
             uint32_t weight = (uint32_t)(((uint64_t)result.factors[j][byte] << 16) / n) + 1;

@@ -4,16 +4,21 @@
 
 #include "gpu/kernels/convert.cuh"
 
-// Raises the tile's value, in Montgomery form, to a public exponent that may differ between requests.
+// Raises the tile's value, in Montgomery form, to the public exponent less `deficit`, which is 0 or 1. The
+// exponents may differ between requests, and steer branches.
 template <u32 SIZE>
-DEVICE void raise_to_public(NarrowTile<SIZE> &tile, u64 exponent)
+DEVICE void raise_to_public(NarrowTile<SIZE> &tile, u32 deficit)
 {
-    u64 any = exponent | __shfl_xor_sync(WHOLE_WARP, exponent, 1);
-    any |= __shfl_xor_sync(WHOLE_WARP, any, 2);
-    const Halves base = tile.value;
-    auto factor = [&](int bit) { return exponent >> bit & 1 ? base : tile.constant(&narrow_lane::one); };
+    const u64 own = tile.key().public_exponent - deficit;
+    const u64 any =
+        join_words(__reduce_or_sync(WHOLE_WARP, u32(own)), __reduce_or_sync(WHOLE_WARP, u32(own >> 32)));
+    auto factor = [&](int bit) {
+        const bool set = (tile.key().public_exponent - deficit) >> bit & 1;
+        return set ? tile.parked(PARKED_BASE) : tile.constant(&narrow_lane::one);
+    };
 
     int bit = 63 - __clzll(static_cast<long long>(any | 1));
+    tile.parked(PARKED_BASE) = tile.value;
     tile.value = factor(bit);
     ROLLED
     while (bit--) {
@@ -24,36 +29,31 @@ DEVICE void raise_to_public(NarrowTile<SIZE> &tile, u64 exponent)
 }
 
 // With c the block and r a fresh random number, x = c r^e and y = c r^(e-1) give c^d = x^(d-1) y, which needs
-// no inverse. Leaves x in the tile, in Montgomery form, and returns the unblinder y / q mod p (and y / p mod
+// no inverse. Leaves x in the tile, in Montgomery form, and parks the unblinder y / q mod p (and y / p mod
 // q).
 template <u32 SIZE>
-DEVICE Halves blind(NarrowTile<SIZE> &tile)
+DEVICE void blind(NarrowTile<SIZE> &tile, gpu_fragment host_words)
 {
-    constexpr u32 WORDS = gpu_block_words(SIZE);
     const Converter<SIZE> converter{ tile };
-    converter.load_blocks();
-    for (u32 i = threadIdx.x; i < NARROW_REQUESTS * WORDS; i += tile.THREADS) {
-        const u32 *random = tile.launch.blinds + tile.request_at(i / WORDS) * GPU_BLIND_WORDS;
-        converter.room.inputs[i / WORDS * 2][i % WORDS] = i % WORDS < GPU_BLIND_WORDS ? random[i % WORDS] : 0;
-    }
-    const Halves inputs = converter.from_words();
+    converter.store_blocks(host_words);
+    converter.store_blinds(host_words);
+    const Halves &inputs = tile.parked(PARKED_INPUTS) = converter.from_words();
 
     // The random words stand for r in Montgomery form, so r itself is as long as the prime.
     tile.value = both(inputs.of[0]);
-    raise_to_public(tile, tile.key.public_exponent - 1);
-    const Halves mask = tile.value;
+    raise_to_public(tile, 1);
+    Halves &waiting = tile.parked(PARKED_BASE) = tile.value;
 
     tile.value = both(inputs.of[1]);
     tile.multiply(tile.unit()); // c < p q, so c / M is far below either prime
-    tile.multiply(mask);
+    tile.multiply(waiting);
     tile.multiply(tile.constant(&narrow_lane::cube));
-    const Halves y = tile.value;
+    waiting = tile.value; // y
 
     tile.multiply(tile.constant(&narrow_lane::coefficient));
-    const Halves unblinder = tile.value;
-    tile.value = y;
+    tile.parked(PARKED_UNBLINDER) = tile.value;
+    tile.value = waiting;
     tile.multiply(both(inputs.of[0]));
-    return unblinder;
 }
 
 #endif

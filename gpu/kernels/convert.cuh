@@ -4,6 +4,24 @@
 
 #include "gpu/kernels/narrow_tile.cuh"
 
+// The first warp reads nothing from the host, so that it can work meanwhile.
+constexpr u32 FIRST_READER = 32;
+
+// This thread's share of its request's block and random words. A trip over the bus takes as long as three
+// multiplications, so each thread makes one at most.
+template <u32 SIZE>
+DEVICE gpu_fragment read_host_words(const gpu_launch &launch)
+{
+    constexpr u32 WORDS = gpu_block_words(SIZE);
+    const u32 request = request_at(launch, threadIdx.x % NARROW_REQUESTS),
+              reader = threadIdx.x - FIRST_READER;
+    const u32 first = reader / NARROW_REQUESTS * 4;
+    const u32 *words = reader < WORDS
+                           ? launch.blocks + request * WORDS + first
+                           : launch.blinds + request * GPU_BLIND_WORDS + (first - WORDS) % GPU_BLIND_WORDS;
+    return reader < WORDS + GPU_BLIND_WORDS ? *reinterpret_cast<const gpu_fragment *>(words) : gpu_fragment{};
+}
+
 // Secret: the inputs and outputs. Public: the matrices and every address.
 template <u32 SIZE>
 struct Converter {
@@ -52,13 +70,22 @@ struct Converter {
         return room.outputs[number][output] + u64(alpha) * conversion.corrections[output];
     }
 
-    // Puts a big-endian block from each request into its second number.
-    DEVICE void load_blocks() const
+    // Stores what read_host_words gave: each request's big-endian block, as its second number.
+    DEVICE void store_blocks(gpu_fragment words) const
     {
-        for (u32 i = threadIdx.x; i < NARROW_REQUESTS * WORDS; i += Tile::THREADS) {
-            u32 word = tile.launch.blocks[tile.request_at(i / WORDS) * WORDS + i % WORDS];
-            room.inputs[i / WORDS * 2 + 1][WORDS - 1 - i % WORDS] = swap_bytes(word);
-        }
+        const u32 reader = threadIdx.x - FIRST_READER, first = reader / NARROW_REQUESTS * 4;
+        for (u32 i = 0; i < 4 && reader < WORDS; i++)
+            room.inputs[tile.number + 1][WORDS - 1 - first - i] = swap_bytes(words.word[i]);
+    }
+
+    // The same for its random words, as its first number.
+    DEVICE void store_blinds(gpu_fragment words) const
+    {
+        const u32 reader = threadIdx.x - FIRST_READER - WORDS, first = reader / NARROW_REQUESTS * 4;
+        for (u32 i = GPU_BLIND_WORDS + tile.channel; i < WORDS; i += K)
+            room.inputs[tile.number][i] = 0;
+        for (u32 i = 0; i < 4 && reader < GPU_BLIND_WORDS; i++)
+            room.inputs[tile.number][first + i] = words.word[i];
     }
 
     // The residues of this thread's request's two numbers, which are given as little-endian words.

@@ -61,12 +61,12 @@ DEVICE bool recombine(const NarrowTile<SIZE> &tile, const Converter<SIZE> &conve
 
     for (u32 i = tile.channel; i <= WORDS; i += K) {
         room.outputs[tile.number][i] = converter.corrected(to_words, tile.number, i, WORDS + 1);
-        room.moduli[tile.number / 2][i] = tile.key.modulus[i];
+        room.moduli[tile.number / 2][i] = tile.key().modulus[i];
     }
-    converter.load_blocks();
     __syncthreads();
+    converter.store_blocks(read_host_words<SIZE>(tile.launch));
     return tile.channel != 0 ||
-           reduce_columns<WORDS>(digits, room.outputs[tile.number], room.moduli[tile.number / 2], tile.key);
+           reduce_columns<WORDS>(digits, room.outputs[tile.number], room.moduli[tile.number / 2], tile.key());
 }
 
 // Whether, as far as this channel can tell, s^e = c modulo both primes. It starts from the words that will
@@ -77,18 +77,17 @@ DEVICE bool recombine(const NarrowTile<SIZE> &tile, const Converter<SIZE> &conve
 template <u32 SIZE>
 DEVICE bool check(NarrowTile<SIZE> &tile, const Converter<SIZE> &converter)
 {
-    const Halves numbers = converter.from_words();
-    const gpu_pair c = numbers.of[1];
+    const Halves &numbers = tile.parked(PARKED_INPUTS) = converter.from_words();
     tile.value = both(numbers.of[0]);
     tile.multiply(tile.unit());
     tile.multiply(tile.constant(&narrow_lane::cube));
-    raise_to_public(tile, tile.key.public_exponent);
+    raise_to_public(tile, 0);
 
-    const Halves minus_one = tile.constant(&narrow_lane::minus_one);
-    tile.multiply(minus_one);
+    tile.multiply(tile.constant(&narrow_lane::minus_one));
+    const Halves minus_one = tile.constant(&narrow_lane::minus_one), one = tile.unit();
     for (u32 h = 0; h < 2; h++) {
-        tile.value.of[h].m += c.m + minus_one.of[h].m + 1;
-        tile.value.of[h].n += c.n + minus_one.of[h].n + tile.c.unit;
+        tile.value.of[h].m += numbers.of[1].m + minus_one.of[h].m + one.of[h].m;
+        tile.value.of[h].n += numbers.of[1].n + minus_one.of[h].n + one.of[h].n;
     }
     tile.multiply(tile.unit());
 
@@ -112,7 +111,7 @@ DEVICE void answer(const NarrowTile<SIZE> &tile, const Converter<SIZE> &converte
     u32 objections = 0;
     for (u32 warp = 0; warp < tile.WARPS; warp++)
         objections |= tile.shared().verdicts[warp] & 0x11111111U << place;
-    const u32 passed = opaque(objections ? 0 : ~0U), request = tile.request_at(place);
+    const u32 passed = opaque(objections ? 0 : ~0U), request = request_at(tile.launch, place);
 
     u64 receipt = 0;
     for (u32 i = tile.lane; i < WORDS; i += 32) {
@@ -132,19 +131,19 @@ DEVICE void answer(const NarrowTile<SIZE> &tile, const Converter<SIZE> &converte
             passed ? receipt | 1 : u64(GPU_RECEIPT_FAILED);
 }
 
-// The tile holds x^(d-1), in Montgomery form, for the x that blind() made along with this unblinder.
+// The tile holds x^(d-1), in Montgomery form, for the x that blind() made along with the parked unblinder.
 template <u32 SIZE>
-DEVICE void finish(NarrowTile<SIZE> &tile, const Halves &unblinder)
+DEVICE void finish(NarrowTile<SIZE> &tile)
 {
     const Converter<SIZE> converter{ tile };
-    tile.multiply(unblinder);
+    tile.multiply(tile.parked(PARKED_UNBLINDER));
     bool in_range = recombine(tile, converter);
     bool congruent = check(tile, converter);
 
     tile.shared().verdicts[tile.warp] = __ballot_sync(WHOLE_WARP, !(in_range && congruent));
     __syncthreads();
     if (tile.warp < NARROW_REQUESTS && tile.has_request(tile.warp))
-        answer(tile, converter, tile.warp, __shfl_sync(WHOLE_WARP, tile.key.serial, int(tile.warp)));
+        answer(tile, converter, tile.warp, __shfl_sync(WHOLE_WARP, tile.key().serial, int(tile.warp)));
     wipe_shared_memory(narrow_shared_bytes(SIZE, tile.launch.window), tile.THREADS);
 }
 

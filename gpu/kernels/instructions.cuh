@@ -59,6 +59,10 @@ __device__ __forceinline__ void load_matrices(u32 *out, const u32 *row)
 
 // ---- Hopper only
 
+// Where shared_memory() begins, after the driver's reserved kilobyte. Descriptors made from a constant take
+// no registers. If it were wrong, the known-answer test would fail.
+constexpr u32 SHARED_MEMORY_ADDRESS = 1024;
+
 // Lets wgmma see what ordinary stores wrote to shared memory.
 __device__ __forceinline__ void wgmma_publish()
 {
@@ -106,13 +110,14 @@ __device__ __forceinline__ void wgmma_wait(u32 (&d)[WORDS])
     }
 // clang-format on
 
-// d (64 by 2 WORDS) = a (64 by 32 bytes) times the matrix at a shared address, plus d if add (a constant).
+// d (64 by 2 WORDS) = a (64 by 32 bytes) times a matrix, plus d if add (a constant). The matrix is given by
+// its shared address, in units of 16 bytes.
 template <u32 WORDS>
 __device__ __forceinline__ void wgmma(u32 (&d)[WORDS], gpu_fragment a, u32 matrix, bool add)
 {
     static_assert(WORDS == 48 || WORDS == 56 || WORDS == 72);
     // No swizzle: 128 bytes between the halves of a step, 256 between groups of eight columns.
-    u64 descriptor = join_words(matrix / 16 + (8 << 16), 16);
+    u64 descriptor = join_words(matrix + (8 << 16), 16);
     WGMMA_SHAPE(48, 96, "{%48,%49,%50,%51},%52")
     WGMMA_SHAPE(56, 112, "{%56,%57,%58,%59},%60")
     WGMMA_SHAPE(72, 144, "{%72,%73,%74,%75},%76")

@@ -33,7 +33,7 @@ struct NarrowPower {
     {
         Digit digit(0);
         for (u32 h = 0; h < 2; h++)
-            digit.of[h] = exponent_digit(tile.key.exponents[h], position, window);
+            digit.of[h] = exponent_digit(tile.key().exponents[h], position, window);
         return digit;
     }
     DEVICE void keep(u32 index)
@@ -57,19 +57,17 @@ struct NarrowPower {
 template <u32 SIZE>
 DEVICE void narrow(const gpu_launch &launch)
 {
+    const gpu_fragment host_words = read_host_words<SIZE>(launch);
     NarrowTile<SIZE> tile(launch);
-    auto &unblinder =
-        reinterpret_cast<Halves &>(tile.shared().rows[narrow_shared_fragments(SIZE)][threadIdx.x]);
-    unblinder = blind(tile);
+    blind(tile, host_words);
 
     // The length of the longest prime in the block is public.
-    u32 bits = max(tile.key.prime_bits, __shfl_xor_sync(WHOLE_WARP, tile.key.prime_bits, 1));
-    bits = max(bits, __shfl_xor_sync(WHOLE_WARP, bits, 2));
+    const u32 bits = __reduce_max_sync(WHOLE_WARP, tile.key().prime_bits);
     NarrowPower<SIZE> power{ tile };
     power.store(0, tile.constant(&narrow_lane::one));
     ladder(power, min(bits - 1, gpu_prime_bits(SIZE) - 1) + 1, launch.window);
 
-    finish(tile, unblinder);
+    finish(tile);
 }
 
 #define NARROW_KERNEL(size)                                                                                  \

@@ -24,6 +24,15 @@ DEVICE Halves both(gpu_pair number)
     return { { number, number } };
 }
 
+// A block that is not full repeats the last request, and writes nothing for the repeats.
+DEVICE u32 request_at(const gpu_launch &launch, u32 place)
+{
+    return min(blockIdx.x * NARROW_REQUESTS + place, launch.count - 1);
+}
+
+// Values that wait in shared memory. A register that spilled instead would put a secret in device memory.
+enum Parking { PARKED_INPUTS, PARKED_BASE, PARKED_UNBLINDER };
+
 // What a thread gets of a matrix product: four byte sums of one output, for each of its two numbers.
 struct ByteSums {
     u32 lower[4] = {}, upper[4] = {};
@@ -52,16 +61,16 @@ struct NarrowTile {
     struct Shared {
         u32 digits[2][8][K + 4]; // [base][number][channel]; the padding avoids bank conflicts
         u32 verdicts[16];
-        // Each thread's fragments that are not held, then its unblinder. The workspace follows.
-        gpu_fragment rows[FRAGMENTS - HELD + 1][THREADS];
+        // What each thread has parked, then its fragments that are not held. The workspace follows.
+        gpu_fragment rows[NARROW_PARKED + FRAGMENTS - HELD][THREADS];
     };
     static_assert(sizeof(Shared) + sizeof(Halves) * THREADS == narrow_shared_bytes(SIZE, 0));
 
     const gpu_launch &launch;
     const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const u32 channel = threadIdx.x / 4, number = 2 * (threadIdx.x % 4);
-    const u32 request = request_at(threadIdx.x % 4);
-    const gpu_slot &key = slot_of(launch, request);
+
+    const u32 slot = slot_number(launch, request_at(launch, threadIdx.x % 4));
     const narrow_channel c = launch.tables->narrow[channel];
     gpu_fragment held[HELD];
     u32 to_digit[2], quotient_scale[2], quotient_scale_high[2];
@@ -76,7 +85,7 @@ struct NarrowTile {
             if (i < HELD)
                 held[i] = fragment;
             else
-                shared().rows[i - HELD][threadIdx.x] = fragment;
+                shared().rows[NARROW_PARKED + i - HELD][threadIdx.x] = fragment;
         }
         UNROLLED
         for (u32 h = 0; h < 2; h++) {
@@ -86,11 +95,6 @@ struct NarrowTile {
         }
     }
 
-    // A block that is not full repeats the last request, and writes nothing for the repeats.
-    DEVICE u32 request_at(u32 place) const
-    {
-        return min(blockIdx.x * NARROW_REQUESTS + place, launch.count - 1);
-    }
     DEVICE bool has_request(u32 place) const
     {
         return blockIdx.x * NARROW_REQUESTS + place < launch.count;
@@ -106,9 +110,19 @@ struct NarrowTile {
         return &shared() + 1;
     }
 
+    DEVICE static Halves &parked(Parking place)
+    {
+        return reinterpret_cast<Halves &>(shared().rows[place][threadIdx.x]);
+    }
+
+    // Found afresh each time, so that no address has to be kept across the ladder.
+    DEVICE const gpu_slot &key() const
+    {
+        return launch.slots[opaque(slot)];
+    }
     DEVICE const narrow_lane &key_lane(u32 half) const
     {
-        return key.narrow[half][channel];
+        return key().narrow[half][channel];
     }
     DEVICE Halves constant(gpu_pair narrow_lane::*which) const
     {
@@ -117,7 +131,7 @@ struct NarrowTile {
     // The integer 1. Multiplying by it divides by M.
     DEVICE Halves unit() const
     {
-        return both({ 1, c.unit });
+        return both({ 1, launch.tables->narrow[opaque(channel)].unit });
     }
 
     // value = value y / M modulo each prime. Everything is secret. Every thread of the block must call it.
@@ -158,7 +172,7 @@ struct NarrowTile {
 
     DEVICE gpu_fragment fragment(u32 i) const
     {
-        return i < HELD ? held[i] : shared().rows[i - HELD][threadIdx.x];
+        return i < HELD ? held[i] : shared().rows[NARROW_PARKED + i - HELD][threadIdx.x];
     }
 
     // In base N, value = (value y + quotient p) / M. The three terms multiply constants below n by factors
@@ -168,8 +182,9 @@ struct NarrowTile {
         ByteSums quotient = extend<0>([](u32, u32) {});
         UNROLLED
         for (u32 h = 0; h < 2; h++) {
-            u64 t = u64(residue_multiply(value.of[h].n, y.of[h].n, c.n)) * c.product_scale +
-                    u64(quotient.low(h)) * quotient_scale[h] + u64(quotient.high(h)) * quotient_scale_high[h];
+            u64 t = multiply_add(residue_multiply(value.of[h].n, y.of[h].n, c.n), c.product_scale, 0);
+            t = multiply_add(quotient.low(h), quotient_scale[h], t);
+            t = multiply_add(quotient.high(h), quotient_scale_high[h], t);
             shared().digits[1][number + h][channel] = value.of[h].n = residue_reduce(t, c.n);
         }
     }
@@ -189,7 +204,7 @@ struct NarrowTile {
         UNROLLED
         for (u32 h = 0; h < 2; h++) {
             u32 alpha = ((top[h] << 8) + top[2 + h] + (1 << (FRACTION - 1))) >> FRACTION;
-            u64 t = (u64(sums.high(h)) << 16) + sums.low(h) + u64(alpha) * c.minus_n;
+            u64 t = multiply_add(alpha, c.minus_n, multiply_add(sums.high(h), 1 << 16, sums.low(h)));
             value.of[h].m = residue_reduce(t, c.m);
         }
     }

@@ -20,9 +20,9 @@ using u64 = uint64_t;
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
-DEVICE const gpu_slot &slot_of(const gpu_launch &launch, u32 request)
+DEVICE u32 slot_number(const gpu_launch &launch, u32 request)
 {
-    return launch.slots[launch.slot_numbers[request] % GPU_SLOTS];
+    return launch.slot_numbers[request] % GPU_SLOTS;
 }
 
 // Shared memory outlives a kernel, so each ends with this.

@@ -66,7 +66,8 @@ struct WidePower {
     DEVICE void share(const wide_lane *prime, gpu_pair wide_lane::*which)
     {
         __syncthreads();
-        for (u32 row = threadIdx.x / 32; row < Tile::K; row += THREADS / 32) {
+        ROLLED
+        for (u32 row = opaque(threadIdx.x) / 32; row < Tile::K; row += THREADS / 32) {
             const gpu_pair &constant = prime[tile.channel(row / 4)].*which;
             Tile::shared().table[row][ONES + threadIdx.x % 32] = row % 2 ? constant.n : constant.m;
         }
@@ -74,18 +75,19 @@ struct WidePower {
     }
 };
 
-// Leaves x in the wide tile's residues, and its unblinder, in each request's scratch.
+// Leaves x in the wide tile's residues and Montgomery form, and its unblinder, in each request's scratch.
 template <u32 SIZE>
 DEVICE void wide_begin(const gpu_launch &launch)
 {
     constexpr u32 K = wide_channels(SIZE);
+    const gpu_fragment host_words = read_host_words<SIZE>(launch);
     NarrowTile<SIZE> tile(launch);
     const Converter<SIZE> converter{ tile };
     const gpu_conversion &to_wide = launch.tables->to_wide;
-    auto &scratch = WideScratch<SIZE>::of(launch, tile.request);
-
-    scratch.unblinders[tile.channel] = blind(tile);
-    tile.multiply(tile.unit());
+    blind(tile, host_words);
+    tile.multiply(tile.constant(&narrow_lane::wide_one));
+    auto &scratch = WideScratch<SIZE>::of(launch, request_at(launch, tile.number / 2));
+    scratch.unblinders[tile.channel] = tile.parked(PARKED_UNBLINDER);
     for (u32 h = 0; h < 2; h++)
         converter.room.inputs[tile.number + h][tile.channel] = tile.value.of[h].n;
     converter.template map<narrow_channels(SIZE), 2 * K + 1>(to_wide);
@@ -106,22 +108,23 @@ DEVICE void wide_power(const gpu_launch &launch)
 {
     constexpr u32 Q = WideTile<SIZE>::Q;
     const u32 half = blockIdx.x % 2, first = blockIdx.x / 2 * wide_requests(SIZE);
-    const gpu_slot &key = slot_of(launch, first);
+    const gpu_slot &key = launch.slots[slot_number(launch, first)];
     WideTile<SIZE> tile(*launch.tables, key.wide[half]);
     WidePower<SIZE> power{ tile, key.exponents[half] };
+    u32 thread = threadIdx.x;
     auto operand = [&](u32 q, u32 h) -> gpu_pair & {
-        u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 + 8 * h;
+        u32 row = thread / 32 * 16 + thread % 32 / 4 + 8 * h;
         return WideScratch<SIZE>::of(launch, first + row).operands[half][tile.channel(q)];
     };
 
     EACH_RESIDUE(q, h)
     tile.value[0][q][h] = operand(q, h).m, tile.value[1][q][h] = operand(q, h).n;
-    power.share(key.wide[half], &wide_lane::enter);
-    power.multiply_by_entry(0);
+
     power.share(key.wide[half], &wide_lane::one);
     ladder(power, min(key.prime_bits - 1, gpu_prime_bits(SIZE) - 1) + 1, wide_window(SIZE));
     power.share(key.wide[half], &wide_lane::leave);
     power.multiply_by_entry(0);
+    thread = opaque(thread); // or the addresses would be kept across the ladder
     EACH_RESIDUE(q, h)
     operand(q, h) = { 0, tile.value[1][q][h] };
     wipe_shared_memory(wide_shared_bytes(SIZE), wide_threads(SIZE));
@@ -135,9 +138,9 @@ DEVICE void wide_end(const gpu_launch &launch)
     NarrowTile<SIZE> tile(launch);
     const Converter<SIZE> converter{ tile };
     const gpu_conversion &from_wide = launch.tables->from_wide;
-    auto &scratch = WideScratch<SIZE>::of(launch, tile.request);
+    auto &scratch = WideScratch<SIZE>::of(launch, request_at(launch, tile.number / 2));
 
-    const Halves unblinder = scratch.unblinders[tile.channel];
+    tile.parked(PARKED_UNBLINDER) = scratch.unblinders[tile.channel];
     scratch.unblinders[tile.channel] = {};
     for (u32 h = 0; h < 2 && tile.channel < wide_channels(SIZE); h++) {
         converter.room.inputs[tile.number + h][tile.channel] = scratch.operands[h][tile.channel].n;
@@ -149,7 +152,7 @@ DEVICE void wide_end(const gpu_launch &launch)
             residue_reduce(converter.corrected(from_wide, tile.number + h, tile.channel, 2 * K), tile.c.m),
             residue_reduce(converter.corrected(from_wide, tile.number + h, K + tile.channel, 2 * K), tile.c.n)
         };
-    finish(tile, unblinder);
+    finish(tile);
 }
 
 #define WIDE_KERNEL(name, size, threads, blocks)                                                             \

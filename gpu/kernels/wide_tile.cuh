@@ -7,15 +7,18 @@
 // Bounds, for k channels and moduli below 2^29. tests/gpu/bounds.c evaluates each one at its worst case.
 // - Numbers. Each byte of a digit stands for a multiple of M/m below M, so the quotient is below 1020 k M and
 //   a product is below 2^17 p. Alpha is at most the sum of all bytes, which is below 2^16.
-// - Byte sums. An entry is kept as low + high B, with low below 2^16 and high below 2^14. A residue's top
-//   byte is at most 100, and at most 60 when k = 72, so the sum over all lows is below 2^32.
-// - Residues. One in base N becomes at most z^2 / B + (sum over highs) + n. That has a fixed point for k up
-// to
-//   56; for k = 72 it has one if n is then subtracted where possible.
+// - Byte sums. A residue that is extended has a top byte of at most 160, or 60 when k = 72, so its products
+//   with the low 16 bits of all entries add up to less than 2^32.
+// - Base N. An entry of the first matrix is kept as low + high B, with high below 2^14, so the two sums are
+//   the halves of a 64-bit number. A residue z becomes at most z^2 / B + (sum over highs) + n. That has a
+//   fixed point for k up to 56; for k = 72 it has one if n is then subtracted where possible.
+// - Base M. See fold.
 #ifndef GPU_KERNELS_WIDE_TILE_CUH
 #define GPU_KERNELS_WIDE_TILE_CUH
 
 #include "gpu/kernels/types.cuh"
+
+#include <stddef.h>
 
 #define EACH_RESIDUE(q, h)                                                                                   \
     UNROLLED for (u32 q = 0; q < Q; q++) UNROLLED for (u32 h = 0; h < 2; h++) /* NOLINT: names */
@@ -27,19 +30,15 @@ struct WideTile {
     static constexpr u32 CHUNKS = SIZE + 1, CHUNK = Q / CHUNKS, WEIGHT_STEPS = wide_steps(SIZE, 0);
     static constexpr bool MODULI_HELD = SIZE == 0;
 
-    struct Modulus {
-        alignas(8) u32 value;
-        u32 inverse;
-    };
     struct Shared {
         u32 first[wide_matrix_words(SIZE, 0)], second[wide_matrix_words(SIZE, 1)];
-        Modulus moduli[2][K];
+        gpu_modulus moduli[2][K];
         u32 table[K][wide_table_row(SIZE)]; // [4 q + 2 h + base]
     };
     static_assert(sizeof(Shared) == wide_shared_bytes(SIZE));
 
     const u32 quarter = threadIdx.x % 4;
-    Modulus held[2][MODULI_HELD ? Q : 1];
+    gpu_modulus held[2][MODULI_HELD ? Q : 1];
     u32 weights[WEIGHT_STEPS][2];
     u32 value[2][Q][2]; // [base][channel / 4][number]
 
@@ -49,8 +48,8 @@ struct WideTile {
         for (u32 i = threadIdx.x; i < wide_matrix_words(SIZE, 1) / 4; i += THREADS)
             reinterpret_cast<gpu_fragment *>(shared().second)[i] = tables.wide_second[i];
         for (u32 i = threadIdx.x; i < K; i += THREADS) {
-            shared().moduli[0][i] = { tables.wide[i].m.value, 0U - tables.wide[i].m.negated_inverse };
-            shared().moduli[1][i] = { tables.wide[i].n.value, 0U - tables.wide[i].n.negated_inverse };
+            shared().moduli[0][i] = tables.wide[i].m;
+            shared().moduli[1][i] = tables.wide[i].n;
         }
         wgmma_publish();
         __syncthreads();
@@ -80,11 +79,11 @@ struct WideTile {
     DEVICE void multiply(Factor y)
     {
         EACH_RESIDUE(q, h)
-        value[0][q][h] = reduce(u64(value[0][q][h]) * y(0, q, h), modulus(0, q));
+        value[0][q][h] = residue_multiply(value[0][q][h], y(0, q, h), modulus(0, q));
 
-        extend<0>(shared().first, 0, 0, [&](u32 q, u32 h, u64 sum) {
-            const Modulus n = modulus(1, q);
-            u32 residue = reduce(u64(value[1][q][h]) * y(1, q, h) + sum, n);
+        extend<0>(offsetof(Shared, first), 0, 0, [&](u32 q, u32 h, u32 low, u32 high) {
+            const gpu_modulus n = modulus(1, q);
+            u32 residue = residue_reduce(multiply_add(value[1][q][h], y(1, q, h), join_words(low, high)), n);
             value[1][q][h] = wide_trims_residues(SIZE) ? min(residue, residue - n.value) : residue;
         });
 
@@ -93,18 +92,22 @@ struct WideTile {
         UNROLLED
         for (u32 step = 0; step < WEIGHT_STEPS; step++)
             mma(sums, operand(1, step, 0, 0), weights[step][0], weights[step][1]);
-        extend<1>(shared().second, (sums[0] + (sums[1] << 8)) >> 16, (sums[2] + (sums[3] << 8)) >> 16,
-                  [&](u32 q, u32 h, u64 sum) { value[0][q][h] = reduce(sum, modulus(0, q)); });
+        extend<1>(
+            offsetof(Shared, second), (sums[0] + (sums[1] << 8)) >> 16, (sums[2] + (sums[3] << 8)) >> 16,
+            [&](u32 q, u32 h, u32 low, u32 high) { value[0][q][h] = fold(low, high, modulus(0, q).value); });
     }
 
   private:
-    // t / B modulo m, at most t / B + m.
-    DEVICE static u32 reduce(u64 t, Modulus m)
+    // low + high 2^16 modulo m. As m is just under 2^29, a shift gives a quotient that leaves less than a
+    // word, so the product with m needs no high half. The smallest size has room to leave low out of the
+    // quotient.
+    DEVICE static u32 fold(u32 low, u32 high, u32 m)
     {
-        return u32(t >> 32) + m.value - __umulhi(u32(t) * m.inverse, m.value);
+        const u32 quotient = (SIZE ? high + (low >> 16) : high) >> 13;
+        return low + (high << 16) - quotient * m;
     }
 
-    DEVICE Modulus modulus(u32 base, u32 q) const
+    DEVICE gpu_modulus modulus(u32 base, u32 q) const
     {
         if constexpr (MODULI_HELD)
             return held[base][q];
@@ -118,18 +121,19 @@ struct WideTile {
         return { { word(2 * step, 0), word(2 * step, 1), word(2 * step + 1, 0), word(2 * step + 1, 1) } };
     }
 
-    // Multiplies the bytes of the residues in one base by a matrix, and hands use(q, h, sum) each output.
+    // Multiplies the bytes of the residues in one base by the matrix at this offset, and hands use(q, h, low,
+    // high) the sums over each half of the entries.
     template <u32 BASE, class Use>
-    DEVICE void extend(const u32 *matrix, u32 extra0, u32 extra1, Use use)
+    DEVICE void extend(u32 matrix, u32 extra0, u32 extra1, Use use)
     {
         u32 sums[2][8 * CHUNK];
         auto start = [&](u32 chunk) {
             wgmma_begin();
             UNROLLED
             for (u32 step = 0; step < wide_steps(SIZE, BASE); step++) {
-                u32 offset = 4 * wide_matrix_index(SIZE, 8 * step, 4 * CHUNK * chunk, 0);
-                wgmma(sums[chunk % 2], operand(BASE, step, extra0, extra1), shared_address(matrix) + offset,
-                      step > 0);
+                u32 offset = wide_matrix_index(SIZE, 8 * step, 4 * CHUNK * chunk, 0) / 4;
+                wgmma(sums[chunk % 2], operand(BASE, step, extra0, extra1),
+                      (SHARED_MEMORY_ADDRESS + matrix) / 16 + offset, step > 0);
             }
             wgmma_commit();
         };
@@ -145,7 +149,7 @@ struct WideTile {
             UNROLLED
             for (u32 i = 0; i < 2 * CHUNK; i++) {
                 const u32 *d = &sums[chunk % 2][i / 2 * 8 + i % 2 * 2];
-                use(CHUNK * chunk + i / 2, i % 2, join_words(d[0] + (d[1] << 8), d[4] + (d[5] << 8)));
+                use(CHUNK * chunk + i / 2, i % 2, d[0] + (d[1] << 8), d[4] + (d[5] << 8));
             }
         }
     }
@@ -163,7 +167,7 @@ struct WideTile {
                     residue_multiply_fully(tables.wide_cofactors[input][output], prime[output].prime, c.n);
                 for (u32 byte = 0; byte < 4; byte++) {
                     u32 entry = residue_multiply_fully(prime[input].to_digit[byte], factor, c.n);
-                    split[byte] = residue_split(entry, c.radix.n, c.reciprocal.n);
+                    split[byte] = residue_split(entry, c.radix, c.reciprocal);
                 }
             }
             residue_store_entries(shared().first, SIZE, input, output, split);

@@ -176,7 +176,7 @@ void emulate_wgmma(uint32_t *d, uint32_t words, gpu_fragment a, uint32_t matrix,
     gather_row(warp, 0, rows[0]);
     gather_row(warp, 1, rows[1]);
     for (uint32_t i = 0; i < words; i++) {
-        const unsigned char *column = shared + matrix + i / 4 * 256 + (threadIdx.x % 4 * 2 + i % 2) * 16;
+        const unsigned char *column = shared + 16 * matrix + i / 4 * 256 + (threadIdx.x % 4 * 2 + i % 2) * 16;
         d[i] = (add ? d[i] : 0) + dot(rows[i / 2 % 2], column) + dot(rows[i / 2 % 2] + 16, column + 128);
     }
 }

@@ -42,10 +42,7 @@ void emulate_wgmma(uint32_t *d, uint32_t words, gpu_fragment a, uint32_t matrix,
 using std::max;
 using std::min;
 
-inline uint32_t shared_address(const void *pointer)
-{
-    return uint32_t(static_cast<const char *>(pointer) - static_cast<const char *>(shared_memory()));
-}
+constexpr uint32_t SHARED_MEMORY_ADDRESS = 0;
 
 inline uint32_t opaque(uint32_t value)
 {
@@ -94,13 +91,28 @@ Word __shfl_xor_sync(uint32_t mask, Word value, int distance)
     return __shfl_sync(mask, value, int(threadIdx.x % 32) ^ distance);
 }
 
-inline uint32_t __ballot_sync(uint32_t, bool vote)
+template <class Combine>
+uint32_t warp_reduce(uint32_t value, Combine combine)
 {
-    const WarpOffer *offers = warp_exchange({ { vote }, nullptr });
-    uint32_t ballot = 0;
+    const WarpOffer *offers = warp_exchange({ { value }, nullptr });
     for (uint32_t lane = 0; lane < 32; lane++)
-        ballot |= offers[lane].words[0] << lane;
-    return ballot;
+        value = combine(value, offers[lane].words[0]);
+    return value;
+}
+
+inline uint32_t __reduce_or_sync(uint32_t, uint32_t value)
+{
+    return warp_reduce(value, [](uint32_t a, uint32_t b) { return a | b; });
+}
+
+inline uint32_t __reduce_max_sync(uint32_t, uint32_t value)
+{
+    return warp_reduce(value, [](uint32_t a, uint32_t b) { return max(a, b); });
+}
+
+inline uint32_t __ballot_sync(uint32_t mask, bool vote)
+{
+    return __reduce_or_sync(mask, uint32_t(vote) << threadIdx.x % 32);
 }
 
 inline void __syncwarp()

@@ -1,7 +1,13 @@
 # Tests of the GPU engine and the queue. All but tests/gpu/device run without a GPU.
 
 check_LTLIBRARIES += libgpusamples.la
-libgpusamples_la_SOURCES = tests/gpu/samples.c tests/gpu/samples.h
+libgpusamples_la_SOURCES = tests/gpu/samples.c tests/gpu/samples.h tests/gpu/workload.c tests/gpu/workload.h
+
+test_programs += tests/gpu/device
+tests_gpu_device_LDADD = libgpusamples.la $(LDADD)
+
+check_PROGRAMS += tests/gpu/kernel_bench
+tests_gpu_kernel_bench_LDADD = libgpusamples.la $(LDADD)
 
 if HAVE_CXX
 test_programs += tests/gpu/emulated_kernels

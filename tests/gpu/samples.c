@@ -131,12 +131,11 @@ void sample_block(const struct rsa_key *key, uint64_t number, uint8_t *block)
         edge_block(key, (unsigned)number, block);
         return;
     }
-    do
-        for (size_t i = 0; i < size; i++) {
-            number = number * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-            block[i] = (uint8_t)(i ? number >> 56 : (number >> 32) % (rsa_key_modulus(key)[0] + 1U));
-        }
-    while (memcmp(block, rsa_key_modulus(key), size) >= 0);
+    for (size_t i = 0; i < size; i++) {
+        number = number * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+        block[i] = (uint8_t)(number >> 56);
+    }
+    block[0] %= rsa_key_modulus(key)[0];
 }
 
 bool sample_is_right(const struct rsa_key *key, const uint8_t *block, const uint8_t *result)

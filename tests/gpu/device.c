@@ -1,0 +1,92 @@
+/*
+ * A real GPU against OpenSSL; every case skips without one. $TEST_GPU_RESULTS is the number of results for
+ * each size and tile, a million by default. Use a few thousand under compute-sanitizer.
+ */
+#include "tests/gpu/workload.h"
+#include "tests/support/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGEST_BATCH = 1 << 18 };
+
+static size_t results_wanted(void)
+{
+    const char *text = getenv("TEST_GPU_RESULTS");
+    const size_t wanted = text ? strtoul(text, NULL, 10) : 1000000;
+    CHECK_MSG(wanted >= 1000, "TEST_GPU_RESULTS must be at least 1000");
+    return wanted;
+}
+
+static struct workload *open_gpu(enum config_kernel kernel)
+{
+    struct workload *workload = workload_open(CONFIG_ENGINE_CUDA, kernel, true);
+    struct queue_status status;
+    queue_get_status(workload->queue, true, &status);
+    CHECK_MSG(!strstr(status.problem, "known-answer"), "%s", status.problem);
+    if (!status.engine &&
+        (!*status.device || strstr(status.problem, "need") || strstr(status.problem, "build")))
+        SKIP("%s", status.problem);
+    CHECK_MSG(status.engine, "%s", status.problem);
+    test_note("%s", status.device);
+    return workload;
+}
+
+static void check_all_ran_on_gpu(struct workload *workload, size_t count, size_t on_wide_tile)
+{
+    const struct queue_status status = workload_status(workload);
+    CHECK_EQ(status.gpu_operations, count);
+    CHECK_EQ(status.wide_operations, on_wide_tile);
+    CHECK_EQ(status.cpu_operations, 0);
+    CHECK_EQ(status.gpu_faults, 0);
+    test_note("%zu results are right", count);
+}
+
+static void compare_every_size(enum config_kernel kernel)
+{
+    const size_t wanted = results_wanted();
+    struct workload *workload = open_gpu(kernel);
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        for (size_t shape = 0; shape < SAMPLE_SHAPES; shape++)
+            workload_add_key(workload, sample_key_of_shape(size, shape));
+        for (size_t done = 0; done < wanted; done += LARGEST_BATCH)
+            workload_run_batch(workload, wanted - done < LARGEST_BATCH ? wanted - done : LARGEST_BATCH);
+        workload_free_keys(workload);
+    }
+    check_all_ran_on_gpu(workload, GPU_SIZES * wanted, kernel == CONFIG_KERNEL_WIDE ? GPU_SIZES * wanted : 0);
+}
+
+TEST(gpu_narrow_tile_agrees_with_openssl)
+{
+    compare_every_size(CONFIG_KERNEL_NARROW);
+}
+
+TEST(gpu_wide_tile_agrees_with_openssl)
+{
+    compare_every_size(CONFIG_KERNEL_WIDE);
+}
+
+TEST(gpu_single_jobs_of_mixed_sizes_agree_with_openssl)
+{
+    const size_t threads = 100, each = results_wanted() / 1000;
+    struct workload *workload = open_gpu(CONFIG_KERNEL_AUTO);
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        for (size_t shape = 2; shape < SAMPLE_SHAPES; shape++)
+            workload_add_key(workload, sample_key_of_shape(size, shape));
+    workload_run_blocking(workload, threads, each / 4 + 1);
+    workload_run_polled(workload, 10 * threads, each / 100 + 1);
+    check_all_ran_on_gpu(workload, threads * (each / 4 + 1) + 10 * threads * (each / 100 + 1), 0);
+}
+
+TEST(gpu_serves_more_keys_than_it_has_slots)
+{
+    const size_t keys = GPU_SLOTS + 500;
+    struct workload *workload = open_gpu(CONFIG_KERNEL_NARROW);
+    const struct rsa_key *rsa[] = { sample_key(512, 512, "10001", SAMPLE_RANDOM), sample_key_of_shape(0, 3),
+                                    sample_key(520, 600, "3", SAMPLE_RANDOM) };
+    for (size_t i = 0; i < keys; i++)
+        workload_add_key(workload, rsa[i % TEST_COUNT(rsa)]);
+    workload_run_batch(workload, keys);
+    workload_run_batch(workload, keys);
+    check_all_ran_on_gpu(workload, 2 * keys, 0);
+}
