@@ -35,6 +35,14 @@ void der_put_integer(struct buffer *out, const uint8_t *digits, size_t size)
     der_enclose(out, start, DER_INTEGER);
 }
 
+void der_put_bits(struct buffer *out, const uint8_t *bytes, size_t size)
+{
+    size_t start = out->size;
+    buffer_put_u8(out, 0); /* no unused bits */
+    buffer_put(out, bytes, size);
+    der_enclose(out, start, DER_BIT_STRING);
+}
+
 struct reader der_get(struct reader *in, enum der_tag tag)
 {
     bool well_formed = reader_get_u8(in) == tag;

@@ -8,15 +8,18 @@ enum der_tag {
     DER_INTEGER = 0x02,
     DER_BIT_STRING = 0x03,
     DER_OCTET_STRING = 0x04,
-    DER_NULL = 0x05,
     DER_OID = 0x06,
     DER_SEQUENCE = 0x30,
+    DER_EXPLICIT_1 = 0xa1,
 };
 
 void der_put(struct buffer *out, enum der_tag tag, const void *contents, size_t size);
 
 /* A big-endian number that is not negative and has no leading zeros. */
 void der_put_integer(struct buffer *out, const uint8_t *digits, size_t size);
+
+/* Whole bytes as a BIT STRING. */
+void der_put_bits(struct buffer *out, const uint8_t *bytes, size_t size);
 
 /* Makes all that the buffer holds from start on the contents of one element. */
 void der_enclose(struct buffer *out, size_t start, enum der_tag tag);

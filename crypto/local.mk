@@ -1,6 +1,8 @@
 # Not libcrypto.la, which libtool would take for OpenSSL's -lcrypto.
 noinst_LTLIBRARIES += libhsmcrypto.la
 libhsmcrypto_la_SOURCES = \
+	crypto/aes.c \
+	crypto/aes.h \
 	crypto/bignum.c \
 	crypto/bignum.h \
 	crypto/ct.h \
@@ -18,6 +20,8 @@ libhsmcrypto_la_SOURCES = \
 	crypto/hmac.h \
 	crypto/kdf.c \
 	crypto/kdf.h \
+	crypto/key_wrap.c \
+	crypto/key_wrap.h \
 	crypto/library.c \
 	crypto/library.h \
 	crypto/mgf1.c \

@@ -1,12 +1,10 @@
 #include "crypto/seal.h"
 
 #include "common/log.h"
+#include "crypto/aes.h"
 #include "crypto/hmac.h"
-#include "crypto/library.h"
 #include "crypto/random.h"
 
-#include <limits.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 enum direction { DECRYPT, ENCRYPT };
@@ -15,34 +13,22 @@ enum direction { DECRYPT, ENCRYPT };
 static CK_RV run_gcm(enum direction direction, const uint8_t *key, const uint8_t *nonce,
                      const struct buffer *context, const uint8_t *in, size_t size, uint8_t *out, uint8_t *tag)
 {
-    CK_RV rv = CKR_FUNCTION_FAILED;
-    int length = 0;
-
-    if (size > INT_MAX || context->size > INT_MAX)
-        return fail(CKR_DATA_LEN_RANGE, "too many bytes for one AES-GCM message");
-
-    crypto_library_enter();
-    EVP_CIPHER *cipher = EVP_CIPHER_fetch(crypto_library_context(), "AES-256-GCM", NULL);
-    EVP_CIPHER_CTX *gcm = EVP_CIPHER_CTX_new();
-    if (!cipher || !gcm || !EVP_CipherInit_ex2(gcm, cipher, key, nonce, direction == ENCRYPT, NULL))
-        goto out;
-    if (context->size && !EVP_CipherUpdate(gcm, NULL, &length, context->data, (int)context->size))
-        goto out;
-    if (size && !EVP_CipherUpdate(gcm, out, &length, in, (int)size))
-        goto out;
-    if (direction == ENCRYPT) {
-        if (EVP_CipherFinal_ex(gcm, out + size, &length) &&
-            EVP_CIPHER_CTX_ctrl(gcm, EVP_CTRL_AEAD_GET_TAG, SEAL_TAG_SIZE, tag) > 0)
-            rv = CKR_OK;
-    } else if (EVP_CIPHER_CTX_ctrl(gcm, EVP_CTRL_AEAD_SET_TAG, SEAL_TAG_SIZE, tag) > 0) {
-        rv = EVP_CipherFinal_ex(gcm, out + size, &length) ? CKR_OK : CKR_ENCRYPTED_DATA_INVALID;
-    }
-out:
-    EVP_CIPHER_CTX_free(gcm);
-    EVP_CIPHER_free(cipher);
-    crypto_library_leave();
-    if (rv == CKR_FUNCTION_FAILED)
-        log_error("OpenSSL could not run AES-256-GCM");
+    struct aes_setup setup = { .mode = AES_MODE_GCM,
+                               .encrypts = direction == ENCRYPT,
+                               .key = key,
+                               .key_size = SEAL_KEY_SIZE,
+                               .iv = nonce,
+                               .iv_size = SEAL_NONCE_SIZE };
+    struct aes aes;
+    CK_RV rv = aes_begin(&aes, &setup);
+    if (rv == CKR_OK)
+        rv = aes_gcm_associate(&aes, context->data, context->size);
+    if (rv == CKR_OK)
+        rv = aes_run(&aes, in, size, out);
+    if (rv == CKR_OK)
+        rv = setup.encrypts ? aes_gcm_make_tag(&aes, tag, SEAL_TAG_SIZE)
+                            : aes_gcm_check_tag(&aes, tag, SEAL_TAG_SIZE);
+    aes_end(&aes);
     return rv;
 }
 

@@ -1,7 +1,8 @@
-/* Entry points: objects, searches and key generation. */
+/* Entry points: objects, searches, and generating, wrapping and deriving keys. */
 #include "pkcs11/call.h"
 #include "token/manage.h"
 #include "token/search.h"
+#include "token/wrapping.h"
 
 CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *made)
 {
@@ -99,5 +100,49 @@ CK_RV C_GenerateKeyPair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_A
         rv =
             manage_generate_pair(call.session, mechanism, (struct template){ public_items, public_length },
                                  (struct template){ private_items, private_length }, public_key, private_key);
+    return call_end(&call, rv);
+}
+
+CK_RV C_GenerateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *items, CK_ULONG length,
+                    CK_OBJECT_HANDLE *key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
+    if (rv == CKR_OK)
+        rv = manage_generate_secret(call.session, mechanism, (struct template){ items, length }, key);
+    return call_end(&call, rv);
+}
+
+CK_RV C_WrapKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE wrapping_key,
+                CK_OBJECT_HANDLE key, CK_BYTE *wrapped, CK_ULONG *wrapped_size)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, mechanism && wrapped_size);
+    if (rv == CKR_OK)
+        rv = wrapping_wrap(call.session, mechanism, wrapping_key, key,
+                           (struct output){ wrapped, wrapped_size });
+    return call_end(&call, rv);
+}
+
+CK_RV C_UnwrapKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE unwrapping_key,
+                  CK_BYTE *wrapped, CK_ULONG wrapped_size, CK_ATTRIBUTE *items, CK_ULONG length,
+                  CK_OBJECT_HANDLE *key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(
+        &call, session, mechanism && is_array(wrapped, wrapped_size) && is_array(items, length) && key);
+    if (rv == CKR_OK)
+        rv = wrapping_unwrap(call.session, mechanism, unwrapping_key, (struct bytes){ wrapped, wrapped_size },
+                             (struct template){ items, length }, key);
+    return call_end(&call, rv);
+}
+
+CK_RV C_DeriveKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE base_key,
+                  CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *key)
+{
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
+    if (rv == CKR_OK)
+        rv = wrapping_derive(call.session, mechanism, base_key, (struct template){ items, length }, key);
     return call_end(&call, rv);
 }

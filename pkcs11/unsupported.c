@@ -30,15 +30,6 @@ UNSUPPORTED(C_SignEncryptUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULON
             CK_ULONG *out_size)
 UNSUPPORTED(C_DecryptVerifyUpdate, CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
             CK_ULONG *out_size)
-UNSUPPORTED(C_GenerateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *items,
-            CK_ULONG length, CK_OBJECT_HANDLE *key)
-UNSUPPORTED(C_WrapKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE wrapping_key,
-            CK_OBJECT_HANDLE key, CK_BYTE *wrapped, CK_ULONG *wrapped_size)
-UNSUPPORTED(C_UnwrapKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE unwrapping_key,
-            CK_BYTE *wrapped, CK_ULONG wrapped_size, CK_ATTRIBUTE *items, CK_ULONG length,
-            CK_OBJECT_HANDLE *key)
-UNSUPPORTED(C_DeriveKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE base_key,
-            CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *key)
 UNSUPPORTED(C_MessageEncryptInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 UNSUPPORTED(C_EncryptMessage, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
             CK_BYTE *associated, CK_ULONG associated_size, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,

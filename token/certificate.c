@@ -2,10 +2,9 @@
 
 #include "common/log.h"
 #include "crypto/digest.h"
+#include "token/template.h"
 
-#include <string.h>
-
-enum { CHECK_VALUE_SIZE = 3, LAST_CATEGORY = 3 };
+enum { LAST_CATEGORY = 3 };
 
 static bool is_empty(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
 {
@@ -13,18 +12,13 @@ static bool is_empty(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
     return !attr || attr->size == 0;
 }
 
-/* PKCS#11, 4.6.2: the start of the value's SHA-1 hash. A template that gives an empty one declines it. */
+/* PKCS#11, 4.6.2: the start of the value's SHA-1 hash. */
 static CK_RV set_check_value(struct attrs *attrs)
 {
     const struct attr *value = attrs_find(attrs, CKA_VALUE);
-    const struct attr *given = attrs_find(attrs, CKA_CHECK_VALUE);
     uint8_t hash[DIGEST_MAX_SIZE];
     digest_once(&digest_sha1, value->value, value->size, hash);
-    if (!given)
-        return attrs_set_bytes(attrs, CKA_CHECK_VALUE, hash, CHECK_VALUE_SIZE);
-    if (given->size > 0 && (given->size != CHECK_VALUE_SIZE || memcmp(given->value, hash, given->size) != 0))
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "CKA_CHECK_VALUE is not that of the certificate");
-    return CKR_OK;
+    return template_set_check_value(attrs, hash);
 }
 
 CK_RV certificate_complete(struct attrs *attrs)

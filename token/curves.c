@@ -32,10 +32,7 @@ CK_RV curves_set_point(struct attrs *attrs, curves_algorithm_writer *put_algorit
     /* SubjectPublicKeyInfo (RFC 5280, 4.1), and after it the point as an OCTET STRING. */
     struct buffer der = { 0 };
     put_algorithm(&der, attrs);
-    size_t start = der.size;
-    buffer_put_u8(&der, 0); /* no unused bits */
-    buffer_put(&der, point.data, point.size);
-    der_enclose(&der, start, DER_BIT_STRING);
+    der_put_bits(&der, point.data, point.size);
     der_enclose(&der, 0, DER_SEQUENCE);
     size_t info_size = der.size;
     der_put(&der, DER_OCTET_STRING, point.data, point.size);
@@ -47,11 +44,4 @@ CK_RV curves_set_point(struct attrs *attrs, curves_algorithm_writer *put_algorit
         rv = attrs_set_bytes(attrs, CKA_EC_POINT, der.data + info_size, der.size - info_size);
     buffer_clear(&der);
     return rv;
-}
-
-CK_RV curves_check_signature_size(struct bytes signature, size_t size)
-{
-    if (signature.size != size)
-        return fail(CKR_SIGNATURE_LEN_RANGE, "the signature has %zu bytes, not %zu", signature.size, size);
-    return CKR_OK;
 }

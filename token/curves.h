@@ -21,7 +21,4 @@ MUST_CHECK CK_RV curves_share_parameters(const struct attrs *public_key, struct 
 MUST_CHECK CK_RV curves_set_point(struct attrs *attrs, curves_algorithm_writer *put_algorithm,
                                   struct bytes point);
 
-/* The last step of verifying needs a signature of just this size. */
-MUST_CHECK CK_RV curves_check_signature_size(struct bytes signature, size_t size);
-
 #endif

@@ -79,18 +79,31 @@ CK_RV digests_restore_state(struct session *session, struct bytes state, bool ke
     return rv;
 }
 
+/* Only a key that can be read: a saved state holds the last bytes that a digest has had. */
+static CK_RV add_key_inlock(struct session *session, struct operation *operation, CK_OBJECT_HANDLE key)
+{
+    struct object *object = NULL;
+    CK_RV rv = object_open(session, key, &object);
+    if (rv != CKR_OK)
+        return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+    const struct attr *value = attrs_find(&object->attrs, CKA_VALUE);
+    if (object->kind->class == CKO_SECRET_KEY && rules_reveal(&object->attrs, value)) {
+        digest_update(&operation->digest, value->value, value->size);
+        operation->in_parts = true;
+    } else {
+        rv = fail(CKR_KEY_INDIGESTIBLE, "object %#lx is not a secret key that can be read", key);
+    }
+    object_close(object);
+    return rv;
+}
+
 CK_RV digests_add_key(struct session *session, CK_OBJECT_HANDLE key)
 {
     struct operation *operation = NULL;
-    struct object *object = NULL;
     pthread_mutex_lock(&session->lock);
     CK_RV rv = operation_get_inlock(session, FUNCTION_DIGEST, &operation);
-    operation_reset(operation);
+    if (rv == CKR_OK && (rv = add_key_inlock(session, operation, key)) != CKR_OK)
+        operation_reset(operation);
     pthread_mutex_unlock(&session->lock);
-    if (rv != CKR_OK)
-        return rv;
-    if (object_pin(session, key, &object) != CKR_OK)
-        return CKR_KEY_HANDLE_INVALID;
-    object_unpin(object);
-    return fail(CKR_KEY_INDIGESTIBLE, "object %#lx is not a secret key", key);
+    return rv;
 }

@@ -16,7 +16,4 @@ MUST_CHECK CK_RV ec_complete(struct attrs *attrs);
 /* Reads a point, bare or inside an OCTET STRING. Refuses with CKR_ATTRIBUTE_VALUE_INVALID. */
 MUST_CHECK CK_RV ec_read_point(const struct ec_curve *curve, struct bytes given, struct ec_key **key);
 
-/* Appends a key's AlgorithmIdentifier. */
-void ec_put_algorithm(struct buffer *out, const struct attrs *attrs);
-
 #endif

@@ -33,7 +33,7 @@ static CK_RV read_key(const struct attrs *attrs, struct ec_key **key)
 }
 
 /* RFC 5480, 2.1.1. */
-void ec_put_algorithm(struct buffer *out, const struct attrs *attrs)
+static void put_algorithm(struct buffer *out, const struct attrs *attrs)
 {
     static const uint8_t id_ec_public_key[] = { 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x02, 0x01 };
     struct bytes parameters = attr_bytes(attrs, CKA_EC_PARAMS);
@@ -50,7 +50,7 @@ static CK_RV describe(struct attrs *attrs, const struct ec_key *key)
     CK_RV rv = template_derive(attrs, CKA_VALUE, (struct bytes){ key->scalar, key->curve->size });
     if (rv != CKR_OK)
         return rv;
-    return curves_set_point(attrs, ec_put_algorithm, (struct bytes){ key->point, key->point_size });
+    return curves_set_point(attrs, put_algorithm, (struct bytes){ key->point, key->point_size });
 }
 
 static CK_RV check_given_point(const struct ec_key *key, struct bytes point)

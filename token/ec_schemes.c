@@ -4,7 +4,6 @@
 #include "common/secret.h"
 #include "crypto/ecdsa.h"
 #include "crypto/kdf.h"
-#include "token/curves.h"
 #include "token/limits.h"
 #include "token/operation.h"
 
@@ -26,7 +25,7 @@ static CK_RV finish_ecdsa(const struct job *job)
     if (job->input.size == 0)
         return fail(CKR_DATA_LEN_RANGE, "CKM_ECDSA needs a digest");
     if (job->operation->function == FUNCTION_VERIFY) {
-        CK_RV rv = curves_check_signature_size(job->signature, size);
+        CK_RV rv = mechanism_check_signature_size(job, size);
         return rv == CKR_OK
                    ? ecdsa_verify(job->material, job->input.data, job->input.size, job->signature.data)
                    : rv;

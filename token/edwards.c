@@ -14,7 +14,7 @@
 /* RFC 8410, 3. */
 static const uint8_t id_ed25519[] = { DER_OID, 3, 0x2b, 0x65, 0x70 };
 
-void edwards_put_algorithm(struct buffer *out, const struct attrs *attrs)
+static void put_algorithm(struct buffer *out, const struct attrs *attrs)
 {
     (void)attrs;
     der_put(out, DER_SEQUENCE, id_ed25519, sizeof id_ed25519);
@@ -74,7 +74,7 @@ CK_RV edwards_complete(struct attrs *attrs)
     if (rv == CKR_OK && attrs_find(attrs, CKA_VALUE))
         rv = attrs_set_secret(attrs, CKA_VALUE, source.data, source.size);
     if (rv == CKR_OK)
-        rv = curves_set_point(attrs, edwards_put_algorithm, (struct bytes){ key->point, sizeof key->point });
+        rv = curves_set_point(attrs, put_algorithm, (struct bytes){ key->point, sizeof key->point });
     ed25519_free(key);
     return rv;
 }
@@ -134,7 +134,7 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
 static CK_RV finish(const struct job *job)
 {
     if (job->operation->function == FUNCTION_VERIFY) {
-        CK_RV rv = curves_check_signature_size(job->signature, ED25519_SIGNATURE_SIZE);
+        CK_RV rv = mechanism_check_signature_size(job, ED25519_SIGNATURE_SIZE);
         return rv == CKR_OK
                    ? ed25519_verify(job->material, job->input.data, job->input.size, job->signature.data)
                    : rv;

@@ -10,7 +10,4 @@ extern const struct scheme eddsa_scheme;
 /* Refuses an imported key that is off the curve or whose parts disagree, and adds the parts that it lacks. */
 MUST_CHECK CK_RV edwards_complete(struct attrs *attrs);
 
-/* Appends a key's AlgorithmIdentifier. */
-void edwards_put_algorithm(struct buffer *out, const struct attrs *attrs);
-
 #endif

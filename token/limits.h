@@ -10,7 +10,8 @@ enum {
     LIMIT_OBJECT_SIZE = 33 << 19,    /* bytes in all the values of one object or template */
     LIMIT_MESSAGE_SIZE = 1 << 30,    /* bytes that EdDSA or GCM decryption must hold at once */
     LIMIT_SECRET_SIZE = 1 << 16,     /* bytes in a generic secret */
-    LIMIT_SESSIONS = 1 << 18,        /* open at once in one application */
+    LIMIT_WRAPPING_OVERHEAD = 1024, /* the most that wrapping adds to a key: a block of the largest RSA key */
+    LIMIT_SESSIONS = 1 << 18,       /* open at once in one application */
     LIMIT_OBJECT_HANDLES =
         1 << 20, /* session objects, and the token objects that one application has found */
 };

@@ -1,5 +1,9 @@
 noinst_LTLIBRARIES += libtoken.la
 libtoken_la_SOURCES = \
+	token/aes_cbc.c \
+	token/aes_ctr.c \
+	token/aes_gcm.c \
+	token/aes_wrap.c \
 	token/application.c \
 	token/application.h \
 	token/backend.c \
@@ -23,6 +27,7 @@ libtoken_la_SOURCES = \
 	token/edwards.h \
 	token/handles.c \
 	token/handles.h \
+	token/hmac_schemes.c \
 	token/info.c \
 	token/info.h \
 	token/key.c \
@@ -34,6 +39,9 @@ libtoken_la_SOURCES = \
 	token/mechanisms.h \
 	token/message.c \
 	token/message.h \
+	token/nested.c \
+	token/nested.h \
+	token/nss.h \
 	token/object.c \
 	token/object.h \
 	token/operation.c \
@@ -42,8 +50,12 @@ libtoken_la_SOURCES = \
 	token/pending.h \
 	token/pin.c \
 	token/pin.h \
+	token/pkcs8.c \
+	token/pkcs8.h \
 	token/registry.c \
 	token/registry.h \
+	token/roles.c \
+	token/roles.h \
 	token/rsa.h \
 	token/rsa_keys.c \
 	token/rsa_schemes.c \
@@ -51,9 +63,13 @@ libtoken_la_SOURCES = \
 	token/rules.h \
 	token/search.c \
 	token/search.h \
+	token/secret_keys.c \
+	token/secret_keys.h \
 	token/session.c \
 	token/session.h \
 	token/slot.c \
 	token/slot.h \
 	token/template.c \
-	token/template.h
+	token/template.h \
+	token/wrapping.c \
+	token/wrapping.h

@@ -1,14 +1,16 @@
 #include "token/manage.h"
 
 #include "common/log.h"
+#include "token/nested.h"
 #include "token/registry.h"
+#include "token/secret_keys.h"
 
 static bool is_officer(struct session *session)
 {
     return role_of(session->slot->login) == ROLE_SO;
 }
 
-static CK_RV start_draft(struct session *session, struct template template, enum template_use use,
+CK_RV manage_start_draft(struct session *session, struct template template, enum template_use use,
                          struct draft *draft)
 {
     CK_RV rv = template_apply(template, use, is_officer(session), draft->kind, &draft->attrs);
@@ -20,7 +22,7 @@ CK_RV manage_create(struct session *session, struct template template, CK_OBJECT
     struct draft draft = { 0 };
     CK_RV rv = template_kind(template, &draft.kind);
     if (rv == CKR_OK)
-        rv = start_draft(session, template, TEMPLATE_CREATE, &draft);
+        rv = manage_start_draft(session, template, TEMPLATE_CREATE, &draft);
     if (rv == CKR_OK && draft.kind->complete)
         rv = draft.kind->complete(&draft.attrs);
     if (rv == CKR_OK)
@@ -29,17 +31,55 @@ CK_RV manage_create(struct session *session, struct template template, CK_OBJECT
     return rv;
 }
 
-static CK_RV mark_generated(struct draft *draft, const struct mechanism *mechanism)
+CK_RV manage_set_history(struct attrs *attrs, const struct attrs *base)
 {
-    struct attrs *attrs = &draft->attrs;
-    CK_RV rv = attrs_set_bool(attrs, CKA_LOCAL, true);
+    bool always_sensitive = attrs_get_bool(attrs, CKA_SENSITIVE, false) &&
+                            (!base || attrs_get_bool(base, CKA_ALWAYS_SENSITIVE, false));
+    bool never_extractable = !attrs_get_bool(attrs, CKA_EXTRACTABLE, true) &&
+                             (!base || attrs_get_bool(base, CKA_NEVER_EXTRACTABLE, false));
+    CK_RV rv = attrs_set_bool(attrs, CKA_ALWAYS_SENSITIVE, always_sensitive);
+    return rv == CKR_OK ? attrs_set_bool(attrs, CKA_NEVER_EXTRACTABLE, never_extractable) : rv;
+}
+
+static CK_RV start_generating(struct session *session, const struct mechanism *mechanism,
+                              struct template template, struct draft *draft)
+{
+    CK_RV rv = manage_start_draft(session, template, TEMPLATE_GENERATE, draft);
     if (rv == CKR_OK)
-        rv = attrs_set_ulong(attrs, CKA_KEY_GEN_MECHANISM, mechanism->type);
-    if (rv == CKR_OK && draft->kind->has_secrets)
-        rv = attrs_set_bool(attrs, CKA_ALWAYS_SENSITIVE, attrs_get_bool(attrs, CKA_SENSITIVE, false));
-    if (rv == CKR_OK && draft->kind->has_secrets)
-        rv = attrs_set_bool(attrs, CKA_NEVER_EXTRACTABLE, !attrs_get_bool(attrs, CKA_EXTRACTABLE, true));
+        rv = attrs_set_bool(&draft->attrs, CKA_LOCAL, true);
+    if (rv == CKR_OK)
+        rv = attrs_set_ulong(&draft->attrs, CKA_KEY_GEN_MECHANISM, mechanism->type);
+    return rv == CKR_OK && draft->kind->has_secrets ? manage_set_history(&draft->attrs, NULL) : rv;
+}
+
+CK_RV manage_generate_secret(struct session *session, const CK_MECHANISM *given, struct template template,
+                             CK_OBJECT_HANDLE *made)
+{
+    const struct mechanism *mechanism = NULL;
+    struct draft draft = { 0 };
+    CK_RV rv = mechanism_find(given->mechanism, CKF_GENERATE, &mechanism);
+    if (rv == CKR_OK)
+        rv = mechanism_read_parameter(mechanism, given, NULL, 0);
+    if (rv == CKR_OK)
+        rv = template_secret_kind(template, mechanism->scheme->family->type, &draft.kind);
+    if (rv == CKR_OK && draft.kind->family->type != mechanism->scheme->family->type)
+        rv = fail(CKR_TEMPLATE_INCONSISTENT, "%s does not make a %s", mechanism->name, draft.kind->name);
+    if (rv == CKR_OK)
+        rv = start_generating(session, mechanism, template, &draft);
+    if (rv == CKR_OK)
+        rv = secret_generate(&draft.attrs);
+    if (rv == CKR_OK)
+        rv = registry_add(session, &draft, 1, made);
+    attrs_clear(&draft.attrs);
     return rv;
+}
+
+static bool mentions(struct template template, CK_ATTRIBUTE_TYPE type)
+{
+    for (size_t i = 0; i < template.length; i++)
+        if (template.items[i].type == type)
+            return true;
+    return false;
 }
 
 CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
@@ -60,8 +100,10 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
                                     { .kind = rules_kind(CKO_PRIVATE_KEY, type) } };
     CK_OBJECT_HANDLE handles[HALVES];
     for (size_t i = 0; rv == CKR_OK && i < HALVES; i++)
-        if ((rv = start_draft(session, templates[i], TEMPLATE_GENERATE, &drafts[i])) == CKR_OK)
-            rv = mark_generated(&drafts[i], mechanism);
+        rv = start_generating(session, mechanism, templates[i], &drafts[i]);
+    if (rv == CKR_OK && attrs_get_bool(&drafts[PUBLIC].attrs, CKA_WRAP, false) &&
+        !mentions(private_template, CKA_DECRYPT))
+        rv = attrs_set_bool(&drafts[PRIVATE].attrs, CKA_DECRYPT, false); /* see token/roles.h */
     if (rv == CKR_OK)
         rv = mechanism->scheme->generate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs);
     if (rv == CKR_OK)
@@ -82,9 +124,12 @@ static CK_RV check_action(struct session *session, const struct object *object, 
         return session_check_writable(session);
     if (!attrs_get_bool(&object->attrs, permit, true))
         return fail(CKR_ACTION_PROHIBITED, "%s is false for object %#lx", rules_name(permit), object->handle);
-    if (permit == CKA_MODIFIABLE && attrs_get_bool(&object->attrs, CKA_TRUSTED, false) &&
-        !is_officer(session))
+    bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_officer(session);
+    if (permit == CKA_MODIFIABLE && guarded)
         return fail(CKR_ACTION_PROHIBITED, "only the officer can change a trusted %s", object->kind->name);
+    /* A copy could be given CKA_UNWRAP, and would then open what the original wraps. */
+    if (permit == CKA_COPYABLE && object->kind->has_secrets && guarded)
+        return fail(CKR_ACTION_PROHIBITED, "only the officer can copy a trusted %s", object->kind->name);
     if (permit != CKA_DESTROYABLE && object->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", object->kind->name);
     return CKR_OK;
@@ -121,7 +166,7 @@ CK_RV manage_copy(struct session *session, CK_OBJECT_HANDLE handle, struct templ
     if (!is_officer(session) && attrs_get_bool(&draft.attrs, CKA_TRUSTED, false))
         rv = attrs_set_bool(&draft.attrs, CKA_TRUSTED, false);
     if (rv == CKR_OK)
-        rv = start_draft(session, template, TEMPLATE_COPY, &draft);
+        rv = manage_start_draft(session, template, TEMPLATE_COPY, &draft);
     if (rv == CKR_OK && draft.kind->has_secrets && source->is_private &&
         !attrs_get_bool(&draft.attrs, CKA_PRIVATE, false))
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "the copy of a %s cannot shed CKA_PRIVATE", draft.kind->name);
@@ -217,6 +262,8 @@ static CK_RV get_one(const struct attrs *attrs, CK_ATTRIBUTE *item)
         return withhold(item, CKR_ATTRIBUTE_TYPE_INVALID, "is not an attribute of this object");
     if (!rules_reveal(attrs, attr))
         return withhold(item, CKR_ATTRIBUTE_SENSITIVE, "is secret");
+    if (attr->nested)
+        return nested_write(attr->nested, item);
     if (item->pValue && item->ulValueLen < attr->size)
         return withhold(item, CKR_BUFFER_TOO_SMALL, "does not fit its buffer");
     return output_put((struct output){ item->pValue, &item->ulValueLen }, attr->value, attr->size);

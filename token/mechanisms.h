@@ -32,7 +32,7 @@ struct scheme {
     /* Releases what operation.state points to, but not the state itself. May be NULL. */
     void (*release)(void *state);
     /* Appends a secret of this size, or of the mechanism's own if that is 0. */
-    CK_RV (*derive)
+    CK_RV(*derive)
     (const struct mechanism *mechanism, const CK_MECHANISM *given, const void *material, size_t size,
      struct buffer *secret);
     size_t wrap_unit;                  /* if not 0, what it wraps must be a multiple of this many bytes */
@@ -58,5 +58,8 @@ MUST_CHECK CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const st
 /* Copies out the parameter, which must have exactly this size; 0 for a mechanism that takes none. */
 MUST_CHECK CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHANISM *given,
                                           void *parameter, size_t size);
+
+/* Verifying needs a signature of just this size. */
+MUST_CHECK CK_RV mechanism_check_signature_size(const struct job *job, size_t size);
 
 #endif

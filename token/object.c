@@ -98,7 +98,7 @@ static CK_RV load(struct object *object, const struct view *view)
     if (rv == CKR_OK && !(kind = rules_kind_of(&stored.attrs)))
         rv = fail(CKR_DEVICE_ERROR, "object %#lx is of a kind that this version does not know",
                   object->handle);
-    if (rv == CKR_OK) {
+    if (rv == CKR_OK && (rv = rules_check_stored(kind, &stored.attrs)) == CKR_OK) {
         pthread_rwlock_wrlock(&object->lock);
         if (object->slot->login == view->login && !object->gone) {
             object->withheld = stored.withheld;

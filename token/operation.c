@@ -239,7 +239,8 @@ CK_RV operation_advance(struct session *session, struct operation *operation, co
 {
     if (operation->pending)
         return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
-    CK_RV rv = step->type == STEP_UPDATE ? update(session, operation, step) : finish(session, operation, step);
+    CK_RV rv =
+        step->type == STEP_UPDATE ? update(session, operation, step) : finish(session, operation, step);
     bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
     if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
         operation_reset(operation);

@@ -2,6 +2,7 @@
 #ifndef TOKEN_RSA_H
 #define TOKEN_RSA_H
 
+#include "crypto/rsa_key.h"
 #include "token/mechanisms.h"
 
 /* The material of a prepared key. */
@@ -10,6 +11,8 @@ struct rsa_material {
     struct queue_key *queued;                /* NULL for a public key */
     _Atomic(struct pending_list *) pendings; /* NULL until a step on the key has been deferred */
 };
+
+extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];
 
 extern const struct key_family rsa_family;
 

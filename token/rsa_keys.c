@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const CK_ATTRIBUTE_TYPE part_types[RSA_PARTS] = {
+const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS] = {
     [RSA_N] = CKA_MODULUS,     [RSA_E] = CKA_PUBLIC_EXPONENT, [RSA_D] = CKA_PRIVATE_EXPONENT,
     [RSA_P] = CKA_PRIME_1,     [RSA_Q] = CKA_PRIME_2,         [RSA_DP] = CKA_EXPONENT_1,
     [RSA_DQ] = CKA_EXPONENT_2, [RSA_QINV] = CKA_COEFFICIENT,
@@ -24,7 +24,7 @@ static struct rsa_integer integer_of(const struct attrs *attrs, CK_ATTRIBUTE_TYP
 static void read_parts(const struct attrs *attrs, struct rsa_integer parts[RSA_PARTS])
 {
     for (size_t part = 0; part < RSA_PARTS; part++)
-        parts[part] = integer_of(attrs, part_types[part]);
+        parts[part] = integer_of(attrs, rsa_part_types[part]);
 }
 
 /* The contents of a DER INTEGER have a zero in front of a set top bit. */
@@ -84,7 +84,7 @@ static CK_RV describe(struct attrs *attrs, const struct rsa_key *key)
         template_derive(attrs, CKA_MODULUS_BITS, (struct bytes){ (const uint8_t *)&bits, sizeof bits });
     for (enum rsa_part part = 0; rv == CKR_OK && part < RSA_PARTS; part++)
         if (rsa_key_part(key, part))
-            rv = set_part(attrs, part_types[part], rsa_key_part(key, part));
+            rv = set_part(attrs, rsa_part_types[part], rsa_key_part(key, part));
     return rv == CKR_OK ? set_public_key_info(attrs, key) : rv;
 }
 

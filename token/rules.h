@@ -23,6 +23,7 @@ enum value_form {
     FORM_BYTES,
     FORM_INTEGER, /* big-endian; kept without leading zeros */
     FORM_DATE,
+    FORM_TEMPLATE,
 };
 
 /* With none of the flags about change, an attribute is fixed once its object exists. */
@@ -62,6 +63,12 @@ const char *rules_name(CK_ATTRIBUTE_TYPE type);
 const struct object_kind *rules_kind_in_class(CK_OBJECT_CLASS class);
 const struct object_kind *rules_kind(CK_OBJECT_CLASS class, CK_ULONG subtype);
 const struct object_kind *rules_kind_of(const struct attrs *attrs);
+
+/*
+ * Anyone who can write to the store can forge a row that is not sealed. This refuses one that poses as a key
+ * with secrets, or as a public key with the powers of a private one.
+ */
+MUST_CHECK CK_RV rules_check_stored(const struct object_kind *kind, const struct attrs *attrs);
 
 /* Whether an object's attribute may be shown to the application, or matched in a search. */
 bool rules_reveal(const struct attrs *attrs, const struct attr *attr);

@@ -3,11 +3,13 @@
 #include "common/log.h"
 #include "crypto/random.h"
 #include "token/limits.h"
+#include "token/nested.h"
+#include "token/roles.h"
 
 #include <openssl/crypto.h>
 #include <string.h>
 
-enum { UNIQUE_ID_DIGITS = 32 };
+enum { UNIQUE_ID_DIGITS = 32, CHECK_VALUE_SIZE = 3 };
 
 _Static_assert((long)LIMIT_ATTRIBUTE_SIZE <= ATTRS_MAX_VALUE_SIZE, "the store takes no longer value");
 
@@ -122,9 +124,34 @@ CK_RV template_kind(struct template template, const struct object_kind **kind)
     return rv;
 }
 
+CK_RV template_secret_kind(struct template template, CK_KEY_TYPE usual, const struct object_kind **kind)
+{
+    CK_KEY_TYPE type = usual;
+    CK_RV rv = template_check(template);
+    for (size_t i = 0; rv == CKR_OK && i < template.length; i++)
+        if (template.items[i].type == CKA_KEY_TYPE)
+            rv = read_ulong(template, CKA_KEY_TYPE, &type);
+    if (rv == CKR_OK && !(*kind = rules_kind(CKO_SECRET_KEY, type)))
+        rv = fail(CKR_TEMPLATE_INCONSISTENT, "the token has no secret keys of type %#lx", type);
+    return rv;
+}
+
 bool attr_holds(const struct attr *attr, struct bytes value)
 {
-    return attr && attr->size == value.size && CRYPTO_memcmp(attr->value, value.data, value.size) == 0;
+    return attr && !(attr->nested && attr->nested->count > 0) && attr->size == value.size &&
+           CRYPTO_memcmp(attr->value, value.data, value.size) == 0;
+}
+
+bool attr_equals(const struct attr *attr, const struct attr *other)
+{
+    if (!other->nested)
+        return attr_holds(attr, (struct bytes){ other->value, other->size });
+    bool same = attr && attr->nested && attr->nested->count == other->nested->count;
+    for (size_t i = 0; same && i < other->nested->count; i++) {
+        const struct attr *inner = &other->nested->items[i];
+        same = attr_equals(attrs_find(attr->nested, inner->type), inner);
+    }
+    return same;
 }
 
 struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
@@ -133,13 +160,39 @@ struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
     return attr ? (struct bytes){ attr->value, attr->size } : (struct bytes){ 0 };
 }
 
+/* It borrows the value. */
+static struct attr attr_of(const struct attribute_rule *rule, struct bytes value)
+{
+    static const struct attrs empty;
+    bool has_ulongs = rule->form == FORM_ULONG || rule->form == FORM_ULONGS;
+    if (rule->form == FORM_TEMPLATE)
+        return (struct attr){ .type = rule->type, .kind = ATTR_TEMPLATE, .nested = (struct attrs *)&empty };
+    return (struct attr){ .type = rule->type,
+                          .kind = has_ulongs ? ATTR_ULONGS : ATTR_BYTES,
+                          .secret = rule->flags & RULE_SECRET,
+                          .size = value.size,
+                          .value = (uint8_t *)value.data };
+}
+
 static CK_RV put(struct attrs *attrs, const struct attribute_rule *rule, struct bytes value)
 {
-    if (rule->flags & RULE_SECRET)
-        return attrs_set_secret(attrs, rule->type, value.data, value.size);
-    if (rule->form == FORM_ULONG || rule->form == FORM_ULONGS)
-        return attrs_set_ulongs(attrs, rule->type, value.data, value.size);
-    return attrs_set_bytes(attrs, rule->type, value.data, value.size);
+    struct attr attr = attr_of(rule, value);
+    return attrs_set(attrs, &attr);
+}
+
+CK_RV template_read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule, struct attrs *given)
+{
+    const struct attr *earlier = attrs_find(given, item->type);
+    struct bytes value = template_value(item);
+    struct attr attr = attr_of(rule, value);
+    struct attrs nested = { 0 };
+    CK_RV rv = attr.nested ? nested_read(item, attr.nested = &nested) : check_form(rule, value);
+    if (rv == CKR_OK && earlier && !attr_equals(earlier, &attr))
+        rv = fail(CKR_TEMPLATE_INCONSISTENT, "%s is given twice, with different values", rule->name);
+    if (rv == CKR_OK)
+        rv = attrs_set(given, &attr);
+    attrs_clear(&nested);
+    return rv;
 }
 
 /* Collects a template's values in `given`, if each is well formed and belongs to the kind. */
@@ -152,14 +205,7 @@ static CK_RV read_values(struct template template, const struct object_kind *kin
         if (!rule)
             return fail(CKR_ATTRIBUTE_TYPE_INVALID, "%s (%#lx) does not belong to a %s", rules_name(type),
                         type, kind->name);
-        struct bytes value = template_value(&template.items[i]);
-        const struct attr *earlier = attrs_find(given, type);
-        rv = check_form(rule, value);
-        if (rv == CKR_OK && earlier && !attr_holds(earlier, value))
-            rv = fail(CKR_TEMPLATE_INCONSISTENT, "the template gives %s twice, with different values",
-                      rule->name);
-        if (rv == CKR_OK)
-            rv = put(given, rule, value);
+        rv = template_read_item(&template.items[i], rule, given);
     }
     return rv;
 }
@@ -169,8 +215,9 @@ static CK_RV check_new_value(const struct attribute_rule *rule, enum template_us
 {
     if (rule->flags & RULE_READ_ONLY)
         return fail(CKR_ATTRIBUTE_READ_ONLY, "only the token sets %s", rule->name);
-    if (use == TEMPLATE_GENERATE && (rule->flags & RULE_GENERATED))
-        return fail(CKR_TEMPLATE_INCONSISTENT, "%s cannot be given for a key that is to be generated",
+    if ((use == TEMPLATE_GENERATE && (rule->flags & RULE_GENERATED)) ||
+        (use == TEMPLATE_UNWRAP && (rule->flags & RULE_SECRET)))
+        return fail(CKR_TEMPLATE_INCONSISTENT, "%s cannot be given for a key that the mechanism makes",
                     rule->name);
     if (present && !attr_holds(present, value))
         return fail(CKR_TEMPLATE_INCONSISTENT, "%s does not suit the mechanism", rule->name);
@@ -178,25 +225,26 @@ static CK_RV check_new_value(const struct attribute_rule *rule, enum template_us
 }
 
 static CK_RV check_change(const struct attribute_rule *rule, enum template_use use,
-                          const struct attr *present, struct bytes value)
+                          const struct attr *present, const struct attr *given)
 {
-    bool same = !(rule->flags & RULE_SECRET) && attr_holds(present, value); /* never an oracle for a secret */
+    bool same =
+        !(rule->flags & RULE_SECRET) && attr_equals(present, given); /* never an oracle for a secret */
     if (same && use == TEMPLATE_COPY && !(rule->flags & RULE_READ_ONLY))
         return CKR_OK;
     if (!(rule->flags & RULE_CHANGEABLE))
         return fail(CKR_ATTRIBUTE_READ_ONLY, "%s cannot be changed", rule->name);
     if ((rule->flags & RULE_ONLY_IN_COPY) && use != TEMPLATE_COPY)
         return fail(CKR_ATTRIBUTE_READ_ONLY, "%s can be changed only in a copy", rule->name);
-    if (!same && (rule->flags & RULE_ONLY_TO_TRUE) && !value.data[0])
+    if (!same && (rule->flags & RULE_ONLY_TO_TRUE) && !given->value[0])
         return fail(CKR_ATTRIBUTE_READ_ONLY, "%s cannot be turned off again", rule->name);
-    if (!same && (rule->flags & RULE_ONLY_TO_FALSE) && value.data[0])
+    if (!same && (rule->flags & RULE_ONLY_TO_FALSE) && given->value[0])
         return fail(CKR_ATTRIBUTE_READ_ONLY, "%s cannot be turned on again", rule->name);
     return CKR_OK;
 }
 
 static bool makes_new(enum template_use use)
 {
-    return use == TEMPLATE_CREATE || use == TEMPLATE_GENERATE;
+    return use != TEMPLATE_COPY && use != TEMPLATE_MODIFY;
 }
 
 static CK_RV apply_value(const struct attr *given, enum template_use use, bool by_officer,
@@ -208,7 +256,7 @@ static CK_RV apply_value(const struct attr *given, enum template_use use, bool b
     if ((rule->flags & RULE_OFFICER_SETS) && value.data[0] && !by_officer && !attr_holds(present, value))
         return fail(CKR_ATTRIBUTE_READ_ONLY, "only the officer can set %s", rule->name);
     CK_RV rv =
-        makes_new(use) ? check_new_value(rule, use, present, value) : check_change(rule, use, present, value);
+        makes_new(use) ? check_new_value(rule, use, present, value) : check_change(rule, use, present, given);
     return rv == CKR_OK ? attrs_set(attrs, given) : rv;
 }
 
@@ -223,6 +271,8 @@ static CK_RV add_defaults(enum template_use use, const struct object_kind *kind,
             rv = missing(rule->type);
         else if (rule->flags & RULE_NO_DEFAULT)
             continue;
+        else if (rule->type == CKA_EXTRACTABLE && use == TEMPLATE_UNWRAP) /* PKCS#11, on C_UnwrapKey */
+            rv = attrs_set_bool(attrs, rule->type, true);
         else if (rule->form == FORM_BOOL)
             rv = attrs_set_bool(attrs, rule->type, rule->fallback);
         else if (rule->form == FORM_ULONG)
@@ -258,6 +308,7 @@ CK_RV template_apply(struct template template, enum template_use use, bool by_of
                      const struct object_kind *kind, struct attrs *attrs)
 {
     struct attrs given = { 0 };
+    bool had_both_roles = roles_has_both(attrs);
     CK_RV rv = read_values(template, kind, &given);
     if (rv == CKR_OK && makes_new(use))
         rv = attrs_set_ulong(attrs, CKA_CLASS, kind->class);
@@ -266,8 +317,12 @@ CK_RV template_apply(struct template template, enum template_use use, bool by_of
     for (size_t i = 0; rv == CKR_OK && i < given.count; i++)
         rv = apply_value(&given.items[i], use, by_officer, kind, attrs);
     attrs_clear(&given);
+    if (rv == CKR_OK && makes_new(use) && kind->has_secrets)
+        rv = roles_settle(attrs, use == TEMPLATE_CREATE);
     if (rv == CKR_OK && makes_new(use))
         rv = add_defaults(use, kind, attrs);
+    if (rv == CKR_OK)
+        rv = roles_check(attrs, had_both_roles);
     if (rv == CKR_OK && use != TEMPLATE_MODIFY)
         rv = draw_unique_id(attrs);
     return rv == CKR_OK ? check_whole(attrs) : rv;
@@ -282,4 +337,14 @@ CK_RV template_derive(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, struct bytes 
     if (given && given->size > 0 && !attr_holds(given, value))
         return fail(CKR_TEMPLATE_INCONSISTENT, "%s disagrees with the rest of the object", rule->name);
     return put(attrs, rule, value);
+}
+
+CK_RV template_set_check_value(struct attrs *attrs, const uint8_t *bytes)
+{
+    const struct attr *given = attrs_find(attrs, CKA_CHECK_VALUE);
+    if (!given)
+        return attrs_set_bytes(attrs, CKA_CHECK_VALUE, bytes, CHECK_VALUE_SIZE);
+    if (given->size > 0 && !attr_holds(given, (struct bytes){ bytes, CHECK_VALUE_SIZE }))
+        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "CKA_CHECK_VALUE is not that of CKA_VALUE");
+    return CKR_OK;
 }

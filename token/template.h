@@ -11,7 +11,8 @@ struct template
     size_t length;
 };
 
-enum template_use { TEMPLATE_CREATE, TEMPLATE_GENERATE, TEMPLATE_COPY, TEMPLATE_MODIFY };
+/* A derived key counts as generated. */
+enum template_use { TEMPLATE_CREATE, TEMPLATE_GENERATE, TEMPLATE_UNWRAP, TEMPLATE_COPY, TEMPLATE_MODIFY };
 
 MUST_CHECK CK_RV template_check_length(size_t length);
 
@@ -25,11 +26,22 @@ struct bytes template_value(const CK_ATTRIBUTE *item);
 /* Whether there is an attribute, and it has this value. Takes the same time wherever they differ. */
 bool attr_holds(const struct attr *attr, struct bytes value);
 
+/* The same for a value of any kind, a nested template too. */
+bool attr_equals(const struct attr *attr, const struct attr *other);
+
 /* An attribute's value, or no bytes if it is absent. */
 struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type);
 
 /* The kind of object that a template for C_CreateObject describes. */
 MUST_CHECK CK_RV template_kind(struct template template, const struct object_kind **kind);
+
+/* The kind of secret key that a template asks for, or the usual one if it names no type. */
+MUST_CHECK CK_RV template_secret_kind(struct template template, CK_KEY_TYPE usual,
+                                      const struct object_kind **kind);
+
+/* Adds an item to a list, if it is well formed and the list has no other value for it. */
+MUST_CHECK CK_RV template_read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule,
+                                    struct attrs *given);
 
 /*
  * Applies a template to attrs: the empty list for a new object, which also gets the defaults, or else a copy
@@ -43,5 +55,8 @@ MUST_CHECK CK_RV template_apply(struct template template, enum template_use use,
  * the same, or empty.
  */
 MUST_CHECK CK_RV template_derive(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, struct bytes value);
+
+/* Sets CKA_CHECK_VALUE to the start of these bytes. A template may give the same, or decline it with none. */
+MUST_CHECK CK_RV template_set_check_value(struct attrs *attrs, const uint8_t *bytes);
 
 #endif
