@@ -22,6 +22,7 @@ libgpu_la_SOURCES = \
 	gpu/tables.h
 
 kernel_headers = \
+	gpu/kernels/bigint.cuh \
 	gpu/kernels/blind.cuh \
 	gpu/kernels/convert.cuh \
 	gpu/kernels/finish.cuh \

@@ -2,44 +2,8 @@
 #ifndef GPU_KERNELS_FINISH_CUH
 #define GPU_KERNELS_FINISH_CUH
 
+#include "gpu/kernels/bigint.cuh"
 #include "gpu/kernels/blind.cuh"
-
-// Reduces s, given as WORDS + 1 columns with their carries still in them and below 2^8 n, modulo n. Returns
-// whether the result is below n, as it is unless something broke. Secret: s. Public: n.
-template <u32 WORDS>
-DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, const gpu_slot &key)
-{
-    u64 carry = 0;
-    _Pragma("unroll 4") for (u32 i = 0; i <= WORDS; i++)
-    {
-        carry += columns[i];
-        s[i] = u32(carry);
-        carry >>= 32;
-    }
-
-    // The top 24 bits of s over the top 16 of n give the quotient, or one less. Subtract one n too many.
-    u32 shift = min(key.modulus_bits - 16, 32 * WORDS - 1);
-    u32 multiple =
-        __umulhi(__funnelshift_r(s[shift / 32], s[shift / 32 + 1], shift % 32), key.reciprocal) + 1;
-    int64_t borrow = 0;
-    _Pragma("unroll 4") for (u32 i = 0; i <= WORDS; i++)
-    {
-        borrow += int64_t(s[i]) - int64_t(u64(multiple) * n[i]);
-        s[i] = u32(borrow);
-        borrow >>= 32;
-    }
-
-    u32 negative = opaque(0U - (s[WORDS] >> 31));
-    carry = 0, borrow = 0;
-    _Pragma("unroll 4") for (u32 i = 0; i <= WORDS; i++)
-    {
-        carry += u64(s[i]) + (n[i] & negative);
-        s[i] = u32(carry);
-        carry >>= 32;
-        borrow = (borrow + s[i] - n[i]) >> 32;
-    }
-    return borrow != 0;
-}
 
 // The tile holds a = s / q mod p and b = s / p mod q, so s = q a + p b mod n. Leaves the words of s in each
 // request's first number and its block, read afresh, in the second. Returns false in some thread of a request
@@ -66,7 +30,8 @@ DEVICE bool recombine(const NarrowTile<SIZE> &tile, const Converter<SIZE> &conve
     __syncthreads();
     converter.store_blocks(read_host_words<SIZE>(tile.launch));
     return tile.channel != 0 ||
-           reduce_columns<WORDS>(digits, room.outputs[tile.number], room.moduli[tile.number / 2], tile.key());
+           bigint::reduce_columns<WORDS>(digits, room.outputs[tile.number], room.moduli[tile.number / 2],
+                                         tile.key().modulus_bits, tile.key().reciprocal);
 }
 
 // Whether, as far as this channel can tell, s^e = c modulo both primes. It starts from the words that will

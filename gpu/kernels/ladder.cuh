@@ -5,10 +5,11 @@
 #include "gpu/kernels/types.cuh"
 
 // Secret: the exponent. Public: the position. The exponent has a spare word at its end.
-DEVICE u32 exponent_digit(const u32 *exponent, u32 position, u32 window)
+template <class Words>
+DEVICE u32 exponent_digit(const Words &exponent, u32 position, u32 window)
 {
-    const u32 *word = exponent + position / 32;
-    return __funnelshift_r(word[0], word[1], position % 32) & ((1U << window) - 1);
+    const size_t word = position / 32;
+    return __funnelshift_r(exponent[word], exponent[word + 1], position % 32) & ((1U << window) - 1);
 }
 
 // Raises the value that `power` holds to its exponent, which is below 2^bits. Entry 0 of its table must be
