@@ -1,66 +1,42 @@
 #include "gpu/cuda.h"
 
-#include "common/clock.h"
 #include "gpu/cuda_abi.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define DRIVER_NAME "libcuda.so.1"
-#define PATIENCE (10 * SECONDS)
 
 enum { OLDEST_CAPABILITY = 80 };
-enum health { HEALTHY, FAILING /* its text is being written */, FAILED };
 
 struct cuda {
+    struct driver driver;
 #define DECLARE(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
     CUDA_ABI_FUNCTIONS(DECLARE)
 #undef DECLARE
     void *context;
     int urgent_priority, normal_priority;
-    _Atomic enum health health;
-    atomic_bool hung;
-    char failure[GPU_TEXT_SIZE];
 };
 
 /* The process that first started the driver for us. Its forked children may not call the driver at all. */
 static _Atomic pid_t driver_owner;
-
-static bool give_up(struct cuda *cuda, const char *what, const char *why)
-{
-    enum health healthy = HEALTHY;
-    if (atomic_compare_exchange_strong(&cuda->health, &healthy, FAILING)) {
-        snprintf(cuda->failure, sizeof cuda->failure, "%s: %s", what, why);
-        cuda->health = FAILED;
-    }
-    return false;
-}
 
 static bool succeeded(struct cuda *cuda, const char *function, int error)
 {
     const char *text = NULL;
     if (!error)
         return true;
-    return give_up(cuda, function,
-                   cuda->cuGetErrorString(error, &text) == 0 && text ? text : "unknown error");
+    return driver_give_up(&cuda->driver, function,
+                          cuda->cuGetErrorString(error, &text) == 0 && text ? text : "unknown error");
 }
 
 #define CALL(function, ...) succeeded(cuda, #function, cuda->function(__VA_ARGS__))
 
-const char *cuda_failure(const struct cuda *cuda)
-{
-    enum health health = cuda->health;
-    return health == HEALTHY ? NULL : health == FAILED ? cuda->failure : "the CUDA driver failed";
-}
-
 static bool enter(struct cuda *cuda)
 {
-    return cuda->health == HEALTHY && CALL(cuCtxPushCurrent_v2, cuda->context);
+    return cuda->driver.health == DRIVER_HEALTHY && CALL(cuCtxPushCurrent_v2, cuda->context);
 }
 
 /* Gives the thread back whatever context the host had made current. */
@@ -75,10 +51,11 @@ static bool load_driver(struct cuda *cuda)
 {
     pid_t owner = driver_owner;
     if (owner && owner != getpid())
-        return give_up(cuda, "CUDA cannot run", "this process was forked after its parent had started it");
+        return driver_give_up(&cuda->driver, "CUDA cannot run",
+                              "this process was forked after its parent had started it");
     void *library = dlopen(DRIVER_NAME, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return give_up(cuda, "the NVIDIA driver is missing", dlerror());
+        return driver_give_up(&cuda->driver, "the NVIDIA driver is missing", dlerror());
 #define LOOK_UP(name, parameters) { #name, &cuda->name },
     const struct {
         const char *name;
@@ -88,16 +65,17 @@ static bool load_driver(struct cuda *cuda)
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         void *symbol = dlsym(library, functions[i].name);
         if (!symbol)
-            return give_up(cuda, "the NVIDIA driver is too old", dlerror());
+            return driver_give_up(&cuda->driver, "the NVIDIA driver is too old", dlerror());
         memcpy(functions[i].field, &symbol, sizeof symbol);
     }
     driver_owner = getpid();
     return CALL(cuInit, 0);
 }
 
-static bool find_device(struct cuda *cuda, int *handle, struct cuda_device *device, struct gpu_report *report)
+static bool find_device(struct cuda *cuda, uint32_t index, int *handle, char device[GPU_TEXT_SIZE])
 {
     int count, major, minor, shared_bytes;
+    uint32_t usable = 0;
     char name[GPU_TEXT_SIZE / 2] = "";
     if (!CALL(cuDeviceGetCount, &count))
         return false;
@@ -107,108 +85,96 @@ static bool find_device(struct cuda *cuda, int *handle, struct cuda_device *devi
             !CALL(cuDeviceGetAttribute, &minor, CUDA_ABI_DEVICE_MINOR, *handle) ||
             !CALL(cuDeviceGetAttribute, &shared_bytes, CUDA_ABI_DEVICE_SHARED_BYTES, *handle))
             return false;
-        *device = (struct cuda_device){ 10 * major + minor, (uint32_t)shared_bytes };
-        snprintf(report->device, sizeof report->device, "%s (sm_%d)", name, device->capability);
-        if (device->capability >= OLDEST_CAPABILITY)
+        cuda->driver.capability = 10 * major + minor;
+        cuda->driver.shared_bytes = (uint32_t)shared_bytes;
+        snprintf(device, GPU_TEXT_SIZE, "%s (sm_%d)", name, cuda->driver.capability);
+        if (cuda->driver.capability >= OLDEST_CAPABILITY && usable++ == index)
             return true;
     }
-    return give_up(cuda, "no usable GPU",
-                   count ? "the kernels need sm_80 or later" : "the driver lists none");
+    return driver_give_up(&cuda->driver, "no usable GPU",
+                          usable  ? "the driver lists too few"
+                          : count ? "the kernels need sm_80 or later"
+                                  : "the driver lists none");
 }
 
-struct cuda *cuda_open(struct cuda_device *device, struct gpu_report *report)
+static bool cuda_open(struct driver *driver, const struct gpu_choice *choice, char device[GPU_TEXT_SIZE])
 {
-    struct cuda *cuda = calloc(1, sizeof *cuda);
+    struct cuda *cuda = (struct cuda *)driver;
     int handle = 0;
-    if (cuda && load_driver(cuda) && find_device(cuda, &handle, device, report) &&
-        CALL(cuCtxCreate_v2, &cuda->context, 0, handle) &&
-        leave(cuda, CALL(cuCtxGetStreamPriorityRange, &cuda->normal_priority, &cuda->urgent_priority)))
-        return cuda;
-    snprintf(report->problem, sizeof report->problem, "%s", cuda ? cuda_failure(cuda) : "out of memory");
-    cuda_close(cuda);
-    return NULL;
+    return load_driver(cuda) && find_device(cuda, choice->index, &handle, device) &&
+           CALL(cuCtxCreate_v2, &cuda->context, 0, handle) &&
+           leave(cuda, CALL(cuCtxGetStreamPriorityRange, &cuda->normal_priority, &cuda->urgent_priority));
 }
 
-void cuda_close(struct cuda *cuda)
+static void cuda_close(struct driver *driver)
 {
-    /* Destroying a context waits for its kernels, so one with a hung kernel is left to the end of the
-     * process. */
-    if (cuda && cuda->context && !cuda->hung)
+    struct cuda *cuda = (struct cuda *)driver;
+    if (cuda->context)
         cuda->cuCtxDestroy_v2(cuda->context);
-    free(cuda);
 }
 
-void *cuda_load_module(struct cuda *cuda, const void *image)
+void *cuda_load_module(struct driver *driver, const void *image)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     void *module = NULL;
     return enter(cuda) && leave(cuda, CALL(cuModuleLoadData, &module, image)) ? module : NULL;
 }
 
-bool cuda_load_kernel(struct cuda *cuda, void *module, const char *name, struct cuda_kernel *kernel)
+bool cuda_load_kernel(struct driver *driver, void *module, const char *name, struct driver_kernel *kernel)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     return enter(cuda) && leave(cuda, CALL(cuModuleGetFunction, &kernel->function, module, name) &&
                                           CALL(cuFuncSetAttribute, kernel->function,
                                                CUDA_ABI_FUNCTION_SHARED_BYTES, (int)kernel->shared_bytes));
 }
 
-uint64_t cuda_alloc(struct cuda *cuda, size_t size)
+static uint64_t cuda_alloc(struct driver *driver, size_t size)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     cuda_address address = 0;
     return enter(cuda) && leave(cuda, CALL(cuMemAlloc_v2, &address, size)) ? address : 0;
 }
 
-void *cuda_alloc_pinned(struct cuda *cuda, size_t size, uint64_t *address)
+static void *cuda_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    struct cuda *cuda = (struct cuda *)driver;
     void *memory = NULL;
     cuda_address mapped = 0;
-    size = (size + page - 1) / page * page;
     if (!enter(cuda) || !leave(cuda, CALL(cuMemHostAlloc, &memory, size, CUDA_ABI_HOST_MAPPED) &&
                                          CALL(cuMemHostGetDevicePointer_v2, &mapped, memory, 0)))
         return NULL;
-    madvise(memory, size, MADV_DONTDUMP);
-    madvise(memory, size, MADV_DONTFORK);
     *address = mapped;
-    return memset(memory, 0, size);
+    return memory;
 }
 
-void *cuda_stream_new(struct cuda *cuda)
+static void *cuda_stream_new(struct driver *driver)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     void *stream = NULL;
     return enter(cuda) && leave(cuda, CALL(cuStreamCreate, &stream, CUDA_ABI_STREAM_NON_BLOCKING)) ? stream
                                                                                                    : NULL;
 }
 
-bool cuda_stream_idle(struct cuda *cuda, void *stream, uint64_t begun)
+static bool cuda_stream_idle(struct driver *driver, void *stream)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     if (!enter(cuda))
         return false;
-    /* Read before asking, so that a thread that was stopped for a while does not blame the device. */
-    const bool overdue = clock_now() - begun > PATIENCE;
     const int status = cuda->cuStreamQuery(stream);
-    if (status == CUDA_ABI_NOT_READY && overdue) {
-        cuda->hung = true;
-        give_up(cuda, "the GPU hangs", "its work took more than ten seconds");
-    }
     return leave(cuda, status != CUDA_ABI_NOT_READY && succeeded(cuda, "cuStreamQuery", status));
 }
 
-bool cuda_upload(struct cuda *cuda, void *stream, uint64_t to, const void *from, size_t size)
+static bool cuda_start_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset,
+                              const void *from, size_t size)
 {
-    if (!enter(cuda) || !leave(cuda, CALL(cuMemcpyHtoDAsync_v2, to, from, size, stream)))
-        return false;
-    for (const uint64_t begun = clock_now(); !cuda_stream_idle(cuda, stream, begun);) {
-        if (cuda_failure(cuda))
-            return false;
-        if (clock_now() - begun > 100 * MICROSECONDS)
-            clock_sleep(50 * MICROSECONDS);
-    }
-    return true;
+    struct cuda *cuda = (struct cuda *)driver;
+    return enter(cuda) && leave(cuda, CALL(cuMemcpyHtoDAsync_v2, memory + offset, from, size, stream));
 }
 
-bool cuda_launch(struct cuda *cuda, void *stream, const struct cuda_kernel *kernel, uint32_t blocks,
-                 bool urgent, struct gpu_launch *arguments)
+static bool cuda_launch(struct driver *driver, void *stream, const struct driver_kernel *kernel,
+                        uint32_t blocks, bool urgent, void *arguments)
 {
+    struct cuda *cuda = (struct cuda *)driver;
     struct cuda_launch_attribute priority = { CUDA_ABI_LAUNCH_PRIORITY,
                                               { urgent ? cuda->urgent_priority : cuda->normal_priority } };
     const struct cuda_launch_config config = {
@@ -217,3 +183,15 @@ bool cuda_launch(struct cuda *cuda, void *stream, const struct cuda_kernel *kern
     void *pointers[] = { arguments };
     return enter(cuda) && leave(cuda, CALL(cuLaunchKernelEx, &config, kernel->function, pointers, NULL));
 }
+
+const struct driver_calls cuda_calls = {
+    .size = sizeof(struct cuda),
+    .open = cuda_open,
+    .close = cuda_close,
+    .alloc = cuda_alloc,
+    .alloc_pinned = cuda_alloc_pinned,
+    .stream_new = cuda_stream_new,
+    .start_upload = cuda_start_upload,
+    .launch = cuda_launch,
+    .stream_idle = cuda_stream_idle,
+};

@@ -1,124 +1,116 @@
 #include "gpu/device.h"
 
+#include "gpu/cuda.h"
 #include "gpu/images.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HOPPER = 90 };
-
-static bool load_stage(struct gpu *gpu, void *module, const char *name, uint32_t size,
-                       struct gpu_program *program, struct cuda_kernel shape, uint32_t numbers, bool brief)
-{
-    char symbol[64];
-    snprintf(symbol, sizeof symbol, "gpuhsm_%s_%u", name, size);
-    if (!cuda_load_kernel(gpu->cuda, module, symbol, &shape))
-        return false;
-    program->stages[program->stage_count].kernel = shape;
-    program->stages[program->stage_count].numbers = numbers;
-    program->stages[program->stage_count++].brief = brief;
-    return true;
-}
-
-/* Five bits save 3% over four, but only if the table leaves room for the blocks that the registers allow. */
-static uint32_t choose_window(uint32_t size, uint32_t shared_bytes)
-{
-    uint32_t window = 5;
-    while (window > 4 && narrow_shared_bytes(size, window) * narrow_blocks_per_processor(size) > shared_bytes)
-        window--;
-    while (window > NARROW_MIN_WINDOW && narrow_shared_bytes(size, window) > shared_bytes)
-        window--;
-    return window;
-}
-
-static bool load_narrow(struct gpu *gpu, const struct cuda_device *device)
-{
-    void *module = cuda_load_module(gpu->cuda, gpu_image(GPU_KERNEL_NARROW));
-    bool ok = module;
-    for (uint32_t size = 0; ok && size < GPU_SIZES; size++) {
-        struct gpu_program *program = &gpu->programs[GPU_KERNEL_NARROW][size];
-        program->window = choose_window(size, device->shared_bytes);
-        const struct cuda_kernel shape = { NULL, narrow_threads(size),
-                                           narrow_shared_bytes(size, program->window) };
-        ok = load_stage(gpu, module, "narrow", size, program, shape, 2 * NARROW_REQUESTS, false);
-    }
-    return ok;
-}
-
-static bool load_wide(struct gpu *gpu, const struct cuda_device *device)
-{
-    if (device->capability != HOPPER || !gpu_image(GPU_KERNEL_WIDE))
-        return true;
-    void *module = cuda_load_module(gpu->cuda, gpu_image(GPU_KERNEL_WIDE));
-    bool ok = module;
-    for (uint32_t size = 0; ok && size < GPU_SIZES; size++) {
-        struct gpu_program *program = &gpu->programs[GPU_KERNEL_WIDE][size];
-        program->window = NARROW_MIN_WINDOW;
-        const struct cuda_kernel narrow = { NULL, narrow_threads(size),
-                                            narrow_shared_bytes(size, program->window) };
-        const struct cuda_kernel wide = { NULL, wide_threads(size), wide_shared_bytes(size) };
-        ok = load_stage(gpu, module, "wide_begin", size, program, narrow, 2 * NARROW_REQUESTS, true) &&
-             load_stage(gpu, module, "wide_power", size, program, wide, wide_requests(size), false) &&
-             load_stage(gpu, module, "wide_end", size, program, narrow, 2 * NARROW_REQUESTS, true);
-    }
-    return ok;
-}
-
 static bool upload_tables(struct gpu *gpu, uint32_t size)
 {
+    struct driver *driver = gpu->driver;
     struct gpu_tables *tables = calloc(1, sizeof *tables);
     size_class_init(&gpu->classes[size], size);
     bool ok = tables && tables_build(&gpu->classes[size], tables) &&
-              (gpu->tables[size] = cuda_alloc(gpu->cuda, sizeof *tables)) &&
-              cuda_upload(gpu->cuda, gpu->upload_stream, gpu->tables[size], tables, sizeof *tables);
+              (gpu->tables[size] = driver->calls->alloc(driver, sizeof *tables)) &&
+              driver_upload(driver, gpu->upload_stream, gpu->tables[size], 0, tables, sizeof *tables);
     free(tables);
     return ok;
 }
 
-/* Returns NULL, or what went wrong. */
-static const char *prepare(struct gpu *gpu, const struct cuda_device *device)
+static const char *prepare_cuda(struct gpu *gpu)
 {
-    uint64_t unused;
-    bool ok = load_narrow(gpu, device) && load_wide(gpu, device) &&
-              (gpu->upload_stream = cuda_stream_new(gpu->cuda)) &&
-              (gpu->staging = cuda_alloc_pinned(gpu->cuda, sizeof *gpu->staging, &unused)) &&
-              (gpu->slots = cuda_alloc(gpu->cuda, GPU_SLOTS * sizeof(struct gpu_slot)));
-    for (uint32_t size = 0; ok && size < GPU_SIZES; size++)
-        ok = upload_tables(gpu, size);
-    while (gpu->vacant_count < GPU_SLOTS) {
-        gpu->vacant[gpu->vacant_count] = GPU_SLOTS - 1 - gpu->vacant_count;
-        gpu->vacant_count++;
+    if (!gpu_image(GPU_KERNEL_NARROW))
+        return "this build has no CUDA kernels: it was configured without nvcc";
+    for (enum gpu_kernel kernel = 0; kernel < GPU_KERNELS; kernel++) {
+        const int only = cuda_families[kernel].only_capability;
+        if (gpu_image(kernel) && (!only || only == gpu->driver->capability))
+            gpu->families[kernel] = &cuda_families[kernel];
     }
-    const char *problem = ok ? gpu_self_test(gpu) : "out of memory";
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        if (!upload_tables(gpu, size))
+            return "out of memory";
+    return NULL;
+}
+
+static void *load_fatbin(struct driver *driver, enum gpu_kernel kernel)
+{
+    return cuda_load_module(driver, gpu_image(kernel));
+}
+
+static const struct {
+    const char *name;
+    const struct driver_calls *calls;
+    /* Picks the families and uploads what they share. Returns NULL, or what went wrong. */
+    const char *(*prepare)(struct gpu *gpu);
+    void *(*load_module)(struct driver *driver, enum gpu_kernel kernel);
+} engines[] = {
+    [GPU_ENGINE_CUDA] = { "cuda", &cuda_calls, prepare_cuda, load_fatbin },
+};
+
+/* A family that fails its test takes the whole device out of use. */
+static bool load_family(struct gpu *gpu, enum gpu_kernel kernel)
+{
+    const struct gpu_family *family = gpu->families[kernel];
+    void *module = engines[gpu->engine].load_module(gpu->driver, kernel);
+    bool ok = module;
+    for (uint32_t size = 0; ok && size < GPU_SIZES; size++)
+        ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]);
+    const char *problem = ok ? family->self_test(gpu, kernel) : "out of memory";
+    return !problem || driver_give_up(gpu->driver, family->name, problem);
+}
+
+bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel)
+{
+    if (!gpu->loaded[kernel] && gpu_has_kernel(gpu, kernel)) {
+        pthread_mutex_lock(&gpu->load_lock);
+        if (!gpu->loaded[kernel] && !gpu_failure(gpu))
+            gpu->loaded[kernel] = load_family(gpu, kernel);
+        pthread_mutex_unlock(&gpu->load_lock);
+    }
+    return gpu->loaded[kernel];
+}
+
+static bool prepare_slots(struct gpu *gpu)
+{
+    struct driver *driver = gpu->driver;
+    uint64_t unused;
+    for (; gpu->vacant_count < GPU_SLOTS; gpu->vacant_count++)
+        gpu->vacant[gpu->vacant_count] = GPU_SLOTS - 1 - gpu->vacant_count;
+    return (gpu->staging = driver_alloc_pinned(driver, sizeof *gpu->staging, &unused)) &&
+           (gpu->slots = driver->calls->alloc(driver, GPU_SLOTS * sizeof *gpu->staging));
+}
+
+/* Returns NULL, or what went wrong. */
+static const char *prepare(struct gpu *gpu)
+{
+    gpu->upload_stream = gpu->driver->calls->stream_new(gpu->driver);
+    const char *problem = gpu->upload_stream ? engines[gpu->engine].prepare(gpu) : "out of memory";
+    if (!problem && !prepare_slots(gpu))
+        problem = "out of memory";
+    for (enum gpu_kernel kernel = 0; !problem && kernel < GPU_KERNELS; kernel++)
+        if (gpu_has_kernel(gpu, kernel) && !gpu->families[kernel]->lazy)
+            gpu_load_kernel(gpu, kernel);
     return gpu_failure(gpu) ? gpu_failure(gpu) : problem;
 }
 
-struct gpu *gpu_open(gpu_random_source *random, struct gpu_report *report)
+struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report)
 {
-    const char *problem = "this build has no CUDA kernels: it was configured without nvcc";
-    struct cuda_device device;
-    struct gpu *gpu = NULL;
-    *report = (struct gpu_report){ "", "" };
-    struct cuda *cuda = cuda_open(&device, report);
-    if (!cuda)
+    *report = (struct gpu_report){ "", "out of memory" };
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
         return NULL;
-
-    if (gpu_image(GPU_KERNEL_NARROW)) {
-        problem = "out of memory";
-        gpu = calloc(1, sizeof *gpu);
-    }
-    if (gpu) {
-        gpu->cuda = cuda;
-        gpu->random = random;
-        pthread_mutex_init(&gpu->slot_lock, NULL);
-        if (!(problem = prepare(gpu, &device)))
+    gpu->engine = choice->engine;
+    gpu->random = random;
+    pthread_mutex_init(&gpu->load_lock, NULL);
+    pthread_mutex_init(&gpu->slot_lock, NULL);
+    if ((gpu->driver = driver_open(engines[choice->engine].calls, choice, report))) {
+        const char *problem = prepare(gpu);
+        snprintf(report->problem, sizeof report->problem, "%s", problem ? problem : "");
+        if (!problem)
             return gpu;
     }
-    snprintf(report->problem, sizeof report->problem, "%s", problem);
-    if (gpu)
-        gpu_close(gpu);
-    else
-        cuda_close(cuda);
+    gpu_close(gpu);
     return NULL;
 }
 
@@ -126,17 +118,28 @@ void gpu_close(struct gpu *gpu)
 {
     if (!gpu)
         return;
-    cuda_close(gpu->cuda);
+    driver_close(gpu->driver);
     pthread_mutex_destroy(&gpu->slot_lock);
+    pthread_mutex_destroy(&gpu->load_lock);
     free(gpu);
+}
+
+const char *gpu_engine_name(const struct gpu *gpu)
+{
+    return engines[gpu->engine].name;
 }
 
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel)
 {
-    return gpu->programs[kernel][0].stage_count > 0;
+    return gpu->families[kernel];
+}
+
+const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel)
+{
+    return gpu->families[kernel]->name;
 }
 
 const char *gpu_failure(const struct gpu *gpu)
 {
-    return cuda_failure(gpu->cuda);
+    return driver_failure(gpu->driver);
 }

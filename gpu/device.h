@@ -2,24 +2,10 @@
 #ifndef GPU_DEVICE_H
 #define GPU_DEVICE_H
 
-#include "gpu/cuda.h"
-#include "gpu/tables.h"
+#include "gpu/driver.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-enum { GPU_MAX_STAGES = 3 };
-
-/* The launches that make up one kernel's private operation, in order. */
-struct gpu_program {
-    uint32_t stage_count; /* 0 if this device cannot run it */
-    uint32_t window;
-    struct {
-        struct cuda_kernel kernel;
-        uint32_t numbers; /* to a thread block; a request has two */
-        bool brief;       /* goes ahead of other flights' long stages */
-    } stages[GPU_MAX_STAGES];
-};
 
 struct gpu_key {
     struct gpu_numbers numbers;
@@ -33,11 +19,16 @@ struct gpu_key {
 };
 
 struct gpu {
-    struct cuda *cuda;
+    enum gpu_engine engine;
+    struct driver *driver;
     gpu_random_source *random;
     struct size_class classes[GPU_SIZES];
+    const struct gpu_family *families[GPU_KERNELS]; /* NULL for one that this device cannot run */
+    uint64_t tables[GPU_SIZES], slots;              /* device memory */
+
+    pthread_mutex_t load_lock; /* held while a family is loaded; taken before all others */
+    atomic_bool loaded[GPU_KERNELS];
     struct gpu_program programs[GPU_KERNELS][GPU_SIZES];
-    uint64_t tables[GPU_SIZES], slots; /* device addresses */
 
     pthread_mutex_t slot_lock; /* guards all below */
     struct gpu_key *owners[GPU_SLOTS];
@@ -50,8 +41,5 @@ struct gpu {
 
 /* A flight for the self-test: as a bulk one, but with room for one run only. */
 struct gpu_flight *gpu_flight_new_small(struct gpu *gpu);
-
-/* Runs a known answer through every program. Returns NULL, or what went wrong. */
-const char *gpu_self_test(struct gpu *gpu);
 
 #endif

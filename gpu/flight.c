@@ -47,20 +47,30 @@ size_t gpu_flight_capacity(enum gpu_flight_kind kind, enum gpu_kernel kernel, ui
     return room * gpu_block_words(0) / gpu_block_words(size) / run * run;
 }
 
+static size_t scratch_bytes(const struct gpu *gpu)
+{
+    size_t most = 0;
+    for (enum gpu_kernel kernel = 0; kernel < GPU_KERNELS; kernel++) {
+        const struct gpu_family *family = gpu->families[kernel];
+        if (family && family->scratch_bytes && family->scratch_bytes() > most)
+            most = family->scratch_bytes();
+    }
+    return most;
+}
+
 static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
 {
+    struct driver *driver = gpu->driver;
+    const size_t scratch = urgent ? 0 : room * scratch_bytes(gpu);
     const size_t blinds_at = room * 4 * gpu_block_words(0),
                  receipts_at = blinds_at + room * 4 * GPU_BLIND_WORDS;
     const size_t slot_numbers_at = receipts_at + room * 8;
     struct gpu_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
     uint64_t address;
-    uint8_t *memory = flight ? cuda_alloc_pinned(gpu->cuda, slot_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !(flight->stream = cuda_stream_new(gpu->cuda)))
+    uint8_t *memory = flight ? driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address) : NULL;
+    if (!memory || !(flight->stream = driver->calls->stream_new(driver)))
         goto fail;
-    /* The smallest class needs the most scratch for its share of the room. */
-    if (!urgent && gpu_has_kernel(gpu, GPU_KERNEL_WIDE) &&
-        !(flight->launch.scratch =
-              cuda_alloc(gpu->cuda, room * gpu_scratch_pairs(0) * sizeof(struct gpu_pair))))
+    if (scratch && !(flight->launch.scratch = driver->calls->alloc(driver, scratch)))
         goto fail;
 
     flight->gpu = gpu;
@@ -132,16 +142,17 @@ static uint64_t sum_terms(const struct gpu_flight *flight, size_t index, uint32_
 
 void gpu_flight_launch(struct gpu_flight *flight)
 {
+    struct driver *driver = flight->gpu->driver;
     const uint32_t count = flight->launch.count;
     for (uint32_t i = 0; i < count; i++)
         flight->requests[i].terms += sum_terms(flight, i, GPU_TERM_INPUT);
 
     bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS);
     for (uint32_t i = 0; ok && i < flight->program->stage_count; i++) {
-        const uint32_t numbers = flight->program->stages[i].numbers;
-        ok = cuda_launch(flight->gpu->cuda, flight->stream, &flight->program->stages[i].kernel,
-                         (2 * count + numbers - 1) / numbers,
-                         flight->urgent || flight->program->stages[i].brief, &flight->launch);
+        const struct gpu_stage *stage = &flight->program->stages[i];
+        ok = driver->calls->launch(driver, flight->stream, &stage->kernel,
+                                   (2 * count + stage->numbers - 1) / stage->numbers,
+                                   flight->urgent || stage->brief, &flight->launch);
     }
     flight->lost = !ok;
     flight->launched_at = flight->queried_at = clock_now();
@@ -167,8 +178,9 @@ enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight)
         return GPU_FLIGHT_UNDER_WAY;
     flight->queried_at = now;
     /* A request whose receipt never came has no result, like one that failed its check. */
-    return cuda_stream_idle(flight->gpu->cuda, flight->stream, flight->launched_at) ? GPU_FLIGHT_LANDED
-                                                                                    : GPU_FLIGHT_UNDER_WAY;
+    return driver_stream_idle(flight->gpu->driver, flight->stream, flight->launched_at)
+               ? GPU_FLIGHT_LANDED
+               : GPU_FLIGHT_UNDER_WAY;
 }
 
 const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index)

@@ -12,13 +12,22 @@
 #include <stddef.h>
 
 enum { GPU_TEXT_SIZE = 256 };
+enum gpu_engine { GPU_ENGINE_CUDA };
+
+/* Families of kernels. Those that do private operations come first. */
 enum gpu_kernel { GPU_KERNEL_NARROW, GPU_KERNEL_WIDE, GPU_KERNELS };
+#define GPU_PRIVATE_KERNELS (GPU_KERNEL_WIDE + 1)
 
 struct gpu;
 struct gpu_key;
 struct gpu_flight;
 
 /* ---- The device */
+
+struct gpu_choice {
+    enum gpu_engine engine;
+    uint32_t index; /* among the devices that can run the engine's kernels */
+};
 
 struct gpu_report {
     char device[GPU_TEXT_SIZE];  /* the GPU found, if any */
@@ -27,14 +36,22 @@ struct gpu_report {
 
 typedef bool gpu_random_source(void *out, size_t size);
 
-/* Starts the first GPU that can run the kernels, and tests each on it. Returns NULL if the report says why.
- */
-struct gpu *gpu_open(gpu_random_source *random, struct gpu_report *report);
+/* Starts a GPU, and tests its kernels on it. Returns NULL if the report says why. */
+struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report);
 
 /* All keys and flights must have been freed. NULL is ignored. */
 void gpu_close(struct gpu *gpu);
 
+const char *gpu_engine_name(const struct gpu *gpu);
+
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
+const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel); /* of one that it has */
+
+/*
+ * Loads and tests a family that gpu_open left for its first use, which takes OpenSSL; at other times cheap.
+ * Fails if the GPU lacks the family, or has failed.
+ */
+bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
 
 /* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
 const char *gpu_failure(const struct gpu *gpu);

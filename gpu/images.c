@@ -1,25 +1,27 @@
 #include "gpu/images.h"
 
-/* The makefile names each fatbin that it built. */
-#define EMBED(symbol, path)                                                                                  \
-    __asm__(".pushsection .rodata\n.balign 16\n" #symbol ":\n.incbin \"" path "\"\n.popsection");            \
-    extern const char symbol[] __attribute__((visibility("hidden"))) /* NOLINT: a name */
+#include "gpu/family.h"
 
-#ifdef NARROW_FATBIN
-EMBED(narrow_fatbin, NARROW_FATBIN);
-#endif
-#ifdef WIDE_FATBIN
-EMBED(wide_fatbin, WIDE_FATBIN);
-#endif
+#include <string.h>
+
+/* The makefile defines FATBINS as FATBIN(name) for each one that it built. */
+#define FATBIN(name)                                                                                         \
+    __asm__(".pushsection .rodata\n.balign 16\n" #name "_fatbin:\n"                                          \
+            ".incbin \"gpu/" #name ".fatbin\"\n.popsection");                                                \
+    extern const char name##_fatbin[] __attribute__((visibility("hidden")));
+FATBINS
+#undef FATBIN
 
 const void *gpu_image(enum gpu_kernel kernel)
 {
-    const void *images[GPU_KERNELS] = { NULL };
-#ifdef NARROW_FATBIN
-    images[GPU_KERNEL_NARROW] = narrow_fatbin;
-#endif
-#ifdef WIDE_FATBIN
-    images[GPU_KERNEL_WIDE] = wide_fatbin;
-#endif
-    return images[kernel];
+#define FATBIN(name) { #name, name##_fatbin },
+    static const struct image {
+        const char *name;
+        const void *fatbin;
+    } images[] = { FATBINS{ NULL, NULL } };
+#undef FATBIN
+    const struct image *image = images;
+    while (image->name && strcmp(image->name, cuda_families[kernel].name) != 0)
+        image++;
+    return image->fatbin;
 }

@@ -32,8 +32,8 @@ struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers)
 /* Overwrites a whole slot with the staging area. */
 static bool upload_inlock(struct gpu *gpu, uint32_t slot)
 {
-    bool ok = cuda_upload(gpu->cuda, gpu->upload_stream, gpu->slots + slot * sizeof *gpu->staging,
-                          gpu->staging, sizeof *gpu->staging);
+    bool ok = driver_upload(gpu->driver, gpu->upload_stream, gpu->slots, slot * sizeof *gpu->staging,
+                            gpu->staging, sizeof *gpu->staging);
     secret_wipe(gpu->staging, sizeof *gpu->staging);
     return ok;
 }
@@ -100,7 +100,7 @@ static bool load(struct gpu *gpu, struct gpu_key *key)
     bool ok = key->state & RESIDENT;
     if (!ok) {
         struct gpu_slot *image = secret_alloc(sizeof *image);
-        ok = image && key_image_build(&gpu->classes[key->size], &key->numbers, image) &&
+        ok = image && key_image_build(gpu->families, &gpu->classes[key->size], &key->numbers, image) &&
              install(gpu, key, image);
         secret_free(image);
     }

@@ -102,7 +102,7 @@ static void fill_wide(struct half *half, const struct basis *basis, struct wide_
     }
 }
 
-static bool get_words(const BIGNUM *number, uint32_t *words, uint32_t count)
+bool key_image_words(const BIGNUM *number, uint32_t *words, uint32_t count)
 {
     if (BN_bn2lebinpad(number, (unsigned char *)words, (int)(4 * count)) < 0)
         return false;
@@ -113,7 +113,7 @@ static bool get_words(const BIGNUM *number, uint32_t *words, uint32_t count)
 
 static bool set_number(struct half *half, enum number number, const BIGNUM *value)
 {
-    if (!get_words(value, half->staging, half->count))
+    if (!key_image_words(value, half->staging, half->count))
         return false;
     for (uint32_t i = 0; i < half->count; i++)
         half->words[i][number] = half->staging[i];
@@ -135,8 +135,10 @@ static bool set_power(struct half *half, enum number number, const struct basis 
 }
 
 /* 1/p mod q is q - (q qinv - 1) / p, and the quotient is the floor of q qinv / p. */
-static const BIGNUM *find_other_coefficient(const struct gpu_numbers *key, BN_CTX *context)
+const BIGNUM *key_image_coefficient(const struct gpu_numbers *key, int which, BN_CTX *context)
 {
+    if (!which)
+        return key->qinv;
     BIGNUM *product = BN_CTX_get(context), *result = BN_CTX_get(context);
     bool ok = result && BN_mul(product, key->q, key->qinv, context) &&
               BN_div(result, NULL, product, key->p, context) && BN_usub(result, key->q, result);
@@ -147,7 +149,7 @@ static bool fill_half(const struct size_class *size_class, const struct gpu_numb
                       struct gpu_slot *slot, BN_CTX *context)
 {
     const BIGNUM *prime = which ? key->q : key->p;
-    const BIGNUM *coefficient = which ? find_other_coefficient(key, context) : key->qinv;
+    const BIGNUM *coefficient = key_image_coefficient(key, which, context);
     struct half *half = coefficient ? secret_alloc(sizeof *half) : NULL;
     if (!half)
         return false;
@@ -157,10 +159,8 @@ static bool fill_half(const struct size_class *size_class, const struct gpu_numb
               set_number(half, COEFFICIENT, coefficient) &&
               set_power(half, M_ONE, &size_class->narrow, 1, prime, context) &&
               set_power(half, M_CUBE, &size_class->narrow, 3, prime, context) &&
-              set_power(half, W_ONE, &size_class->wide, 1, prime, context) &&
-              get_words(which ? key->dq : key->dp, slot->exponents[which], half->count);
+              set_power(half, W_ONE, &size_class->wide, 1, prime, context);
     if (ok) {
-        slot->exponents[which][0] &= ~1U; /* a CRT exponent is odd, so this subtracts one */
         fill_narrow(half, &size_class->narrow, slot->narrow[which]);
         fill_wide(half, &size_class->wide, slot->wide[which]);
     }
@@ -168,10 +168,23 @@ static bool fill_half(const struct size_class *size_class, const struct gpu_numb
     return ok;
 }
 
+bool key_image_fill_tiles(const struct size_class *size_class, const struct gpu_numbers *key,
+                          struct gpu_slot *slot, BN_CTX *context)
+{
+    return fill_half(size_class, key, 0, slot, context) && fill_half(size_class, key, 1, slot, context);
+}
+
+static bool fill_exponent(const BIGNUM *exponent, uint32_t *words)
+{
+    const bool ok = key_image_words(exponent, words, GPU_MAX_PRIME_WORDS);
+    words[0] &= ~1U; /* a CRT exponent is odd, so this subtracts one */
+    return ok;
+}
+
 static bool fill_public(const struct gpu_numbers *key, struct gpu_slot *slot)
 {
     uint32_t e[2], top = 0;
-    if (!get_words(key->e, e, 2) || !get_words(key->n, slot->modulus, GPU_MAX_BLOCK_WORDS))
+    if (!key_image_words(key->e, e, 2) || !key_image_words(key->n, slot->modulus, GPU_MAX_BLOCK_WORDS))
         return false;
     const int bits = BN_num_bits(key->n), p_bits = BN_num_bits(key->p), q_bits = BN_num_bits(key->q);
     for (int i = 1; i <= 16; i++)
@@ -183,15 +196,19 @@ static bool fill_public(const struct gpu_numbers *key, struct gpu_slot *slot)
     return true;
 }
 
-bool key_image_build(const struct size_class *size_class, const struct gpu_numbers *key,
+bool key_image_build(const struct gpu_family *const families[GPU_KERNELS],
+                     const struct size_class *size_class, const struct gpu_numbers *key,
                      struct gpu_slot *slot)
 {
     BN_CTX *context = BN_CTX_secure_new(); /* clears its numbers when freed */
     if (!context)
         return false;
     BN_CTX_start(context);
-    bool ok = fill_public(key, slot) && fill_half(size_class, key, 0, slot, context) &&
-              fill_half(size_class, key, 1, slot, context);
+    bool ok = fill_public(key, slot) && fill_exponent(key->dp, slot->exponents[0]) &&
+              fill_exponent(key->dq, slot->exponents[1]);
+    for (enum gpu_kernel kernel = 0; ok && kernel < GPU_KERNELS; kernel++)
+        if (families[kernel] && families[kernel]->fill_key)
+            ok = families[kernel]->fill_key(size_class, key, slot, context);
     BN_CTX_end(context);
     BN_CTX_free(context);
     return ok;

@@ -2,14 +2,24 @@
 #ifndef GPU_KEY_IMAGE_H
 #define GPU_KEY_IMAGE_H
 
-#include "gpu/gpu.h"
-#include "gpu/tables.h"
+#include "gpu/family.h"
 
 /*
- * Fills a slot that is all zeros, apart from its serial. Secret: all but n, e and the lengths of the primes.
- * Fails only for lack of memory.
+ * Fills a slot that is all zeros, apart from its serial, for the families that are not NULL. Secret: all but
+ * n, e and the lengths of the primes. Fails only for lack of memory.
  */
-bool key_image_build(const struct size_class *size_class, const struct gpu_numbers *key,
+bool key_image_build(const struct gpu_family *const families[GPU_KERNELS],
+                     const struct size_class *size_class, const struct gpu_numbers *key,
                      struct gpu_slot *slot);
+
+/* The part of both tiles. */
+bool key_image_fill_tiles(const struct size_class *size_class, const struct gpu_numbers *key,
+                          struct gpu_slot *slot, BN_CTX *context);
+
+/* For the families' parts: a number's words, lowest first. Fails if it has more. */
+bool key_image_words(const BIGNUM *number, uint32_t *words, uint32_t count);
+
+/* 1/q mod p for half 0, and 1/p mod q for half 1. It lives in the context. NULL for lack of memory. */
+const BIGNUM *key_image_coefficient(const struct gpu_numbers *key, int which, BN_CTX *context);
 
 #endif

@@ -1,13 +1,17 @@
 noinst_LTLIBRARIES += libgpu.la
-libgpu_la_CPPFLAGS = $(AM_CPPFLAGS)
+libgpu_la_CPPFLAGS = $(AM_CPPFLAGS) -DFATBINS='$(foreach name,$(fatbin_names),FATBIN($(name)))'
 libgpu_la_SOURCES = \
 	gpu/basis.c \
 	gpu/basis.h \
 	gpu/cuda.c \
 	gpu/cuda.h \
 	gpu/cuda_abi.h \
+	gpu/cuda_families.c \
 	gpu/device.c \
 	gpu/device.h \
+	gpu/driver.c \
+	gpu/driver.h \
+	gpu/family.h \
 	gpu/flight.c \
 	gpu/gpu.h \
 	gpu/images.c \
@@ -33,25 +37,26 @@ kernel_headers = \
 	gpu/kernels/wide_tile.cuh \
 	gpu/layout.h \
 	gpu/residue.h
-EXTRA_DIST += $(kernel_headers) gpu/kernels/narrow.cu gpu/kernels/wide.cu
+
+# Each has gpu/kernels/NAME.cu, and a row in gpu/cuda_families.c.
+cuda_families = narrow
+cuda_families += wide
+EXTRA_DIST += $(kernel_headers) $(cuda_families:%=gpu/kernels/%.cu)
 
 if HAVE_CUDA
 # Machine code for each GPU, and the oldest one's PTX for GPUs to come. wgmma exists on sm_90a alone.
-narrow_targets = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+cuda_targets = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
 wide_targets = -gencode arch=compute_90a,code=sm_90a
-fatbins = gpu/narrow.fatbin $(if $(filter 90,$(CUDA_ARCHS)),gpu/wide.fatbin)
-libgpu_la_CPPFLAGS += -DNARROW_FATBIN='"gpu/narrow.fatbin"' \
-	$(if $(filter 90,$(CUDA_ARCHS)),-DWIDE_FATBIN='"gpu/wide.fatbin"')
+fatbin_names = $(filter-out $(if $(filter 90,$(CUDA_ARCHS)),,wide),$(cuda_families))
+fatbins = $(fatbin_names:%=gpu/%.fatbin)
 CLEANFILES += $(fatbins)
 
 nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbin \
 	$(if $(filter -Werror,$(WARN_CFLAGS)),--Werror all-warnings) $(NVCCFLAGS) -o $@ $<
 
-gpu/narrow.fatbin: gpu/kernels/narrow.cu $(kernel_headers)
-	$(AM_V_GEN)$(nvcc_fatbin) $(narrow_targets)
-gpu/wide.fatbin: gpu/kernels/wide.cu $(kernel_headers)
-	$(AM_V_GEN)$(nvcc_fatbin) $(wide_targets)
+gpu/%.fatbin: gpu/kernels/%.cu $(kernel_headers)
+	$(AM_V_GEN)$(nvcc_fatbin) $(or $($*_targets),$(cuda_targets))
 # Named through a variable, or Automake would take this for the whole rule.
 images_object = gpu/libgpu_la-images.lo
 $(images_object): $(fatbins)

@@ -58,17 +58,16 @@ static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, c
     return right;
 }
 
-static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, uint32_t size, BN_CTX *context)
+static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, enum gpu_kernel kernel,
+                             uint32_t size, BN_CTX *context)
 {
     const char *problem = "out of memory";
     struct sample sample;
     BN_CTX_start(context);
     struct gpu_key *key = make_sample(&sample, size, context) ? gpu_key_new(&sample.numbers) : NULL;
     if (key && gpu_key_hold(gpu, key)) {
-        problem = NULL;
-        for (enum gpu_kernel kernel = 0; !problem && kernel < GPU_KERNELS; kernel++)
-            if (gpu_has_kernel(gpu, kernel) && !answers_rightly(flight, kernel, key, &sample))
-                problem = "the GPU failed its known-answer test";
+        problem =
+            answers_rightly(flight, kernel, key, &sample) ? NULL : "the GPU failed its known-answer test";
         gpu_key_release(key);
     }
     gpu_key_free(key);
@@ -76,13 +75,13 @@ static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, uint32_
     return problem;
 }
 
-const char *gpu_self_test(struct gpu *gpu)
+const char *gpu_self_test(struct gpu *gpu, enum gpu_kernel kernel)
 {
     BN_CTX *context = BN_CTX_new();
     struct gpu_flight *flight = gpu_flight_new_small(gpu);
     const char *problem = context && flight ? NULL : "out of memory";
     for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
-        problem = test_size(gpu, flight, size, context);
+        problem = test_size(gpu, flight, kernel, size, context);
     gpu_flight_free(flight);
     BN_CTX_free(context);
     return problem;

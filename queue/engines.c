@@ -50,8 +50,8 @@ static struct gpu *open_gpu(const struct engines *engines, struct gpu_report *re
         problem = "this build has no OpenCL engine";
     else if (engines->kernel == CONFIG_KERNEL_SDPF)
         problem = "this build has no sDPF kernel";
-    else if ((gpu = gpu_open(draw_random, report)) && engines->kernel == CONFIG_KERNEL_WIDE &&
-             !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
+    else if ((gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, report)) &&
+             engines->kernel == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
         problem = "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
     if (!problem)
         return gpu;
@@ -217,7 +217,9 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     snprintf(status->problem, sizeof status->problem, "%s", engines->report.problem);
     if (engines->state == GPU_UNUSABLE)
         status->engine = named ? NULL : "cpu";
+    else if (engines->state == GPU_RUNNING)
+        status->engine = gpu_engine_name(engines->gpu);
     else
-        status->engine = named || engines->state == GPU_RUNNING ? "cuda" : "cpu";
+        status->engine = named ? "cuda" : "cpu";
     pthread_mutex_unlock(&engines->lock);
 }

@@ -9,7 +9,7 @@ enum { FIRST_TABLE_SIZE = 64 };
 struct group {
     const struct queue_key *key;
     uint32_t count, wide_left;
-    size_t places[GPU_KERNELS];
+    size_t places[GPU_PRIVATE_KERNELS];
 };
 
 /* An open-addressed hash table, at most half full. */
@@ -72,7 +72,7 @@ static void place_groups(struct groups *groups, size_t ends[PLAN_SECTIONS], enum
         const size_t rounding = tiles == PLAN_WIDE ? run - 1 : 0;
         const size_t wide = tiles == PLAN_NARROW ? 0 : (group->count + rounding) / run * run;
         group->wide_left = wide < group->count ? (uint32_t)wide : group->count;
-        for (enum gpu_kernel kernel = 0; kernel < GPU_KERNELS; kernel++) {
+        for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++) {
             size_t *length = &ends[section_of(kernel, group->key->size)];
             group->places[kernel] = *length;
             *length += kernel == GPU_KERNEL_WIDE ? wide : group->count - group->wide_left;

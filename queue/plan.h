@@ -16,7 +16,7 @@ struct parcel {
 };
 
 enum {
-    PLAN_SECTIONS = GPU_KERNELS * GPU_SIZES,
+    PLAN_SECTIONS = GPU_PRIVATE_KERNELS * GPU_SIZES,
     /* All bulk flights together hold well under GPU_SLOTS keys, so that single jobs find slots too. */
     PLAN_KEYS_IN_PARCEL = 512,
 };

@@ -67,7 +67,8 @@ struct Bench {
         if (!keys[shape]) {
             keys[shape] = sample_key_of_shape(size, shape);
             const gpu_numbers numbers = sample_numbers(keys[shape]);
-            CHECK(key_image_build(&constants, &numbers, &slots[shape]));
+            const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW] };
+            CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));
             slots[shape].serial = 100 + shape;
         }
         slot_numbers[launch.count] = shape;

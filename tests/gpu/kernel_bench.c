@@ -15,8 +15,6 @@
 enum { FLIGHTS = 6, INPUTS = 61, LATENCY_ROUNDS = 20 };
 #define DURATION (400 * MILLISECONDS)
 
-static const char *const kernel_names[GPU_KERNELS] = { "narrow", "wide" };
-
 struct bench {
     struct gpu *gpu;
     struct gpu_flight *flights[FLIGHTS];
@@ -104,12 +102,13 @@ static void measure_size(struct bench *bench)
     CHECK((bench->key = gpu_key_new(&numbers)) && gpu_key_hold(bench->gpu, bench->key));
     for (size_t i = 0; i < INPUTS; i++)
         sample_block(bench->rsa, SAMPLE_EDGES + i, bench->inputs[i]);
-    for (bench->kernel = 0; bench->kernel < GPU_KERNELS; bench->kernel++) {
+    for (bench->kernel = 0; bench->kernel < GPU_PRIVATE_KERNELS; bench->kernel++) {
         if (!gpu_has_kernel(bench->gpu, bench->kernel) ||
-            (only && !strstr(only, kernel_names[bench->kernel])))
+            (only && !strstr(only, gpu_kernel_name(bench->gpu, bench->kernel))))
             continue;
+        CHECK_MSG(gpu_load_kernel(bench->gpu, bench->kernel), "%s", gpu_failure(bench->gpu));
         const double rate = operations_a_second(bench);
-        test_note("%-6s RSA-%zu %9.0f a second, shortest %.3f ms", kernel_names[bench->kernel],
+        test_note("%-6s RSA-%zu %9.0f a second, shortest %.3f ms", gpu_kernel_name(bench->gpu, bench->kernel),
                   rsa_key_bits(bench->rsa), rate, shortest_milliseconds(bench));
     }
     gpu_key_release(bench->key);
@@ -121,7 +120,7 @@ TEST(kernel_speed)
     struct bench *bench = test_alloc(sizeof *bench);
     struct gpu_report report;
     const uint64_t start = clock_now();
-    if (!(bench->gpu = gpu_open(draw_random, &report)))
+    if (!(bench->gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, &report)))
         SKIP("%s", report.problem);
     test_note("%s, started in %.0f ms", report.device, (double)(clock_now() - start) / MILLISECONDS);
     for (size_t i = 0; i < FLIGHTS; i++)

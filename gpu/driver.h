@@ -1,0 +1,67 @@
+/*
+ * What flights and keys need of a GPU's driver, whether CUDA or OpenCL. What these calls make lasts until the
+ * driver is closed. The first call that fails is remembered, and all later ones fail.
+ */
+#ifndef GPU_DRIVER_H
+#define GPU_DRIVER_H
+
+#include "gpu/family.h"
+
+#include <stdatomic.h>
+
+/* The first member of each driver's own state. */
+struct driver {
+    const struct driver_calls *calls;
+    int capability;        /* CUDA's: 90 for sm_90 */
+    uint32_t shared_bytes; /* the most that a block may have */
+
+    _Atomic enum driver_health { DRIVER_HEALTHY, DRIVER_FAILING, DRIVER_FAILED } health;
+    atomic_bool hung;
+    char failure[GPU_TEXT_SIZE];
+};
+
+struct driver_calls {
+    /* The driver is all zeros, and has `size` bytes. It must be closed even if this fails. */
+    size_t size;
+    bool (*open)(struct driver *driver, const struct gpu_choice *choice, char device[GPU_TEXT_SIZE]);
+    void (*close)(struct driver *driver);
+
+    /* Device memory, or 0. */
+    uint64_t (*alloc)(struct driver *driver, size_t size);
+
+    /* Pinned host memory, in whole pages, which launches know by *address. */
+    void *(*alloc_pinned)(struct driver *driver, size_t size, uint64_t *address);
+
+    /* Work on a stream runs in order. One thread at a time may use it. */
+    void *(*stream_new)(struct driver *driver);
+    bool (*start_upload)(struct driver *driver, void *stream, uint64_t memory, size_t offset,
+                         const void *from, size_t size);
+    bool (*launch)(struct driver *driver, void *stream, const struct driver_kernel *kernel, uint32_t blocks,
+                   bool urgent, void *arguments);
+
+    /* False if the stream has work left, and on failure. */
+    bool (*stream_idle)(struct driver *driver, void *stream);
+};
+
+/* Returns NULL if the report says why. */
+struct driver *driver_open(const struct driver_calls *calls, const struct gpu_choice *choice,
+                           struct gpu_report *report);
+void driver_close(struct driver *driver);
+
+/* Records the first failure. Returns false. */
+bool driver_give_up(struct driver *driver, const char *what, const char *why);
+
+/* NULL until a call fails. */
+const char *driver_failure(const struct driver *driver);
+
+/* Zeroed, pinned host memory. Neither a child nor a core dump gets it. */
+void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address);
+
+/* Whether the stream's work, begun at that time, is over. Work that takes too long counts as a failure. */
+bool driver_stream_idle(struct driver *driver, void *stream, uint64_t begun);
+
+/* Copies and waits. Secrets must come from pinned memory, or the driver keeps a copy. */
+bool driver_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *from,
+                   size_t size);
+
+#endif
