@@ -3,6 +3,8 @@
 #include "common/secret.h"
 #include "queue/threads.h"
 
+#include <stdlib.h>
+
 /* What a worker takes at a time: enough to pay for starting its thread. */
 enum { PRIVATE_SHARE = 1, PUBLIC_SHARE = 16 };
 
@@ -54,14 +56,31 @@ static size_t spread(struct work *work)
     return work->next < work->count ? work->next : work->count;
 }
 
-void cpu_batch_run(struct engines *engines, const struct queue_batch *batch, const uint32_t *indices,
-                   size_t count)
-{
-    spread(&(struct work){ .engines = engines, .batch = batch, .indices = indices, .count = count });
-}
-
 size_t cpu_batch_run_all(struct engines *engines, const struct queue_batch *batch, bool until_gpu)
 {
     return spread(
         &(struct work){ .engines = engines, .batch = batch, .count = batch->count, .until_gpu = until_gpu });
+}
+
+bool leftovers_init(struct leftovers *leftovers, const struct queue_batch *batch, size_t room)
+{
+    *leftovers = (struct leftovers){ .batch = batch, .indices = malloc(room * sizeof *leftovers->indices) };
+    return leftovers->indices;
+}
+
+void leftovers_add(struct leftovers *leftovers, uint32_t index, CK_RV allowed)
+{
+    if (allowed == CKR_OK)
+        leftovers->indices[leftovers->count++] = index;
+    else
+        leftovers->batch->finish(leftovers->batch->context, index, allowed, NULL);
+}
+
+void leftovers_finish(struct leftovers *leftovers, struct engines *engines)
+{
+    spread(&(struct work){ .engines = engines,
+                           .batch = leftovers->batch,
+                           .indices = leftovers->indices,
+                           .count = leftovers->count });
+    free(leftovers->indices);
 }

@@ -6,8 +6,6 @@
 #include "queue/plan.h"
 #include "queue/threads.h"
 
-#include <stdlib.h>
-
 enum {
     /* Below this many requests the narrow tile is done before the wide one has finished its first tiles. */
     FEWEST_FOR_WIDE = 4096,
@@ -19,13 +17,12 @@ enum {
 
 struct run {
     struct engines *engines;
-    struct bulk_flights *flights;
+    struct flight_pool *flights;
     const struct queue_batch *batch;
     uint32_t flights_each;
     pthread_mutex_t plan_lock;
     struct plan plan;
-    uint32_t *leftovers; /* requests for the CPU */
-    _Atomic size_t leftover_count;
+    struct leftovers leftovers;
 };
 
 /* A parcel in a flight. A place whose request has been dealt with otherwise counts as a filler. */
@@ -36,70 +33,11 @@ struct shipment {
     size_t held_count;
 };
 
-void bulk_flights_init(struct bulk_flights *flights)
-{
-    *flights = (struct bulk_flights){ .idle_count = 0 };
-    pthread_mutex_init(&flights->lock, NULL);
-    pthread_cond_init(&flights->returned, NULL);
-}
-
-void bulk_flights_destroy(struct bulk_flights *flights)
-{
-    while (flights->idle_count)
-        gpu_flight_free(flights->idle[--flights->idle_count]);
-    pthread_cond_destroy(&flights->returned);
-    pthread_mutex_destroy(&flights->lock);
-}
-
-/*
- * Takes the right to one flight, and gives the flight too if an idle one exists. Only a feeder that has none
- * waits, and those that wait are served in turn, so every batch moves.
- */
-static bool borrow_flight(struct bulk_flights *flights, bool wait, struct gpu_flight **flight)
-{
-    pthread_mutex_lock(&flights->lock);
-    bool granted = flights->lent + (flights->asked - flights->served) < BULK_FLIGHTS;
-    if (!granted && wait) {
-        const uint32_t ticket = flights->asked++;
-        while (flights->served != ticket || flights->lent == BULK_FLIGHTS)
-            pthread_cond_wait(&flights->returned, &flights->lock);
-        flights->served++;
-        pthread_cond_broadcast(&flights->returned);
-        granted = true;
-    }
-    if (granted) {
-        flights->lent++;
-        *flight = flights->idle_count ? flights->idle[--flights->idle_count] : NULL;
-    }
-    pthread_mutex_unlock(&flights->lock);
-    return granted;
-}
-
-static void return_flight(struct bulk_flights *flights, struct gpu_flight *flight)
-{
-    pthread_mutex_lock(&flights->lock);
-    flights->lent--;
-    if (flight)
-        flights->idle[flights->idle_count++] = flight;
-    pthread_cond_broadcast(&flights->returned);
-    pthread_mutex_unlock(&flights->lock);
-}
-
-static void leave_to_cpu(struct run *run, uint32_t index, CK_RV allowed)
-{
-    if (index == PLAN_FILLER)
-        return;
-    if (allowed == CKR_OK)
-        run->leftovers[run->leftover_count++] = index;
-    else
-        run->batch->finish(run->batch->context, index, allowed, NULL);
-}
-
 static void release_shipment(struct run *run, struct shipment *shipment)
 {
     while (shipment->held_count)
         gpu_key_release(shipment->held[--shipment->held_count]);
-    return_flight(run->flights, shipment->flight);
+    flight_pool_return(run->flights, shipment->flight);
 }
 
 static bool hold_keys(struct run *run, struct shipment *shipment)
@@ -151,7 +89,8 @@ static bool ship(struct run *run, struct shipment *shipment)
     }
     const CK_RV allowed = engines_allow_retry(engines);
     for (size_t i = 0; i < shipment->parcel.count; i++)
-        leave_to_cpu(run, shipment->parcel.indices[i], allowed);
+        if (shipment->parcel.indices[i] != PLAN_FILLER)
+            leftovers_add(&run->leftovers, shipment->parcel.indices[i], allowed);
     release_shipment(run, shipment);
     return false;
 }
@@ -176,7 +115,7 @@ static bool receive(struct run *run, struct shipment *shipment)
         }
         if (!bad++)
             allowed = engines_allow_retry(run->engines);
-        leave_to_cpu(run, index, allowed);
+        leftovers_add(&run->leftovers, index, allowed);
     }
     gpu_flight_end(shipment->flight);
     engines_note_flight(run->engines, shipment->parcel.kernel, good, bad);
@@ -199,7 +138,9 @@ static void *feed(void *argument)
     uint32_t count = 0;
     for (bool more = true; more || count;) {
         struct shipment *next = &shipments[count];
-        if (more && count < run->flights_each && borrow_flight(run->flights, count == 0, &next->flight)) {
+        void *flight;
+        if (more && count < run->flights_each && flight_pool_borrow(run->flights, count == 0, &flight)) {
+            next->flight = flight;
             next->held_count = 0;
             if ((more = take_parcel(run, &next->parcel)))
                 count += ship(run, next);
@@ -226,16 +167,16 @@ static enum plan_tiles choose_tiles(const struct engines *engines, size_t count)
     return wide && count >= FEWEST_FOR_WIDE ? PLAN_FULL_TILES : PLAN_NARROW;
 }
 
-void gpu_batch_run(struct engines *engines, struct bulk_flights *flights, const struct queue_batch *batch,
+void gpu_batch_run(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch,
                    size_t first)
 {
     const size_t count = batch->count - first;
     struct run run = { .engines = engines, .flights = flights, .batch = batch };
-    run.leftovers = malloc(count * sizeof *run.leftovers);
-    const bool planned = run.leftovers && plan_make(&run.plan, batch, first, choose_tiles(engines, count));
+    const bool planned = leftovers_init(&run.leftovers, batch, count) &&
+                         plan_make(&run.plan, batch, first, choose_tiles(engines, count));
     for (size_t i = first; i < batch->count; i++)
         if (batch->keys[i] && !(planned && batch->keys[i]->gpu))
-            leave_to_cpu(&run, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
+            leftovers_add(&run.leftovers, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
 
     if (planned) {
         size_t feeders = engines->may_create_threads ? 1 + count / REQUESTS_PER_FEEDER : 1;
@@ -244,8 +185,12 @@ void gpu_batch_run(struct engines *engines, struct bulk_flights *flights, const 
         pthread_mutex_init(&run.plan_lock, NULL);
         threads_run_together((uint32_t)feeders, feed, &run);
         pthread_mutex_destroy(&run.plan_lock);
-        cpu_batch_run(engines, batch, run.leftovers, run.leftover_count);
     }
     plan_free(&run.plan);
-    free(run.leftovers);
+    leftovers_finish(&run.leftovers, engines);
+}
+
+void gpu_batch_free_flight(void *flight)
+{
+    gpu_flight_free(flight);
 }

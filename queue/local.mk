@@ -6,6 +6,8 @@ libqueue_la_SOURCES = \
 	queue/dispatcher.h \
 	queue/engines.c \
 	queue/engines.h \
+	queue/flight_pool.c \
+	queue/flight_pool.h \
 	queue/gpu_batch.c \
 	queue/gpu_batch.h \
 	queue/plan.c \

@@ -15,7 +15,7 @@ enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
 struct queue {
     struct engines engines;
     struct dispatcher dispatcher;
-    struct bulk_flights bulk_flights;
+    struct flight_pool bulk_flights;
     CACHE_ALIGNED _Atomic uint32_t load; /* single jobs under way that a GPU could take */
 };
 
@@ -26,7 +26,7 @@ CK_RV queue_open(const struct config *config, bool may_create_threads, struct qu
         return CKR_HOST_MEMORY;
     engines_init(&queue->engines, config, may_create_threads);
     dispatcher_init(&queue->dispatcher, &queue->engines);
-    bulk_flights_init(&queue->bulk_flights);
+    flight_pool_init(&queue->bulk_flights, BULK_FLIGHTS);
     atomic_init(&queue->load, 0);
     return CKR_OK;
 }
@@ -35,7 +35,7 @@ void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
-    bulk_flights_destroy(&queue->bulk_flights);
+    flight_pool_destroy(&queue->bulk_flights, gpu_batch_free_flight);
     dispatcher_destroy(&queue->dispatcher);
     engines_destroy(&queue->engines);
     free(queue);
