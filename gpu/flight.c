@@ -1,7 +1,7 @@
 /* Flights: batches of requests in pinned memory, which the kernels read and write in place. */
-#include "common/clock.h"
 #include "common/secret.h"
 #include "gpu/device.h"
+#include "gpu/landing.h"
 
 #include <stdlib.h>
 
@@ -11,9 +11,6 @@
  */
 enum { URGENT_ROOM = 512, BULK_ROOM = 33 * 192, SMALL_ROOM = 192 };
 
-/* A receipt comes through memory. Only a flight that is late costs calls to the driver. */
-#define QUERY_INTERVAL (20 * MILLISECONDS)
-
 struct request {
     uint64_t terms; /* of its receipt, without the result's */
     uint32_t block_bytes;
@@ -21,17 +18,13 @@ struct request {
 
 struct gpu_flight {
     struct gpu *gpu;
-    void *stream;
+    struct landing landing;
     bool urgent;
     struct gpu_launch launch;
     uint32_t *slot_numbers, *blinds, *blocks; /* the host's view of the launch's arrays */
-    _Atomic uint64_t *receipts;
 
     const struct gpu_program *program;
-    uint32_t words;  /* in a block */
-    uint32_t landed; /* requests whose receipts have been seen */
-    bool lost;
-    uint64_t launched_at, queried_at;
+    uint32_t words; /* in a block */
     struct request requests[];
 };
 
@@ -68,7 +61,7 @@ static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
     struct gpu_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
     uint64_t address;
     uint8_t *memory = flight ? driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !(flight->stream = driver->calls->stream_new(driver)))
+    if (!memory || !landing_init(&flight->landing, driver, memory + receipts_at))
         goto fail;
     if (scratch && !(flight->launch.scratch = driver->calls->alloc(driver, scratch)))
         goto fail;
@@ -77,7 +70,6 @@ static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
     flight->urgent = urgent;
     flight->blocks = (uint32_t *)memory;
     flight->blinds = (uint32_t *)(memory + blinds_at);
-    flight->receipts = (_Atomic uint64_t *)(memory + receipts_at);
     flight->slot_numbers = (uint32_t *)(memory + slot_numbers_at);
     flight->launch.blocks = address;
     flight->launch.blinds = address + blinds_at;
@@ -150,42 +142,21 @@ void gpu_flight_launch(struct gpu_flight *flight)
     bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS);
     for (uint32_t i = 0; ok && i < flight->program->stage_count; i++) {
         const struct gpu_stage *stage = &flight->program->stages[i];
-        ok = driver->calls->launch(driver, flight->stream, &stage->kernel,
+        ok = driver->calls->launch(driver, flight->landing.stream, &stage->kernel,
                                    (2 * count + stage->numbers - 1) / stage->numbers,
                                    flight->urgent || stage->brief, &flight->launch);
     }
-    flight->lost = !ok;
-    flight->launched_at = flight->queried_at = clock_now();
-}
-
-static bool all_receipts_are_in(struct gpu_flight *flight)
-{
-    while (flight->landed < flight->launch.count &&
-           atomic_load_explicit(&flight->receipts[flight->landed], memory_order_acquire) !=
-               GPU_RECEIPT_PENDING)
-        flight->landed++;
-    return flight->landed == flight->launch.count;
+    landing_expect(&flight->landing, count, ok);
 }
 
 enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight)
 {
-    if (all_receipts_are_in(flight))
-        return GPU_FLIGHT_LANDED;
-    if (flight->lost || gpu_failure(flight->gpu))
-        return GPU_FLIGHT_LOST;
-    const uint64_t now = clock_now();
-    if (now - flight->queried_at < QUERY_INTERVAL)
-        return GPU_FLIGHT_UNDER_WAY;
-    flight->queried_at = now;
-    /* A request whose receipt never came has no result, like one that failed its check. */
-    return driver_stream_idle(flight->gpu->driver, flight->stream, flight->launched_at)
-               ? GPU_FLIGHT_LANDED
-               : GPU_FLIGHT_UNDER_WAY;
+    return landing_poll(&flight->landing);
 }
 
 const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index)
 {
-    const uint64_t receipt = atomic_load_explicit(&flight->receipts[index], memory_order_acquire);
+    const uint64_t receipt = landing_receipt(&flight->landing, index);
     const uint64_t terms = flight->requests[index].terms + sum_terms(flight, index, GPU_TERM_RESULT);
     return receipt == (terms | 1) ? block_of(flight, index) : NULL;
 }
@@ -195,7 +166,6 @@ void gpu_flight_end(struct gpu_flight *flight)
     const size_t count = flight->launch.count;
     secret_wipe(flight->blocks, count * 4 * flight->words);
     secret_wipe(flight->blinds, count * 4 * GPU_BLIND_WORDS);
-    for (size_t i = 0; i < count; i++)
-        atomic_store_explicit(&flight->receipts[i], GPU_RECEIPT_PENDING, memory_order_relaxed);
-    flight->launch.count = flight->landed = 0;
+    landing_clear(&flight->landing);
+    flight->launch.count = 0;
 }

@@ -19,6 +19,8 @@ libgpu_la_SOURCES = \
 	gpu/key.c \
 	gpu/key_image.c \
 	gpu/key_image.h \
+	gpu/landing.c \
+	gpu/landing.h \
 	gpu/layout.h \
 	gpu/residue.h \
 	gpu/self_test.c \

@@ -1,0 +1,44 @@
+#include "gpu/landing.h"
+
+#include "common/clock.h"
+
+/* A receipt comes through memory. Only a flight that is late costs calls to the driver. */
+#define QUERY_INTERVAL (20 * MILLISECONDS)
+
+bool landing_init(struct landing *landing, struct driver *driver, void *receipts)
+{
+    *landing = (struct landing){ driver, driver->calls->stream_new(driver), .receipts = receipts };
+    return landing->stream;
+}
+
+void landing_expect(struct landing *landing, uint32_t receipts, bool launched)
+{
+    landing->expected = receipts;
+    landing->lost = !launched;
+    landing->launched_at = landing->queried_at = clock_now();
+}
+
+enum gpu_flight_state landing_poll(struct landing *landing)
+{
+    while (landing->seen < landing->expected &&
+           landing_receipt(landing, landing->seen) != GPU_RECEIPT_PENDING)
+        landing->seen++;
+    if (landing->seen == landing->expected)
+        return GPU_FLIGHT_LANDED;
+    if (landing->lost || driver_failure(landing->driver))
+        return GPU_FLIGHT_LOST;
+    const uint64_t now = clock_now();
+    if (now - landing->queried_at < QUERY_INTERVAL)
+        return GPU_FLIGHT_UNDER_WAY;
+    landing->queried_at = now;
+    /* A request whose receipt never came has no result, like one that failed its check. */
+    return driver_stream_idle(landing->driver, landing->stream, landing->launched_at) ? GPU_FLIGHT_LANDED
+                                                                                      : GPU_FLIGHT_UNDER_WAY;
+}
+
+void landing_clear(struct landing *landing)
+{
+    for (size_t i = 0; i < landing->expected; i++)
+        atomic_store_explicit(&landing->receipts[i], GPU_RECEIPT_PENDING, memory_order_relaxed);
+    landing->expected = landing->seen = 0;
+}
