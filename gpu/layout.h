@@ -144,6 +144,21 @@ GPU_INLINE uint32_t wide_shared_bytes(uint32_t size)
                 wide_channels(size) * (4 + wide_table_row(size)));
 }
 
+/* ---- sDPF: signed limbs, multiplied as doubles. See docs/sdpf.md. */
+
+/* The widest limbs whose column sums stay exact in a double. */
+GPU_INLINE uint32_t sdpf_limb_bits(uint32_t limbs)
+{
+    return limbs < 64 ? 24 : 23;
+}
+
+/* Enough limbs for Montgomery's R to be 16 times any modulus of this length. */
+GPU_INLINE uint32_t sdpf_limbs(uint32_t modulus_bits)
+{
+    const uint32_t limb_bits = sdpf_limb_bits((modulus_bits + 4 + 23) / 24);
+    return (modulus_bits + 4 + limb_bits - 1) / limb_bits;
+}
+
 /* ---- Public constants of one size class */
 
 /* One channel of a number: its residue in base M and its scaled residue in base N. */

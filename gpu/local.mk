@@ -35,6 +35,7 @@ kernel_headers = \
 	gpu/kernels/instructions.cuh \
 	gpu/kernels/ladder.cuh \
 	gpu/kernels/narrow_tile.cuh \
+	gpu/kernels/sdpf_number.cuh \
 	gpu/kernels/types.cuh \
 	gpu/kernels/wide_tile.cuh \
 	gpu/layout.h \

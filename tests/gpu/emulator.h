@@ -78,11 +78,13 @@ inline int __clzll(long long value)
 }
 
 template <class Word>
-Word __shfl_sync(uint32_t, Word value, int lane)
+Word __shfl_sync(uint32_t, Word value, int lane, int width = 32)
 {
-    const WarpOffer &offer =
-        warp_exchange({ { uint32_t(value), uint32_t(uint64_t(value) >> 32) }, nullptr })[lane];
-    return Word(join_words(offer.words[0], offer.words[1]));
+    WarpOffer offer{};
+    std::memcpy(offer.words, &value, sizeof value);
+    const int source = (int(threadIdx.x % 32) & -width) | (lane & (width - 1));
+    std::memcpy(&value, warp_exchange(offer)[source].words, sizeof value);
+    return value;
 }
 
 template <class Word>

@@ -14,4 +14,8 @@ test_programs += tests/gpu/emulated_kernels
 tests_gpu_emulated_kernels_SOURCES = tests/gpu/emulated_kernels.cc tests/gpu/emulator.cc tests/gpu/emulator.h
 tests_gpu_emulated_kernels_CXXFLAGS = $(AM_CXXFLAGS) -Wno-unknown-pragmas -fno-strict-aliasing
 tests_gpu_emulated_kernels_LDADD = libgpusamples.la $(LDADD)
+
+test_programs += tests/gpu/sdpf_number
+tests_gpu_sdpf_number_SOURCES = tests/gpu/sdpf_number.cc tests/gpu/emulator.cc tests/gpu/emulator.h
+tests_gpu_sdpf_number_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 endif
