@@ -108,6 +108,14 @@ static uint64_t reader_get_integer(struct reader *reader, size_t size)
     return value;
 }
 
+void reader_copy(struct reader *reader, void *out, size_t size)
+{
+    const uint8_t *bytes = reader_get(reader, size);
+
+    if (bytes != NULL)
+        memcpy(out, bytes, size);
+}
+
 uint8_t reader_get_u8(struct reader *reader)
 {
     return (uint8_t)reader_get_integer(reader, sizeof(uint8_t));

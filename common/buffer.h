@@ -41,6 +41,9 @@ struct reader {
 /* The next size bytes, in place. */
 const uint8_t *reader_get(struct reader *reader, size_t size);
 
+/* Copies the next size bytes. After a failure, out is left as it was. */
+void reader_copy(struct reader *reader, void *out, size_t size);
+
 uint8_t reader_get_u8(struct reader *reader);
 uint32_t reader_get_u32(struct reader *reader);
 uint64_t reader_get_u64(struct reader *reader);

@@ -105,6 +105,40 @@ struct gpuhsm_request {
 typedef CK_RV gpuhsm_batch_function(CK_SESSION_HANDLE session, struct gpuhsm_request *requests,
                                     CK_ULONG count, CK_ULONG request_size, CK_FLAGS flags);
 
+/* The most objects that one call of create_objects makes. */
+#define GPUHSM_MAX_CREATE 256
+
+struct gpuhsm_template {
+    const CK_ATTRIBUTE *attributes;
+    CK_ULONG count;
+};
+
+/* The bytes that a new backup's passphrase has at least. */
+#define GPUHSM_MIN_PASSPHRASE 4
+
+/*
+ * One token in an encrypted file. A function that reads one may answer:
+ *
+ *   CKR_DATA_INVALID              the file is not a backup
+ *   CKR_MECHANISM_INVALID         it has a newer format
+ *   CKR_WRAPPED_KEY_INVALID       the passphrase is wrong
+ *   CKR_ENCRYPTED_DATA_INVALID    it is damaged
+ *   CKR_ENCRYPTED_DATA_LEN_RANGE  it ends too soon
+ *   CKR_FUNCTION_FAILED           it cannot be read, or written
+ */
+struct gpuhsm_backup {
+    CK_ULONG size;  /* set this to sizeof(struct gpuhsm_backup) */
+    int descriptor; /* of a regular file, which holds the backup from its first byte to its last */
+    const CK_UTF8CHAR *passphrase;
+    CK_ULONG passphrase_size;
+
+    /* write_backup and check_backup fill these in. The strings are padded as in CK_TOKEN_INFO. */
+    CK_UTF8CHAR label[32];
+    CK_UTF8CHAR serial[16];
+    uint64_t time; /* when it was made, in seconds since 1970 */
+    uint64_t objects;
+};
+
 struct gpuhsm_functions {
     CK_VERSION version;
     CK_ULONG size; /* of this table, in the module */
@@ -119,6 +153,27 @@ struct gpuhsm_functions {
     gpuhsm_batch_function *verify_batch;
     gpuhsm_batch_function *encrypt_batch;
     gpuhsm_batch_function *decrypt_batch;
+
+    /* As C_CreateObject for each template, but all or none, even if the process dies. made gets count
+     * handles. */
+    CK_RV(*create_objects)
+    (CK_SESSION_HANDLE session, const struct gpuhsm_template *templates, CK_ULONG count,
+     CK_OBJECT_HANDLE *made);
+
+    /* Needs the officer's login and an empty file, which the caller syncs. CKR_DEVICE_MEMORY: its disk is
+     * full. */
+    CK_RV (*write_backup)(CK_SESSION_HANDLE session, struct gpuhsm_backup *backup);
+
+    /* Reads and authenticates the whole file, and changes nothing. */
+    CK_RV (*check_backup)(struct gpuhsm_backup *backup);
+
+    /*
+     * Restores under backup->label, in one transaction. With so_pin NULL the slot must be the blank one.
+     * Otherwise the slot's token is replaced if that is its officer's PIN. As for C_InitToken, no session may
+     * be open on it.
+     */
+    CK_RV(*restore_backup)
+    (CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size, const struct gpuhsm_backup *backup);
 };
 
 #ifdef __cplusplus

@@ -9,7 +9,7 @@ CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG le
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length) && made);
     if (rv == CKR_OK)
-        rv = manage_create(call.session, (struct template){ items, length }, made);
+        rv = manage_create(call.session, &(struct template){ items, length }, 1, made);
     return call_end(&call, rv);
 }
 

@@ -1,6 +1,7 @@
 #include "pkcs11/vendor.h"
 
 #include "common/log.h"
+#include "pkcs11/administration.h"
 #include "pkcs11/call.h"
 #include "queue/queue.h"
 #include "token/backend.h"
@@ -102,4 +103,8 @@ struct gpuhsm_functions vendor_functions = {
     .verify_batch = verify_batch,
     .encrypt_batch = encrypt_batch,
     .decrypt_batch = decrypt_batch,
+    .create_objects = vendor_create_objects,
+    .write_backup = vendor_write_backup,
+    .check_backup = vendor_check_backup,
+    .restore_backup = vendor_restore_backup,
 };

@@ -11,8 +11,7 @@ static void derive(const uint8_t *root, const char *purpose, uint8_t *out)
     seal_mac(root, purpose, strlen(purpose), out);
 }
 
-/* Draws a new root if none is given. */
-static CK_RV make_key(const struct store_token_id *token, const uint8_t *root, struct store_key **key)
+CK_RV key_from_root(const struct store_token_id *token, const uint8_t *root, struct store_key **key)
 {
     struct store_key *made = secret_alloc(sizeof *made);
     CK_RV rv = CKR_OK;
@@ -39,7 +38,7 @@ static CK_RV make_key(const struct store_token_id *token, const uint8_t *root, s
 
 CK_RV key_generate(const struct store_token_id *token, struct store_key **key)
 {
-    return make_key(token, NULL, key);
+    return key_from_root(token, NULL, key);
 }
 
 CK_RV key_require(const struct store_key *key, const struct store_token_id *token)
@@ -80,7 +79,7 @@ CK_RV key_unwrap(const uint8_t stretched[PIN_KEY_SIZE], const struct store_token
     record_pin_context(&context, token, role, &record->parameters);
     CK_RV rv = seal_decrypt(stretched, &context, record->wrapped_key, sizeof record->wrapped_key, &root);
     if (rv == CKR_OK)
-        rv = make_key(token, root.data, key);
+        rv = key_from_root(token, root.data, key);
     buffer_clear(&context);
     buffer_clear(&root);
     return rv == CKR_ENCRYPTED_DATA_INVALID ? CKR_PIN_INCORRECT : rv;

@@ -15,6 +15,10 @@ struct store_key {
 
 MUST_CHECK CK_RV key_generate(const struct store_token_id *token, struct store_key **key);
 
+/* Draws a new root if none is given. */
+MUST_CHECK CK_RV key_from_root(const struct store_token_id *token, const uint8_t *root,
+                               struct store_key **key);
+
 /* CKR_USER_NOT_LOGGED_IN if there is no key, or it is another token's: what that sealed would be lost. */
 MUST_CHECK CK_RV key_require(const struct store_key *key, const struct store_token_id *token);
 

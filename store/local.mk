@@ -1,10 +1,16 @@
 noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
 	store/access.h \
+	store/archive.c \
+	store/archive.h \
 	store/attempt.c \
 	store/attempt.h \
 	store/attrs.c \
 	store/attrs.h \
+	store/backup.c \
+	store/backup.h \
+	store/blank.c \
+	store/blank.h \
 	store/encoding.c \
 	store/encoding.h \
 	store/envelope.c \
@@ -23,6 +29,7 @@ libstore_la_SOURCES = \
 	store/object.h \
 	store/record.c \
 	store/record.h \
+	store/restore.c \
 	store/row.c \
 	store/row.h \
 	store/schema.c \

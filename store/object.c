@@ -1,6 +1,5 @@
 #include "store/object.h"
 
-#include "common/log.h"
 #include "store/access.h"
 #include "store/envelope.h"
 #include "store/key.h"
@@ -13,10 +12,11 @@ static CK_RV create_all(const struct store_access *access, const struct attrs *c
     struct counters counters;
     CK_RV rv = record_get_counters(access->store, &counters);
 
-    if (rv == CKR_OK && count > STORE_MAX_OBJECT_ID - counters.last_object)
-        return fail(CKR_DEVICE_MEMORY, "the store %s has used all its object ids", access->store->file.path);
+    uint64_t id = counters.last_object;
+    if (rv == CKR_OK)
+        rv = record_take_ids(access->store, &counters, count);
     for (size_t i = 0; rv == CKR_OK && i < count; i++) {
-        ids[i] = ++counters.last_object;
+        ids[i] = ++id;
         rv = envelope_put(access, ids[i], STORE_FIRST_REVISION, lists[i]);
     }
     return rv == CKR_OK ? record_put_counters(access->store, &counters) : rv;

@@ -84,14 +84,6 @@ static CK_RV get_record(struct store *store, const struct table *table, uint32_t
     return CKR_OK;
 }
 
-static void get_bytes(struct reader *body, void *out, size_t size)
-{
-    const uint8_t *bytes = reader_get(body, size);
-
-    if (bytes)
-        memcpy(out, bytes, size);
-}
-
 static CK_RV count_token_rows(struct store *store, uint32_t *count)
 {
     sqlite3_stmt *row;
@@ -132,6 +124,14 @@ CK_RV record_put_counters(struct store *store, const struct counters *counters)
     return put_record(store, &counters_table, 0, &body);
 }
 
+CK_RV record_take_ids(const struct store *store, struct counters *counters, uint64_t count)
+{
+    if (count > STORE_MAX_OBJECT_ID - counters->last_object)
+        return fail(CKR_DEVICE_MEMORY, "the store %s has used all its object ids", store->file.path);
+    counters->last_object += count;
+    return CKR_OK;
+}
+
 CK_RV record_count_tokens(struct store *store, uint32_t *count)
 {
     struct counters counters;
@@ -157,9 +157,9 @@ CK_RV record_get_token(struct store *store, uint32_t slot, struct store_token *t
             return rv;
         return slot < count ? transaction_damage(store, "token", slot, "is missing") : CKR_TOKEN_NOT_PRESENT;
     }
-    get_bytes(&body, token->id.instance, sizeof token->id.instance);
-    get_bytes(&body, token->label, sizeof token->label);
-    get_bytes(&body, token->serial, sizeof token->serial);
+    reader_copy(&body, token->id.instance, sizeof token->id.instance);
+    reader_copy(&body, token->label, sizeof token->label);
+    reader_copy(&body, token->serial, sizeof token->serial);
     token->has_user_pin = reader_get_u8(&body) != 0;
     if (!reader_done(&body) || slot >= STORE_MAX_TOKENS)
         return transaction_damage(store, "token", slot, "is malformed");
@@ -224,8 +224,8 @@ CK_RV record_get_pin(struct store *store, const struct store_token_id *token, en
     uint8_t kdf = reader_get_u8(&body);
     pin->parameters.memory_kib = reader_get_u32(&body);
     pin->parameters.passes = reader_get_u32(&body);
-    get_bytes(&body, pin->parameters.salt, sizeof pin->parameters.salt);
-    get_bytes(&body, pin->wrapped_key, sizeof pin->wrapped_key);
+    reader_copy(&body, pin->parameters.salt, sizeof pin->parameters.salt);
+    reader_copy(&body, pin->wrapped_key, sizeof pin->wrapped_key);
     pin->failures = reader_get_u32(&body);
     if (!reader_done(&body) || kdf != KDF_ARGON2ID || !pin_parameters_valid(&pin->parameters) ||
         pin->failures > STORE_PIN_TRIES)

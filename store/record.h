@@ -21,6 +21,9 @@ struct pin_record {
 MUST_CHECK CK_RV record_get_counters(struct store *store, struct counters *counters);
 MUST_CHECK CK_RV record_put_counters(struct store *store, const struct counters *counters);
 
+/* Advances last_object by count, if that many ids are left. The caller puts the counters. */
+MUST_CHECK CK_RV record_take_ids(const struct store *store, struct counters *counters, uint64_t count);
+
 /* The number of tokens, from the tokens themselves if the counters are damaged. */
 MUST_CHECK CK_RV record_count_tokens(struct store *store, uint32_t *count);
 

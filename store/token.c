@@ -1,8 +1,8 @@
 #include "store/token.h"
 
-#include "common/log.h"
 #include "crypto/random.h"
 #include "store/attempt.h"
+#include "store/blank.h"
 #include "store/row.h"
 
 #include <string.h>
@@ -66,28 +66,6 @@ static CK_RV put_life(struct store *store, const struct store_token *token, cons
     return rv == CKR_OK ? record_put_pin(store, &token->id, STORE_SO, record) : rv;
 }
 
-static CK_RV draw_serial(unsigned char serial[STORE_SERIAL_SIZE])
-{
-    CK_RV rv = random_bytes(serial, STORE_SERIAL_SIZE);
-
-    for (size_t i = 0; i < STORE_SERIAL_SIZE; i++)
-        serial[i] = (unsigned char)"0123456789abcdef"[serial[i] % 16];
-    return rv;
-}
-
-static CK_RV check_blank(const struct store *store, uint32_t slot, uint32_t count)
-{
-    if (slot > count)
-        return fail(CKR_SLOT_ID_INVALID, "the store %s has no slot %u", store->file.path, slot);
-    if (slot < count)
-        return fail(CKR_DEVICE_REMOVED,
-                    "another application has just made a token in slot %u of the store %s", slot,
-                    store->file.path);
-    if (count == STORE_MAX_TOKENS)
-        return fail(CKR_DEVICE_MEMORY, "the store %s has its limit of %u tokens", store->file.path, count);
-    return CKR_OK;
-}
-
 static CK_RV create(struct store *store, uint32_t slot, const unsigned char *label, const void *so_pin,
                     size_t pin_size)
 {
@@ -98,12 +76,13 @@ static CK_RV create(struct store *store, uint32_t slot, const unsigned char *lab
     CK_RV rv;
 
     if ((rv = store_token_count(store, &count)) != CKR_OK ||
-        (rv = check_blank(store, slot, count)) != CKR_OK || (rv = draw_serial(token.serial)) != CKR_OK ||
+        (rv = blank_check(store, slot, count)) != CKR_OK ||
+        (rv = blank_draw_serial(token.serial)) != CKR_OK ||
         (rv = begin_life(&token, label, so_pin, pin_size, &record)) != CKR_OK ||
         (rv = transaction_begin(store, TRANSACTION_CREATE)) != CKR_OK)
         return rv;
     if ((rv = record_get_counters(store, &counters)) == CKR_OK &&
-        (rv = check_blank(store, slot, counters.tokens)) == CKR_OK &&
+        (rv = blank_check(store, slot, counters.tokens)) == CKR_OK &&
         (rv = put_life(store, &token, &record)) == CKR_OK) {
         counters.tokens++;
         rv = record_put_counters(store, &counters);

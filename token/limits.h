@@ -5,6 +5,8 @@
 enum {
     LIMIT_PIN_MIN = 4,
     LIMIT_PIN_MAX = 255,
+    LIMIT_PASSPHRASE_MIN = 4, /* of a backup */
+    LIMIT_PASSPHRASE_MAX = 1024,
     LIMIT_TEMPLATE_LENGTH = 256,     /* attributes in one template */
     LIMIT_ATTRIBUTE_SIZE = 16 << 20, /* bytes in one value, or in an OAEP label */
     LIMIT_OBJECT_SIZE = 33 << 19,    /* bytes in all the values of one object or template */

@@ -8,6 +8,8 @@ libtoken_la_SOURCES = \
 	token/application.h \
 	token/backend.c \
 	token/backend.h \
+	token/backup.c \
+	token/backup.h \
 	token/batch.c \
 	token/batch.h \
 	token/batch_uses.c \

@@ -17,17 +17,28 @@ CK_RV manage_start_draft(struct session *session, struct template template, enum
     return rv == CKR_OK ? registry_may_add(session, draft) : rv;
 }
 
-CK_RV manage_create(struct session *session, struct template template, CK_OBJECT_HANDLE *made)
+static CK_RV draft_created(struct session *session, struct template template, struct draft *draft)
 {
-    struct draft draft = { 0 };
-    CK_RV rv = template_kind(template, &draft.kind);
+    CK_RV rv = template_kind(template, &draft->kind);
     if (rv == CKR_OK)
-        rv = manage_start_draft(session, template, TEMPLATE_CREATE, &draft);
-    if (rv == CKR_OK && draft.kind->complete)
-        rv = draft.kind->complete(&draft.attrs);
+        rv = manage_start_draft(session, template, TEMPLATE_CREATE, draft);
+    return rv == CKR_OK && draft->kind->complete ? draft->kind->complete(&draft->attrs) : rv;
+}
+
+CK_RV manage_create(struct session *session, const struct template *templates, size_t count,
+                    CK_OBJECT_HANDLE *made)
+{
+    struct draft drafts[REGISTRY_MAX_DRAFTS];
+    size_t begun = 0;
+    CK_RV rv = CKR_OK;
+    for (; rv == CKR_OK && begun < count; begun++) {
+        drafts[begun] = (struct draft){ 0 };
+        rv = draft_created(session, templates[begun], &drafts[begun]);
+    }
     if (rv == CKR_OK)
-        rv = registry_add(session, &draft, 1, made);
-    attrs_clear(&draft.attrs);
+        rv = registry_add(session, drafts, count, made);
+    while (begun > 0)
+        attrs_clear(&drafts[--begun].attrs);
     return rv;
 }
 

@@ -5,7 +5,9 @@
 #include "token/registry.h"
 #include "token/template.h"
 
-MUST_CHECK CK_RV manage_create(struct session *session, struct template template, CK_OBJECT_HANDLE *made);
+/* Makes all or none of up to REGISTRY_MAX_DRAFTS objects. */
+MUST_CHECK CK_RV manage_create(struct session *session, const struct template *templates, size_t count,
+                               CK_OBJECT_HANDLE *made);
 MUST_CHECK CK_RV manage_generate_secret(struct session *session, const CK_MECHANISM *given,
                                         struct template template, CK_OBJECT_HANDLE *made);
 MUST_CHECK CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,

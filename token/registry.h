@@ -4,7 +4,7 @@
 
 #include "token/object.h"
 
-enum { REGISTRY_MAX_DRAFTS = 2 };
+enum { REGISTRY_MAX_DRAFTS = 256 };
 
 /* An object in the making. */
 struct draft {

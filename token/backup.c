@@ -1,0 +1,53 @@
+#include "token/backup.h"
+
+#include "common/log.h"
+#include "token/limits.h"
+
+static CK_RV check_passphrase(const struct store_backup_file *file, size_t least)
+{
+    if (file->passphrase_size < least || file->passphrase_size > LIMIT_PASSPHRASE_MAX)
+        return fail(CKR_PIN_LEN_RANGE, "a passphrase has %d to %d bytes", LIMIT_PASSPHRASE_MIN,
+                    LIMIT_PASSPHRASE_MAX);
+    return CKR_OK;
+}
+
+/* A backup gives every secret to whoever chose its passphrase, and the attributes bind the user. */
+CK_RV backup_write(struct session *session, const struct store_backup_file *file,
+                   struct store_backup_summary *summary)
+{
+    struct view view;
+    CK_RV rv = view_begin(session->slot, &view);
+    if (rv == CKR_OK && role_of(view.login) != ROLE_SO)
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the officer can make a backup");
+    if (rv == CKR_OK)
+        rv = check_passphrase(file, LIMIT_PASSPHRASE_MIN);
+    if (rv == CKR_OK)
+        rv = store_backup_write(&view.access, file, summary);
+    view_end(&view);
+    return rv;
+}
+
+CK_RV backup_check(const struct store_backup_file *file, struct store_backup_summary *summary)
+{
+    CK_RV rv = check_passphrase(file, 0);
+    return rv == CKR_OK ? store_backup_check(file, summary) : rv;
+}
+
+CK_RV backup_restore(struct application *application, CK_SLOT_ID id, struct bytes so_pin,
+                     const uint8_t label[STORE_LABEL_SIZE], const struct store_backup_file *file)
+{
+    struct slot *slot = NULL;
+    CK_RV rv;
+    if ((rv = slot_get(application, id, &slot)) != CKR_OK || (rv = check_passphrase(file, 0)) != CKR_OK)
+        return rv;
+    if (slot->sessions > 0)
+        return fail(CKR_SESSION_EXISTS, "close the sessions on slot %lu before restoring into it", id);
+    if (so_pin.size > LIMIT_PIN_MAX)
+        return fail(CKR_PIN_INCORRECT, "no PIN has more than %d bytes", LIMIT_PIN_MAX);
+
+    struct store_restore_target target = { (uint32_t)id, label, so_pin.data, so_pin.size };
+    rv = store_backup_restore(slot->store, file, &target);
+    if (slot_refresh(slot) != CKR_OK)
+        log_info("slot %lu will be read again at its next use", id);
+    return rv;
+}
