@@ -16,6 +16,15 @@ struct command {
     int (*run)(int argc, char **argv);
 };
 
+extern const struct command init_command;
+extern const struct command list_command;
+extern const struct command generate_command;
+extern const struct command import_command;
+extern const struct command export_command;
+extern const struct command delete_command;
+extern const struct command pin_command;
+extern const struct command backup_command;
+extern const struct command restore_command;
 extern const struct command status_command;
 extern const struct command sign_command, verify_command, bench_command;
 

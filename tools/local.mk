@@ -1,11 +1,36 @@
 # The gpuhsm command. A program here sets its own _LDADD: the default one is for tests.
 bin_PROGRAMS += gpuhsm
 gpuhsm_SOURCES = \
+	tools/backup.c \
+	tools/blueprint.c \
+	tools/blueprint.h \
 	tools/command.c \
 	tools/command.h \
+	tools/confirm.c \
+	tools/confirm.h \
+	tools/curve.c \
+	tools/curve.h \
+	tools/delete.c \
+	tools/export.c \
+	tools/generate.c \
+	tools/import.c \
+	tools/init.c \
+	tools/keyfile.c \
+	tools/keyfile.h \
+	tools/keyfile_der.c \
+	tools/keyfile_encrypted.c \
+	tools/keyfile_parts.h \
+	tools/keyfile_text.c \
+	tools/list.c \
 	tools/main.c \
+	tools/material.c \
+	tools/material.h \
 	tools/module.c \
 	tools/module.h \
+	tools/names.c \
+	tools/names.h \
+	tools/outfile.c \
+	tools/outfile.h \
 	tools/output.c \
 	tools/output.h \
 	tools/password.c \
