@@ -62,3 +62,13 @@ test_scripts += \
 	tests/clients/pkcs11-tool.sh
 
 EXTRA_DIST += tests/clients/SignInThreads.java tests/support/tap.sh
+
+# Key management with the command.
+test_programs += tests/module/backup
+test_scripts += \
+	tests/clients/imported.sh \
+	tests/command/backup.sh \
+	tests/command/import.sh \
+	tests/command/import_refusals.sh \
+	tests/command/manage.sh
+EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh

@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# gpuhsm backup and restore. tests/module/backup.c has the cases that need the module's interface.
+# shellcheck source=../support/command.sh
+source "$(dirname "$0")/../support/command.sh"
+need pkcs11-tool
+need_plain_module
+
+make_backup() {
+    make_samples
+    gpuhsm init --token web
+    cat rsa.key rsa.crt issuers.crt | gpuhsm import --token web --label rsa -
+    gpuhsm import --token web --label ec ec.key
+    gpuhsm backup --token web web.backup | grep 'Saved token "web": 7 objects'
+    [[ $(stat -c %a web.backup) == 600 && $(echo web.backup*) == web.backup ]]
+    refuses grep -a -e web -e middle web.backup
+}
+
+restores_into_an_empty_store() {
+    local before
+    before=$(contents)
+    GPUHSM_STORE=$scratch/new/store
+    gpuhsm restore --check web.backup
+    [[ ! -e $GPUHSM_STORE ]]
+    (unset GPUHSM_PIN GPUHSM_SO_PIN && gpuhsm restore web.backup)
+    [[ $(contents) == "$before" ]]
+    signs_as rsa rsa.key
+    signs_as ec ec.key
+}
+
+restores_beside_other_tokens() {
+    GPUHSM_STORE=$scratch/busy
+    gpuhsm init --token other
+    gpuhsm generate --label kept --type ec
+    gpuhsm restore web.backup
+    gpuhsm restore --token copy web.backup
+    signs_as rsa rsa.key
+    gpuhsm export --token other kept
+    gpuhsm export --token copy rsa
+    [[ $(gpuhsm list --tokens | grep -o 'serial=[0-9a-f]*' | sort -u | wc -l) == 3 ]]
+}
+
+replaces_only_when_told_and_allowed() {
+    export GPUHSM_SO_PIN=another-officer
+    fresh_token
+    gpuhsm generate --label newer --type ec
+    changes_nothing '--yes to replace' restore web.backup
+    GPUHSM_SO_PIN=$SO_PIN changes_nothing 'SO PIN .* is wrong' restore --yes web.backup
+    gpuhsm restore --yes web.backup
+    [[ $(count_objects) == 7 && $(count_objects newer) == 0 ]]
+    GPUHSM_SO_PIN=$SO_PIN gpuhsm backup again.backup
+}
+
+# refuses_output PATTERN COMMAND...
+refuses_output() {
+    "${@:2}" >bad.backup
+    changes_nothing "bad.backup: .*$1" restore --yes bad.backup
+    GPUHSM_STORE=$scratch/never fails_with 1 "$1" restore bad.backup
+    [[ ! -e never ]]
+}
+
+with_a_changed_end() {
+    head -c -4 web.backup && printf 1234
+}
+
+a_failed_backup_keeps_the_old_one() {
+    cp web.backup old.backup
+    fails_with 1 '--yes to overwrite' backup old.backup
+    GPUHSM_SO_PIN=$USER_PIN fails_with 1 'PIN is wrong' backup --yes old.backup
+    GPUHSM_PASSPHRASE='' fails_with 1 'at least' backup --yes old.backup
+    (trap '' XFSZ && set +x && ulimit -f 2 && fails_with 1 'old.backup: no room' backup --yes old.backup >/dev/null)
+    cmp old.backup web.backup
+    [[ $(echo old.backup*) == old.backup ]]
+    fails_with 1 'not a regular file' backup --yes /dev/null
+    GPUHSM_PASSPHRASE=wrong fails_with 1 'old.backup: wrong passphrase' restore old.backup
+    fails_with 1 'use gpuhsm restore' import --label x old.backup
+}
+
+format_1_stays_readable() {
+    GPUHSM_STORE=$scratch/format-1
+    GPUHSM_PASSPHRASE='format one' gpuhsm restore "$script_dir/../data/backup-format-1.bin"
+    [[ $(count_objects) == 2 && $(id_of fixture) == 01 ]]
+    # The key of RFC 8032, 7.1, test 1.
+    base64 -d <<<MC4CAQAwBQYDK2VwBCIEIJ1hsZ3v/VpguoRK9JLsLMREScVpezJpGXA7rAMcrn9g | openssl pkey -inform DER -out fixture.key
+    signs_as fixture fixture.key
+}
+
+check make_backup
+check restores_into_an_empty_store
+check restores_beside_other_tokens
+check replaces_only_when_told_and_allowed
+check refuses_output truncated head -c -1 web.backup
+check refuses_output damaged with_a_changed_end
+check refuses_output damaged cat web.backup web.backup
+check refuses_output 'not a gpuhsm backup' cat rsa.key
+check a_failed_backup_keeps_the_old_one
+check format_1_stays_readable
+finish
