@@ -15,8 +15,12 @@ enum seat { SEAT_FREE, SEAT_TAKEN, SEAT_BEING_LEFT };
 enum { FLIGHTS_OVERLAPPING = 12 };
 #define LONGEST_SPACING (200 * MICROSECONDS)
 
-/* On busy cores each level of the tree of wake-ups waits its turn, so a wide tree beats a binary one. */
-enum { WAKES_EACH = 4 };
+/* A wider tree of wake-ups puts more threads on the cores at once than they can run, and measures slower. */
+enum { WAKES_EACH = 2 };
+
+/* The processor time of a sleep and its wake-up on a busy virtual machine, and about as much in yields. */
+#define COST_OF_SLEEPING (12 * MICROSECONDS)
+enum { MOST_YIELDS = 12 };
 
 /* The driver spins, since a sleep would add a tenth to the latency, unless the GPU is this slow to answer. */
 #define LONGEST_SPIN (5 * MILLISECONDS)
@@ -26,7 +30,7 @@ enum { WAKES_EACH = 4 };
 
 void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines)
 {
-    *dispatcher = (struct dispatcher){ .engines = engines };
+    *dispatcher = (struct dispatcher){ .engines = engines, .crowd = UINT32_MAX };
 }
 
 static void give_order(struct dispatcher *dispatcher, enum order order)
@@ -143,7 +147,9 @@ static struct dispatched_flight *land(struct dispatcher *dispatcher, struct disp
     if (state == GPU_FLIGHT_UNDER_WAY)
         return NULL;
     dispatcher->last_progress_at = now;
-    dispatcher->flight_time += (now - slot->launched_at) / 8 - dispatcher->flight_time / 8;
+    const uint64_t taken = now - slot->launched_at, average = dispatcher->flight_time;
+    dispatcher->flight_time = average ? average + taken / 8 - average / 8 : taken;
+    dispatcher->crowd = (uint32_t)(dispatcher->engines->cores * dispatcher->flight_time / COST_OF_SLEEPING);
     slot->lost = state == GPU_FLIGHT_LOST;
     slot->state = FLIGHT_UNLOADING;
     if (!slot->captain)
@@ -364,4 +370,26 @@ bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job)
             unload(dispatcher->engines, landed);
     }
     return job->state == JOB_DONE;
+}
+
+/* A driver that keeps the seat is starved among callers that yield, so the answer must not change often. */
+bool dispatcher_is_crowded(struct dispatcher *dispatcher, uint32_t load)
+{
+    const bool was = dispatcher->crowded, is = load > dispatcher->crowd / (was ? 2 : 1);
+    if (is != was)
+        dispatcher->crowded = is;
+    return is;
+}
+
+void dispatcher_wait_in_crowd(struct dispatcher *dispatcher, struct queue_job *job)
+{
+    uint64_t pause = 100 * MICROSECONDS;
+    for (uint32_t polls = 0; !dispatcher_poll(dispatcher, job); polls++) {
+        if (polls < MOST_YIELDS) {
+            sched_yield();
+        } else {
+            clock_sleep(pause);
+            pause = pause < LONGEST_SPIN ? pause + pause / 2 : pause;
+        }
+    }
 }

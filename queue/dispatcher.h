@@ -9,6 +9,9 @@
  *
  * The driver is the one serial step, so it does no more than it must. A flight that has landed is unloaded by
  * its captain, who is one of its own callers.
+ *
+ * In a crowd, when sleeping and waking alone would keep every core busy, callers do neither. They poll, as
+ * those of asynchronous jobs do, and yield their cores to one another in between.
  */
 #ifndef QUEUE_DISPATCHER_H
 #define QUEUE_DISPATCHER_H
@@ -39,6 +42,8 @@ struct dispatcher {
     } inboxes[DISPATCHER_INBOXES];
     CACHE_ALIGNED _Atomic uint32_t seat; /* the driver's */
     _Atomic uint64_t next_poll_at;
+    CACHE_ALIGNED _Atomic uint32_t crowd; /* how many jobs make one; it follows the flight time */
+    atomic_bool crowded;
 
     /* The rest belongs to whoever has the seat. */
     CACHE_ALIGNED struct engines *engines;
@@ -64,5 +69,9 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job);
 
 /* For any other: moves all work along, without waiting, and says whether the job is done. */
 bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job);
+
+/* Whether a caller that finds this many jobs under way should leave its job unmarked, and wait in the crowd. */
+bool dispatcher_is_crowded(struct dispatcher *dispatcher, uint32_t load);
+void dispatcher_wait_in_crowd(struct dispatcher *dispatcher, struct queue_job *job);
 
 #endif

@@ -1,7 +1,6 @@
 /* The queue's entry points, and the choice of engine for each piece of work. */
 #include "queue/queue.h"
 
-#include "common/clock.h"
 #include "queue/cpu_batch.h"
 #include "queue/dispatcher.h"
 #include "queue/gpu_batch.h"
@@ -163,7 +162,7 @@ static bool dispatcher_may_run(const struct engines *engines)
 CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
 {
     struct queue *queue = key->queue;
-    struct queue_job job = { .key = key, .in = in, .out = out, .blocking = true };
+    struct queue_job job = { .key = key, .in = in, .out = out };
     const CK_RV rv = engines_require(&queue->engines);
     if (rv != CKR_OK)
         return rv;
@@ -173,10 +172,11 @@ CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
     if (gpu_can_take(queue, &job) && gpu_gains(&queue->engines, load)) {
         if (!dispatcher_may_run(&queue->engines))
             return dismiss(queue, &job, run_as_batch(queue, &job));
+        job.blocking = !dispatcher_is_crowded(&queue->dispatcher, load);
         offer_to_gpu(queue, &job);
     }
     if (job.on_gpu)
-        dispatcher_wait(&queue->dispatcher, &job);
+        (job.blocking ? dispatcher_wait : dispatcher_wait_in_crowd)(&queue->dispatcher, &job);
     return dismiss(queue, &job, conclude(queue, &job));
 }
 
@@ -212,8 +212,7 @@ void queue_cancel(struct queue_job *job)
 {
     struct queue *queue = job->key->queue;
     if (job->on_gpu) {
-        while (!dispatcher_poll(&queue->dispatcher, job))
-            clock_sleep(50 * MICROSECONDS);
+        dispatcher_wait_in_crowd(&queue->dispatcher, job);
         gpu_key_release(job->key->gpu);
     }
     dismiss(queue, job, CKR_OK);
