@@ -71,7 +71,7 @@ GPU_INLINE uint32_t narrow_alpha_shift(uint32_t size)
 /* How many of a thread's matrix fragments live in shared memory, for want of registers. */
 GPU_INLINE uint32_t narrow_shared_fragments(uint32_t size)
 {
-    return size == 2 ? 12 : size == 1 ? 0 : 3;
+    return size == 2 ? 12 : size == 1 ? 0 : 4;
 }
 
 GPU_INLINE uint32_t narrow_blocks_per_processor(uint32_t size)

@@ -55,7 +55,8 @@ fatbin_names = $(filter-out $(if $(filter 90,$(CUDA_ARCHS)),,wide),$(cuda_famili
 fatbins = $(fatbin_names:%=gpu/%.fatbin)
 CLEANFILES += $(fatbins)
 
-nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbin \
+# A register that spills may put a secret in device memory, where nothing wipes it.
+nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbin -Xptxas --warn-on-spills \
 	$(if $(filter -Werror,$(WARN_CFLAGS)),--Werror all-warnings) $(NVCCFLAGS) -o $@ $<
 
 gpu/%.fatbin: gpu/kernels/%.cu $(kernel_headers)

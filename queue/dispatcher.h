@@ -70,7 +70,8 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job);
 /* For any other: moves all work along, without waiting, and says whether the job is done. */
 bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job);
 
-/* Whether a caller that finds this many jobs under way should leave its job unmarked, and wait in the crowd. */
+/* Whether a caller that finds this many jobs under way should leave its job unmarked, and wait in the crowd.
+ */
 bool dispatcher_is_crowded(struct dispatcher *dispatcher, uint32_t load);
 void dispatcher_wait_in_crowd(struct dispatcher *dispatcher, struct queue_job *job);
 

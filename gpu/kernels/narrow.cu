@@ -71,7 +71,7 @@ DEVICE void narrow(const gpu_launch &launch)
 }
 
 #define NARROW_KERNEL(size)                                                                                  \
-    KERNEL(narrow_threads(size), narrow_blocks_per_processor(size))                                          \
+    KERNEL(narrow_threads(size), narrow_least_blocks(size))                                                  \
     gpuhsm_narrow_##size(const __grid_constant__ gpu_launch launch)                                          \
     {                                                                                                        \
         narrow<size>(launch);                                                                                \

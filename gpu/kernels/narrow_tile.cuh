@@ -33,6 +33,18 @@ DEVICE u32 request_at(const gpu_launch &launch, u32 place)
 // Values that wait in shared memory. A register that spilled instead would put a secret in device memory.
 enum Parking { PARKED_INPUTS, PARKED_BASE, PARKED_UNBLINDER };
 
+// The use of registers is tuned for Hopper. For other GPUs the compiler needs slack, or it spills.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+constexpr bool TIGHT_REGISTERS = true;
+#else
+constexpr bool TIGHT_REGISTERS = false;
+#endif
+
+GPU_INLINE u32 narrow_least_blocks(u32 size)
+{
+    return TIGHT_REGISTERS ? narrow_blocks_per_processor(size) : 1;
+}
+
 // What a thread gets of a matrix product: four byte sums of one output, for each of its two numbers.
 struct ByteSums {
     u32 lower[4] = {}, upper[4] = {};
@@ -56,13 +68,15 @@ struct ByteSums {
 template <u32 SIZE>
 struct NarrowTile {
     static constexpr u32 K = narrow_channels(SIZE), WARPS = K / 8, THREADS = narrow_threads(SIZE);
-    static constexpr u32 FRAGMENTS = 4 * WARPS, HELD = FRAGMENTS - narrow_shared_fragments(SIZE);
+    // A thread's fragments are held in registers, or read at each use from shared memory or from the tables.
+    static constexpr u32 FRAGMENTS = 4 * WARPS, COPIED = FRAGMENTS - (SIZE == 2 && !TIGHT_REGISTERS ? 6 : 0);
+    static constexpr u32 HELD = COPIED - narrow_shared_fragments(SIZE);
 
     struct Shared {
         u32 digits[2][8][K + 4]; // [base][number][channel]; the padding avoids bank conflicts
         u32 verdicts[16];
-        // What each thread has parked, then its fragments that are not held. The workspace follows.
-        gpu_fragment rows[NARROW_PARKED + FRAGMENTS - HELD][THREADS];
+        // What each thread has parked, then its fragments. The workspace follows.
+        gpu_fragment rows[NARROW_PARKED + COPIED - HELD][THREADS];
     };
     static_assert(sizeof(Shared) + sizeof(Halves) * THREADS == narrow_shared_bytes(SIZE, 0));
 
@@ -79,13 +93,11 @@ struct NarrowTile {
     DEVICE explicit NarrowTile(const gpu_launch &launch_) : launch(launch_)
     {
         UNROLLED
-        for (u32 i = 0; i < FRAGMENTS; i++) {
-            u32 index = gpu_fragment_index(WARPS, warp, i / 2 % WARPS, i % 2, lane);
-            gpu_fragment fragment = launch.tables->extensions[i / 2 / WARPS][index];
+        for (u32 i = 0; i < COPIED; i++) {
             if (i < HELD)
-                held[i] = fragment;
+                held[i] = original_fragment(i);
             else
-                shared().rows[NARROW_PARKED + i - HELD][threadIdx.x] = fragment;
+                shared().rows[NARROW_PARKED + i - HELD][threadIdx.x] = original_fragment(i);
         }
         UNROLLED
         for (u32 h = 0; h < 2; h++) {
@@ -170,8 +182,15 @@ struct NarrowTile {
         return sums;
     }
 
+    DEVICE gpu_fragment original_fragment(u32 i) const
+    {
+        const u32 index = gpu_fragment_index(WARPS, warp, i / 2 % WARPS, i % 2, lane);
+        return launch.tables->extensions[i / 2 / WARPS][index];
+    }
     DEVICE gpu_fragment fragment(u32 i) const
     {
+        if (i >= COPIED)
+            return original_fragment(i);
         return i < HELD ? held[i] : shared().rows[NARROW_PARKED + i - HELD][threadIdx.x];
     }
 
