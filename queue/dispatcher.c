@@ -102,11 +102,11 @@ static void release_jobs(struct job_list jobs)
 static void unload(struct engines *engines, struct dispatched_flight *slot)
 {
     const struct job_list jobs = slot->jobs;
-    size_t index = 0, good = 0;
-    for (struct queue_job *job = jobs.first; job && !slot->lost; job = job->next) {
-        if (job->next)
-            __builtin_prefetch(job->next, 1);
-        const uint8_t *result = gpu_flight_result(slot->flight, index++);
+    size_t good = 0;
+    struct queue_job *job = jobs.first;
+    for (size_t index = 0; index < jobs.count && !slot->lost; index++, job = job->next) {
+        __builtin_prefetch(job->next, 1);
+        const uint8_t *result = gpu_flight_result(slot->flight, index);
         if (result) {
             memcpy(job->out, result, job->key->block_bytes);
             job->succeeded = true;
