@@ -61,7 +61,7 @@ test_scripts += \
 	tests/clients/java.sh \
 	tests/clients/pkcs11-tool.sh
 
-EXTRA_DIST += tests/clients/SignInThreads.java tests/support/tap.sh
+EXTRA_DIST += tests/clients/SignInThreads.java tests/clients/SigningSpeed.java tests/support/tap.sh
 
 # Key management with the command.
 test_programs += tests/module/backup
