@@ -49,6 +49,7 @@ include examples/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/gpu/local.mk
+include tests/gpu/stand_in/local.mk
 
 # For .ci/lint, which hands the same flags to clang-tidy.
 .PHONY: print-cppflags

@@ -1,0 +1,14 @@
+/* What a host that uses CUDA itself calls in our tests, beside the functions of gpu/cuda_abi.h. */
+#ifndef TESTS_GPU_STAND_IN_HOST_ABI_H
+#define TESTS_GPU_STAND_IN_HOST_ABI_H
+
+#include "gpu/cuda_abi.h"
+
+#define HOST_ABI_FUNCTIONS(F)                                                                                \
+    CUDA_ABI_FUNCTIONS(F)                                                                                    \
+    F(cuCtxGetCurrent, (void **context))                                                                     \
+    F(cuDevicePrimaryCtxRetain, (void **context, int device))                                                \
+    F(cuDevicePrimaryCtxRelease_v2, (int device))                                                            \
+    F(cuMemcpyDtoH_v2, (void *to, cuda_address from, size_t size))
+
+#endif

@@ -1,0 +1,25 @@
+# The stand-in driver, and the tests that run against it.
+
+check_LTLIBRARIES += tests/gpu/stand_in/libcuda.la
+tests_gpu_stand_in_libcuda_la_SOURCES = \
+	tests/gpu/stand_in/entries.c \
+	tests/gpu/stand_in/faults.c \
+	tests/gpu/stand_in/host_abi.h \
+	tests/gpu/stand_in/internal.h \
+	tests/gpu/stand_in/kernels.c \
+	tests/gpu/stand_in/objects.c \
+	tests/gpu/stand_in/rsa.c \
+	tests/gpu/stand_in/stand_in.h
+tests_gpu_stand_in_libcuda_la_LIBADD = $(LIBCRYPTO_LIBS)
+# Without -rpath, libtool makes no shared library of one that is never installed.
+tests_gpu_stand_in_libcuda_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1 -rpath /nowhere -Wl,-Bsymbolic
+
+check_LTLIBRARIES += libstandinfixture.la
+libstandinfixture_la_SOURCES = tests/gpu/stand_in/fixture.c tests/gpu/stand_in/fixture.h
+
+stand_in_libs = libstandinfixture.la tests/gpu/stand_in/libcuda.la libgpusamples.la $(LDADD)
+stand_in_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime
+
+test_programs += tests/gpu/queue
+tests_gpu_queue_LDADD = $(stand_in_libs)
+tests_gpu_queue_LDFLAGS = $(stand_in_flags)
