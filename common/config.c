@@ -99,6 +99,11 @@ static bool parse_store(struct parser *parser, const char *value)
         return set_store(parser, "", value);
     if (strncmp(value, "~/", 2) == 0)
         return set_store_in_home(parser, value + 2);
+    /* Taken for a relative path, each of these would quietly give an empty store. */
+    if (value[0] == '$' || value[0] == '~')
+        return refuse(parser, PREFIX "STORE: only ~/ is expanded; write the full path");
+    if (strncmp(value, "\u201c", 3) == 0 || strncmp(value, "\u2018", 3) == 0)
+        return refuse(parser, PREFIX "STORE has curly quotation marks; use straight ones");
 
     char *base = realpath(parser->file != NULL ? parser->file : ".", NULL);
     if (base == NULL)
@@ -135,7 +140,7 @@ static const struct setting settings[] = {
 };
 
 /* Known variables that have no place in the file: its own name, and the secrets of the gpuhsm command. */
-static const char *const other_variables[] = { PREFIX "CONF", PREFIX "PIN", PREFIX "SO_PIN",
+static const char *const other_variables[] = { PREFIX "CONF", PREFIX "PIN", PREFIX "SO_PIN", PREFIX "NEW_PIN",
                                                PREFIX "PASSPHRASE" };
 
 /* Whether text starts with word, in either case. Not strncasecmp: in a Turkish host, I is no capital i. */

@@ -182,18 +182,36 @@ enum text_status text_next_line(struct text *text, struct text_line *line)
     return status;
 }
 
-static bool is_blank(char character)
+/* Text copied from a web page or a word processor brings no-break, zero-width and ideographic spaces. */
+static const char *const blanks[] = { " ", "\t", "\f", "\v", "\u00a0", "\u200b", "\u202f", "\u3000" };
+
+size_t text_blank_size(const char *at)
 {
-    return character == ' ' || character == '\t' || character == '\f' || character == '\v';
+    if (*at > ' ' && *at <= '~')
+        return 0;
+    for (size_t i = 0; i < sizeof(blanks) / sizeof(*blanks); i++) {
+        if (strncmp(at, blanks[i], strlen(blanks[i])) == 0)
+            return strlen(blanks[i]);
+    }
+    return 0;
+}
+
+static size_t final_blank_size(const char *string, size_t size)
+{
+    for (size_t length = 1; length <= size && length < UTF8_MAX_SIZE; length++) {
+        if (text_blank_size(string + size - length) == length)
+            return length;
+    }
+    return 0;
 }
 
 char *text_trim(char *string)
 {
-    size_t size = strlen(string);
+    size_t size = strlen(string), blank;
 
-    while (size > 0 && is_blank(string[size - 1]))
-        string[--size] = '\0';
-    while (is_blank(*string))
-        string++;
+    while ((blank = final_blank_size(string, size)) > 0)
+        string[size -= blank] = '\0';
+    while ((blank = text_blank_size(string)) > 0)
+        string += blank;
     return string;
 }

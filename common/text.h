@@ -34,6 +34,9 @@ struct text_line {
 /* Empty lines are returned too. Never waits for input beyond the end of the line. */
 enum text_status text_next_line(struct text *text, struct text_line *line);
 
+/* The bytes of the blank at this place in a string, or 0. Unicode's usual spaces count. */
+size_t text_blank_size(const char *at);
+
 /* Cuts the blanks from the end of a string, and returns its first character that is not one. */
 char *text_trim(char *string);
 

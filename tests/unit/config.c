@@ -119,6 +119,8 @@ TEST(mistakes_in_the_file_are_named_with_their_line)
         { "\r\nengine cpu", "line 2: expected NAME = VALUE" },
         { "store = # none", "line 1: GPUHSM_STORE has no value" },
         { "store = \"/keys", "line 1: GPUHSM_STORE has a stray quotation mark" },
+        { "store = \u201c/keys\u201d", "line 1: GPUHSM_STORE has curly quotation marks" },
+        { "store = $HOME/keys", "line 1: GPUHSM_STORE: only ~/ is expanded" },
         { "pin = 1234", "line 1: \"pin\" is not a setting" },
     };
 

@@ -62,6 +62,14 @@ TEST(every_way_of_saving_reads_the_same)
     }
 }
 
+TEST(pasted_spaces_are_trimmed_and_letters_that_end_alike_are_not)
+{
+    char pasted[] = "\u00a0 \u3000voil\u00e0\u200b\u00a0", blank[] = "\u202f\t";
+
+    CHECK(strcmp(text_trim(pasted), "voil\u00e0") == 0);
+    CHECK(text_trim(blank)[0] == '\0');
+}
+
 TEST(reading_goes_on_after_a_bad_line)
 {
     static const char narrow[] = "abcd\nabcde\r\na\0b\nlast";
