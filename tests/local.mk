@@ -70,5 +70,6 @@ test_scripts += \
 	tests/command/backup.sh \
 	tests/command/import.sh \
 	tests/command/import_refusals.sh \
-	tests/command/manage.sh
+	tests/command/manage.sh \
+	tests/command/uses.sh
 EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh

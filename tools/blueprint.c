@@ -34,17 +34,15 @@ void blueprint_add_number(struct blueprint *blueprint, CK_ATTRIBUTE_TYPE type, C
     blueprint_add(blueprint, type, &value, sizeof(value));
 }
 
-void blueprint_begin(struct blueprint *blueprint, CK_OBJECT_CLASS class, bool extractable)
+void blueprint_begin(struct blueprint *blueprint, CK_OBJECT_CLASS class)
 {
     bool secret = class == CKO_PRIVATE_KEY || class == CKO_SECRET_KEY;
 
     blueprint_add_number(blueprint, CKA_CLASS, class);
     blueprint_add_bool(blueprint, CKA_TOKEN, true);
     blueprint_add_bool(blueprint, CKA_PRIVATE, secret);
-    if (secret) {
+    if (secret)
         blueprint_add_bool(blueprint, CKA_SENSITIVE, true);
-        blueprint_add_bool(blueprint, CKA_EXTRACTABLE, extractable);
-    }
 }
 
 void blueprint_add_names(struct blueprint *blueprint, const struct names *names)

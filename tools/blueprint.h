@@ -23,8 +23,8 @@ void blueprint_add(struct blueprint *blueprint, CK_ATTRIBUTE_TYPE type, const vo
 void blueprint_add_bool(struct blueprint *blueprint, CK_ATTRIBUTE_TYPE type, bool value);
 void blueprint_add_number(struct blueprint *blueprint, CK_ATTRIBUTE_TYPE type, CK_ULONG value);
 
-/* Starts a token object. A private or secret key is private and sensitive, and extractable only if asked. */
-void blueprint_begin(struct blueprint *blueprint, CK_OBJECT_CLASS class, bool extractable);
+/* Starts a token object. A private or secret key is private and sensitive. */
+void blueprint_begin(struct blueprint *blueprint, CK_OBJECT_CLASS class);
 
 struct names;
 void blueprint_add_names(struct blueprint *blueprint, const struct names *names);

@@ -3,22 +3,33 @@
 #include "tools/output.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
 enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256, MAX_OPTIONS = 32 };
 
+const struct command *command_running;
+
+int command_complain(const char *problem)
+{
+    output_error("%s; see gpuhsm %s%s--help", problem, command_running != NULL ? command_running->name : "",
+                 command_running != NULL ? " " : "");
+    return EXIT_USAGE;
+}
+
 int command_refuse(const char *problem, const char *argument)
 {
     /* A refused argument may be a secret that someone tried to pass: --pin=1234, or a URI with pin-value. */
     size_t shown = argument[0] == '-' ? strcspn(argument, "=") : strlen(argument);
     const char *pin = strcasestr(argument, "pin-value");
+    char text[OUTPUT_MAX_TEXT / 2];
 
     if (pin != NULL && (size_t)(pin - argument) < shown)
         shown = (size_t)(pin - argument);
-    output_error("%s \"%.*s\"; see gpuhsm --help", problem, (int)shown, argument);
-    return EXIT_USAGE;
+    snprintf(text, sizeof(text), "%s \"%.*s\"", problem, (int)shown, argument);
+    return command_complain(text);
 }
 
 /* The next option's val, OPTIONS_END, or OPTION_BAD after saying what is wrong. */

@@ -42,7 +42,11 @@ bool command_parse(int argc, char **argv, const struct command_option *options, 
 bool command_number(const char *option, const char *text, unsigned long least, unsigned long most,
                     unsigned long *number);
 
-/* Says what is wrong with an argument and where to find help, and returns EXIT_USAGE. */
+/* The subcommand that is running, whose help the next two point to. NULL until there is one. */
+extern const struct command *command_running;
+
+/* Each says what is wrong with the command line and where to find help, and returns EXIT_USAGE. */
+int command_complain(const char *problem);
 int command_refuse(const char *problem, const char *argument);
 
 #endif

@@ -4,6 +4,7 @@
 #include "tools/curve.h"
 #include "tools/names.h"
 #include "tools/output.h"
+#include "tools/uses.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,21 +13,23 @@ enum { MAX_BITS = 1 << 16 };
 
 static const struct family {
     const char *name;
+    CK_KEY_TYPE key_type;
     CK_MECHANISM_TYPE generator;
     bool secret;
     const char *usual_size;
 } families[] = {
-    { "rsa", CKM_RSA_PKCS_KEY_PAIR_GEN, false, "2048" },
-    { "ec", CKM_EC_KEY_PAIR_GEN, false, "P-256" },
-    { "aes", CKM_AES_KEY_GEN, true, "256" },
-    { "hmac", CKM_GENERIC_SECRET_KEY_GEN, true, "256" },
+    { "rsa", CKK_RSA, CKM_RSA_PKCS_KEY_PAIR_GEN, false, "2048" },
+    { "ec", CKK_EC, CKM_EC_KEY_PAIR_GEN, false, "P-256" },
+    { "aes", CKK_AES, CKM_AES_KEY_GEN, true, "256" },
+    { "hmac", CKK_GENERIC_SECRET, CKM_GENERIC_SECRET_KEY_GEN, true, "256" },
 };
 
 struct generation {
     struct names names;
     const char *type, *pin_file;
-    bool extractable;
+    struct uses uses;
 
+    CK_KEY_TYPE key_type; /* unless there is a curve */
     CK_MECHANISM mechanism;
     bool secret;
     const struct curve *curve;
@@ -37,6 +40,7 @@ struct generation {
 static bool parse_size(struct generation *job, const struct family *family, const char *size)
 {
     job->mechanism.mechanism = family->generator;
+    job->key_type = family->key_type;
     job->secret = family->secret;
     if (family->generator == CKM_EC_KEY_PAIR_GEN) {
         if ((job->curve = curve_by_name(size)) == NULL)
@@ -70,20 +74,6 @@ static bool parse_type(struct generation *job)
     return false;
 }
 
-static bool choose_id(struct generation *job, const struct target *target)
-{
-    size_t count;
-
-    if (job->names.hex_id == NULL)
-        return names_draw_id(&job->names, target);
-    CK_OBJECT_HANDLE *holders = names_find_id(&job->names, target, &count);
-    bool is_free = holders != NULL && count == 0;
-    if (holders != NULL && count > 0)
-        names_report_taken(&job->names, target, holders[0], target->label);
-    free(holders);
-    return is_free;
-}
-
 static CK_RV make_secret(struct generation *job, const struct target *target, CK_OBJECT_HANDLE *made)
 {
     blueprint_add_number(&job->key, CKA_VALUE_LEN, job->bits / 8);
@@ -97,7 +87,8 @@ static CK_RV make_pair(struct generation *job, const struct target *target, CK_O
 {
     struct blueprint *public_key = &job->public_key;
 
-    blueprint_begin(public_key, CKO_PUBLIC_KEY, false);
+    blueprint_begin(public_key, CKO_PUBLIC_KEY);
+    uses_add(&job->uses, public_key, CKO_PUBLIC_KEY);
     blueprint_add_names(public_key, &job->names);
     if (job->curve != NULL) {
         job->mechanism.mechanism = job->curve->generator;
@@ -120,9 +111,11 @@ static bool generate(struct generation *job, const struct module *module)
 
     if (!target_open(&target, module, job->names.token, NULL, CKF_RW_SESSION) ||
         !target_login(&target, CKU_USER, job->pin_file) ||
-        !names_label_is_free(&job->names, &target, class, target.label) || !choose_id(job, &target))
+        !names_label_is_free(&job->names, &target, class, target.label) ||
+        !names_choose_unused_id(&job->names, &target, target.label))
         return false;
-    blueprint_begin(&job->key, class, job->extractable);
+    blueprint_begin(&job->key, class);
+    uses_add(&job->uses, &job->key, class);
     blueprint_add_names(&job->key, &job->names);
     CK_RV rv = job->secret ? make_secret(job, &target, made) : make_pair(job, &target, made);
     if (rv != CKR_OK) {
@@ -145,14 +138,17 @@ static int run(int argc, char **argv)
         { "label", &job.names.label, NULL },
         { "id", &job.names.hex_id, NULL },
         { "type", &job.type, NULL },
-        { "extractable", NULL, &job.extractable },
+        { "extractable", NULL, &job.uses.extractable },
+        { "wrap", NULL, &job.uses.wrap },
+        { "derive", NULL, &job.uses.derive },
         { "pin-file", &job.pin_file, NULL },
         { 0 },
     };
     struct module module;
 
     if (!command_parse(argc, argv, options, 0) || !names_check(&job.names, NAMES_TO_MAKE) ||
-        !parse_type(&job))
+        !parse_type(&job) ||
+        !uses_check(&job.uses, job.curve != NULL ? job.curve->key_type : job.key_type, job.type))
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
@@ -171,10 +167,12 @@ const struct command generate_command = {
             "\n"
             "  --token TOKEN    A label or URI; needed if there are several\n"
             "  --label LABEL    The key's name\n"
-            "  --type TYPE      rsa:BITS (default rsa:2048), ec:P-256, ec:P-384, ec:P-521,\n"
-            "                   ed25519, aes:BITS or hmac:BITS\n"
+            "  --type TYPE      rsa:1024 to rsa:8192 (default rsa:2048), ec:P-256, ec:P-384,\n"
+            "                   ec:P-521, ed25519, aes:128, aes:192, aes:256 or hmac:BITS\n"
             "  --id HEX         The key's id (default: random)\n"
             "  --extractable    Let the key be wrapped later\n"
+            "  --wrap           For RSA or AES: wrap other keys, and do not decrypt\n"
+            "  --derive         For EC: allow ECDH\n"
             "  --pin-file FILE  Instead of GPUHSM_PIN or a prompt\n"
             "\n"
             "Examples:\n"

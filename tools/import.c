@@ -5,6 +5,7 @@
 #include "tools/names.h"
 #include "tools/output.h"
 #include "tools/password.h"
+#include "tools/uses.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,10 @@ _Static_assert(KEYFILE_MAX_CERTIFICATES + 2 <= GPUHSM_MAX_CREATE, "a file's obje
 
 struct import {
     struct names names;
-    const char *pin_file, *passphrase_file;
-    bool extractable;
+    const char *pin_file, *passphrase_file, *type, *format;
+    struct uses uses;
 
+    CK_KEY_TYPE key_type; /* CK_UNAVAILABLE_INFORMATION if there are only certificates */
     char *passphrase;
     struct keyfile file;
     struct target target;
@@ -96,6 +98,8 @@ static bool choose_id(struct import *job)
     bool fixed = names->hex_id != NULL;
     CK_OBJECT_HANDLE holder;
 
+    if (job->class == CKO_SECRET_KEY)
+        return names_choose_unused_id(names, &job->target, job->file.path);
     if (!fixed && !job->file.is_private && job->identity != NULL && !adopt_id(job, &fixed))
         return false;
     if (!fixed && !material_key_id(job->identity, names->id))
@@ -119,7 +123,7 @@ static struct blueprint *begin_object(struct import *job, CK_OBJECT_CLASS class)
 {
     struct blueprint *blueprint = &job->blueprints[job->count++];
 
-    blueprint_begin(blueprint, class, job->extractable);
+    blueprint_begin(blueprint, class);
     return blueprint;
 }
 
@@ -128,7 +132,13 @@ static void plan_key(struct import *job, CK_OBJECT_CLASS class)
     struct blueprint *blueprint = begin_object(job, class);
 
     blueprint_add_names(blueprint, &job->names);
-    material_add_key(blueprint, job->file.key, class == CKO_PRIVATE_KEY);
+    uses_add(&job->uses, blueprint, class);
+    if (class == CKO_SECRET_KEY) {
+        blueprint_add_number(blueprint, CKA_KEY_TYPE, job->key_type);
+        blueprint_add(blueprint, CKA_VALUE, job->file.secret.data, job->file.secret.size);
+    } else {
+        material_add_key(blueprint, job->file.key, class == CKO_PRIVATE_KEY);
+    }
     if (job->file.leaf != NULL)
         material_add_subject(blueprint, job->file.leaf);
 }
@@ -162,8 +172,8 @@ static bool plan(struct import *job)
 
     if ((job->blueprints = calloc(GPUHSM_MAX_CREATE, sizeof(*job->blueprints))) == NULL)
         return keyfile_refuse(file, "out of memory");
-    if (file->is_private)
-        plan_key(job, CKO_PRIVATE_KEY);
+    if (job->class == CKO_PRIVATE_KEY || job->class == CKO_SECRET_KEY)
+        plan_key(job, job->class);
     if (file->key != NULL && !job->has_public_half)
         plan_key(job, CKO_PUBLIC_KEY);
     if (file->leaf != NULL) {
@@ -182,10 +192,11 @@ static bool explain(const struct import *job, CK_RV rv)
 {
     CK_MECHANISM_INFO rsa;
     int bits = job->file.key != NULL ? EVP_PKEY_get_bits(job->file.key) : 0;
-    bool is_rsa = job->file.key != NULL && EVP_PKEY_get_base_id(job->file.key) != EVP_PKEY_EC &&
-                  EVP_PKEY_get_base_id(job->file.key) != EVP_PKEY_ED25519;
 
-    if (is_rsa &&
+    if (job->class == CKO_SECRET_KEY && rv == CKR_ATTRIBUTE_VALUE_INVALID)
+        return keyfile_refuse(&job->file, "the key has %zu bytes; %s", job->file.secret.size,
+                              job->key_type == CKK_AES ? "AES keys have 16, 24 or 32" : "that is too many");
+    if (job->key_type == CKK_RSA &&
         job->target.module->p11->C_GetMechanismInfo(job->target.slot, CKM_RSA_PKCS, &rsa) == CKR_OK &&
         ((CK_ULONG)bits < rsa.ulMinKeySize || (CK_ULONG)bits > rsa.ulMaxKeySize))
         return keyfile_refuse(&job->file, "the key has %d bits; RSA keys have %lu to %lu", bits,
@@ -216,18 +227,54 @@ static bool store(const struct import *job)
     return true;
 }
 
+static bool examine(struct import *job)
+{
+    const struct keyfile *file = &job->file;
+
+    if (file->secret_format != KEYFILE_NO_SECRET) {
+        job->class = CKO_SECRET_KEY;
+    } else if (file->key == NULL) {
+        job->class = CKO_CERTIFICATE;
+        job->key_type = CK_UNAVAILABLE_INFORMATION;
+        job->identity = X509_get0_pubkey(file->leaf);
+    } else if (material_check(file)) {
+        job->class = file->is_private ? CKO_PRIVATE_KEY : CKO_PUBLIC_KEY;
+        job->key_type = material_key_type(file->key);
+        job->identity = file->key;
+    } else {
+        return false;
+    }
+    return uses_check(&job->uses, job->key_type, file->path);
+}
+
 static bool import(struct import *job, const struct module *module)
 {
-    struct keyfile *file = &job->file;
-
-    if (!target_open(&job->target, module, job->names.token, NULL, CKF_RW_SESSION) || !keyfile_read(file) ||
-        (file->key != NULL && !material_check(file)))
-        return false;
-    job->class = file->is_private ? CKO_PRIVATE_KEY : file->key != NULL ? CKO_PUBLIC_KEY : CKO_CERTIFICATE;
-    job->identity = file->key != NULL ? file->key : X509_get0_pubkey(file->leaf);
-    return target_login(&job->target, CKU_USER, job->pin_file) &&
-           names_label_is_free(&job->names, &job->target, job->class, file->path) && choose_id(job) &&
+    return target_open(&job->target, module, job->names.token, NULL, CKF_RW_SESSION) &&
+           keyfile_read(&job->file) && examine(job) && target_login(&job->target, CKU_USER, job->pin_file) &&
+           names_label_is_free(&job->names, &job->target, job->class, job->file.path) && choose_id(job) &&
            plan(job) && store(job);
+}
+
+static bool parse_secret_options(struct import *job)
+{
+    static const char *const formats[] = {
+        [KEYFILE_RAW] = "raw", [KEYFILE_HEX] = "hex", [KEYFILE_BASE64] = "base64"
+    };
+
+    if (job->type == NULL && job->format == NULL)
+        return true;
+    for (enum keyfile_secret_format format = KEYFILE_RAW; format <= KEYFILE_BASE64; format++) {
+        if (job->format != NULL && strcasecmp(job->format, formats[format]) == 0)
+            job->file.secret_format = format;
+    }
+    bool is_aes = job->type != NULL && strcasecmp(job->type, "aes") == 0;
+    job->key_type = is_aes ? CKK_AES : CKK_GENERIC_SECRET;
+    if (job->file.secret_format != KEYFILE_NO_SECRET && job->type != NULL &&
+        (is_aes || strcasecmp(job->type, "hmac") == 0))
+        return true;
+    output_error(
+        "a secret key takes --type aes or hmac, and --format raw, hex or base64; other files take neither");
+    return false;
 }
 
 static int run(int argc, char **argv)
@@ -237,14 +284,19 @@ static int run(int argc, char **argv)
         { "token", &job.names.token, NULL },
         { "label", &job.names.label, NULL },
         { "id", &job.names.hex_id, NULL },
-        { "extractable", NULL, &job.extractable },
+        { "type", &job.type, NULL },
+        { "format", &job.format, NULL },
+        { "extractable", NULL, &job.uses.extractable },
+        { "wrap", NULL, &job.uses.wrap },
+        { "derive", NULL, &job.uses.derive },
         { "pin-file", &job.pin_file, NULL },
         { "passphrase-file", &job.passphrase_file, NULL },
         { 0 },
     };
     struct module module;
 
-    if (!command_parse(argc, argv, options, 1) || !names_check(&job.names, NAMES_TO_MAKE))
+    if (!command_parse(argc, argv, options, 1) || !names_check(&job.names, NAMES_TO_MAKE) ||
+        !parse_secret_options(&job))
         return EXIT_USAGE;
     if ((job.file.path = argv[optind]) == NULL)
         return command_refuse("a file must follow", argv[0]);
@@ -272,11 +324,16 @@ const struct command import_command = {
             "  --label LABEL           The name of the key and of its certificate\n"
             "  --id HEX                Their id (default: a hash of the public key)\n"
             "  --extractable           Let the key be wrapped later\n"
+            "  --wrap                  For RSA or AES: wrap other keys, and do not decrypt\n"
+            "  --derive                For EC: allow ECDH\n"
+            "  --type TYPE             aes or hmac, if FILE is a bare secret key\n"
+            "  --format FORMAT         How that key is written: raw, hex or base64\n"
             "  --pin-file FILE         Instead of GPUHSM_PIN or a prompt\n"
             "  --passphrase-file FILE  Instead of GPUHSM_PASSPHRASE or a prompt\n"
             "\n"
             "Examples:\n"
             "  gpuhsm import --token web --label www identity.p12\n"
-            "  cat privkey.pem fullchain.pem | gpuhsm import --token web --label www -\n",
+            "  cat privkey.pem fullchain.pem | gpuhsm import --token web --label www -\n"
+            "  gpuhsm import --token web --label kek --type aes --format hex --wrap kek.txt\n",
     .run = run,
 };

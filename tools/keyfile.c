@@ -119,13 +119,16 @@ static bool decode(struct keyfile *file, const struct buffer *bytes)
 {
     bool found = keyfile_looks_like_der(bytes->data, bytes->size);
 
+    if (file->secret_format != KEYFILE_NO_SECRET)
+        return keyfile_read_secret(file, bytes);
     if (!(found ? keyfile_read_der(file, bytes->data, bytes->size) : keyfile_read_text(file, bytes, &found)))
         return false;
     if (file->key != NULL || sk_X509_num(file->others) > 0)
         return true;
     const char *other = found ? file->passed_over : name_other_format(bytes);
     return other != NULL ? keyfile_refuse(file, "cannot import %s", other)
-                         : keyfile_refuse(file, "no key or certificate in PEM, DER or PKCS#12 was found");
+                         : keyfile_refuse(file, "no key or certificate in PEM, DER or PKCS#12 was found; a "
+                                                "bare secret key needs --type");
 }
 
 static bool issued_another(const struct keyfile *file, X509 *issuer)
@@ -184,6 +187,7 @@ bool keyfile_read(struct keyfile *file)
 
 void keyfile_clear(struct keyfile *file)
 {
+    buffer_clear(&file->secret);
     EVP_PKEY_free(file->key);
     X509_free(file->leaf);
     sk_X509_pop_free(file->others, X509_free);

@@ -2,6 +2,7 @@
 #ifndef TOOLS_KEYFILE_H
 #define TOOLS_KEYFILE_H
 
+#include "common/buffer.h"
 #include "common/cryptoki.h"
 
 #include <openssl/x509.h>
@@ -14,12 +15,16 @@ enum {
     KEYFILE_MAX_ITERATIONS = 20000000, /* of all the key derivations that one file asks for */
 };
 
+enum keyfile_secret_format { KEYFILE_NO_SECRET, KEYFILE_RAW, KEYFILE_HEX, KEYFILE_BASE64 };
+
 struct keyfile {
     /* The caller sets these and zeroes the rest. ask gives a terminated passphrase, or says why not. */
     const char *path;
     const char *(*ask)(void *context);
     void *context;
+    enum keyfile_secret_format secret_format; /* with one, the file is a secret key and nothing else */
 
+    struct buffer secret;
     EVP_PKEY *key; /* NULL if there are only certificates */
     bool is_private;
     X509 *leaf;              /* the key's certificate, or without a key the end of the chain; may be NULL */

@@ -2,7 +2,6 @@
 #ifndef TOOLS_KEYFILE_PARTS_H
 #define TOOLS_KEYFILE_PARTS_H
 
-#include "common/buffer.h"
 #include "tools/keyfile.h"
 #include "tools/output.h"
 
@@ -15,6 +14,13 @@ MUST_CHECK bool keyfile_count_part(struct keyfile *file);
 
 /* keyfile_text.c: every PEM block of a text. *found stays false if it has none. */
 MUST_CHECK bool keyfile_read_text(struct keyfile *file, const struct buffer *bytes, bool *found);
+/* These two report nothing. The first leaves a string in UTF-8 with LF line ends and no commented-out lines.
+ */
+MUST_CHECK bool keyfile_normalise(const struct buffer *bytes, struct buffer *text);
+MUST_CHECK bool keyfile_decode_base64(const char *text, struct buffer *out);
+
+/* keyfile_secret.c */
+MUST_CHECK bool keyfile_read_secret(struct keyfile *file, const struct buffer *bytes);
 
 /* keyfile_der.c: one or more structures in a row. */
 MUST_CHECK bool keyfile_read_der(struct keyfile *file, const uint8_t *der, size_t size);

@@ -29,8 +29,7 @@ static void put_line(struct buffer *text, const char *line)
     buffer_put_u8(text, '\n');
 }
 
-/* Leaves a terminated string in UTF-8 with LF line ends, without the lines that are commented out. */
-static bool normalise(const struct buffer *bytes, struct buffer *text)
+bool keyfile_normalise(const struct buffer *bytes, struct buffer *text)
 {
     struct text *lines = text_from_memory(bytes->data, bytes->size, 2 * bytes->size);
     struct text_line line;
@@ -48,22 +47,12 @@ static bool normalise(const struct buffer *bytes, struct buffer *text)
     return !text->failed;
 }
 
-/* The bytes of a blank at this place, the no-break and zero-width spaces of web pages included. */
-static size_t blank_size(const char *at)
-{
-    if (strncmp(at, "\xc2\xa0", 2) == 0)
-        return 2;
-    if (strncmp(at, "\xe2\x80\x8b", 3) == 0)
-        return 3;
-    return *at == ' ' || *at == '\t' || *at == '\n';
-}
-
-static bool decode_base64(const char *text, struct buffer *out)
+bool keyfile_decode_base64(const char *text, struct buffer *out)
 {
     struct buffer digits = { 0 };
 
     for (const char *at = text; *at != '\0';) {
-        size_t blank = blank_size(at);
+        size_t blank = *at == '\n' ? 1 : text_blank_size(at);
         if (blank == 0)
             buffer_put_u8(&digits, (uint8_t)*at);
         at += blank > 0 ? blank : 1;
@@ -117,7 +106,7 @@ static bool read_block(struct keyfile *file, const char *label, char *body)
         file->passed_over = foreign;
         return true;
     }
-    if (!decode_base64(take_headers(body, &headers), &der) || headers.failed)
+    if (!keyfile_decode_base64(take_headers(body, &headers), &der) || headers.failed)
         ok = keyfile_refuse(file, "the block \"%s\" is damaged: it is not valid base64", label);
     else if (strstr((char *)headers.data, "ENCRYPTED") != NULL)
         ok = keyfile_read_enciphered(file, (char *)headers.data, &der);
@@ -136,7 +125,8 @@ static bool read_blocks(struct keyfile *file, char *text, bool *found)
         if (end != NULL && (begin == NULL || end < begin))
             return keyfile_refuse(file, "truncated: a PEM block has lost its BEGIN line");
         if (begin == NULL)
-            return true;
+            return strstr(text, DASHES "B") == NULL ||
+                   keyfile_refuse(file, "truncated or damaged in a BEGIN line");
 
         char *label = begin + strlen(BEGIN);
         size_t label_size = strcspn(label, "-\n");
@@ -155,11 +145,11 @@ static bool read_blocks(struct keyfile *file, char *text, bool *found)
 bool keyfile_read_text(struct keyfile *file, const struct buffer *bytes, bool *found)
 {
     struct buffer text = { 0 }, inner = { 0 };
-    bool ok = normalise(bytes, &text) ? read_blocks(file, (char *)text.data, found)
-                                      : keyfile_refuse(file, "out of memory");
+    bool ok = keyfile_normalise(bytes, &text) ? read_blocks(file, (char *)text.data, found)
+                                              : keyfile_refuse(file, "out of memory");
 
     /* Secret stores hand out whole files in base64. Each round shrinks the text, which ends the recursion. */
-    if (ok && !*found && decode_base64((char *)text.data, &inner) && inner.size > 0) {
+    if (ok && !*found && keyfile_decode_base64((char *)text.data, &inner) && inner.size > 0) {
         buffer_clear(&text);
         *found = keyfile_looks_like_der(inner.data, inner.size);
         ok = *found ? keyfile_read_der(file, inner.data, inner.size) : keyfile_read_text(file, &inner, found);

@@ -20,6 +20,7 @@ gpuhsm_SOURCES = \
 	tools/keyfile_der.c \
 	tools/keyfile_encrypted.c \
 	tools/keyfile_parts.h \
+	tools/keyfile_secret.c \
 	tools/keyfile_text.c \
 	tools/list.c \
 	tools/main.c \
@@ -39,7 +40,9 @@ gpuhsm_SOURCES = \
 	tools/target.c \
 	tools/target.h \
 	tools/uri.c \
-	tools/uri.h
+	tools/uri.h \
+	tools/uses.c \
+	tools/uses.h
 gpuhsm_LDADD = libgpuhsm.la libcommon.la
 
 # sign, verify and bench

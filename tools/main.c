@@ -31,7 +31,14 @@ static void print_help(FILE *stream)
           "  --version  Show the version\n"
           "\n"
           "Settings come from GPUHSM_STORE, GPUHSM_ENGINE and GPUHSM_LOG, or from the file\n"
-          "that GPUHSM_CONF names.\n",
+          "that GPUHSM_CONF names. Secrets come from a prompt, a file, or GPUHSM_PIN,\n"
+          "GPUHSM_SO_PIN and GPUHSM_PASSPHRASE; never from an argument.\n"
+          "\n"
+          "Examples:\n"
+          "  gpuhsm init --token web\n"
+          "  gpuhsm generate --token web --label www --type rsa:3072\n"
+          "  gpuhsm import --token web --label shop shop.p12\n"
+          "  gpuhsm list --token web\n",
           stream);
 }
 
@@ -48,27 +55,40 @@ static int run_command(const struct command *command, int argc, char **argv)
             return EXIT_SUCCESS;
         }
     }
+    command_running = command;
     return command->run(argc, argv);
+}
+
+static const struct command *find_command(const char *name)
+{
+    const struct command *const *command = commands;
+
+    while (*command != NULL && strcmp(name, (*command)->name) != 0)
+        command++;
+    return *command;
 }
 
 static int run(int argc, char **argv)
 {
+    const struct command *command;
+
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;
     }
     if (is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
-        print_help(stdout);
+        if (argc > 2 && (command = find_command(argv[2])) != NULL)
+            fputs(command->help, stdout);
+        else
+            print_help(stdout);
         return EXIT_SUCCESS;
     }
     if (strcmp(argv[1], "--version") == 0) {
         puts("gpuhsm " PACKAGE_VERSION);
         return EXIT_SUCCESS;
     }
-    for (const struct command *const *command = commands; *command != NULL; command++) {
-        if (strcmp(argv[1], (*command)->name) == 0)
-            return run_command(*command, argc - 1, argv + 1);
-    }
+    if ((command = find_command(argv[1])) != NULL)
+        return run_command(command, argc - 1, argv + 1);
     return command_refuse(argv[1][0] == '-' ? "expected a command before" : "unknown command", argv[1]);
 }
 

@@ -23,6 +23,13 @@ static const struct curve *curve_of(const EVP_PKEY *key, char name[MAX_NAME])
     return curve_by_name(name);
 }
 
+CK_KEY_TYPE material_key_type(const EVP_PKEY *key)
+{
+    char name[MAX_NAME];
+
+    return is_rsa(key) ? CKK_RSA : curve_of(key, name)->key_type;
+}
+
 static bool has_number(const EVP_PKEY *key, const char *name)
 {
     BIGNUM *number = NULL;

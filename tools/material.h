@@ -11,6 +11,9 @@
 /* Whether the module has the file's kind of key, and the key is whole. Otherwise says why not. */
 MUST_CHECK bool material_check(const struct keyfile *file);
 
+/* CKK_RSA, CKK_EC or CKK_EC_EDWARDS, for a key that has passed material_check. */
+CK_KEY_TYPE material_key_type(const EVP_PKEY *key);
+
 /* The type and the numbers of a key that has passed material_check. */
 void material_add_key(struct blueprint *blueprint, const EVP_PKEY *key, bool is_private);
 

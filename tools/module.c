@@ -57,7 +57,7 @@ CK_SLOT_ID *module_list_slots(const struct module *module, size_t *count)
     } while (rv == CKR_BUFFER_TOO_SMALL);
 
     if (rv != CKR_OK) {
-        output_error("cannot read the store %s (PKCS#11 error %#lx)", module->config.store, rv);
+        output_error("cannot read the store %s: %s", module->config.store, module_error(rv));
         free(slots);
         return NULL;
     }

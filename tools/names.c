@@ -1,5 +1,6 @@
 #include "tools/names.h"
 
+#include "tools/command.h"
 #include "tools/output.h"
 
 #include <openssl/crypto.h>
@@ -38,13 +39,13 @@ bool names_check(struct names *names, enum names_use use)
 
     names->class = TARGET_ANY_CLASS;
     if (use == NAMES_TO_MAKE && (names->label == NULL || names->label[0] == '\0'))
-        problem = "give it a name with --label";
+        problem = "give the new object a name with --label";
     else if (use == NAMES_TO_FIND && names->object == NULL && names->label == NULL && names->hex_id == NULL)
         problem = "name an object by its label, its URI or --id";
     else if (names->object != NULL && names->label != NULL)
         problem = "give --label or a name, not both";
     if (problem != NULL) {
-        output_error("%s; see gpuhsm --help", problem);
+        command_complain(problem);
         return false;
     }
     if (use == NAMES_TO_MAKE && strlen(names->label) > NAMES_MAX_LABEL) {
@@ -143,6 +144,20 @@ void names_report_taken(const struct names *names, const struct target *target, 
     output_error("%s: the id %s is taken by the %s \"%s\"", subject, hex,
                  names_noun(target_number(target, holder, CKA_CLASS)), label != NULL ? label : "");
     free(label);
+}
+
+bool names_choose_unused_id(struct names *names, const struct target *target, const char *subject)
+{
+    size_t count;
+
+    if (names->hex_id == NULL)
+        return names_draw_id(names, target);
+    CK_OBJECT_HANDLE *holders = names_find_id(names, target, &count);
+    bool is_free = holders != NULL && count == 0;
+    if (holders != NULL && count > 0)
+        names_report_taken(names, target, holders[0], subject);
+    free(holders);
+    return is_free;
 }
 
 bool names_pad_token(const char *name, CK_UTF8CHAR label[TOKEN_LABEL_SIZE])

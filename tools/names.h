@@ -29,6 +29,9 @@ MUST_CHECK bool names_open_slot(struct target *target, const struct module *modu
 
 MUST_CHECK bool names_draw_id(struct names *names, const struct target *target);
 
+/* Draws an id, or if one was given, refuses it when any object has it. */
+MUST_CHECK bool names_choose_unused_id(struct names *names, const struct target *target, const char *subject);
+
 /* Without --id, a label must be new among the objects of a class, or it could not name the object. */
 MUST_CHECK bool names_label_is_free(const struct names *names, const struct target *target,
                                     CK_OBJECT_CLASS class, const char *subject);

@@ -90,6 +90,7 @@ check wrong_passphrase pkcs12 -export -legacy -inkey ec.key -in ec.crt
 check every_cut_is_refused cat ec.key
 check every_cut_is_refused openssl pkcs12 -export -inkey ec.key -in ec.crt "${PASS[@]}"
 check refuses_output truncated head -n -2 ec.key ec.crt
+check refuses_output truncated sed '$a-----BEG' ec.key
 check refuses_output 'lost its BEGIN' sed 1d ec.key ec.crt
 check refuses_output damaged sed '3s/./!/' ec.key
 check refuses_output truncated sed 3d rsa.key

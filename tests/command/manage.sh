@@ -21,7 +21,7 @@ init_refuses_before_it_makes_anything() {
     fails_with 1 '33 bytes' init --token "a$(printf 'é%.0s' {1..16})"
     fails_with 1 'end in a space' init --token 'web '
     fails_with 1 empty init --token ''
-    fails_with 2 --token init
+    fails_with 2 '--token.*see gpuhsm init --help' init
     GPUHSM_PIN=123 fails_with 1 'PIN must have 4 to' init --token web
     unset GPUHSM_SO_PIN
     fails_with 1 GPUHSM_SO_PIN init --token web

@@ -83,7 +83,7 @@ static bool parse(int argc, char **argv, struct arguments *given, struct job *jo
 
     const char *conflict = find_conflict(given, job, signer);
     if (conflict != NULL)
-        output_error("%s; see gpuhsm %s --help", conflict, argv[0]);
+        command_complain(conflict);
     return conflict == NULL;
 }
 
