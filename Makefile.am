@@ -46,6 +46,7 @@ include token/local.mk
 include pkcs11/local.mk
 include tools/local.mk
 include examples/local.mk
+include packaging/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/gpu/local.mk

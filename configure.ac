@@ -19,6 +19,8 @@ PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([ARGON2], [libargon2])
 dnl Only p11-kit's PKCS#11 header is used; nothing links with the library.
 PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])
+AC_ARG_VAR([P11_KIT_DIR], [where to install the p11-kit module file])
+AC_SUBST([P11_KIT_SYSTEM_DIR], [$($PKG_CONFIG --variable=p11_module_configs p11-kit-1)])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 GPUHSM_CXX17

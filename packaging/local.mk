@@ -1,0 +1,31 @@
+# What makes an installed copy easy to find: for p11-kit, the dynamic linker, man and bash.
+
+dist_man_MANS += man/gpuhsm.1 man/gpuhsm.conf.5 man/libgpuhsm.7
+
+bashcompletiondir = $(datadir)/bash-completion/completions
+dist_bashcompletion_DATA = completion/gpuhsm
+
+# p11-kit reads no directory under /usr/local, so both system prefixes use its own. Any other prefix may be
+# unprivileged and keeps the file inside. Make decides, because `make install prefix=DIR` must count too.
+is_system_prefix = $(filter /usr /usr/local,$(prefix:%/=%))
+p11kitdir = $(or $(P11_KIT_DIR),$(if $(is_system_prefix),$(P11_KIT_SYSTEM_DIR)),$(datadir)/p11-kit/modules)
+module_file = $(DESTDIR)$(p11kitdir)/gpuhsm.module
+manual_pages = $(notdir $(wildcard $(srcdir)/docs/*.*))
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(p11kitdir)' '$(DESTDIR)$(docdir)/docs'
+	printf '%s\n' '# Registers gpuhsm with p11-kit; see pkcs11.conf(5) and libgpuhsm(7).' \
+		'module: $(libdir)/libgpuhsm.so' >'$(module_file)'
+	chmod 644 '$(module_file)'
+	$(INSTALL_DATA) $(srcdir)/README.md '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) $(manual_pages:%=$(srcdir)/docs/%) '$(DESTDIR)$(docdir)/docs'
+
+uninstall-local:
+	rm -f '$(module_file)' '$(DESTDIR)$(docdir)/README.md' $(manual_pages:%='$(DESTDIR)$(docdir)/docs/%')
+
+# The dynamic linker sees /usr/local/lib only through its cache, which libtool leaves as it was.
+install-exec-hook uninstall-hook:
+	$(if $(DESTDIR),,$(if $(is_system_prefix),PATH="$$PATH:/sbin" ldconfig || echo 'Run ldconfig as root.' >&2))
+
+EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format debian/triggers
+test_scripts += tests/command/installed.sh
