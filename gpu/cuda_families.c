@@ -2,6 +2,7 @@
 #include "gpu/cuda.h"
 #include "gpu/family.h"
 #include "gpu/key_image.h"
+#include "gpu/public_family.h"
 
 #include <stdio.h>
 
@@ -69,4 +70,5 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                           .scratch_bytes = wide_scratch_bytes,
                           .load = load_wide,
                           .self_test = gpu_self_test },
+    [GPU_KERNEL_PUBLIC] = { .name = "public", .lazy = true, .load = public_load, .self_test = public_start },
 };

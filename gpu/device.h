@@ -3,6 +3,7 @@
 #define GPU_DEVICE_H
 
 #include "gpu/driver.h"
+#include "gpu/public_layout.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,6 +30,8 @@ struct gpu {
     pthread_mutex_t load_lock; /* held while a family is loaded; taken before all others */
     atomic_bool loaded[GPU_KERNELS];
     struct gpu_program programs[GPU_KERNELS][GPU_SIZES];
+    struct public_factors public_factors; /* set when that family is loaded */
+    uint64_t public_factors_on_device;
 
     pthread_mutex_t slot_lock; /* guards all below */
     struct gpu_key *owners[GPU_SLOTS];

@@ -15,7 +15,7 @@ enum { GPU_TEXT_SIZE = 256 };
 enum gpu_engine { GPU_ENGINE_CUDA };
 
 /* Families of kernels. Those that do private operations come first. */
-enum gpu_kernel { GPU_KERNEL_NARROW, GPU_KERNEL_WIDE, GPU_KERNELS };
+enum gpu_kernel { GPU_KERNEL_NARROW, GPU_KERNEL_WIDE, GPU_KERNEL_PUBLIC, GPU_KERNELS };
 #define GPU_PRIVATE_KERNELS (GPU_KERNEL_WIDE + 1)
 
 struct gpu;

@@ -22,6 +22,10 @@ libgpu_la_SOURCES = \
 	gpu/landing.c \
 	gpu/landing.h \
 	gpu/layout.h \
+	gpu/public.c \
+	gpu/public.h \
+	gpu/public_family.h \
+	gpu/public_layout.h \
 	gpu/residue.h \
 	gpu/self_test.c \
 	gpu/tables.c \
@@ -44,6 +48,7 @@ kernel_headers = \
 # Each has gpu/kernels/NAME.cu, and a row in gpu/cuda_families.c.
 cuda_families = narrow
 cuda_families += wide
+cuda_families += public
 EXTRA_DIST += $(kernel_headers) $(cuda_families:%=gpu/kernels/%.cu)
 
 if HAVE_CUDA
@@ -61,6 +66,7 @@ nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbi
 
 gpu/%.fatbin: gpu/kernels/%.cu $(kernel_headers)
 	$(AM_V_GEN)$(nvcc_fatbin) $(or $($*_targets),$(cuda_targets))
+gpu/public.fatbin: gpu/public_layout.h
 # Named through a variable, or Automake would take this for the whole rule.
 images_object = gpu/libgpu_la-images.lo
 $(images_object): $(fatbins)

@@ -1,11 +1,15 @@
 /* The known-answer test that every kernel passes before it sees a real key. */
 #include "common/clock.h"
 #include "gpu/device.h"
+#include "gpu/public.h"
+#include "gpu/public_family.h"
 
 #include <string.h>
 
 /* For primes of b bits, 2^b and 7 2^(b-3) less these are prime. */
 static const uint32_t prime_offsets[GPU_SIZES][2] = { { 105, 351 }, { 3453, 103 }, { 1557, 355 } };
+
+static const char wrong_answer[] = "the GPU failed its known-answer test";
 
 struct sample {
     struct gpu_numbers numbers;
@@ -66,8 +70,7 @@ static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, enum gp
     BN_CTX_start(context);
     struct gpu_key *key = make_sample(&sample, size, context) ? gpu_key_new(&sample.numbers) : NULL;
     if (key && gpu_key_hold(gpu, key)) {
-        problem =
-            answers_rightly(flight, kernel, key, &sample) ? NULL : "the GPU failed its known-answer test";
+        problem = answers_rightly(flight, kernel, key, &sample) ? NULL : wrong_answer;
         gpu_key_release(key);
     }
     gpu_key_free(key);
@@ -83,6 +86,46 @@ const char *gpu_self_test(struct gpu *gpu, enum gpu_kernel kernel)
     for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
         problem = test_size(gpu, flight, kernel, size, context);
     gpu_flight_free(flight);
+    BN_CTX_free(context);
+    return problem;
+}
+
+/* The same samples, from answer to input. */
+static const char *test_public_size(struct gpu *gpu, struct gpu_public_flight *flight, uint32_t size,
+                                    BN_CTX *context)
+{
+    const char *problem = "out of memory";
+    struct sample sample;
+    BN_CTX_start(context);
+    struct gpu_public_key *key = make_sample(&sample, size, context)
+                                     ? gpu_public_key_new(gpu, sample.numbers.n, sample.numbers.e)
+                                     : NULL;
+    if (key) {
+        problem = NULL;
+        gpu_public_flight_begin(flight, size);
+        for (size_t i = 0; i < public_requests(size); i++)
+            gpu_public_flight_add(flight, key, sample.answer);
+        gpu_public_flight_fly(flight);
+        for (size_t i = 0; i < public_requests(size); i++) {
+            const uint8_t *result = gpu_public_flight_result(flight, i);
+            if (!result || memcmp(result, sample.input, (size_t)sample.size) != 0)
+                problem = wrong_answer;
+        }
+        gpu_public_flight_end(flight);
+    }
+    gpu_public_key_free(key);
+    BN_CTX_end(context);
+    return problem;
+}
+
+const char *public_self_test(struct gpu *gpu)
+{
+    BN_CTX *context = BN_CTX_new();
+    struct gpu_public_flight *flight = gpu_public_flight_new(gpu, PUBLIC_THREADS);
+    const char *problem = context && flight ? NULL : "out of memory";
+    for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
+        problem = test_public_size(gpu, flight, size, context);
+    gpu_public_flight_free(flight);
     BN_CTX_free(context);
     return problem;
 }

@@ -38,7 +38,7 @@ struct gpuhsm_status {
     /* Set this to sizeof(struct gpuhsm_status). It comes back as the number of bytes filled. */
     CK_ULONG size;
 
-    /* Counted since C_Initialize. An operation is one use of an RSA private key. */
+    /* Counted since C_Initialize. These operations are uses of an RSA private key. */
     uint64_t cpu_operations;
     uint64_t gpu_operations;
     uint64_t gpu_batches;
@@ -50,6 +50,11 @@ struct gpuhsm_status {
     char store[4096];  /* the store's directory, which need not exist yet */
 
     uint64_t wide_operations; /* those of gpu_operations that ran on the wide tile */
+
+    /* Uses of an RSA public key, as in verifying and encrypting. gpu_batches and gpu_faults cover them too.
+     */
+    uint64_t cpu_public_operations;
+    uint64_t gpu_public_operations;
 };
 
 /*

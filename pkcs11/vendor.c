@@ -28,6 +28,8 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
         .gpu_batches = queue.gpu_batches,
         .gpu_faults = queue.gpu_faults,
         .wide_operations = queue.wide_operations,
+        .cpu_public_operations = queue.cpu_public_operations,
+        .gpu_public_operations = queue.gpu_public_operations,
     };
     snprintf(status.engine, sizeof(status.engine), "%s", queue.engine != NULL ? queue.engine : "");
     snprintf(status.device, sizeof(status.device), "%s", queue.device);

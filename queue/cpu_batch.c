@@ -25,7 +25,7 @@ static void run_request(struct engines *engines, const struct queue_batch *batch
         return;
     CK_RV rv = batch->fill(batch->context, index, block);
     if (rv == CKR_OK)
-        rv = batch->public_operation ? rsa_key_public(key->rsa, block, block)
+        rv = batch->public_operation ? engines_run_public_on_cpu(engines, key, block, block)
                                      : engines_run_on_cpu(engines, key, block, block);
     batch->finish(batch->context, index, rv, rv == CKR_OK ? block : NULL);
     secret_wipe(block, key->block_bytes);
@@ -60,6 +60,13 @@ size_t cpu_batch_run_all(struct engines *engines, const struct queue_batch *batc
 {
     return spread(
         &(struct work){ .engines = engines, .batch = batch, .count = batch->count, .until_gpu = until_gpu });
+}
+
+void batch_refuse(const struct queue_batch *batch, size_t first, CK_RV rv)
+{
+    for (size_t i = first; i < batch->count; i++)
+        if (batch->keys[i])
+            batch->finish(batch->context, i, rv, NULL);
 }
 
 bool leftovers_init(struct leftovers *leftovers, const struct queue_batch *batch, size_t room)

@@ -7,6 +7,9 @@
 /* Does the requests in order, but stops once the GPU runs if until_gpu. Returns how many it has done. */
 size_t cpu_batch_run_all(struct engines *engines, const struct queue_batch *batch, bool until_gpu);
 
+/* Finishes the requests from `first` on with an error. */
+void batch_refuse(const struct queue_batch *batch, size_t first, CK_RV rv);
+
 /* ---- The requests of a batch that the GPU did not do */
 
 struct leftovers {

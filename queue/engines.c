@@ -157,6 +157,13 @@ CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_key *key, c
     return rv;
 }
 
+CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key *key, const uint8_t *in,
+                                uint8_t *out)
+{
+    engines->cpu_public_operations++;
+    return rsa_key_public(key->rsa, in, out);
+}
+
 bool engines_hold_key(struct engines *engines, struct gpu_key *key)
 {
     if (gpu_key_hold_if_loaded(key))
@@ -183,17 +190,28 @@ static void retire_if_unsound(struct engines *engines)
     pthread_mutex_unlock(&engines->lock);
 }
 
-void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad)
+static void note_outcome(struct engines *engines, size_t good, size_t bad)
 {
     engines->gpu_batches++;
-    engines->gpu_operations += good;
-    if (kernel == GPU_KERNEL_WIDE)
-        engines->wide_operations += good;
     if (bad) {
         engines->gpu_faults++;
         log_error("GPU fault: %zu of %zu results were missing or wrong, and were withheld", bad, good + bad);
         retire_if_unsound(engines);
     }
+}
+
+void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad)
+{
+    engines->gpu_operations += good;
+    if (kernel == GPU_KERNEL_WIDE)
+        engines->wide_operations += good;
+    note_outcome(engines, good, bad);
+}
+
+void engines_note_public_flight(struct engines *engines, size_t good, size_t bad)
+{
+    engines->gpu_public_operations += good;
+    note_outcome(engines, good, bad);
 }
 
 CK_RV engines_allow_retry(struct engines *engines)
@@ -210,7 +228,9 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
                                      .gpu_operations = engines->gpu_operations,
                                      .wide_operations = engines->wide_operations,
                                      .gpu_batches = engines->gpu_batches,
-                                     .gpu_faults = engines->gpu_faults };
+                                     .gpu_faults = engines->gpu_faults,
+                                     .cpu_public_operations = engines->cpu_public_operations,
+                                     .gpu_public_operations = engines->gpu_public_operations };
     const bool named = !engines_may_use_cpu(engines);
     pthread_mutex_lock(&engines->lock);
     snprintf(status->device, sizeof status->device, "%s", engines->report.device);

@@ -2,7 +2,7 @@
 #ifndef QUEUE_ENGINES_H
 #define QUEUE_ENGINES_H
 
-#include "gpu/gpu.h"
+#include "gpu/public.h"
 #include "queue/queue.h"
 
 #include <pthread.h>
@@ -29,6 +29,7 @@ struct engines {
     _Atomic uint64_t cpu_operations;
     _Atomic uint64_t backlog; /* work that found every core busy, in RSA-2048 operations */
     CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, gpu_batches, gpu_faults;
+    CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
 };
 
 struct queue_key {
@@ -37,6 +38,8 @@ struct queue_key {
     struct gpu_key *gpu; /* NULL if no kernel takes the key */
     uint32_t size;       /* its class, or GPU_SIZES */
     uint32_t block_bytes;
+    uint32_t public_size;                        /* its class for public operations, or GPU_SIZES */
+    _Atomic(struct gpu_public_key *) gpu_public; /* NULL until the GPU has had one */
 };
 
 void engines_init(struct engines *engines, const struct config *config, bool may_create_threads);
@@ -60,11 +63,15 @@ void engines_wait_for_turn(struct engines *engines);
 MUST_CHECK CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_key *key, const uint8_t *in,
                                     uint8_t *out);
 
+MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key *key,
+                                           const uint8_t *in, uint8_t *out);
+
 /* gpu_key_hold, on a GPU that has started. */
 bool engines_hold_key(struct engines *engines, struct gpu_key *key);
 
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
 void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad);
+void engines_note_public_flight(struct engines *engines, size_t good, size_t bad);
 
 /* After the GPU has failed a request: CKR_OK if the CPU may do it instead. */
 MUST_CHECK CK_RV engines_allow_retry(struct engines *engines);

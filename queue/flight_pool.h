@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { FLIGHT_POOL_LARGEST = 16 };
+enum { FLIGHT_POOL_LARGEST = 32 };
 
 struct flight_pool {
     uint32_t size;

@@ -12,6 +12,8 @@ libqueue_la_SOURCES = \
 	queue/gpu_batch.h \
 	queue/plan.c \
 	queue/plan.h \
+	queue/public_batch.c \
+	queue/public_batch.h \
 	queue/queue.c \
 	queue/queue.h \
 	queue/threads.c \

@@ -4,6 +4,7 @@
 #include "queue/cpu_batch.h"
 #include "queue/dispatcher.h"
 #include "queue/gpu_batch.h"
+#include "queue/public_batch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,7 @@ enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
 struct queue {
     struct engines engines;
     struct dispatcher dispatcher;
-    struct flight_pool bulk_flights;
+    struct flight_pool bulk_flights, public_flights;
     CACHE_ALIGNED _Atomic uint32_t load; /* single jobs under way that a GPU could take */
 };
 
@@ -26,6 +27,7 @@ CK_RV queue_open(const struct config *config, bool may_create_threads, struct qu
     engines_init(&queue->engines, config, may_create_threads);
     dispatcher_init(&queue->dispatcher, &queue->engines);
     flight_pool_init(&queue->bulk_flights, BULK_FLIGHTS);
+    public_flights_init(&queue->public_flights);
     atomic_init(&queue->load, 0);
     return CKR_OK;
 }
@@ -34,6 +36,7 @@ void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
+    public_flights_destroy(&queue->public_flights);
     flight_pool_destroy(&queue->bulk_flights, gpu_batch_free_flight);
     dispatcher_destroy(&queue->dispatcher);
     engines_destroy(&queue->engines);
@@ -49,7 +52,11 @@ CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue
     struct queue_key *key = *out = malloc(sizeof *key);
     if (!key)
         return CKR_HOST_MEMORY;
-    *key = (struct queue_key){ queue, rsa, NULL, gpu_size_of(&numbers), (uint32_t)rsa_key_size(rsa) };
+    *key = (struct queue_key){ .queue = queue,
+                               .rsa = rsa,
+                               .size = gpu_size_of(&numbers),
+                               .block_bytes = (uint32_t)rsa_key_size(rsa),
+                               .public_size = gpu_public_size_of(numbers.n, numbers.e) };
     if (key->size == GPU_SIZES || (key->gpu = gpu_key_new(&numbers)))
         return CKR_OK;
     free(key);
@@ -59,8 +66,10 @@ CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue
 
 void queue_key_free(struct queue_key *key)
 {
-    if (key)
-        gpu_key_free(key->gpu);
+    if (!key)
+        return;
+    gpu_key_free(key->gpu);
+    gpu_public_key_free(key->gpu_public);
     free(key);
 }
 
@@ -180,6 +189,18 @@ CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
     return dismiss(queue, &job, conclude(queue, &job));
 }
 
+/* A core is done before a flight has left, so only the settings send a single one to the GPU. */
+CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out)
+{
+    struct queue *queue = key->queue;
+    if (queue->engines.engine != CONFIG_ENGINE_CUDA)
+        return engines_run_public_on_cpu(&queue->engines, key, in, out);
+    struct lone_request request = { &(struct queue_job){ .key = key, .in = in, .out = out },
+                                    CKR_GENERAL_ERROR };
+    queue_run_batch(queue, &(struct queue_batch){ 1, &key, true, fill_lone, finish_lone, &request });
+    return request.rv;
+}
+
 /* A caller that does not block has other work for its core, so a GPU that runs always gets the job. */
 static bool send_without_blocking(struct queue *queue, struct queue_job *job)
 {
@@ -231,14 +252,12 @@ void queue_run_batch(struct queue *queue, const struct queue_batch *batch)
 {
     struct engines *engines = &queue->engines;
     if (batch->public_operation) {
-        cpu_batch_run_all(engines, batch, false);
+        public_batch_run(engines, &queue->public_flights, batch);
         return;
     }
     const CK_RV rv = engines_require(engines);
     if (rv != CKR_OK) {
-        for (size_t i = 0; i < batch->count; i++)
-            if (batch->keys[i])
-                batch->finish(batch->context, i, rv, NULL);
+        batch_refuse(batch, 0, rv);
         return;
     }
 

@@ -1,5 +1,5 @@
 /*
- * The one way to a private-key operation. The queue takes raw RSA blocks from any thread, mixes their keys
+ * The one way to an RSA operation. The queue takes raw RSA blocks from any thread, mixes their keys
  * into batches and picks the engine. Every block is big-endian, as long as its key's modulus and below it.
  *
  * A forked child must neither use nor close its parent's queue or keys; it opens a queue of its own.
@@ -33,7 +33,10 @@ void queue_key_free(struct queue_key *key);
 /* out = in^d mod n. Blocks until done, so hold no shared lock. The blocks may be the same memory. */
 MUST_CHECK CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out);
 
-/* ---- The same without blocking. One thread at a time may use a job, but not always the same one. */
+/* out = in^e mod n, likewise. */
+MUST_CHECK CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out);
+
+/* ---- queue_run without blocking. One thread at a time may use a job, but not always the same one. */
 
 /* The caller's memory, which must stay in place from queue_submit until the job is over. All is private. */
 struct queue_job {
@@ -93,6 +96,8 @@ struct queue_status {
     uint64_t wide_operations; /* those of the GPU's that ran on the wide tile */
     uint64_t gpu_batches;
     uint64_t gpu_faults;
+    uint64_t cpu_public_operations; /* the counts of operations above are of private ones */
+    uint64_t gpu_public_operations;
 };
 
 /* With start_gpu, first tries to start the GPU as load would, unless the settings rule one out. */

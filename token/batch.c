@@ -1,7 +1,7 @@
 /*
- * A request takes one of two ways. Plain RSA signing and decrypting go to the queue together, which calls
- * back for the padding. Everything else, every doubtful request included, runs as the two single calls would,
- * spread over the cores. So no rule and no return code is decided here.
+ * A request takes one of two ways. Plain RSA requests go to the queue together, which calls back for the
+ * padding. Everything else, every doubtful request included, runs as the two single calls would, spread over
+ * the cores. So no rule and no return code is decided here.
  */
 #include "token/batch.h"
 
@@ -18,11 +18,13 @@ enum {
     LARGEST_REQUEST = 1024,
     SINGLES_PER_SHARE = 16, /* what a thread takes at a time: enough to pay for starting it */
     PREFETCH_DISTANCE = 32,
+    SIGNATURES_AHEAD = 4,
 };
 
 /* Consecutive requests that one table of uses covers: as a rule, the whole batch. */
 struct stretch {
     struct batch_requests requests;
+    size_t length; /* of the stretch, which begins with the first request */
     struct uses uses;
     struct queue_key **keys; /* for each request that goes to the queue, and NULL for the others */
     uint16_t *use_indices;   /* likewise */
@@ -113,8 +115,12 @@ static void run_singles(struct stretch *stretch, const struct backend *backend)
 static bool is_plain(const struct use *use, const struct gpuhsm_request *request)
 {
     const struct operation *operation = &use->operation;
-    return use->queued && request->output && (request->input || request->input_size == 0) &&
-           (operation->mechanism->hash || request->input_size <= operation->max_input) &&
+    if (!use->queued || (!request->input && request->input_size > 0) ||
+        (!operation->mechanism->hash && request->input_size > operation->max_input))
+        return false;
+    if (operation->function == FUNCTION_VERIFY)
+        return request->signature;
+    return request->output &&
            (operation->function == FUNCTION_DECRYPT || request->output_size >= operation->max_output);
 }
 
@@ -124,14 +130,35 @@ static struct job job_of(const struct use *use, struct gpuhsm_request *request)
         struct job){ .operation = &use->operation,
                      .material = use->key->material,
                      .input = { request->input ? request->input : (const uint8_t *)"", request->input_size },
+                     .signature = { request->signature, request->signature_size },
                      .output = { request->output, &request->output_size } };
+}
+
+static void hash_input(struct job *job, uint8_t digest[DIGEST_MAX_SIZE])
+{
+    const struct digest_algorithm *hash = job->operation->mechanism->hash;
+    if (hash) {
+        digest_once(hash, job->input.data, job->input.size, digest);
+        job->input = (struct bytes){ digest, hash->size };
+    }
+}
+
+/* Verifications come in their order, and are so cheap that waiting for memory would be most of them. */
+static void prefetch_request(const struct stretch *stretch, size_t index)
+{
+    if (index >= stretch->length || !stretch->keys[index])
+        return;
+    const struct gpuhsm_request *request = request_at(&stretch->requests, index);
+    __builtin_prefetch(&stretch->uses.items[stretch->use_indices[index]]);
+    __builtin_prefetch(request->input);
+    for (size_t at = 0; at < request->signature_size && at < RSA_MAX_BYTES; at += 64)
+        __builtin_prefetch(request->signature + at);
 }
 
 static CK_RV fill(void *context, size_t index, uint8_t *block)
 {
     const struct stretch *stretch = context;
     const struct use *use = &stretch->uses.items[stretch->use_indices[index]];
-    const struct digest_algorithm *hash = use->operation.mechanism->hash;
     struct job job = job_of(use, request_at(&stretch->requests, index));
     uint8_t digest[DIGEST_MAX_SIZE];
 
@@ -141,10 +168,10 @@ static CK_RV fill(void *context, size_t index, uint8_t *block)
         rv = grant_check(stretch->uses.session->slot, &use->operation.grant, use->key->owners > 0);
     if (rv != CKR_OK)
         return rv;
-    if (hash) {
-        digest_once(hash, job.input.data, job.input.size, digest);
-        job.input = (struct bytes){ digest, hash->size };
-    }
+    if (stretch->uses.function == FUNCTION_VERIFY)
+        prefetch_request(stretch, index + SIGNATURES_AHEAD);
+    else
+        hash_input(&job, digest);
     return rsa_job_fill(&job, block);
 }
 
@@ -153,6 +180,9 @@ static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
     struct stretch *stretch = context;
     struct gpuhsm_request *request = request_at(&stretch->requests, index);
     struct job job = job_of(&stretch->uses.items[stretch->use_indices[index]], request);
+    uint8_t digest[DIGEST_MAX_SIZE];
+    if (rv == CKR_OK && stretch->uses.function == FUNCTION_VERIFY)
+        hash_input(&job, digest);
     set_status(stretch, request, rv == CKR_OK ? rsa_job_conclude(&job, block) : rv);
 }
 
@@ -160,7 +190,6 @@ static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
 static size_t sort_requests(struct stretch *stretch)
 {
     const struct batch_requests requests = stretch->requests;
-    bool is_private = stretch->uses.function == FUNCTION_SIGN || stretch->uses.function == FUNCTION_DECRYPT;
     stretch->single_count = 0;
     for (size_t i = 0; i < requests.count; i++) {
         const struct gpuhsm_request *request = request_at(&requests, i);
@@ -169,7 +198,7 @@ static size_t sort_requests(struct stretch *stretch)
             return i;
         if (i + PREFETCH_DISTANCE < requests.count)
             __builtin_prefetch(request_at(&requests, i + PREFETCH_DISTANCE));
-        if (is_private && request->mechanism && !has_unknown_members(request, requests.item_size))
+        if (request->mechanism && !has_unknown_members(request, requests.item_size))
             use = uses_find(&stretch->uses, request->key, request->mechanism);
         if (use && is_plain(use, request)) {
             stretch->keys[i] = use->queued;
@@ -186,8 +215,10 @@ static void run_stretches(struct stretch *stretch)
 {
     const struct backend *backend = stretch->uses.session->slot->application->backend;
     while (stretch->requests.count > 0) {
-        struct queue_batch batch = { .count = sort_requests(stretch),
+        stretch->length = sort_requests(stretch);
+        struct queue_batch batch = { .count = stretch->length,
                                      .keys = stretch->keys,
+                                     .public_operation = rsa_is_public(stretch->uses.function),
                                      .fill = fill,
                                      .finish = finish,
                                      .context = stretch };

@@ -1,6 +1,6 @@
 /*
  * The distinct pairs of a key and a mechanism in a batch. Each goes through the checks of C_SignInit or
- * C_DecryptInit once, and keeps its key pinned. Mechanisms are told apart by value, not by address.
+ * the like once, and keeps its key pinned. Mechanisms are told apart by value, not by address.
  */
 #ifndef TOKEN_BATCH_USES_H
 #define TOKEN_BATCH_USES_H

@@ -3,12 +3,12 @@
 #define TOKEN_RSA_H
 
 #include "crypto/rsa_key.h"
-#include "token/mechanisms.h"
+#include "token/operation.h"
 
 /* The material of a prepared key. */
 struct rsa_material {
     struct rsa_key *key;
-    struct queue_key *queued;                /* NULL for a public key */
+    struct queue_key *queued;
     _Atomic(struct pending_list *) pendings; /* NULL until a step on the key has been deferred */
 };
 
@@ -19,7 +19,10 @@ extern const struct key_family rsa_family;
 extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_scheme, rsa_oaep_scheme,
     rsa_raw_scheme;
 
-/* The halves of a job that signs or decrypts, before and after the private key is applied to the block. */
+/* Whether the function raises a block to the public exponent, and not to the private one. */
+bool rsa_is_public(enum function function);
+
+/* The halves of a job, before and after the key is applied to the block. */
 MUST_CHECK CK_RV rsa_job_fill(const struct job *job, uint8_t *block);
 MUST_CHECK CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block);
 

@@ -138,7 +138,7 @@ static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **
         return fail(CKR_HOST_MEMORY, "no memory for an RSA key");
     read_parts(attrs, parts);
     CK_RV rv = rsa_key_load(parts, &rsa->key);
-    if (rv == CKR_OK && parts[RSA_D].data)
+    if (rv == CKR_OK)
         rv = queue_key_new(backend->queue, rsa->key, &rsa->queued);
     if (rv == CKR_OK)
         *material = rsa;

@@ -38,7 +38,7 @@ static bool is_below_modulus(const struct job *job, const uint8_t *block)
     return borrow;
 }
 
-/* Takes a signature or a ciphertext that the application gave. */
+/* Takes a signature or a ciphertext that the application gave. Neither is secret. */
 static CK_RV take_block(const struct job *job, struct bytes given, uint8_t *block)
 {
     bool decrypts = job->operation->function == FUNCTION_DECRYPT;
@@ -46,11 +46,16 @@ static CK_RV take_block(const struct job *job, struct bytes given, uint8_t *bloc
     if (given.size != block_size(job))
         return fail(decrypts ? CKR_ENCRYPTED_DATA_LEN_RANGE : CKR_SIGNATURE_LEN_RANGE,
                     "the %s has %zu bytes, and the modulus %zu", what, given.size, block_size(job));
-    if (!is_below_modulus(job, given.data))
+    if (memcmp(given.data, rsa_key_modulus(key_of(job->material)), given.size) >= 0)
         return fail(decrypts ? CKR_ENCRYPTED_DATA_INVALID : CKR_SIGNATURE_INVALID,
                     "the %s is not below the modulus", what);
     memcpy(block, given.data, given.size);
     return CKR_OK;
+}
+
+bool rsa_is_public(enum function function)
+{
+    return function == FUNCTION_VERIFY || function == FUNCTION_VERIFY_RECOVER || function == FUNCTION_ENCRYPT;
 }
 
 CK_RV rsa_job_fill(const struct job *job, uint8_t *block)
@@ -77,12 +82,11 @@ CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block)
 static CK_RV finish(const struct job *job)
 {
     const struct rsa_material *rsa = job->material;
-    bool is_private =
-        function_rules[job->operation->function].flag & (CKF_SIGN | CKF_SIGN_RECOVER | CKF_DECRYPT);
     uint8_t block[RSA_MAX_BYTES];
     CK_RV rv = rsa_job_fill(job, block);
     if (rv == CKR_OK)
-        rv = is_private ? queue_run(rsa->queued, block, block) : rsa_key_public(rsa->key, block, block);
+        rv = (rsa_is_public(job->operation->function) ? queue_run_public : queue_run)(rsa->queued, block,
+                                                                                      block);
     if (rv == CKR_OK)
         rv = rsa_job_conclude(job, block);
     secret_wipe(block, block_size(job));

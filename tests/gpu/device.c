@@ -90,3 +90,40 @@ TEST(gpu_serves_more_keys_than_it_has_slots)
     workload_run_batch(workload, keys);
     check_all_ran_on_gpu(workload, 2 * keys, 0);
 }
+
+static void check_public_counts(struct workload *workload, size_t on_gpu, size_t on_cpu)
+{
+    const struct queue_status status = workload_status(workload);
+    CHECK_EQ(status.gpu_public_operations, on_gpu);
+    CHECK_EQ(status.cpu_public_operations, on_cpu);
+    CHECK_EQ(status.gpu_faults, 0);
+    test_note("%zu results are right", on_gpu);
+}
+
+TEST(gpu_public_operations_under_thousands_of_keys_agree_with_openssl)
+{
+    static const size_t lengths[] = { 256, 384, 512, 128, 257, 385, 255, 511 };
+    static const char *const exponents[] = { "10001", "3",  "10001",           "100000001",
+                                             "10001", "11", "ffffffffffffffff" };
+    const size_t wanted = results_wanted(), threads = 50, each = wanted / 10000 + 1;
+    struct workload *workload = open_gpu(CONFIG_KERNEL_AUTO);
+    workload->public_operations = true;
+    for (size_t i = 0; i < 5000 && i < wanted / 10; i++)
+        workload_add_key(workload, sample_public_key(lengths[i % TEST_COUNT(lengths)],
+                                                     exponents[i % TEST_COUNT(exponents)]));
+    for (size_t done = 0; done < wanted; done += LARGEST_BATCH)
+        workload_run_batch(workload, wanted - done < LARGEST_BATCH ? wanted - done : LARGEST_BATCH);
+    workload_run_blocking(workload, threads, each);
+    check_public_counts(workload, wanted + threads * each, 0);
+}
+
+TEST(gpu_public_operations_leave_long_keys_and_exponents_to_the_cpu)
+{
+    struct workload *workload = open_gpu(CONFIG_KERNEL_AUTO);
+    workload->public_operations = true;
+    workload_add_key(workload, sample_public_key(256, "10000000000000001"));
+    workload_add_key(workload, sample_public_key(513, "3"));
+    workload_add_key(workload, sample_public_key(256, "10001"));
+    workload_run_batch(workload, 3000);
+    check_public_counts(workload, 1000, 2000);
+}

@@ -1,10 +1,11 @@
 /*
- * Times each kernel's whole private operation, from launch to receipt, with no queue or token above it. It is
+ * Times each kernel's whole operation, from launch to receipt, with no queue or token above it. It is
  * a benchmark, so `make check` builds it but does not run it. It fails only on a wrong result.
  * GPUHSM_KERNEL, if set, names the kernels to time.
  */
 #include "common/clock.h"
 #include "crypto/random.h"
+#include "gpu/public.h"
 #include "queue/threads.h"
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLIGHTS = 6, INPUTS = 61, LATENCY_ROUNDS = 20 };
+enum { FLIGHTS = 6, PUBLIC_FLIGHTS = 12, INPUTS = 61, LATENCY_ROUNDS = 20 };
 #define DURATION (400 * MILLISECONDS)
 
 struct bench {
@@ -115,6 +116,81 @@ static void measure_size(struct bench *bench)
     gpu_key_free(bench->key);
 }
 
+/* ---- Public operations, under two keys in turn so that each request brings its own across the bus */
+
+struct public_bench {
+    struct gpu_public_flight *flights[PUBLIC_FLIGHTS];
+    uint32_t size;
+    const struct rsa_key *rsa;
+    struct gpu_public_key *keys[2];
+    _Atomic uint64_t flights_taken, rate;
+    uint8_t input[4 * GPU_MAX_BLOCK_WORDS];
+};
+
+/* Returns the time from launch to landing. */
+static uint64_t public_trip(struct public_bench *bench, struct gpu_public_flight *flight, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        gpu_public_flight_add(flight, bench->keys[i % 2], bench->input);
+    const uint64_t start = clock_now();
+    gpu_public_flight_fly(flight);
+    const uint64_t taken = clock_now() - start;
+    for (size_t i = 0; i < count; i++)
+        CHECK(gpu_public_flight_result(flight, i));
+    CHECK(sample_is_right(bench->rsa, gpu_public_flight_result(flight, test_random_below(count)),
+                          bench->input));
+    gpu_public_flight_end(flight);
+    return taken;
+}
+
+static void *keep_public_flying(void *argument)
+{
+    struct public_bench *bench = argument;
+    struct gpu_public_flight *flight = bench->flights[bench->flights_taken++];
+    const size_t count = gpu_public_flight_begin(flight, bench->size);
+    const uint64_t start = clock_now();
+    uint64_t done = 0;
+    for (; clock_now() - start < DURATION; done += count)
+        public_trip(bench, flight, count);
+    bench->rate += done * SECONDS / (clock_now() - start);
+    return NULL;
+}
+
+static void measure_public_size(struct gpu *gpu, struct public_bench *bench)
+{
+    uint64_t shortest = UINT64_MAX;
+    bench->rsa = sample_public_key((size_t)4 * gpu_block_words(bench->size), "10001");
+    sample_block(bench->rsa, SAMPLE_EDGES, bench->input);
+    for (size_t i = 0; i < 2; i++)
+        CHECK((bench->keys[i] = gpu_public_key_new(gpu, rsa_key_part(bench->rsa, RSA_N),
+                                                   rsa_key_part(bench->rsa, RSA_E))));
+    bench->flights_taken = bench->rate = 0;
+    threads_run_together(PUBLIC_FLIGHTS, keep_public_flying, bench);
+    for (int round = 0; round < LATENCY_ROUNDS; round++) {
+        const uint64_t taken = public_trip(bench, bench->flights[0], 1);
+        shortest = taken < shortest ? taken : shortest;
+    }
+    test_note("public RSA-%zu %9ju a second, shortest %.3f ms", rsa_key_bits(bench->rsa),
+              (uintmax_t)bench->rate, (double)shortest / MILLISECONDS);
+    for (size_t i = 0; i < 2; i++)
+        gpu_public_key_free(bench->keys[i]);
+}
+
+static void measure_public(struct gpu *gpu)
+{
+    struct public_bench *bench = test_alloc(sizeof *bench);
+    const char *only = getenv("GPUHSM_KERNEL");
+    if (!gpu_has_kernel(gpu, GPU_KERNEL_PUBLIC) || (only && !strstr(only, "public")))
+        return;
+    CHECK_MSG(gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC), "%s", gpu_failure(gpu));
+    for (size_t i = 0; i < PUBLIC_FLIGHTS; i++)
+        CHECK((bench->flights[i] = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM)));
+    for (bench->size = 0; bench->size < GPU_SIZES; bench->size++)
+        measure_public_size(gpu, bench);
+    for (size_t i = 0; i < PUBLIC_FLIGHTS; i++)
+        gpu_public_flight_free(bench->flights[i]);
+}
+
 TEST(kernel_speed)
 {
     struct bench *bench = test_alloc(sizeof *bench);
@@ -129,5 +205,6 @@ TEST(kernel_speed)
         measure_size(bench);
     for (size_t i = 0; i < FLIGHTS; i++)
         gpu_flight_free(bench->flights[i]);
+    measure_public(bench->gpu);
     gpu_close(bench->gpu);
 }

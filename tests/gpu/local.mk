@@ -10,6 +10,10 @@ check_PROGRAMS += tests/gpu/kernel_bench
 tests_gpu_kernel_bench_LDADD = libgpusamples.la $(LDADD)
 
 if HAVE_CXX
+test_programs += tests/gpu/emulated_public
+tests_gpu_emulated_public_SOURCES = tests/gpu/emulated_public.cc tests/gpu/emulator.cc tests/gpu/emulator.h
+tests_gpu_emulated_public_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
+
 test_programs += tests/gpu/emulated_kernels
 tests_gpu_emulated_kernels_SOURCES = tests/gpu/emulated_kernels.cc tests/gpu/emulator.cc tests/gpu/emulator.h
 tests_gpu_emulated_kernels_CXXFLAGS = $(AM_CXXFLAGS) -Wno-unknown-pragmas -fno-strict-aliasing

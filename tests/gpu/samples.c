@@ -42,6 +42,15 @@ static void free_key(void *key)
     crypto_library_close();
 }
 
+static struct rsa_key *import(const struct rsa_integer integers[RSA_PARTS])
+{
+    struct rsa_key *key;
+    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(rsa_key_import(integers, &key), CKR_OK);
+    test_defer(free_key, key);
+    return key;
+}
+
 struct rsa_key *sample_key(int p_bits, int q_bits, const char *exponent, enum sample_primes primes)
 {
     BN_CTX *context = BN_CTX_new();
@@ -65,11 +74,20 @@ struct rsa_key *sample_key(int p_bits, int q_bits, const char *exponent, enum sa
     BN_CTX_end(context);
     BN_CTX_free(context);
 
-    struct rsa_key *key;
-    CHECK_EQ(crypto_library_open(), CKR_OK);
-    CHECK_EQ(rsa_key_import(integers, &key), CKR_OK);
-    test_defer(free_key, key);
-    return key;
+    return import(integers);
+}
+
+struct rsa_key *sample_public_key(size_t bytes, const char *exponent)
+{
+    uint8_t n[RSA_MAX_BYTES], e[RSA_MAX_BYTES];
+    BIGNUM *number = NULL;
+    test_random_bytes(n, bytes);
+    n[0] |= 0x80;
+    n[bytes - 1] |= 1;
+    CHECK(BN_hex2bn(&number, exponent));
+    const struct rsa_integer integers[RSA_PARTS] = { { n, bytes }, { e, (size_t)BN_bn2bin(number, e) } };
+    BN_free(number);
+    return import(integers);
 }
 
 struct rsa_key *sample_key_of_shape(uint32_t size, size_t shape)
@@ -127,8 +145,15 @@ static void edge_block(const struct rsa_key *key, unsigned number, uint8_t *bloc
 void sample_block(const struct rsa_key *key, uint64_t number, uint8_t *block)
 {
     const size_t size = rsa_key_size(key);
-    if (number < SAMPLE_EDGES) {
+    if (number < SAMPLE_EDGES && rsa_key_part(key, RSA_P)) {
         edge_block(key, (unsigned)number, block);
+        return;
+    }
+    if (number < 3) {
+        memset(block, 0, size);
+        if (number == 2)
+            memcpy(block, rsa_key_modulus(key), size);
+        block[size - 1] ^= number > 0;
         return;
     }
     for (size_t i = 0; i < size; i++) {

@@ -16,6 +16,10 @@ enum { SAMPLE_SHAPES = 6, SAMPLE_EDGES = 12 };
 /* Lives until the case ends. The exponent is in hex. */
 struct rsa_key *sample_key(int p_bits, int q_bits, const char *exponent, enum sample_primes primes);
 
+/* The same for a public key, which is quick: its modulus is any odd number. Its edge blocks are 0, 1 and -1.
+ */
+struct rsa_key *sample_public_key(size_t bytes, const char *exponent);
+
 /* Shape 0 is an ordinary key of the size class, and the others are at its limits. */
 struct rsa_key *sample_key_of_shape(uint32_t size, size_t shape);
 

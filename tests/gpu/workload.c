@@ -71,8 +71,9 @@ static void judge(struct workload *workload, uint64_t number, CK_RV rv, const ui
         return;
     }
     prepare(workload, number, block);
-    CHECK_MSG(sample_is_right(rsa, block, result), "request %ju, with %zu bits, has a wrong result",
-              (uintmax_t)number, rsa_key_bits(rsa));
+    CHECK_MSG(workload->public_operations ? sample_is_right(rsa, result, block)
+                                          : sample_is_right(rsa, block, result),
+              "request %ju, with %zu bits, has a wrong result", (uintmax_t)number, rsa_key_bits(rsa));
 }
 
 /* ---- Blocking calls */
@@ -88,7 +89,9 @@ static void *call(void *argument)
     uint8_t block[RSA_MAX_BYTES];
     for (size_t i = 0; i < callers->each; i++) {
         const uint64_t number = callers->workload->next_sample++;
-        judge(callers->workload, number, queue_run(prepare(callers->workload, number, block), block, block),
+        struct queue_key *key = prepare(callers->workload, number, block);
+        judge(callers->workload, number,
+              (callers->workload->public_operations ? queue_run_public : queue_run)(key, block, block),
               block);
     }
     return NULL;
@@ -187,7 +190,8 @@ void workload_run_batch(struct workload *workload, size_t count)
     for (size_t i = 0; i < count; i++)
         keys[i] = workload->keys[(batch.first + i) % workload->key_count];
 
-    queue_run_batch(workload->queue, &(struct queue_batch){ count, keys, false, fill, finish, &batch });
+    queue_run_batch(workload->queue,
+                    &(struct queue_batch){ count, keys, workload->public_operations, fill, finish, &batch });
     threads_run_together(threads_count_cores(), judge_batch, &batch);
     free(batch.results);
     free(batch.outcomes);

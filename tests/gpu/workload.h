@@ -10,7 +10,8 @@ struct workload {
     size_t key_count;
     const struct rsa_key **rsa;
     struct queue_key **keys;
-    CK_RV tolerated; /* an error that does not fail the test, or CKR_OK */
+    bool public_operations; /* in blocking calls and batches */
+    CK_RV tolerated;        /* an error that does not fail the test, or CKR_OK */
     _Atomic size_t errors;
     _Atomic uint64_t next_sample;
 };

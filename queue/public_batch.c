@@ -1,0 +1,217 @@
+/*
+ * The GPU is done with a request sooner than the host can read, copy and judge it. So many feeders work at
+ * once, each on a flight of its own, and take the requests in their order, whatever their keys.
+ */
+#include "queue/public_batch.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+#include "crypto/library.h"
+#include "queue/cpu_batch.h"
+#include "queue/threads.h"
+
+enum {
+    MOST_FEEDERS = 16,
+    PUBLIC_FLIGHTS = 2 * MOST_FEEDERS,
+    REQUESTS_PER_FEEDER = 2 * GPU_PUBLIC_ROOM, /* enough to pay for its thread */
+    FEWEST_FOR_GPU = 16,                       /* a core needs longer for these than a flight does */
+    PUBLIC_PER_PRIVATE = 16,                   /* operations that cost a core the same */
+    PREFETCH_DISTANCE = 4,
+};
+
+_Static_assert((int)PUBLIC_FLIGHTS <= (int)FLIGHT_POOL_LARGEST, "the pool has no room");
+
+struct run {
+    struct engines *engines;
+    struct flight_pool *flights;
+    const struct queue_batch *batch;
+    struct leftovers leftovers;
+    pthread_t caller;
+    CACHE_ALIGNED _Atomic size_t next;
+};
+
+struct feeder {
+    struct run *run;
+    struct gpu_public_flight *flight;
+    size_t count;
+    uint32_t indices[GPU_PUBLIC_ROOM]; /* of the requests aboard */
+    uint8_t block[4 * GPU_MAX_BLOCK_WORDS];
+};
+
+void public_flights_init(struct flight_pool *flights)
+{
+    flight_pool_init(flights, PUBLIC_FLIGHTS);
+}
+
+static void free_flight(void *flight)
+{
+    gpu_public_flight_free(flight);
+}
+
+void public_flights_destroy(struct flight_pool *flights)
+{
+    flight_pool_destroy(flights, free_flight);
+}
+
+/* NULL for lack of memory. Of threads that make it at the same time, one wins. */
+static const struct gpu_public_key *gpu_key_of(struct engines *engines, struct queue_key *key)
+{
+    struct gpu_public_key *known = key->gpu_public;
+    if (known)
+        return known;
+    crypto_library_enter();
+    struct gpu_public_key *made =
+        gpu_public_key_new(engines->gpu, rsa_key_part(key->rsa, RSA_N), rsa_key_part(key->rsa, RSA_E));
+    crypto_library_leave();
+    if (atomic_compare_exchange_strong(&key->gpu_public, &known, made))
+        return made;
+    gpu_public_key_free(made);
+    return known;
+}
+
+static void board(struct feeder *feeder, size_t index)
+{
+    const struct queue_batch *batch = feeder->run->batch;
+    const struct gpu_public_key *key = gpu_key_of(feeder->run->engines, batch->keys[index]);
+    const CK_RV rv = key ? batch->fill(batch->context, index, feeder->block)
+                         : fail(CKR_HOST_MEMORY, "no memory for a public key");
+    if (rv != CKR_OK) {
+        batch->finish(batch->context, index, rv, NULL);
+        return;
+    }
+    gpu_public_flight_add(feeder->flight, key, feeder->block);
+    feeder->indices[feeder->count++] = (uint32_t)index;
+}
+
+static void fly(struct feeder *feeder)
+{
+    struct run *run = feeder->run;
+    size_t bad = 0;
+    CK_RV allowed = CKR_OK;
+    gpu_public_flight_fly(feeder->flight);
+    for (size_t i = 0; i < feeder->count; i++) {
+        const uint8_t *result = gpu_public_flight_result(feeder->flight, i);
+        if (result) {
+            run->batch->finish(run->batch->context, feeder->indices[i], CKR_OK, result);
+            continue;
+        }
+        if (!bad++)
+            allowed = engines_allow_retry(run->engines);
+        leftovers_add(&run->leftovers, feeder->indices[i], allowed);
+    }
+    gpu_public_flight_end(feeder->flight);
+    engines_note_public_flight(run->engines, feeder->count - bad, bad);
+    feeder->count = 0;
+}
+
+static void send_size(struct feeder *feeder, uint32_t size, size_t first, size_t end)
+{
+    struct queue_key *const *keys = feeder->run->batch->keys;
+    const size_t capacity = gpu_public_flight_begin(feeder->flight, size);
+    for (size_t i = first; i < end; i++) {
+        if (!keys[i] || keys[i]->public_size != size)
+            continue;
+        if (i + PREFETCH_DISTANCE < end && keys[i + PREFETCH_DISTANCE])
+            gpu_public_key_prefetch(keys[i + PREFETCH_DISTANCE]->gpu_public, size);
+        board(feeder, i);
+        if (feeder->count == capacity)
+            fly(feeder);
+    }
+    if (feeder->count)
+        fly(feeder);
+}
+
+/* Gives the feeder a flight, unless the GPU has failed or memory is short. */
+static bool make_ready(struct engines *engines, struct feeder *feeder)
+{
+    if (engines->state != GPU_RUNNING)
+        return false;
+    if (!feeder->flight) {
+        crypto_library_enter();
+        if (gpu_load_kernel(engines->gpu, GPU_KERNEL_PUBLIC))
+            feeder->flight = gpu_public_flight_new(engines->gpu, GPU_PUBLIC_ROOM);
+        crypto_library_leave();
+    }
+    return feeder->flight;
+}
+
+static void send_share(struct feeder *feeder, size_t first, size_t end)
+{
+    struct run *run = feeder->run;
+    const bool ready = make_ready(run->engines, feeder);
+    const CK_RV allowed = ready ? CKR_OK : engines_allow_retry(run->engines);
+    for (size_t i = first; i < end; i++) {
+        const struct queue_key *key = run->batch->keys[i];
+        if (key && (!ready || key->public_size == GPU_SIZES))
+            leftovers_add(&run->leftovers, (uint32_t)i, allowed);
+    }
+    for (uint32_t size = 0; ready && size < GPU_SIZES; size++)
+        send_size(feeder, size, first, end);
+}
+
+/* Only the batch's caller waits for a flight. A helper that finds none free is not needed, and leaves. */
+static void *feed(void *argument)
+{
+    struct run *run = argument;
+    struct feeder feeder = { .run = run };
+    const size_t count = run->batch->count;
+    const bool waits = pthread_equal(pthread_self(), run->caller);
+    for (void *flight; run->next < count && flight_pool_borrow(run->flights, waits, &flight);) {
+        const size_t first = atomic_fetch_add(&run->next, GPU_PUBLIC_ROOM);
+        feeder.flight = flight;
+        if (first < count)
+            send_share(&feeder, first, count - first < GPU_PUBLIC_ROOM ? count : first + GPU_PUBLIC_ROOM);
+        flight_pool_return(run->flights, feeder.flight);
+    }
+    secret_wipe(feeder.block, sizeof feeder.block);
+    return NULL;
+}
+
+static void run_on_gpu(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch,
+                       size_t first)
+{
+    struct run run = {
+        .engines = engines, .flights = flights, .batch = batch, .caller = pthread_self(), .next = first
+    };
+    const size_t count = batch->count - first, wanted = 1 + count / REQUESTS_PER_FEEDER;
+    const uint32_t cores = engines->may_create_threads ? engines->cores : 1;
+    const uint32_t most = cores < MOST_FEEDERS ? cores : MOST_FEEDERS;
+    if (leftovers_init(&run.leftovers, batch, count))
+        threads_run_together(wanted < most ? (uint32_t)wanted : most, feed, &run);
+    else
+        batch_refuse(batch, first, fail(CKR_HOST_MEMORY, "no memory for a batch of %zu requests", count));
+    leftovers_finish(&run.leftovers, engines);
+}
+
+/* Counts the requests whose keys the kernel takes, but no further than the limit. */
+static size_t count_takers(const struct queue_batch *batch, size_t limit)
+{
+    size_t takers = 0;
+    for (size_t i = 0; i < batch->count && takers < limit; i++)
+        takers += batch->keys[i] && batch->keys[i]->public_size < GPU_SIZES;
+    return takers;
+}
+
+/* Works on the CPU unless the GPU gains, or until it runs. Returns how many requests it has done. */
+static size_t begin_on_cpu(struct engines *engines, const struct queue_batch *batch)
+{
+    const size_t takers = count_takers(batch, engines->state == GPU_DORMANT ? SIZE_MAX : FEWEST_FOR_GPU);
+    if (engines->engine != CONFIG_ENGINE_AUTO || takers < FEWEST_FOR_GPU)
+        return cpu_batch_run_all(engines, batch, false);
+    const size_t work = takers / PUBLIC_PER_PRIVATE;
+    engines_note_demand(engines, 0, work, work > engines->cores);
+    if (engines->state != GPU_RUNNING)
+        return cpu_batch_run_all(engines, batch, true);
+    return gpu_public_is_fast(engines->gpu) ? 0 : cpu_batch_run_all(engines, batch, false);
+}
+
+void public_batch_run(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch)
+{
+    const bool forced = engines->engine == CONFIG_ENGINE_CUDA;
+    const CK_RV rv = forced ? engines_require(engines) : CKR_OK;
+    const size_t done = forced ? 0 : begin_on_cpu(engines, batch);
+    if (rv != CKR_OK)
+        batch_refuse(batch, 0, rv);
+    else if (done < batch->count)
+        run_on_gpu(engines, flights, batch, done);
+}
