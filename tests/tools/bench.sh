@@ -14,17 +14,18 @@ bench() {
 }
 
 measures_every_combination() {
-    bench --interface blocking,batch,async,libcrypto --operation sign,verify,decrypt --keys 1,7 --threads 1,3 \
-        --batch-threads 2 --batch-size 10 --sessions 5 --check 20 --lone --json >all.json
+    bench --interface blocking,batch,async,libcrypto --operation sign,verify,decrypt,encrypt --keys 1,7 \
+        --threads 1,3 --batch-threads 2 --batch-size 10 --sessions 5 --check 20 --lone --json >all.json
     python3 - <<'END'
 import json
 results = json.load(open("all.json"))
 loads = [("blocking", 1, 1), ("blocking", 3, 3), ("batch", 2, 20), ("async", 2, 5), ("libcrypto", 1, 1), ("libcrypto", 3, 3)]
 assert [(r["operation"], r["keys"], r["interface"], r["threads"], r["in_flight"]) for r in results] == [
-    (operation, keys, *load) for operation in ("sign", "verify", "decrypt") for keys in (1, 7) for load in loads]
+    (operation, keys, *load)
+    for operation in ("sign", "verify", "decrypt", "encrypt") for keys in (1, 7) for load in loads]
 for r in results:
     in_module = r["interface"] != "libcrypto"
-    assert 0 < r["checked"] <= (20 if r["operation"] == "sign" else r["operations"]), r
+    assert 0 < r["checked"] <= (20 if r["operation"] in ("sign", "encrypt") else r["operations"]), r
     assert abs(r["per_second"] * r["seconds"] / r["operations"] - 1) < 1e-4 and r["seconds"] >= 0.05, r
     assert 0 < r["p50_ms"] <= r["p99_ms"] <= 1010 * r["seconds"] and r["cores"] > 0 and r["peak_mib"] > 0, r
     assert r["engine"] == ("cpu" if in_module else "") and (r["lone_p99_ms"] > 0) == in_module, r
@@ -83,10 +84,10 @@ draws_a_labelled_curve_for_each_series() {
 from xml.etree import ElementTree
 svg = ElementTree.parse("plot.svg").getroot()
 labels = svg.findall("{*}g/{*}text")
-assert len(labels) == 4 * 3 * 2 + 1 and 'a <b> & "c", blocking, sign, 1 key' in [label.text for label in labels]
+assert len(labels) == 4 * 4 * 2 + 1 and 'a <b> & "c", blocking, sign, 1 key' in [label.text for label in labels]
 heights = sorted(float(label.get("y")) for label in labels)
 assert all(below - above > 30 for above, below in zip(heights, heights[1:])) and heights[-1] < float(svg.get("height"))
-assert len(svg.findall("{*}g/{*}circle")) == 36 + 1
+assert len(svg.findall("{*}g/{*}circle")) == 48 + 1
 END
     refuses bench --svg /dev/full all.json
 }
@@ -101,7 +102,7 @@ check measures_every_combination
 check leaves_the_users_store_and_no_scratch
 check fails_if_a_named_engine_cannot_run
 check measures_a_named_token_and_adds_nothing_to_it
-for operation in sign verify decrypt; do
+for operation in sign verify decrypt encrypt; do
     check catches_wrong_answers $operation
 done
 softhsm=/usr/lib/softhsm/libsofthsm2.so

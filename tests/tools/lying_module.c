@@ -26,6 +26,12 @@ static CK_RV decrypt(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, C
     return spoil(honest->C_Decrypt(session, input, size, output, room), output);
 }
 
+static CK_RV encrypt(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *output,
+                     CK_ULONG *room)
+{
+    return spoil(honest->C_Encrypt(session, input, size, output, room), output);
+}
+
 static CK_RV verify(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *signature,
                     CK_ULONG length)
 {
@@ -47,6 +53,7 @@ CK_RV C_GetFunctionList(CK_FUNCTION_LIST **list)
     lying = *honest;
     lying.C_Sign = sign;
     lying.C_Decrypt = decrypt;
+    lying.C_Encrypt = encrypt;
     lying.C_Verify = verify;
     *list = &lying;
     return CKR_OK;

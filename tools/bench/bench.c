@@ -83,14 +83,15 @@ static bool sweep_sizes(struct bench *bench)
 {
     const struct bench_options *options = &bench->options;
     size_t count = list_largest(&options->keys);
-    bool verifies = list_has(&options->operations, OPERATION_VERIFY);
+    bool with_public =
+        list_has(&options->operations, OPERATION_VERIFY) || list_has(&options->operations, OPERATION_ENCRYPT);
     bool ok = true;
 
     for (size_t i = 0; ok && i < options->bits.length; i++) {
         struct key *keys = keys_generate(options->bits.values[i], count);
 
         ok = keys != NULL &&
-             (!bench->subject.initialised || subject_add_keys(&bench->subject, keys, count, verifies)) &&
+             (!bench->subject.initialised || subject_add_keys(&bench->subject, keys, count, with_public)) &&
              sweep_workloads(bench, options->bits.values[i], keys);
         subject_drop_keys(&bench->subject);
         keys_free(keys, count);

@@ -136,15 +136,12 @@ static EVP_PKEY_CTX *begin(const struct key *key, int (*init)(EVP_PKEY_CTX *), i
 
 EVP_PKEY_CTX *key_begin(const struct key *key, enum operation operation)
 {
+    if (operation == OPERATION_ENCRYPT)
+        return begin(key, EVP_PKEY_encrypt_init, RSA_PKCS1_OAEP_PADDING);
     if (operation == OPERATION_DECRYPT)
         return begin(key, EVP_PKEY_decrypt_init, RSA_PKCS1_OAEP_PADDING);
     return begin(key, operation == OPERATION_SIGN ? EVP_PKEY_sign_init : EVP_PKEY_verify_init,
                  RSA_PKCS1_PADDING);
-}
-
-EVP_PKEY_CTX *key_begin_encrypting(const struct key *key)
-{
-    return begin(key, EVP_PKEY_encrypt_init, RSA_PKCS1_OAEP_PADDING);
 }
 
 bool message_make(uint8_t message[MESSAGE_SIZE])

@@ -29,9 +29,8 @@ struct key {
 struct key *keys_generate(unsigned long bits, size_t count);
 void keys_free(struct key *keys, size_t count);
 
-/* PKCS#1 v1.5 for signatures, and OAEP with SHA-1, which every token has, for decryption. NULL on failure. */
+/* PKCS#1 v1.5 for signatures, and OAEP with SHA-1, which every token has, for encryption. NULL on failure. */
 EVP_PKEY_CTX *key_begin(const struct key *key, enum operation operation);
-EVP_PKEY_CTX *key_begin_encrypting(const struct key *key);
 
 /* A message with a random digest, which message_stamp then makes unlike all others of that origin. */
 bool message_make(uint8_t message[MESSAGE_SIZE]);

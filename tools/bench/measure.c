@@ -128,7 +128,7 @@ static bool check_sample(void *context, size_t index, size_t thread)
 
     (void)thread;
     return sample >= worker->sample_count ||
-           workload_signature_is_right(worker->workload, &worker->samples[sample]);
+           workload_sample_is_right(worker->workload, &worker->samples[sample]);
 }
 
 static bool check_answers(struct crew *crew, const struct result *result)
@@ -165,8 +165,7 @@ static void sum_up(const struct crew *crew, uint64_t began, struct result *resul
 
         histogram_merge(&latency, &worker->latency);
         result->operations += worker->operations;
-        result->checked +=
-            result->setting.operation == OPERATION_SIGN ? worker->sample_count : worker->operations;
+        result->checked += worker->workload->stock != NULL ? worker->operations : worker->sample_count;
         ended = worker->ended > ended ? worker->ended : ended;
     }
     result->seconds = (double)(ended - began) / SECONDS;
@@ -179,16 +178,17 @@ static void sum_up(const struct crew *crew, uint64_t began, struct result *resul
     }
 }
 
-/* The module counts private operations alone. Public ones, as in verifying, always run on the CPU. */
 static void name_engine(const struct gpuhsm_status *before, const struct gpuhsm_status *after,
                         struct result *result)
 {
-    uint64_t cpu = after->cpu_operations - before->cpu_operations;
-    uint64_t gpu = after->gpu_operations - before->gpu_operations;
+    uint64_t cpu = after->cpu_operations - before->cpu_operations + after->cpu_public_operations -
+                   before->cpu_public_operations;
+    uint64_t public = after->gpu_public_operations - before->gpu_public_operations;
+    uint64_t gpu = after->gpu_operations - before->gpu_operations + public;
     uint64_t wide = after->wide_operations - before->wide_operations;
     uint64_t faults = after->gpu_faults - before->gpu_faults;
-    const uint64_t counts[] = { wide, gpu - wide, cpu };
-    static const char *const names[] = { "wide", "narrow", "cpu" };
+    const uint64_t counts[] = { wide, gpu - wide - public, public, cpu };
+    static const char *const names[] = { "wide", "narrow", "public", "cpu" };
     char *at = result->engine, *end = at + sizeof(result->engine);
 
     at += snprintf(at, (size_t)(end - at), "%s", gpu > 0 ? after->engine : "cpu");

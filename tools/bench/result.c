@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-const char *const operation_names[] = { "sign", "verify", "decrypt", NULL };
+const char *const operation_names[] = { "sign", "verify", "decrypt", "encrypt", NULL };
 const char *const interface_names[] = { "blocking", "batch", "async", "libcrypto", NULL };
 
 enum { MAX_FILE_SIZE = 8 << 20 };

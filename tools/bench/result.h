@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum operation { OPERATION_SIGN, OPERATION_VERIFY, OPERATION_DECRYPT };
+enum operation { OPERATION_SIGN, OPERATION_VERIFY, OPERATION_DECRYPT, OPERATION_ENCRYPT };
 enum interface { INTERFACE_BLOCKING, INTERFACE_BATCH, INTERFACE_ASYNC, INTERFACE_LIBCRYPTO };
 
 /* Each list ends with NULL. */

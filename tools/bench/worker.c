@@ -25,20 +25,24 @@ static void prepare(struct worker *worker, size_t index)
     struct gpuhsm_request *request = &worker->requests[index];
 
     request->output_size = workload->block_size;
-    if (workload->operation == OPERATION_SIGN) {
-        worker->choices[index] = draw(worker, workload->key_count);
-        request->key = workload->keys[worker->choices[index]].private_key;
+    if (workload->stock == NULL) {
+        const struct key *key = &workload->keys[worker->choices[index] = draw(worker, workload->key_count)];
+
+        request->key = workload->operation == OPERATION_SIGN ? key->private_key : key->public_key;
         message_stamp(worker->messages + index * MESSAGE_SIZE, worker->serial++);
         return;
     }
-    const struct example *example =
-        &workload->stock[worker->choices[index] = draw(worker, workload->stock_size)];
+    uint32_t choice = worker->choices[index] = draw(worker, workload->stock_size);
+    const struct example *example = &workload->stock[choice];
+    /* The same as the example's key, but with no wait for memory, which would be timed with the module. */
+    const struct key *key = &workload->keys[choice % (uint32_t)workload->key_count];
+
     if (workload->operation == OPERATION_VERIFY) {
-        request->key = workload->keys[example->key].public_key;
+        request->key = key->public_key;
         request->input = example->message;
         request->signature = example->block;
     } else {
-        request->key = workload->keys[example->key].private_key;
+        request->key = key->private_key;
         request->input = example->block;
     }
 }
@@ -84,13 +88,13 @@ static void check(struct worker *worker, size_t index)
 /* Accounts for a run of requests that began together and have just ended. */
 static void record(struct worker *worker, size_t first, size_t count, uint64_t began, CK_RV rv)
 {
-    bool signs = worker->workload->operation == OPERATION_SIGN;
+    bool sampled = worker->workload->stock == NULL;
 
     worker->ended = clock_now();
     histogram_add(&worker->latency, worker->ended - began);
-    for (size_t i = 0; (!signs || rv != CKR_OK) && i < count; i++)
+    for (size_t i = 0; (!sampled || rv != CKR_OK) && i < count; i++)
         check(worker, first + i);
-    while (signs && rv == CKR_OK && worker->next_sample < worker->operations + count)
+    while (sampled && rv == CKR_OK && worker->next_sample < worker->operations + count)
         take_sample(worker, first + (worker->next_sample - worker->operations));
     worker->operations += count;
 }
@@ -108,27 +112,28 @@ static CK_RV call_module(const struct worker *worker, size_t index)
     CK_SESSION_HANDLE session = worker->flights[index].session;
     CK_MECHANISM *mechanism = (CK_MECHANISM *)request->mechanism;
     CK_BYTE *input = (CK_BYTE *)request->input;
-    bool signs = worker->workload->operation == OPERATION_SIGN;
-    CK_RV rv;
+    const CK_C_SignInit begin[] = { p11->C_SignInit, p11->C_VerifyInit, p11->C_DecryptInit,
+                                    p11->C_EncryptInit };
+    const CK_C_Sign end[] = { p11->C_Sign, NULL, p11->C_Decrypt, p11->C_Encrypt };
+    enum operation operation = worker->workload->operation;
+    CK_RV rv = begin[operation](session, mechanism, request->key);
 
-    if (worker->workload->operation == OPERATION_VERIFY) {
-        if ((rv = p11->C_VerifyInit(session, mechanism, request->key)) != CKR_OK)
-            return rv;
+    if (rv != CKR_OK)
+        return rv;
+    if (operation == OPERATION_VERIFY)
         return p11->C_Verify(session, input, request->input_size, (CK_BYTE *)request->signature,
                              request->signature_size);
-    }
-    if ((rv = (signs ? p11->C_SignInit : p11->C_DecryptInit)(session, mechanism, request->key)) != CKR_OK)
-        return rv;
-    return (signs ? p11->C_Sign : p11->C_Decrypt)(session, input, request->input_size, request->output,
-                                                  &request->output_size);
+    return end[operation](session, input, request->input_size, request->output, &request->output_size);
 }
 
 static CK_RV call_libcrypto(const struct worker *worker, size_t index)
 {
     const struct workload *workload = worker->workload;
     struct gpuhsm_request *request = &worker->requests[index];
-    bool signs = workload->operation == OPERATION_SIGN;
-    size_t key = signs ? worker->choices[index] : workload->stock[worker->choices[index]].key;
+    int (*const functions[])(EVP_PKEY_CTX *, uint8_t *, size_t *, const uint8_t *,
+                             size_t) = { EVP_PKEY_sign, NULL, EVP_PKEY_decrypt, EVP_PKEY_encrypt };
+    size_t key =
+        workload->stock == NULL ? worker->choices[index] : workload->stock[worker->choices[index]].key;
     EVP_PKEY_CTX **context = &worker->contexts[key];
     size_t size = request->output_size;
 
@@ -139,8 +144,8 @@ static CK_RV call_libcrypto(const struct worker *worker, size_t index)
                                       request->input_size);
         return verdict == 1 ? CKR_OK : CKR_SIGNATURE_INVALID;
     }
-    if ((signs ? EVP_PKEY_sign : EVP_PKEY_decrypt)(*context, request->output, &size, request->input,
-                                                   request->input_size) <= 0)
+    if (functions[workload->operation](*context, request->output, &size, request->input,
+                                       request->input_size) <= 0)
         return CKR_FUNCTION_FAILED;
     request->output_size = size;
     return CKR_OK;
@@ -163,13 +168,13 @@ static void run_batches(struct worker *worker, uint64_t deadline)
 {
     const struct gpuhsm_functions *vendor = worker->subject->module.vendor;
     gpuhsm_batch_function *const functions[] = { vendor->sign_batch, vendor->verify_batch,
-                                                 vendor->decrypt_batch };
+                                                 vendor->decrypt_batch, vendor->encrypt_batch };
     enum operation operation = worker->workload->operation;
 
     do {
-        /* Signing keeps the random order of keys that it began with: a new input then costs one store. */
+        /* With no stock, the keys keep their first random order: a new input then costs one store. */
         for (size_t i = 0; i < worker->width; i++) {
-            if (operation == OPERATION_SIGN)
+            if (worker->workload->stock == NULL)
                 message_stamp(worker->messages + i * MESSAGE_SIZE, worker->serial++);
             else
                 prepare(worker, i);
@@ -186,7 +191,7 @@ static void run_batches(struct worker *worker, uint64_t deadline)
 
 static CK_RV poll_session(const struct worker *worker, size_t index)
 {
-    static const char *const functions[] = { "C_Sign", "C_Verify", "C_Decrypt" };
+    static const char *const functions[] = { "C_Sign", "C_Verify", "C_Decrypt", "C_Encrypt" };
     CK_ASYNC_DATA result = { 0 };
     CK_RV rv = worker->subject->p11_3_2->C_AsyncComplete(
         worker->flights[index].session, (CK_UTF8CHAR *)functions[worker->workload->operation], &result);

@@ -23,14 +23,14 @@ struct worker {
     /* Of the last round. */
     uint64_t operations, ended;
     struct histogram latency;
-    struct example *samples; /* of signatures, spread evenly; other answers are all checked as they come */
+    struct example *samples; /* without a stock, spread evenly; with one, all is checked as it comes */
     size_t sample_count;
     CK_RV error;
     bool wrong_answer;
 
     /* Private. The arrays have an element for each request in flight, but contexts has one for each key. */
     struct gpuhsm_request *requests;
-    uint32_t *choices; /* the key when signing, and otherwise the place in the stock */
+    uint32_t *choices; /* the place in the stock, or with none the key */
     uint8_t *messages, *outputs;
     struct flight *flights;
     size_t session_count;

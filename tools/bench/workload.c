@@ -4,6 +4,7 @@
 #include "tools/parallel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MIN_STOCK = 512 };
 
@@ -13,7 +14,7 @@ static bool make_example(void *argument, size_t index, size_t thread)
     struct example *example = &workload->stock[index];
     const struct key *key = &workload->keys[example->key = index % workload->key_count];
     bool encrypts = workload->operation == OPERATION_DECRYPT;
-    EVP_PKEY_CTX *context = encrypts ? key_begin_encrypting(key) : key_begin(key, OPERATION_SIGN);
+    EVP_PKEY_CTX *context = key_begin(key, encrypts ? OPERATION_ENCRYPT : OPERATION_SIGN);
     size_t size = sizeof(example->block);
     bool ok = context != NULL && message_make(example->message) &&
               (encrypts ? EVP_PKEY_encrypt : EVP_PKEY_sign)(context, example->block, &size, example->message,
@@ -35,10 +36,10 @@ bool workload_make(struct workload *workload, const struct setting *setting, con
         .mechanism = { CKM_RSA_PKCS, NULL, 0 },
         .oaep = { CKM_SHA_1, CKG_MGF1_SHA1, CKZ_DATA_SPECIFIED, NULL, 0 },
     };
-    if (setting->operation == OPERATION_SIGN)
-        return true;
-    if (setting->operation == OPERATION_DECRYPT)
+    if (setting->operation == OPERATION_DECRYPT || setting->operation == OPERATION_ENCRYPT)
         workload->mechanism = (CK_MECHANISM){ CKM_RSA_PKCS_OAEP, &workload->oaep, sizeof(workload->oaep) };
+    if (setting->operation == OPERATION_SIGN || setting->operation == OPERATION_ENCRYPT)
+        return true;
 
     workload->stock_size = (MIN_STOCK + setting->keys - 1) / setting->keys * setting->keys;
     workload->stock = calloc(workload->stock_size, sizeof(*workload->stock));
@@ -53,11 +54,23 @@ void workload_free(struct workload *workload)
     free(workload->stock);
 }
 
-bool workload_signature_is_right(const struct workload *workload, const struct example *example)
+static bool decrypts_rightly(EVP_PKEY_CTX *context, const struct example *example, size_t block_size)
 {
-    EVP_PKEY_CTX *context = key_begin(&workload->keys[example->key], OPERATION_VERIFY);
-    bool right = context != NULL && EVP_PKEY_verify(context, example->block, workload->block_size,
-                                                    example->message, MESSAGE_SIZE) == 1;
+    uint8_t message[KEYS_MAX_BYTES];
+    size_t size = sizeof(message);
+
+    return EVP_PKEY_decrypt(context, message, &size, example->block, block_size) > 0 &&
+           size == MESSAGE_SIZE && memcmp(message, example->message, size) == 0;
+}
+
+bool workload_sample_is_right(const struct workload *workload, const struct example *example)
+{
+    bool signs = workload->operation == OPERATION_SIGN;
+    EVP_PKEY_CTX *context =
+        key_begin(&workload->keys[example->key], signs ? OPERATION_VERIFY : OPERATION_DECRYPT);
+    bool right = context != NULL && (signs ? EVP_PKEY_verify(context, example->block, workload->block_size,
+                                                             example->message, MESSAGE_SIZE) == 1
+                                           : decrypts_rightly(context, example, workload->block_size));
 
     EVP_PKEY_CTX_free(context);
     return right;

@@ -19,7 +19,7 @@ struct workload {
     CK_MECHANISM mechanism;
     CK_RSA_PKCS_OAEP_PARAMS oaep;
 
-    /* Each costs OpenSSL an operation, so verifying and decrypting draw on a stock. Signing has none. */
+    /* Each costs OpenSSL an operation, so verifying and decrypting draw on a stock. The others have none. */
     struct example *stock;
     size_t stock_size;
 };
@@ -35,7 +35,7 @@ static inline bool workload_is_spoilt(const struct workload *workload, size_t in
     return workload->operation == OPERATION_VERIFY && index % 64 == 63;
 }
 
-/* Whether OpenSSL accepts the example's block as the signature of its message. */
-bool workload_signature_is_right(const struct workload *workload, const struct example *example);
+/* Whether OpenSSL accepts the example's block as the signature or the ciphertext of its message. */
+bool workload_sample_is_right(const struct workload *workload, const struct example *example);
 
 #endif
