@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the tests of the gpuhsm command, in place of tap.sh.
-# shellcheck source=tap.sh
+# shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
 need openssl setsid
 
