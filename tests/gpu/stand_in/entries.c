@@ -259,16 +259,27 @@ int cuFuncSetAttribute(void *function, int attribute, int value)
     CALL_IN_CONTEXT(set_attribute(object_find(function, FUNCTION, current()), attribute, value));
 }
 
+/* Returns whether they suit the launch's shape. */
+static bool take_arguments(struct work *work, const struct cuda_launch_config *config, const void *arguments)
+{
+    const struct kernel *kernel = work->function->kernel;
+    if (kernel->run == run_public) {
+        work->public_launch = *(const struct public_launch *)arguments;
+        return fits_public(work, config->grid[0], config->block[0], config->shared_bytes);
+    }
+    work->launch = *(const struct gpu_launch *)arguments;
+    return kernel->fits(work->function->size_class, &work->launch, config->grid[0], config->block[0],
+                        config->shared_bytes);
+}
+
 static int launch(const struct cuda_launch_config *config, const struct object *function, void **arguments)
 {
     struct object *stream = object_find(config->stream, STREAM, current());
     if (!stream || !function)
         return wrong_handle();
-    struct work work = { .function = function, .launch = *(const struct gpu_launch *)arguments[0] };
+    struct work work = { .function = function };
     if (config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 || !config->grid[0] ||
-        config->shared_bytes > function->shared_bytes ||
-        !function->kernel->fits(function->size_class, &work.launch, config->grid[0], config->block[0],
-                                config->shared_bytes))
+        config->shared_bytes > function->shared_bytes || !take_arguments(&work, config, arguments[0]))
         return complain(INVALID_VALUE, "a launch has the wrong shape for its kernel");
     work.flips = take_flip(&work.site);
     driver.counts.launches++;

@@ -3,7 +3,7 @@
 #ifndef TESTS_GPU_STAND_IN_INTERNAL_H
 #define TESTS_GPU_STAND_IN_INTERNAL_H
 
-#include "gpu/layout.h"
+#include "gpu/public_layout.h"
 #include "tests/gpu/stand_in/stand_in.h"
 
 #include <pthread.h>
@@ -77,7 +77,10 @@ struct object {
 struct work {
     struct work *next;
     const struct object *function; /* NULL for a copy */
-    struct gpu_launch launch;
+    union {
+        struct gpu_launch launch;
+        struct public_launch public_launch;
+    };
     bool flips;
     enum stand_in_site site;
     uint64_t to;
@@ -114,8 +117,16 @@ struct kernel {
 
 const struct kernel *kernel_find(const char *symbol, uint32_t *size_class);
 
+/* NULL if the range is not all there. Notes a flipped bit in it, unless damaged is NULL. Takes the lock. */
+void *reach(const struct work *work, uint64_t address, size_t size, bool *damaged);
+
 /* As memcpy, but unseen by ThreadSanitizer: the host may wipe a flight that it has given up on. No lock. */
 void bus_copy(void *to, const void *from, size_t size);
+
+/* ---- public.c, whose kernel has arguments of its own */
+
+bool fits_public(const struct work *work, uint32_t blocks, uint32_t threads, uint32_t shared_bytes);
+bool run_public(const struct work *work);
 
 /* ---- rsa.c, which needs no lock */
 

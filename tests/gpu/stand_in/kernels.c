@@ -18,8 +18,7 @@ struct view {
     bool tables_damaged;
 };
 
-/* NULL if the range is not all there. */
-static void *reach(const struct work *work, uint64_t address, size_t size, bool *damaged)
+void *reach(const struct work *work, uint64_t address, size_t size, bool *damaged)
 {
     pthread_mutex_lock(&driver.lock);
     const struct object *memory = memory_find(work->function->context, address, size);
@@ -178,6 +177,7 @@ static bool fits_wide(uint32_t size, const struct gpu_launch *launch, uint32_t b
 }
 
 static const struct kernel kernels[] = {
+    { "gpuhsm_public_", 0, NULL, run_public },
     { "gpuhsm_narrow_", 0, fits_narrow, run_whole },
     { "gpuhsm_wide_begin_", 90, fits_narrow, run_wide_begin },
     { "gpuhsm_wide_power_", 90, fits_wide, run_wide_power },

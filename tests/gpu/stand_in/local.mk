@@ -8,6 +8,7 @@ tests_gpu_stand_in_libcuda_la_SOURCES = \
 	tests/gpu/stand_in/internal.h \
 	tests/gpu/stand_in/kernels.c \
 	tests/gpu/stand_in/objects.c \
+	tests/gpu/stand_in/public.c \
 	tests/gpu/stand_in/rsa.c \
 	tests/gpu/stand_in/stand_in.h
 tests_gpu_stand_in_libcuda_la_LIBADD = $(LIBCRYPTO_LIBS)
@@ -19,6 +20,10 @@ libstandinfixture_la_SOURCES = tests/gpu/stand_in/fixture.c tests/gpu/stand_in/f
 
 stand_in_libs = libstandinfixture.la tests/gpu/stand_in/libcuda.la libgpusamples.la $(LDADD)
 stand_in_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime
+
+test_programs += tests/gpu/public
+tests_gpu_public_LDADD = $(stand_in_libs)
+tests_gpu_public_LDFLAGS = $(stand_in_flags)
 
 test_programs += tests/gpu/queue
 tests_gpu_queue_LDADD = $(stand_in_libs)
