@@ -4,20 +4,25 @@
  */
 #include "queue/public_batch.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/secret.h"
 #include "crypto/library.h"
 #include "queue/cpu_batch.h"
 #include "queue/threads.h"
 
+#include <sys/param.h>
+
 enum {
     MOST_FEEDERS = 16,
     PUBLIC_FLIGHTS = 2 * MOST_FEEDERS,
-    REQUESTS_PER_FEEDER = 2 * GPU_PUBLIC_ROOM, /* enough to pay for its thread */
-    FEWEST_FOR_GPU = 16,                       /* a core needs longer for these than a flight does */
-    PUBLIC_PER_PRIVATE = 16,                   /* operations that cost a core the same */
+    REQUESTS_PER_FEEDER = 512, /* enough to pay for its thread */
+    FEWEST_FOR_GPU = 16,       /* a core needs longer for these than a flight does */
+    PUBLIC_PER_PRIVATE = 16,   /* operations that cost a core the same */
     PREFETCH_DISTANCE = 4,
 };
+
+#define HELPERS_NAP MILLISECONDS
 
 _Static_assert((int)PUBLIC_FLIGHTS <= (int)FLIGHT_POOL_LARGEST, "the pool has no room");
 
@@ -27,6 +32,7 @@ struct run {
     const struct queue_batch *batch;
     struct leftovers leftovers;
     pthread_t caller;
+    size_t share; /* what a feeder takes at a time */
     CACHE_ALIGNED _Atomic size_t next;
 };
 
@@ -149,18 +155,23 @@ static void send_share(struct feeder *feeder, size_t first, size_t end)
         send_size(feeder, size, first, end);
 }
 
-/* Only the batch's caller waits for a flight. A helper that finds none free is not needed, and leaves. */
+/* Only the batch's caller stands in line for a flight. With helpers there too, each would wake them all. */
 static void *feed(void *argument)
 {
     struct run *run = argument;
     struct feeder feeder = { .run = run };
     const size_t count = run->batch->count;
     const bool waits = pthread_equal(pthread_self(), run->caller);
-    for (void *flight; run->next < count && flight_pool_borrow(run->flights, waits, &flight);) {
-        const size_t first = atomic_fetch_add(&run->next, GPU_PUBLIC_ROOM);
+    while (run->next < count) {
+        void *flight;
+        if (!flight_pool_borrow(run->flights, waits, &flight)) {
+            clock_sleep(HELPERS_NAP);
+            continue;
+        }
+        const size_t first = atomic_fetch_add(&run->next, run->share);
         feeder.flight = flight;
         if (first < count)
-            send_share(&feeder, first, count - first < GPU_PUBLIC_ROOM ? count : first + GPU_PUBLIC_ROOM);
+            send_share(&feeder, first, MIN(first + run->share, count));
         flight_pool_return(run->flights, feeder.flight);
     }
     secret_wipe(feeder.block, sizeof feeder.block);
@@ -170,14 +181,17 @@ static void *feed(void *argument)
 static void run_on_gpu(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch,
                        size_t first)
 {
-    struct run run = {
-        .engines = engines, .flights = flights, .batch = batch, .caller = pthread_self(), .next = first
-    };
-    const size_t count = batch->count - first, wanted = 1 + count / REQUESTS_PER_FEEDER;
-    const uint32_t cores = engines->may_create_threads ? engines->cores : 1;
-    const uint32_t most = cores < MOST_FEEDERS ? cores : MOST_FEEDERS;
+    const size_t count = batch->count - first;
+    const uint32_t most = engines->may_create_threads ? MIN(engines->cores, MOST_FEEDERS) : 1;
+    const size_t feeders = MIN(howmany(count, REQUESTS_PER_FEEDER), most);
+    struct run run = { .engines = engines,
+                       .flights = flights,
+                       .batch = batch,
+                       .caller = pthread_self(),
+                       .share = MIN(howmany(count, feeders), GPU_PUBLIC_ROOM),
+                       .next = first };
     if (leftovers_init(&run.leftovers, batch, count))
-        threads_run_together(wanted < most ? (uint32_t)wanted : most, feed, &run);
+        threads_run_together((uint32_t)feeders, feed, &run);
     else
         batch_refuse(batch, first, fail(CKR_HOST_MEMORY, "no memory for a batch of %zu requests", count));
     leftovers_finish(&run.leftovers, engines);

@@ -19,6 +19,8 @@ enum {
     SINGLES_PER_SHARE = 16, /* what a thread takes at a time: enough to pay for starting it */
     PREFETCH_DISTANCE = 32,
     SIGNATURES_AHEAD = 4,
+    /* Hashing more needs all the cores, not the few that feed the GPU a modest batch. */
+    LONGEST_VERIFIED_IN_QUEUE = 8192,
 };
 
 /* Consecutive requests that one table of uses covers: as a rule, the whole batch. */
@@ -119,7 +121,7 @@ static bool is_plain(const struct use *use, const struct gpuhsm_request *request
         (!operation->mechanism->hash && request->input_size > operation->max_input))
         return false;
     if (operation->function == FUNCTION_VERIFY)
-        return request->signature;
+        return request->signature && request->input_size <= LONGEST_VERIFIED_IN_QUEUE;
     return request->output &&
            (operation->function == FUNCTION_DECRYPT || request->output_size >= operation->max_output);
 }

@@ -72,6 +72,7 @@ TEST(sizes_mix_in_a_batch_and_the_cpu_takes_what_the_kernel_cannot)
 TEST(long_keys_overflow_into_further_flights)
 {
     fixture_begin();
+    fixture_set_cores(1);
     struct workload *workload = start(CONFIG_ENGINE_CUDA, 0);
     workload_add_key(workload, sample_public_key(512, "3"));
     workload_add_key(workload, sample_public_key(400, "3"));
@@ -163,6 +164,7 @@ TEST(a_lost_flight_and_all_after_it_go_to_the_cpu)
 {
     static const enum stand_in_mishap mishaps[] = { STAND_IN_FAILS, STAND_IN_BREAKS, STAND_IN_STALLS };
     fixture_begin();
+    fixture_set_cores(1);
     for (size_t i = 0; i < TEST_COUNT(mishaps); i++) {
         test_context("mishap %d", mishaps[i]);
         struct workload *workload = start_warm(CONFIG_ENGINE_AUTO);

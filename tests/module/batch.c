@@ -71,6 +71,30 @@ TEST(decrypting_agrees_with_single_calls)
     check_against_single_calls(TO_DECRYPT);
 }
 
+TEST(verifying_takes_short_and_long_messages_and_is_counted_apart)
+{
+    static const size_t sizes[] = { 1, 8192, 8193, 100000 };
+    enum { COUNT = 2 * TEST_COUNT(sizes) };
+    CK_SESSION_HANDLE session = requests_start();
+    struct gpuhsm_request *requests = requests_alike(ref_import(session, ref_usual_key()).public_key, COUNT);
+    struct gpuhsm_status status = { .size = sizeof status };
+    const CK_MECHANISM *mechanism = MECH(CKM_SHA256_RSA_PKCS);
+    for (size_t i = 0; i < COUNT; i++) {
+        struct bytes message = bytes_random(requests[i].input_size = sizes[i / 2]);
+        requests[i].mechanism = mechanism;
+        requests[i].signature = ref_sign(ref_usual_key(), mechanism, message).data;
+        requests[i].signature_size = USUAL_SIZE;
+        message.data[sizes[i / 2] - 1] ^= i % 2;
+        requests[i].input = message.data;
+    }
+    CHECK_EQ(vendor->verify_batch(session, requests, COUNT, sizeof *requests, 0), GPUHSM_REQUEST_FAILED);
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK_EQ(requests[i].status, i % 2 ? CKR_SIGNATURE_INVALID : CKR_OK);
+    CHECK_OK(vendor->get_status(0, &status));
+    CHECK_EQ(status.cpu_public_operations + status.gpu_public_operations, COUNT);
+    CHECK_EQ(count_operations(), 0);
+}
+
 /* Enough for a GPU's wide tile, with requests left over that fill no tile. */
 TEST(a_large_batch_on_interleaved_keys_is_right_but_for_its_one_bad_request)
 {
