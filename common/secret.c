@@ -4,13 +4,19 @@
  */
 #include "common/secret.h"
 
+#include "common/log.h"
+
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum { SMALLEST_BLOCK = 32, POOL_COUNT = 10, ARENA_SIZE = 64 * 1024 };
+
+static atomic_bool withheld_from_children;
 
 /* Stands before every allocation. A free block is zero apart from this. */
 struct block {
@@ -64,13 +70,17 @@ enum { LARGEST_POOLED = SMALLEST_BLOCK << (POOL_COUNT - 1) };
 
 static void *pages_map(size_t size)
 {
+    static atomic_bool warned;
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (pages == MAP_FAILED)
         return NULL;
-    /* Either may be refused, as mlock is past RLIMIT_MEMLOCK. The memory is still good. */
+    /* Each may be refused, as mlock is past RLIMIT_MEMLOCK. The memory is still good. */
     (void)madvise(pages, size, MADV_DONTDUMP);
-    (void)mlock(pages, size);
+    if (withheld_from_children)
+        (void)madvise(pages, size, MADV_WIPEONFORK);
+    if (mlock(pages, size) != 0 && size == ARENA_SIZE && !atomic_exchange(&warned, true))
+        log_info("some secrets can reach swap, because no more memory may be locked (ulimit -l): %m");
     return pages;
 }
 
@@ -147,4 +157,16 @@ void secret_wipe(void *memory, size_t size)
 {
     if (size != 0)
         explicit_bzero(memory, size);
+}
+
+__attribute__((noinline, no_sanitize_address)) void secret_wipe_stack(enum secret_stack depth)
+{
+    uint8_t stack[SECRET_STACK_DEEP];
+
+    explicit_bzero(stack + sizeof stack - depth, depth);
+}
+
+void secret_withhold_from_children(void)
+{
+    withheld_from_children = true;
 }

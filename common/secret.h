@@ -13,4 +13,13 @@ void secret_free(void *memory);
 /* Zeroes any memory in a way that the compiler cannot drop. */
 void secret_wipe(void *memory, size_t size);
 
+/* More stack than a hash or cipher of OpenSSL's takes, and more than its arithmetic or Argon2 does. */
+enum secret_stack { SECRET_STACK_SHALLOW = 3 * 1024, SECRET_STACK_DEEP = 16 * 1024 };
+
+/* Zeroes the stack below the caller, where libraries leave copies of what they worked on. */
+void secret_wipe_stack(enum secret_stack depth);
+
+/* From now on a forked child gets zeroes for new secret memory, so it may use none that it inherits. */
+void secret_withhold_from_children(void);
+
 #endif

@@ -1,6 +1,7 @@
 #include "crypto/aes.h"
 
 #include "common/log.h"
+#include "common/secret.h"
 #include "crypto/library.h"
 #include "crypto/provider.h"
 
@@ -29,7 +30,9 @@ static struct provider_algorithm algorithms[AES_MODES][3] = {
 static CK_RV leave(const struct aes *aes, bool done)
 {
     crypto_library_leave();
-    return done ? CKR_OK : fail(CKR_FUNCTION_FAILED, "OpenSSL could not run %s", aes->algorithm->name);
+    return done ? CKR_OK
+                : fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run %s",
+                       aes->algorithm->name);
 }
 
 CK_RV aes_begin(struct aes *aes, const struct aes_setup *setup)
@@ -65,6 +68,7 @@ void aes_end(struct aes *aes)
     if (aes->context)
         FUNCTION(aes, freectx, FREECTX)(aes->context);
     aes->context = NULL;
+    secret_wipe_stack(SECRET_STACK_SHALLOW);
 }
 
 CK_RV aes_once(const struct aes_setup *setup, const uint8_t *in, size_t size, uint8_t *out)

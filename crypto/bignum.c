@@ -30,6 +30,7 @@ void bignum_leave(BN_CTX *ctx)
     BN_CTX_end(ctx);
     BN_CTX_free(ctx);
     crypto_library_leave();
+    secret_wipe_stack(SECRET_STACK_DEEP);
 }
 
 CK_RV bignum_failure(void)

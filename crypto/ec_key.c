@@ -7,6 +7,7 @@
 #include "crypto/bignum.h"
 #include "crypto/library.h"
 #include "crypto/random.h"
+#include "crypto/shelter.h"
 
 #include <openssl/obj_mac.h>
 #include <string.h>
@@ -28,8 +29,10 @@ const struct ec_curve *ec_curve_by_oid(const uint8_t *der, size_t size)
 
 void ec_key_free(struct ec_key *key)
 {
-    if (key)
+    if (key && key->openssl) {
+        shelter_release_number((BIGNUM *)EC_KEY_get0_private_key(key->openssl));
         EC_KEY_free(key->openssl);
+    }
     secret_free(key);
 }
 
@@ -41,7 +44,7 @@ static CK_RV fill(struct ec_key *key, key_filler *filler, const uint8_t *given, 
     /* A default ENGINE sees the new key while it is still empty, and never again. */
     key->openssl = EC_KEY_new_ex(crypto_library_context(), NULL);
     if (!key->openssl || !EC_KEY_set_method(key->openssl, EC_KEY_OpenSSL()))
-        return fail(CKR_FUNCTION_FAILED, "OpenSSL could not make an EC key");
+        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an EC key");
 
     EC_GROUP *group = EC_GROUP_new_by_curve_name_ex(crypto_library_context(), NULL, key->curve->nid);
     EC_POINT *point = group && EC_KEY_set_group(key->openssl, group) ? EC_POINT_new(group) : NULL;
@@ -78,8 +81,8 @@ static CK_RV read_point(struct ec_key *key, const uint8_t *given, size_t size, E
     /* The first byte also rules out infinity, and the hybrid form that RFC 5480 forbids. */
     if (size == 0 || given[0] < POINT_CONVERSION_COMPRESSED || given[0] > POINT_CONVERSION_UNCOMPRESSED ||
         !EC_POINT_oct2point(group, point, given, size, ctx) || EC_POINT_is_on_curve(group, point, ctx) != 1)
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "these %zu bytes are not a point on %s", size,
-                    key->curve->name);
+        return fail(crypto_library_failure(CKR_ATTRIBUTE_VALUE_INVALID),
+                    "these %zu bytes are not a point on %s", size, key->curve->name);
     return CKR_OK;
 }
 
@@ -91,9 +94,12 @@ static CK_RV set_scalar(struct ec_key *key, BIGNUM *scalar, EC_POINT *point, BN_
                     key->curve->name);
     BN_set_flags(scalar, BN_FLG_CONSTTIME);
     if (!EC_KEY_set_private_key(key->openssl, scalar) ||
-        BN_bn2binpad(scalar, key->scalar, (int)key->curve->size) < 0 ||
+        !shelter_number((BIGNUM *)EC_KEY_get0_private_key(key->openssl)))
+        return bignum_failure();
+    if (BN_bn2binpad(scalar, key->scalar, (int)key->curve->size) < 0 ||
         !EC_POINT_mul(group, point, scalar, NULL, NULL, ctx))
-        return fail(CKR_FUNCTION_FAILED, "OpenSSL could not work out a public key on %s", key->curve->name);
+        return fail(crypto_library_failure(CKR_FUNCTION_FAILED),
+                    "OpenSSL could not work out a public key on %s", key->curve->name);
     return CKR_OK;
 }
 
@@ -149,7 +155,9 @@ CK_RV ec_key_agree(const struct ec_key *key, const struct ec_key *peer, uint8_t 
     int size =
         ECDH_compute_key(secret, key->curve->size, EC_KEY_get0_public_key(peer->openssl), key->openssl, NULL);
     crypto_library_leave();
+    secret_wipe_stack(SECRET_STACK_DEEP);
     if (size != (int)key->curve->size)
-        return fail(CKR_FUNCTION_FAILED, "OpenSSL could not run ECDH on %s", key->curve->name);
+        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run ECDH on %s",
+                    key->curve->name);
     return CKR_OK;
 }

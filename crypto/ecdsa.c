@@ -103,7 +103,9 @@ CK_RV ecdsa_sign(const struct ec_key *key, const uint8_t *digest, size_t size, u
                 BN_bn2binpad(ECDSA_SIG_get0_s(pair), signature + width, width) == width;
     ECDSA_SIG_free(pair);
     bignum_leave(ctx);
-    return done ? CKR_OK : fail(CKR_FUNCTION_FAILED, "OpenSSL could not sign on %s", key->curve->name);
+    return done ? CKR_OK
+                : fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign on %s",
+                       key->curve->name);
 }
 
 CK_RV ecdsa_verify(const struct ec_key *key, const uint8_t *digest, size_t size, const uint8_t *signature)
@@ -119,7 +121,7 @@ CK_RV ecdsa_verify(const struct ec_key *key, const uint8_t *digest, size_t size,
         BN_free(s);
         rv = bignum_failure();
     } else if (ECDSA_do_verify(digest, counted_size(key, size), pair, key->openssl) != 1) {
-        rv = fail(CKR_SIGNATURE_INVALID, "the signature is not of this data");
+        rv = fail(crypto_library_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
     }
     ECDSA_SIG_free(pair);
     crypto_library_leave();

@@ -2,6 +2,7 @@
 #include "crypto/ed25519.h"
 
 #include "common/log.h"
+#include "common/secret.h"
 #include "crypto/bignum.h"
 #include "crypto/library.h"
 #include "crypto/provider.h"
@@ -9,7 +10,7 @@
 #include <openssl/core_names.h>
 #include <openssl/obj_mac.h>
 #include <openssl/params.h>
-#include <stdlib.h>
+#include <string.h>
 
 #if !defined(OPENSSL_NO_ENGINE) && __has_include(<openssl/engine.h>)
 #include <openssl/engine.h>
@@ -38,32 +39,62 @@ static CK_RV check_hash_is_openssls(void)
     return CKR_OK;
 }
 
+/* OpenSSL's key, on its own heap, or NULL. Without a point it works one out. */
+static void *provide(const uint8_t *seed, const uint8_t *point)
+{
+    OSSL_PARAM given[] = { OSSL_PARAM_END, OSSL_PARAM_END, OSSL_PARAM_END };
+    OSSL_PARAM *next = given;
+    if (seed)
+        *next++ = OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PRIV_KEY, (void *)seed, ED25519_KEY_SIZE);
+    if (point)
+        *next = OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)point, ED25519_KEY_SIZE);
+    int selection = seed ? OSSL_KEYMGMT_SELECT_KEYPAIR : OSSL_KEYMGMT_SELECT_PUBLIC_KEY;
+    void *provided = KEYS(new, NEW) && SIGNATURES(newctx, NEWCTX) ? KEYS(new, NEW)(provider_context()) : NULL;
+    if (!provided || KEYS(import, IMPORT)(provided, selection, given))
+        return provided;
+    KEYS(free, FREE)(provided);
+    return NULL;
+}
+
+/* OpenSSL has the seed only for the length of one call of ours. */
+static void take_back(void *provided)
+{
+    if (provided)
+        KEYS(free, FREE)(provided);
+    secret_wipe_stack(SECRET_STACK_DEEP);
+}
+
 void ed25519_free(struct ed25519_key *key)
 {
     if (key && key->provided)
         KEYS(free, FREE)(key->provided);
-    free(key);
+    secret_free(key);
 }
 
-static CK_RV key_new(const char *part, int selection, const uint8_t *value, struct ed25519_key **made)
+static bool derive_point(struct ed25519_key *key)
 {
-    if (!KEYS(new, NEW) || !SIGNATURES(newctx, NEWCTX))
-        return fail(CKR_FUNCTION_FAILED, "this OpenSSL has no Ed25519");
-    struct ed25519_key *key = calloc(1, sizeof *key);
-    if (!key)
-        return fail(CKR_HOST_MEMORY, "no memory for an Ed25519 key");
-    OSSL_PARAM given[] = { OSSL_PARAM_octet_string(part, (void *)value, ED25519_KEY_SIZE), OSSL_PARAM_END };
     OSSL_PARAM wanted[] = { OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, key->point, sizeof key->point),
                             OSSL_PARAM_END };
+    void *pair = provide(key->seed, NULL);
+    bool done =
+        pair && KEYS(get_params, GET_PARAMS)(pair, wanted) && wanted->return_size == sizeof key->point;
+    take_back(pair);
+    return done;
+}
+
+static CK_RV key_new(const uint8_t *value, bool is_seed, struct ed25519_key **made)
+{
+    struct ed25519_key *key = secret_alloc(sizeof *key);
+    if (!key)
+        return fail(CKR_HOST_MEMORY, "no memory for an Ed25519 key");
+    memcpy(is_seed ? key->seed : key->point, value, ED25519_KEY_SIZE);
     crypto_library_enter();
-    key->provided = KEYS(new, NEW)(provider_context());
-    bool done = key->provided && KEYS(import, IMPORT)(key->provided, selection, given) &&
-                KEYS(get_params, GET_PARAMS)(key->provided, wanted) &&
-                wanted->return_size == sizeof key->point;
+    if (!is_seed || derive_point(key))
+        key->provided = provide(NULL, key->point);
     crypto_library_leave();
-    if (!done) {
+    if (!key->provided) {
         ed25519_free(key);
-        return fail(CKR_FUNCTION_FAILED, "OpenSSL could not make an Ed25519 key");
+        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an Ed25519 key");
     }
     *made = key;
     return CKR_OK;
@@ -91,7 +122,8 @@ static CK_RV check_point(const uint8_t *point, BN_CTX *ctx)
         !BN_mod_mul(top, top, bottom, p, ctx))
         return bignum_failure();
     if (BN_cmp(y, p) >= 0 || (BN_is_zero(top) ? x_is_odd : BN_kronecker(top, p, ctx) != 1))
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "the public key is not a point on edwards25519");
+        return fail(crypto_library_failure(CKR_ATTRIBUTE_VALUE_INVALID),
+                    "the public key is not a point on edwards25519");
     return CKR_OK;
 }
 
@@ -100,13 +132,13 @@ CK_RV ed25519_from_point(const uint8_t point[ED25519_KEY_SIZE], struct ed25519_k
     BN_CTX *ctx = bignum_enter();
     CK_RV rv = ctx ? check_point(point, ctx) : bignum_failure();
     bignum_leave(ctx);
-    return rv == CKR_OK ? key_new(OSSL_PKEY_PARAM_PUB_KEY, OSSL_KEYMGMT_SELECT_PUBLIC_KEY, point, key) : rv;
+    return rv == CKR_OK ? key_new(point, false, key) : rv;
 }
 
 CK_RV ed25519_from_seed(const uint8_t seed[ED25519_KEY_SIZE], struct ed25519_key **key)
 {
     CK_RV rv = check_hash_is_openssls();
-    return rv == CKR_OK ? key_new(OSSL_PKEY_PARAM_PRIV_KEY, OSSL_KEYMGMT_SELECT_KEYPAIR, seed, key) : rv;
+    return rv == CKR_OK ? key_new(seed, true, key) : rv;
 }
 
 CK_RV ed25519_sign(const struct ed25519_key *key, const uint8_t *message, size_t size,
@@ -117,13 +149,15 @@ CK_RV ed25519_sign(const struct ed25519_key *key, const uint8_t *message, size_t
     if (rv != CKR_OK)
         return rv;
     crypto_library_enter();
-    void *context = SIGNATURES(newctx, NEWCTX)(provider_context(), NULL);
-    if (!context || !SIGNATURES(digest_sign_init, DIGEST_SIGN_INIT)(context, NULL, key->provided, NULL) ||
+    void *pair = provide(key->seed, key->point);
+    void *context = pair ? SIGNATURES(newctx, NEWCTX)(provider_context(), NULL) : NULL;
+    if (!context || !SIGNATURES(digest_sign_init, DIGEST_SIGN_INIT)(context, NULL, pair, NULL) ||
         !SIGNATURES(digest_sign, DIGEST_SIGN)(context, signature, &written, ED25519_SIGNATURE_SIZE, message,
                                               size))
-        rv = fail(CKR_FUNCTION_FAILED, "OpenSSL could not sign with Ed25519");
+        rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign with Ed25519");
     if (context)
         SIGNATURES(freectx, FREECTX)(context);
+    take_back(pair);
     crypto_library_leave();
     return rv;
 }
@@ -135,10 +169,10 @@ CK_RV ed25519_verify(const struct ed25519_key *key, const uint8_t *message, size
     crypto_library_enter();
     void *context = SIGNATURES(newctx, NEWCTX)(provider_context(), NULL);
     if (!context || !SIGNATURES(digest_verify_init, DIGEST_VERIFY_INIT)(context, NULL, key->provided, NULL))
-        rv = fail(CKR_FUNCTION_FAILED, "OpenSSL could not verify with Ed25519");
+        rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not verify with Ed25519");
     else if (SIGNATURES(digest_verify, DIGEST_VERIFY)(context, signature, ED25519_SIGNATURE_SIZE, message,
                                                       size) != 1)
-        rv = fail(CKR_SIGNATURE_INVALID, "the signature is not of this data");
+        rv = fail(crypto_library_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
     if (context)
         SIGNATURES(freectx, FREECTX)(context);
     crypto_library_leave();

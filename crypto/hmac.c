@@ -26,6 +26,7 @@ void hmac_init(struct hmac *hmac, const struct digest_algorithm *hash, const voi
     start_with_block(&hmac->inner, hash, block, INNER_PAD);
     start_with_block(&hmac->outer, hash, block, INNER_PAD ^ OUTER_PAD);
     secret_wipe(block, sizeof(block));
+    secret_wipe_stack(SECRET_STACK_SHALLOW);
 }
 
 void hmac_update(struct hmac *hmac, const void *data, size_t size)

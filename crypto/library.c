@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 
+#include <errno.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/provider.h>
@@ -104,10 +105,17 @@ const OSSL_PROVIDER *crypto_library_provider(void)
 
 void crypto_library_enter(void)
 {
+    errno = 0;
     ERR_set_mark();
 }
 
 void crypto_library_leave(void)
 {
     ERR_pop_to_mark();
+}
+
+/* The error queue cannot tell: it needs memory itself, and not every routine adds to it. */
+CK_RV crypto_library_failure(CK_RV rv)
+{
+    return errno == ENOMEM ? CKR_HOST_MEMORY : rv;
 }

@@ -28,4 +28,7 @@ const OSSL_PROVIDER *crypto_library_provider(void);
 void crypto_library_enter(void);
 void crypto_library_leave(void);
 
+/* After OpenSSL has failed: CKR_HOST_MEMORY if an allocation in the last bracket did, and otherwise rv. */
+CK_RV crypto_library_failure(CK_RV rv);
+
 #endif

@@ -47,4 +47,6 @@ libhsmcrypto_la_SOURCES = \
 	crypto/rsa_key.h \
 	crypto/rsa_private.c \
 	crypto/seal.c \
-	crypto/seal.h
+	crypto/seal.h \
+	crypto/shelter.c \
+	crypto/shelter.h

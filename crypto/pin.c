@@ -1,6 +1,7 @@
 #include "crypto/pin.h"
 
 #include "common/log.h"
+#include "common/secret.h"
 #include "crypto/random.h"
 
 #include <argon2.h>
@@ -22,8 +23,8 @@ bool pin_parameters_valid(const struct pin_parameters *parameters)
 }
 
 /*
- * The blocks yield the key, so they stay out of core dumps and forked children. They are too many to lock in
- * memory. libargon2 wipes them, and a mapping of their own goes straight back to the system.
+ * The blocks yield the key, so they stay out of core dumps and forked children. Only a raised limit lets them
+ * be locked in memory. libargon2 wipes them, and a mapping of their own goes straight back to the system.
  */
 static int map_blocks(uint8_t **memory, size_t size)
 {
@@ -34,6 +35,7 @@ static int map_blocks(uint8_t **memory, size_t size)
         return ARGON2_MEMORY_ALLOCATION_ERROR;
     (void)madvise(blocks, size, MADV_DONTDUMP);
     (void)madvise(blocks, size, MADV_DONTFORK);
+    (void)mlock(blocks, size);
     *memory = blocks;
     return ARGON2_OK;
 }
@@ -66,6 +68,7 @@ CK_RV pin_stretch(const struct pin_parameters *parameters, const void *pin, size
         .free_cbk = unmap_blocks,
     };
     int status = argon2id_ctx(&context);
+    secret_wipe_stack(SECRET_STACK_DEEP);
     if (status == ARGON2_OK)
         return CKR_OK;
     return fail(status == ARGON2_MEMORY_ALLOCATION_ERROR ? CKR_HOST_MEMORY : CKR_FUNCTION_FAILED,

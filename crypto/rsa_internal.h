@@ -9,10 +9,24 @@
 
 #include <openssl/sha.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum { RSA_BLINDING_SLOTS = 64 };
 
-struct rsa_blinding;
+/* For random v and w, modulo n and in Montgomery form. */
+enum rsa_blinding_part {
+    RSA_BLINDING_FACTOR,     /* v^e; squared at every use */
+    RSA_BLINDING_INVERSE,    /* 1/v; likewise */
+    RSA_BLINDING_MASK,       /* w, under which results are checked */
+    RSA_BLINDING_MASK_POWER, /* w^e */
+    RSA_BLINDING_PARTS,
+};
+
+struct rsa_blinding {
+    BIGNUM *parts[RSA_BLINDING_PARTS];
+    int uses_left;
+    pid_t process; /* a forked child must not repeat its parent's values */
+};
 
 struct rsa_key {
     size_t bits;
@@ -24,7 +38,7 @@ struct rsa_key {
     BN_MONT_CTX *mont_p;
     BN_MONT_CTX *mont_q;
     uint8_t d_digest[SHA256_DIGEST_LENGTH];  /* the key of implicit rejection; as secret as d */
-    struct rsa_blinding *_Atomic *blindings; /* slots of idle pairs; a thread owns one that it swaps out */
+    struct rsa_blinding *_Atomic *blindings; /* slots of idle ones; a thread owns one that it swaps out */
 
     uint8_t modulus[RSA_MAX_BYTES];
 };

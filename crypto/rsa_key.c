@@ -6,6 +6,7 @@
 #include "crypto/bignum.h"
 #include "crypto/digest.h"
 #include "crypto/rsa_internal.h"
+#include "crypto/shelter.h"
 
 #include <stdlib.h>
 
@@ -45,8 +46,13 @@ static bool prepare_private(struct rsa_key *key, BN_CTX *ctx)
     digest_once(&digest_sha256, d, key->size, key->d_digest);
     secret_wipe(d, key->size);
     key->blindings = calloc(RSA_BLINDING_SLOTS, sizeof(*key->blindings));
+    for (int part = RSA_D; part < RSA_PARTS; part++)
+        if (!shelter_number(key->parts[part]))
+            return false;
     return key->blindings != NULL && montgomery_new(&key->mont_p, key->parts[RSA_P], ctx) &&
-           montgomery_new(&key->mont_q, key->parts[RSA_Q], ctx);
+           montgomery_new(&key->mont_q, key->parts[RSA_Q], ctx) &&
+           shelter_montgomery(key->mont_p, key->parts[RSA_P]) &&
+           shelter_montgomery(key->mont_q, key->parts[RSA_Q]);
 }
 
 static bool prepare(struct rsa_key *key, BN_CTX *ctx)
@@ -91,8 +97,12 @@ void rsa_key_free(struct rsa_key *key)
     for (size_t slot = 0; key->blindings != NULL && slot < RSA_BLINDING_SLOTS; slot++)
         rsa_blinding_free(key->blindings[slot]);
     free((void *)key->blindings);
-    for (int part = 0; part < RSA_PARTS; part++)
+    for (int part = 0; part < RSA_PARTS; part++) {
+        shelter_release_number(key->parts[part]);
         BN_clear_free(key->parts[part]);
+    }
+    shelter_release_montgomery(key->mont_p);
+    shelter_release_montgomery(key->mont_q);
     BN_MONT_CTX_free(key->mont_n);
     BN_MONT_CTX_free(key->mont_p);
     BN_MONT_CTX_free(key->mont_q);

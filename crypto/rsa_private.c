@@ -19,24 +19,16 @@ enum {
     BLINDING_ATTEMPTS = 64,
 };
 
-/* v^e and 1/v modulo n for a random v, in Montgomery form. Both are squared at every use. */
-struct rsa_blinding {
-    BIGNUM *factor;
-    BIGNUM *inverse;
-    int uses_left;
-    pid_t process; /* a forked child must not repeat its parent's values */
-};
-
 void rsa_blinding_free(struct rsa_blinding *blinding)
 {
     if (blinding == NULL)
         return;
-    BN_clear_free(blinding->factor);
-    BN_clear_free(blinding->inverse);
+    for (int part = 0; part < RSA_BLINDING_PARTS; part++)
+        BN_clear_free(blinding->parts[part]);
     free(blinding);
 }
 
-/* An idle pair, or a new one with no uses left. No thread ever waits for another. */
+/* An idle blinding, or a new one with no uses left. No thread ever waits for another. */
 static struct rsa_blinding *blinding_take(const struct rsa_key *key)
 {
     struct rsa_blinding *blinding;
@@ -47,10 +39,13 @@ static struct rsa_blinding *blinding_take(const struct rsa_key *key)
             return blinding;
     }
     blinding = calloc(1, sizeof(*blinding));
-    if (blinding != NULL && (blinding->factor = BN_new()) != NULL && (blinding->inverse = BN_new()) != NULL)
-        return blinding;
-    rsa_blinding_free(blinding);
-    return NULL;
+    for (int part = 0; blinding != NULL && part < RSA_BLINDING_PARTS; part++) {
+        if ((blinding->parts[part] = BN_new()) == NULL) {
+            rsa_blinding_free(blinding);
+            return NULL;
+        }
+    }
+    return blinding;
 }
 
 static void blinding_put_back(const struct rsa_key *key, struct rsa_blinding *blinding)
@@ -93,8 +88,8 @@ static bool public_power(const struct rsa_key *key, BIGNUM *out, const BIGNUM *b
     return BN_mod_exp_mont(out, base, key->parts[RSA_E], key->parts[RSA_N], ctx, key->mont_n);
 }
 
-/* Inverts by Fermat's little theorem, since Euclid's algorithm takes a time that depends on v. */
-static CK_RV blinding_refresh(const struct rsa_key *key, struct rsa_blinding *blinding, BN_CTX *ctx)
+/* Sets v^e and 1/v. Inverts by Fermat's little theorem, since Euclid's time would depend on v. */
+static CK_RV draw_unit(const struct rsa_key *key, BIGNUM *power, BIGNUM *inverse, BN_CTX *ctx)
 {
     BIGNUM *p_exponent = BN_CTX_get(ctx);
     BIGNUM *q_exponent = BN_CTX_get(ctx);
@@ -109,26 +104,47 @@ static CK_RV blinding_refresh(const struct rsa_key *key, struct rsa_blinding *bl
 
         if (rv != CKR_OK)
             return rv;
-        if (!crt_power(key, blinding->inverse, v, p_exponent, q_exponent, ctx) ||
-            !BN_to_montgomery(blinding->inverse, blinding->inverse, key->mont_n, ctx) ||
-            !BN_mod_mul_montgomery(product, v, blinding->inverse, key->mont_n, ctx) ||
-            !public_power(key, blinding->factor, v, ctx) ||
-            !BN_to_montgomery(blinding->factor, blinding->factor, key->mont_n, ctx))
+        if (!crt_power(key, inverse, v, p_exponent, q_exponent, ctx) ||
+            !BN_mod_mul(product, v, inverse, key->parts[RSA_N], ctx))
             return bignum_failure();
-        if (BN_is_one(product)) {
-            blinding->uses_left = BLINDING_USES;
-            blinding->process = getpid();
-            return CKR_OK;
-        }
+        if (BN_is_one(product))
+            return public_power(key, power, v, ctx) ? CKR_OK : bignum_failure();
     }
     return fail(CKR_FUNCTION_FAILED, "cannot blind an RSA operation: the key is damaged");
 }
 
+/* w starts as v^e, which is known to be a unit. Any other would blind the check to one of the primes. */
+static CK_RV blinding_refresh(const struct rsa_key *key, struct rsa_blinding *blinding, BN_CTX *ctx)
+{
+    BIGNUM *const *parts = blinding->parts;
+    CK_RV rv = draw_unit(key, parts[RSA_BLINDING_FACTOR], parts[RSA_BLINDING_INVERSE], ctx);
+
+    if (rv != CKR_OK)
+        return rv;
+    if (!BN_copy(parts[RSA_BLINDING_MASK], parts[RSA_BLINDING_FACTOR]) ||
+        !public_power(key, parts[RSA_BLINDING_MASK_POWER], parts[RSA_BLINDING_MASK], ctx))
+        return bignum_failure();
+    for (int part = 0; part < RSA_BLINDING_PARTS; part++)
+        if (!BN_to_montgomery(parts[part], parts[part], key->mont_n, ctx))
+            return bignum_failure();
+    blinding->uses_left = BLINDING_USES;
+    blinding->process = getpid();
+    return CKR_OK;
+}
+
+/* One of the operands is in Montgomery form. The product is in the form of the other. */
+static bool multiply(const struct rsa_key *key, BIGNUM *out, const BIGNUM *a, const BIGNUM *b, BN_CTX *ctx)
+{
+    return BN_mod_mul_montgomery(out, a, b, key->mont_n, ctx);
+}
+
 static bool blinding_advance(const struct rsa_key *key, struct rsa_blinding *blinding, BN_CTX *ctx)
 {
+    BIGNUM *factor = blinding->parts[RSA_BLINDING_FACTOR];
+    BIGNUM *inverse = blinding->parts[RSA_BLINDING_INVERSE];
+
     blinding->uses_left--;
-    return BN_mod_mul_montgomery(blinding->factor, blinding->factor, blinding->factor, key->mont_n, ctx) &&
-           BN_mod_mul_montgomery(blinding->inverse, blinding->inverse, blinding->inverse, key->mont_n, ctx);
+    return multiply(key, factor, factor, factor, ctx) && multiply(key, inverse, inverse, inverse, ctx);
 }
 
 /* out = a - b modulo the modulus, for blocks below it. Secret: a, b and the result. */
@@ -151,32 +167,63 @@ static void subtract_blocks(const struct rsa_key *key, const uint8_t *a, const u
 }
 
 /*
- * out = blinded * inverse. A plaintext must never be a BIGNUM, or timing would tell whether its top word is
- * zero (the Marvin attack). So it is formed in bytes, as blinded * (inverse + factor) - blinded * factor.
+ * A plaintext must never be a BIGNUM, or timing would tell whether its top word is zero (the Marvin attack).
+ * So the result is held as the difference of two random numbers, and subtracted only in bytes.
  */
+struct shares {
+    BIGNUM *plus, *minus;
+};
+
+/* blinded * inverse = blinded * (inverse + factor) - blinded * factor. */
 static bool unblind(const struct rsa_key *key, const struct rsa_blinding *blinding, const BIGNUM *blinded,
-                    uint8_t *out, BN_CTX *ctx)
+                    struct shares result, BN_CTX *ctx)
 {
-    uint8_t shares[2][RSA_MAX_BYTES];
-    BIGNUM *share = BN_CTX_get(ctx);
-    bool ok = share != NULL &&
-              BN_mod_add_quick(share, blinding->inverse, blinding->factor, key->parts[RSA_N]) &&
-              BN_mod_mul_montgomery(share, share, blinded, key->mont_n, ctx) &&
-              BN_bn2binpad(share, shares[0], (int)key->size) >= 0 &&
-              BN_mod_mul_montgomery(share, blinding->factor, blinded, key->mont_n, ctx) &&
-              BN_bn2binpad(share, shares[1], (int)key->size) >= 0;
+    const BIGNUM *factor = blinding->parts[RSA_BLINDING_FACTOR];
+
+    return BN_mod_add_quick(result.plus, blinding->parts[RSA_BLINDING_INVERSE], factor, key->parts[RSA_N]) &&
+           multiply(key, result.plus, result.plus, blinded, ctx) &&
+           multiply(key, result.minus, factor, blinded, ctx);
+}
+
+/*
+ * Checks that (result * w)^e = input * w^e. A result that is wrong modulo just one prime would give that
+ * prime away. Checking before the unblinding would miss a fault in the blinding, which lives long in memory.
+ */
+static CK_RV check_result(const struct rsa_key *key, const struct rsa_blinding *blinding, const BIGNUM *input,
+                          struct shares result, BN_CTX *ctx)
+{
+    const BIGNUM *mask = blinding->parts[RSA_BLINDING_MASK];
+    BIGNUM *left = BN_CTX_get(ctx);
+    BIGNUM *right = BN_CTX_get(ctx);
+
+    if (right == NULL || !multiply(key, left, result.plus, mask, ctx) ||
+        !multiply(key, right, result.minus, mask, ctx) ||
+        !BN_mod_sub_quick(right, left, right, key->parts[RSA_N]) || !public_power(key, left, right, ctx) ||
+        !multiply(key, right, input, blinding->parts[RSA_BLINDING_MASK_POWER], ctx))
+        return bignum_failure();
+    if (BN_cmp(left, right) != 0)
+        return fail(CKR_FUNCTION_FAILED, "an RSA result failed its check and was withheld");
+    return CKR_OK;
+}
+
+static CK_RV write_result(const struct rsa_key *key, struct shares result, uint8_t *out)
+{
+    uint8_t blocks[2][RSA_MAX_BYTES];
+    bool ok = BN_bn2binpad(result.plus, blocks[0], (int)key->size) >= 0 &&
+              BN_bn2binpad(result.minus, blocks[1], (int)key->size) >= 0;
 
     if (ok)
-        subtract_blocks(key, shares[0], shares[1], out);
-    secret_wipe(shares, sizeof(shares));
-    return ok;
+        subtract_blocks(key, blocks[0], blocks[1], out);
+    secret_wipe(blocks, sizeof(blocks));
+    return ok ? CKR_OK : bignum_failure();
 }
 
 static CK_RV blinded_power(const struct rsa_key *key, struct rsa_blinding *blinding, const uint8_t *in,
                            uint8_t *out, BN_CTX *ctx)
 {
-    BIGNUM *result = BN_CTX_get(ctx);
-    BIGNUM *check = BN_CTX_get(ctx);
+    struct shares result = { .plus = BN_CTX_get(ctx) };
+    result.minus = BN_CTX_get(ctx);
+    BIGNUM *blinded = BN_CTX_get(ctx);
     BIGNUM *input = BN_CTX_get(ctx);
     CK_RV rv = rsa_key_read_block(key, in, input);
 
@@ -185,15 +232,12 @@ static CK_RV blinded_power(const struct rsa_key *key, struct rsa_blinding *blind
     if (rv != CKR_OK)
         return rv;
     if (!blinding_advance(key, blinding, ctx) ||
-        !BN_mod_mul_montgomery(input, input, blinding->factor, key->mont_n, ctx) ||
-        !crt_power(key, result, input, key->parts[RSA_DP], key->parts[RSA_DQ], ctx) ||
-        !public_power(key, check, result, ctx))
+        !multiply(key, blinded, input, blinding->parts[RSA_BLINDING_FACTOR], ctx) ||
+        !crt_power(key, blinded, blinded, key->parts[RSA_DP], key->parts[RSA_DQ], ctx) ||
+        !unblind(key, blinding, blinded, result, ctx))
         return bignum_failure();
-
-    /* A result that is wrong modulo just one prime would give that prime away. */
-    if (BN_cmp(check, input) != 0)
-        return fail(CKR_FUNCTION_FAILED, "an RSA result failed its check and was withheld");
-    return unblind(key, blinding, result, out, ctx) ? CKR_OK : bignum_failure();
+    rv = check_result(key, blinding, input, result, ctx);
+    return rv == CKR_OK ? write_result(key, result, out) : rv;
 }
 
 CK_RV rsa_key_private(const struct rsa_key *key, const uint8_t *in, uint8_t *out)

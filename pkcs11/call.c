@@ -1,6 +1,7 @@
 #include "pkcs11/call.h"
 
 #include "common/log.h"
+#include "common/secret.h"
 #include "token/backend.h"
 
 #include <pthread.h>
@@ -24,7 +25,8 @@ static struct backend *backend;
 
 /*
  * A child is a new application (PKCS#11 usage guide, "Applications and processes"). The parent's state is
- * abandoned, not released: its locks may be held, and its database and GPU belong to the parent.
+ * abandoned, not released: its locks may be held, and its database and GPU belong to the parent. The
+ * kernel has wiped its secrets.
  */
 static void start_clean_in_child(void)
 {
@@ -40,6 +42,7 @@ static bool forks_are_watched;
 /* At load, so that no fork can fall between taking the lock and setting the handler. */
 __attribute__((constructor)) static void watch_forks(void)
 {
+    secret_withhold_from_children();
     forks_are_watched = pthread_atfork(NULL, NULL, start_clean_in_child) == 0;
 }
 

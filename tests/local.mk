@@ -25,6 +25,8 @@ libclient_la_SOURCES = \
 	tests/support/client.h \
 	tests/support/client_objects.c \
 	tests/support/client_operations.c \
+	tests/support/memory_search.c \
+	tests/support/memory_search.h \
 	tests/support/reference.c \
 	tests/support/reference.h \
 	tests/support/reference_keys.c \
@@ -50,6 +52,7 @@ test_programs += \
 	tests/module/rsa_encrypt \
 	tests/module/rsa_keys \
 	tests/module/rsa_sign \
+	tests/module/secrets \
 	tests/module/sessions \
 	tests/module/slots \
 	tests/module/softhsm \

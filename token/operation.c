@@ -29,14 +29,20 @@ CK_RV operation_new_state(struct operation *operation, size_t size)
     return operation->state ? CKR_OK : fail(CKR_HOST_MEMORY, "no memory for an operation");
 }
 
+static void drop_state(struct operation *operation)
+{
+    if (operation->state && operation->mechanism->scheme->release)
+        operation->mechanism->scheme->release(operation->state);
+    secret_free(operation->state);
+    operation->state = NULL;
+}
+
 void operation_reset(struct operation *operation)
 {
     if (!operation)
         return;
     pending_end(operation->pending);
-    if (operation->state && operation->mechanism->scheme->release)
-        operation->mechanism->scheme->release(operation->state);
-    secret_free(operation->state);
+    drop_state(operation);
     secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
 }
@@ -44,6 +50,17 @@ void operation_reset(struct operation *operation)
 static bool outlived_login(struct slot *slot, const struct grant *grant)
 {
     return grant->needs_login && grant->login != slot->login;
+}
+
+/* No scheme sees the operation again, since each step first checks the grant. */
+void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
+{
+    if (!operation || !outlived_login(slot, &operation->grant))
+        return;
+    drop_state(operation);
+    secret_wipe(&operation->digest, sizeof operation->digest); /* HMAC's starts from the key */
+    if (operation->mechanism->hash)
+        digest_init(&operation->digest, operation->mechanism->hash);
 }
 
 CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists)

@@ -106,6 +106,9 @@ MUST_CHECK CK_RV operation_derive(struct session *session, const CK_MECHANISM *g
 /* Points operation->state at zeroed secret memory, which lasts as long as the operation. */
 MUST_CHECK CK_RV operation_new_state(struct operation *operation, size_t size);
 
+/* If its login has ended, wipes what it made of its key. Its next step says so. NULL is ignored. */
+void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation);
+
 /* Ends and wipes an operation. NULL is ignored. */
 void operation_reset(struct operation *operation);
 

@@ -159,10 +159,15 @@ CK_RV pin_login(struct session *session, CK_USER_TYPE user, struct bytes pin)
     pthread_mutex_lock(&session->lock);
     CK_RV rv = authenticate_inlock(session, pin);
     pthread_mutex_unlock(&session->lock);
+    if (rv == CKR_PIN_LOCKED)
+        session_wipe_lapsed(session->slot);
     return rv;
 }
 
 CK_RV pin_logout(struct session *session)
 {
-    return slot_log_out(session->slot) ? CKR_OK : fail(CKR_USER_NOT_LOGGED_IN, "nobody is logged in");
+    if (!slot_log_out(session->slot))
+        return fail(CKR_USER_NOT_LOGGED_IN, "nobody is logged in");
+    session_wipe_lapsed(session->slot);
+    return CKR_OK;
 }

@@ -75,6 +75,20 @@ CK_RV session_close_all(struct application *application, CK_SLOT_ID id)
     return CKR_OK;
 }
 
+void session_wipe_lapsed(struct slot *slot)
+{
+    struct session *session = NULL;
+    for (size_t cursor = 0; (session = handles_pin_next(slot->application->sessions, &cursor));) {
+        if (session->slot == slot) {
+            pthread_mutex_lock(&session->lock);
+            for (size_t place = 0; place < PLACES; place++)
+                operation_wipe_if_lapsed(slot, session->operations[place]);
+            pthread_mutex_unlock(&session->lock);
+        }
+        session_unpin(session);
+    }
+}
+
 struct session *session_pin(struct application *application, CK_SESSION_HANDLE handle)
 {
     return handles_pin(application->sessions, handle);

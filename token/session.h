@@ -34,6 +34,9 @@ MUST_CHECK CK_RV session_open(struct application *application, CK_SLOT_ID id, CK
 MUST_CHECK CK_RV session_close(struct session *session);
 MUST_CHECK CK_RV session_close_all(struct application *application, CK_SLOT_ID id);
 
+/* After a logout, with no lock held: waits for each session's call, and wipes what its operations kept. */
+void session_wipe_lapsed(struct slot *slot);
+
 /* NULL for a handle that is not open. Every other function that takes a session needs it pinned. */
 struct session *session_pin(struct application *application, CK_SESSION_HANDLE handle);
 void session_unpin(struct session *session);

@@ -1,5 +1,6 @@
 /* Import, generation and the raw operations of RSA keys. */
 #include "crypto/bignum.h"
+#include "crypto/rsa_internal.h"
 #include "tests/support/harness.h"
 #include "tests/unit/rsa_fixture.h"
 
@@ -179,6 +180,27 @@ TEST(a_result_that_is_wrong_in_one_half_is_withheld)
     CHECK_EQ(fixture_build(rsa_key_load, &fixture, ALL_PARTS, &key), CKR_OK);
     CHECK_EQ(rsa_key_private(key, in, out), CKR_FUNCTION_FAILED);
     CHECK_MEM(out, untouched, sizeof(out));
+}
+
+TEST(a_bit_flipped_in_the_blinding_releases_nothing_and_the_next_operation_works)
+{
+    struct fixture fixture = fixture_new(512, 512, F4);
+    struct rsa_key *key = fixture_import(&fixture, ALL_PARTS);
+    const uint8_t in[RSA_MAX_BYTES] = { 0, 2 };
+    const uint8_t untouched[RSA_MAX_BYTES] = { 0 };
+    uint8_t out[RSA_MAX_BYTES] = { 0 };
+
+    for (int part = 0; part < RSA_BLINDING_PARTS; part++) {
+        fixture_check_operations(key, 1);
+        BIGNUM *number = key->blindings[0]->parts[part];
+        int bit = (int)test_random_below(1000);
+
+        test_context("bit %d of part %d", bit, part);
+        CHECK(BN_is_bit_set(number, bit) ? BN_clear_bit(number, bit) : BN_set_bit(number, bit));
+        CHECK_EQ(rsa_key_private(key, in, out), CKR_FUNCTION_FAILED);
+        CHECK_MEM(out, untouched, sizeof(out));
+    }
+    fixture_check_operations(key, 1);
 }
 
 TEST(generated_keys_have_the_bits_asked_for_and_satisfy_openssl)
