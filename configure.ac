@@ -15,7 +15,7 @@ LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([LIBCRYPTO], [libcrypto >= 3.0.0])
-PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31.0])
 PKG_CHECK_MODULES([ARGON2], [libargon2])
 dnl Only p11-kit's PKCS#11 header is used; nothing links with the library.
 PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])

@@ -2,7 +2,9 @@
 
 #include "common/log.h"
 #include "pkcs11/call.h"
+#include "token/backend.h"
 #include "token/backup.h"
+#include "token/check.h"
 #include "token/limits.h"
 #include "token/manage.h"
 #include "token/registry.h"
@@ -88,5 +90,35 @@ CK_RV vendor_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG
     if (rv == CKR_OK && valid)
         rv = backup_restore(call.application, slot, (struct bytes){ so_pin, so_pin_size }, backup->label,
                             &file);
+    return call_end(&call, rv);
+}
+
+static CK_RV run_check(struct application *application, CK_SLOT_ID slot, CK_FLAGS flags,
+                       struct gpuhsm_check *out)
+{
+    struct store_check check = { .repair = flags & GPUHSM_REPAIR,
+                                 .report = out->report,
+                                 .room = out->report_size };
+
+    if (flags & ~GPUHSM_REPAIR)
+        return fail(CKR_ARGUMENTS_BAD, "check: unknown flags %#lx", flags);
+    if (check.room > 0)
+        check.report[0] = '\0';
+    CK_RV rv = slot == GPUHSM_WHOLE_STORE ? store_check_file(application->backend->store, &check)
+                                          : check_slot(application, slot, &check);
+    out->faults = check.faults;
+    out->objects = check.objects;
+    out->unopened = check.unopened;
+    return rv;
+}
+
+/* The structure as first released ends with `unopened`. */
+CK_RV vendor_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check)
+{
+    struct call call;
+    bool valid = check && GPUHSM_HAS(check, unopened) && is_array(check->report, check->report_size);
+    CK_RV rv = call_begin(&call, valid);
+    if (rv == CKR_OK && valid)
+        rv = run_check(call.application, slot, flags, check);
     return call_end(&call, rv);
 }

@@ -11,5 +11,6 @@ CK_RV vendor_write_backup(CK_SESSION_HANDLE session, struct gpuhsm_backup *backu
 CK_RV vendor_check_backup(struct gpuhsm_backup *backup);
 CK_RV vendor_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
                             const struct gpuhsm_backup *backup);
+CK_RV vendor_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check);
 
 #endif

@@ -144,6 +144,22 @@ struct gpuhsm_backup {
     uint64_t objects;
 };
 
+/* For check, in place of a slot: SQLite's own structures, and the records that all tokens share. */
+#define GPUHSM_WHOLE_STORE (~(CK_SLOT_ID)0)
+
+/* For check: also do, in one transaction, what the report says that a repair would. */
+#define GPUHSM_REPAIR 0x1UL
+
+struct gpuhsm_check {
+    CK_ULONG size; /* set this to sizeof(struct gpuhsm_check) */
+    char *report;  /* gets a terminated string, safe for a terminal: a line for each fault that fits */
+    CK_ULONG report_size;
+
+    uint64_t faults;
+    uint64_t objects;
+    uint64_t unopened; /* objects of which only the checksum was checked, for want of a login */
+};
+
 struct gpuhsm_functions {
     CK_VERSION version;
     CK_ULONG size; /* of this table, in the module */
@@ -179,6 +195,12 @@ struct gpuhsm_functions {
      */
     CK_RV(*restore_backup)
     (CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size, const struct gpuhsm_backup *backup);
+
+    /*
+     * Reads all of a token. Damage is counted in check->faults, and is an error only if it stops the check
+     * itself. With either role logged in it also authenticates what is sealed; a token's repair needs that.
+     */
+    CK_RV (*check)(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check);
 };
 
 #ifdef __cplusplus

@@ -109,4 +109,5 @@ struct gpuhsm_functions vendor_functions = {
     .write_backup = vendor_write_backup,
     .check_backup = vendor_check_backup,
     .restore_backup = vendor_restore_backup,
+    .check = vendor_check,
 };

@@ -4,6 +4,7 @@
 #include "store/encoding.h"
 #include "store/envelope.h"
 #include "store/key.h"
+#include "store/ledger.h"
 
 #include <time.h>
 
@@ -66,12 +67,11 @@ static CK_RV put_object(const struct store_access *access, uint64_t id, struct a
 static CK_RV put_objects(const struct store_access *access, struct archive *archive, uint64_t *count)
 {
     struct sql *sql = &access->store->sql;
-    sqlite3_stmt *row;
-    CK_RV rv = sql_query(
-        sql,
-        "SELECT id FROM objects WHERE slot = ?1 UNION SELECT id FROM catalog WHERE slot = ?1 ORDER BY id",
-        SQL_VALUES(SQL_INT(access->token.slot)), &row);
+    sqlite3_stmt *row = NULL;
+    CK_RV rv = ledger_check_none_lost(access->store, access->token.slot);
 
+    if (rv == CKR_OK)
+        rv = row_list(access->store, access->token.slot, &row);
     while (row && (rv = put_object(access, (uint64_t)sqlite3_column_int64(row, 0), archive)) == CKR_OK) {
         ++*count;
         rv = sql_next(sql, &row);

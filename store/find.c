@@ -3,7 +3,7 @@
 #include "common/log.h"
 #include "store/access.h"
 #include "store/key.h"
-#include "store/row.h"
+#include "store/ledger.h"
 
 #include <stdlib.h>
 
@@ -34,6 +34,7 @@ struct plan {
     const char *text;
     struct sql_value values[1 + 2 * TAG_COLUMNS];
     size_t count;
+    bool by_name; /* it asks for an id or a label */
 };
 
 static const CK_ATTRIBUTE *find_in_template(const CK_ATTRIBUTE *search, size_t count, CK_ATTRIBUTE_TYPE type)
@@ -85,6 +86,7 @@ static CK_RV plan_search(const struct store_access *access, const CK_ATTRIBUTE *
         if (selectivity(column, wanted) > best) {
             best = selectivity(column, wanted);
             plan->text = search_by[column];
+            plan->by_name = column != TAG_CLASS && wanted->ulValueLen > 0;
         }
     }
     if (!plan->text) {
@@ -121,6 +123,9 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
         }
         (*ids)[(*found)++] = id;
     }
+    /* An object that left no trace may be the one that is wanted. Those that remain can be had by name. */
+    if (rv == CKR_OK && !(plan->by_name && *found > 0))
+        rv = ledger_check_none_lost(access->store, access->token.slot);
     return rv;
 }
 

@@ -11,6 +11,9 @@ libstore_la_SOURCES = \
 	store/backup.h \
 	store/blank.c \
 	store/blank.h \
+	store/check.h \
+	store/check_file.c \
+	store/check_token.c \
 	store/encoding.c \
 	store/encoding.h \
 	store/envelope.c \
@@ -18,17 +21,25 @@ libstore_la_SOURCES = \
 	store/file.c \
 	store/file.h \
 	store/find.c \
+	store/finding.c \
+	store/finding.h \
 	store/fork.c \
 	store/fork.h \
 	store/key.c \
 	store/key.h \
+	store/ledger.c \
+	store/ledger.h \
 	store/login.c \
 	store/login.h \
 	store/monotonic.h \
+	store/naming.c \
+	store/naming.h \
 	store/object.c \
 	store/object.h \
 	store/record.c \
 	store/record.h \
+	store/removals.c \
+	store/removals.h \
 	store/restore.c \
 	store/row.c \
 	store/row.h \

@@ -3,6 +3,7 @@
 #include "store/access.h"
 #include "store/envelope.h"
 #include "store/key.h"
+#include "store/removals.h"
 
 #include <string.h>
 
@@ -103,11 +104,11 @@ CK_RV store_object_delete(const struct store_access *access, uint64_t id)
         return rv;
     rv = row_get_head(store, access->token.slot, id, &head);
     /* A damaged object may have been private. One whose body lies in another slot may be another token's. */
-    bool damaged = rv == CKR_DEVICE_ERROR && !store->sql.failed;
+    bool damaged = transaction_found_damage(store, rv);
     if ((damaged && (head.slot == access->token.slot || head.slot == ROW_NO_SLOT)) ||
         (rv == CKR_OK && head.sealing == SEALING_WHOLE))
         rv = key_require(access->key, &access->token);
-    if (rv == CKR_OK)
+    if (rv == CKR_OK && (rv = removals_note(store, id)) == CKR_OK)
         rv = row_delete(store, id);
     return transaction_end(store, rv);
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* The first byte of whatever is hashed or authenticated, so that no record can pass for another kind. */
-enum { KIND_COUNTERS = 'C', KIND_TOKEN = 'T', KIND_PIN = 'P' };
+enum { KIND_COUNTERS = 'C', KIND_TOKEN = 'T', KIND_PIN = 'P', KIND_LEDGER = 'L' };
 
 enum { CHECKSUM_SIZE = SHA256_DIGEST_LENGTH, KDF_ARGON2ID = 1 };
 
@@ -26,6 +26,7 @@ struct table {
 static const struct table counters_table = TABLE("counters", "counter record");
 static const struct table tokens_table = TABLE("tokens", "token");
 static const struct table pins_table = TABLE("pins", "PIN record");
+static const struct table ledgers_table = TABLE("ledgers", "the ledger of token");
 
 static void put_start(struct buffer *out, uint8_t kind)
 {
@@ -138,9 +139,10 @@ CK_RV record_count_tokens(struct store *store, uint32_t *count)
     CK_RV rv = record_get_counters(store, &counters);
 
     *count = counters.tokens;
-    if (rv == CKR_DEVICE_ERROR && count_token_rows(store, count) == CKR_OK && *count > 0)
-        return CKR_OK;
-    return rv;
+    if (rv != CKR_DEVICE_ERROR)
+        return rv;
+    CK_RV counted = count_token_rows(store, count);
+    return counted != CKR_OK || *count > 0 ? counted : rv;
 }
 
 CK_RV record_get_token(struct store *store, uint32_t slot, struct store_token *token)
@@ -254,4 +256,40 @@ CK_RV record_delete_pin(struct store *store, uint32_t slot, enum store_role role
 {
     return transaction_change(store, "DELETE FROM pins WHERE id = ?",
                               SQL_VALUES(SQL_INT(pin_row(slot, role))));
+}
+
+CK_RV record_get_pin_instance(struct store *store, enum store_role role, struct store_token_id *token)
+{
+    struct reader body;
+    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body);
+
+    if (rv != CKR_OK)
+        return rv;
+    reader_copy(&body, token->instance, sizeof token->instance);
+    return body.failed ? transaction_damage(store, "a PIN of token", token->slot, "is missing") : CKR_OK;
+}
+
+CK_RV record_get_ledger(struct store *store, uint32_t slot, struct ledger *ledger)
+{
+    struct reader body;
+    CK_RV rv = get_record(store, &ledgers_table, slot, KIND_LEDGER, &body);
+
+    *ledger = (struct ledger){ 0 };
+    if (rv != CKR_OK || !body.data)
+        return rv;
+    ledger->objects = reader_get_u64(&body);
+    ledger->ids = reader_get_u64(&body);
+    ledger->revisions = reader_get_u64(&body);
+    return reader_done(&body) ? CKR_OK : transaction_damage(store, ledgers_table.noun, slot, "is malformed");
+}
+
+CK_RV record_put_ledger(struct store *store, uint32_t slot, const struct ledger *ledger)
+{
+    struct buffer body = { 0 };
+
+    put_start(&body, KIND_LEDGER);
+    buffer_put_u64(&body, ledger->objects);
+    buffer_put_u64(&body, ledger->ids);
+    buffer_put_u64(&body, ledger->revisions);
+    return put_record(store, &ledgers_table, slot, &body);
 }

@@ -1,4 +1,4 @@
-/* The small records, each under a checksum: counters, tokens and PINs. All calls need a transaction. */
+/* The small records, each under a checksum: counters, tokens, PINs, ledgers. All calls need a transaction. */
 #ifndef STORE_RECORD_H
 #define STORE_RECORD_H
 
@@ -8,6 +8,11 @@
 struct counters {
     uint32_t tokens;
     uint64_t last_object;
+};
+
+/* Sums over a token's objects, modulo 2^64. */
+struct ledger {
+    uint64_t objects, ids, revisions;
 };
 
 enum { RECORD_WRAPPED_KEY_SIZE = SEAL_KEY_SIZE + SEAL_OVERHEAD };
@@ -41,6 +46,14 @@ MUST_CHECK CK_RV record_get_pin(struct store *store, const struct store_token_id
 MUST_CHECK CK_RV record_put_pin(struct store *store, const struct store_token_id *token, enum store_role role,
                                 const struct pin_record *pin);
 MUST_CHECK CK_RV record_delete_pin(struct store *store, uint32_t slot, enum store_role role);
+
+/* Sets the instance of a token, whose slot is given, from the record of one of its PINs. */
+MUST_CHECK CK_RV record_get_pin_instance(struct store *store, enum store_role role,
+                                         struct store_token_id *token);
+
+/* A token that has never had an object has no record, which reads as zeroes. */
+MUST_CHECK CK_RV record_get_ledger(struct store *store, uint32_t slot, struct ledger *ledger);
+MUST_CHECK CK_RV record_put_ledger(struct store *store, uint32_t slot, const struct ledger *ledger);
 
 /* The start of a PIN's record, which is also what its wrapped key is bound to. Needs no transaction. */
 void record_pin_context(struct buffer *out, const struct store_token_id *token, enum store_role role,

@@ -117,7 +117,7 @@ static CK_RV choose_serial(struct store *store, uint32_t count, struct store_tok
         struct store_token other;
         CK_RV rv = record_get_token(store, slot, &other);
 
-        if (rv != CKR_OK && (rv != CKR_DEVICE_ERROR || store->sql.failed))
+        if (rv != CKR_OK && !transaction_found_damage(store, rv))
             return rv;
         if (rv == CKR_OK && slot != token->id.slot &&
             memcmp(other.serial, token->serial, STORE_SERIAL_SIZE) == 0)

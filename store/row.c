@@ -1,6 +1,8 @@
 #include "store/row.h"
 
 #include "common/log.h"
+#include "store/ledger.h"
+#include "store/removals.h"
 #include "store/schema.h"
 
 #include <inttypes.h>
@@ -25,23 +27,39 @@ static CK_RV get_one_head(struct store *store, const char *select, uint64_t id, 
     return rv;
 }
 
+CK_RV row_get_heads(struct store *store, uint64_t id, struct head heads[ROW_TABLES])
+{
+    CK_RV rv = get_one_head(store, SELECT_HEAD("objects"), id, &heads[ROW_OBJECTS]);
+
+    return rv == CKR_OK ? get_one_head(store, SELECT_HEAD("catalog"), id, &heads[ROW_CATALOG]) : rv;
+}
+
+CK_RV row_list(struct store *store, uint32_t slot, sqlite3_stmt **row)
+{
+    return sql_query(
+        &store->sql,
+        "SELECT id FROM objects WHERE slot = ?1 UNION SELECT id FROM catalog WHERE slot = ?1 ORDER BY id",
+        SQL_VALUES(SQL_INT(slot)), row);
+}
+
 CK_RV row_get_head(struct store *store, uint32_t slot, uint64_t id, struct head *head)
 {
-    struct head listed;
-    CK_RV rv;
+    struct head heads[ROW_TABLES];
+    const struct head *listed = &heads[ROW_CATALOG];
+    CK_RV rv = row_get_heads(store, id, heads);
 
-    if ((rv = get_one_head(store, SELECT_HEAD("objects"), id, head)) != CKR_OK ||
-        (rv = get_one_head(store, SELECT_HEAD("catalog"), id, &listed)) != CKR_OK)
+    *head = heads[ROW_OBJECTS];
+    if (rv != CKR_OK)
         return rv;
-    if (head->slot != slot && listed.slot != slot) {
+    if (head->slot != slot && listed->slot != slot) {
         log_debug("token %u of the store %s has no object %" PRIu64, slot, store->file.path, id);
         return CKR_OBJECT_HANDLE_INVALID;
     }
     if (head->slot == ROW_NO_SLOT)
         return transaction_damage(store, "object", id, "is missing");
-    if (listed.slot == ROW_NO_SLOT)
+    if (listed->slot == ROW_NO_SLOT)
         return transaction_damage(store, "object", id, "is not in the catalog");
-    if (memcmp(head, &listed, sizeof listed) != 0)
+    if (memcmp(head, listed, sizeof *listed) != 0)
         return transaction_damage(store, "object", id, "disagrees with the catalog");
     return CKR_OK;
 }
@@ -75,9 +93,9 @@ CK_RV row_insert(struct store *store, const struct head *head, const struct body
         transaction_change(store, "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values);
 
     values.count = HEAD_COLUMNS;
-    return rv == CKR_OK
-               ? transaction_change(store, "INSERT INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?)", values)
-               : rv;
+    if (rv == CKR_OK)
+        rv = transaction_change(store, "INSERT INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?)", values);
+    return rv == CKR_OK ? ledger_update(store, head, 1) : rv;
 }
 
 static CK_RV delete_from_both(struct store *store, const char *objects, const char *catalog, uint64_t number)
@@ -89,12 +107,23 @@ static CK_RV delete_from_both(struct store *store, const char *objects, const ch
 
 CK_RV row_delete(struct store *store, uint64_t id)
 {
+    struct head heads[ROW_TABLES];
+    CK_RV rv;
+
+    if ((rv = row_get_heads(store, id, heads)) != CKR_OK ||
+        (rv = ledger_update(store, row_best_head(heads), -1)) != CKR_OK)
+        return rv;
     return delete_from_both(store, "DELETE FROM objects WHERE id = ?", "DELETE FROM catalog WHERE id = ?",
                             id);
 }
 
 CK_RV row_delete_all(struct store *store, uint32_t slot)
 {
+    CK_RV rv;
+
+    if ((rv = removals_note_all(store, slot)) != CKR_OK ||
+        (rv = record_put_ledger(store, slot, &(struct ledger){ 0 })) != CKR_OK)
+        return rv;
     return delete_from_both(store, "DELETE FROM objects WHERE slot = ?", "DELETE FROM catalog WHERE slot = ?",
                             slot);
 }

@@ -30,6 +30,20 @@ struct body {
     struct reader sealed;
 };
 
+enum row_table { ROW_OBJECTS, ROW_CATALOG, ROW_TABLES };
+
+/* Both heads as they stand, with no judgement. */
+MUST_CHECK CK_RV row_get_heads(struct store *store, uint64_t id, struct head heads[ROW_TABLES]);
+
+/* The catalog's, unless that is missing. */
+static inline const struct head *row_best_head(const struct head heads[ROW_TABLES])
+{
+    return &heads[heads[ROW_CATALOG].slot != ROW_NO_SLOT ? ROW_CATALOG : ROW_OBJECTS];
+}
+
+/* The ids that either table has in a slot, in rising order, as rows for sql_next. */
+MUST_CHECK CK_RV row_list(struct store *store, uint32_t slot, sqlite3_stmt **row);
+
 /*
  * CKR_OBJECT_HANDLE_INVALID if neither table has the object in that slot, and CKR_DEVICE_ERROR if they
  * disagree. In both cases head is what `objects` holds.
@@ -39,6 +53,7 @@ MUST_CHECK CK_RV row_get_head(struct store *store, uint32_t slot, uint64_t id, s
 /* The body lasts until the next change or the end of the transaction. */
 MUST_CHECK CK_RV row_get_body(struct store *store, uint64_t id, struct body *body);
 
+/* These keep the token's ledger. */
 MUST_CHECK CK_RV row_insert(struct store *store, const struct head *head, const struct body *body);
 MUST_CHECK CK_RV row_delete(struct store *store, uint64_t id);
 MUST_CHECK CK_RV row_delete_all(struct store *store, uint32_t slot);

@@ -35,6 +35,8 @@ static const char schema[] =
     RECORD_TABLE("counters")
     RECORD_TABLE("tokens")
     RECORD_TABLE("pins")
+    RECORD_TABLE("ledgers")
+    "CREATE TABLE removals (id INTEGER PRIMARY KEY, object INTEGER);"
     OBJECT_TABLE("catalog", "")
     OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB")
     "COMMIT;";

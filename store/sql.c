@@ -46,7 +46,7 @@ static CK_RV report(struct sql *sql)
     int status = sqlite3_extended_errcode(sql->db), error = sqlite3_system_errno(sql->db);
     CK_RV rv = code_for(status, error);
 
-    sql->failed = true;
+    sql->failed = status != SQLITE_OK ? status : SQLITE_ERROR;
     if (status == SQLITE_READONLY_ROLLBACK)
         return fail(rv, "the store %s has an interrupted write, and undoing it needs write access",
                     sql->path);
@@ -160,12 +160,18 @@ static void reset_all(struct sql *sql)
 
 CK_RV sql_change(struct sql *sql, const char *text, struct sql_values values)
 {
-    sqlite3_stmt *row;
+    sqlite3_stmt *statement = NULL, *row;
+    CK_RV rv;
 
     if (!sql->db)
         return fail(CKR_DEVICE_ERROR, "the store %s has disappeared", sql->path);
     reset_all(sql);
-    return sql_query(sql, text, values, &row);
+    if ((rv = prepare(sql, text, &statement)) != CKR_OK)
+        return rv;
+    rv = sql_query(sql, text, values, &row);
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement); /* SQLITE_STATIC promises the bytes for as long as they are bound */
+    return rv;
 }
 
 CK_RV sql_begin(struct sql *sql)

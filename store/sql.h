@@ -7,13 +7,13 @@
 
 #include <sqlite3.h>
 
-enum { SQL_MAX_STATEMENTS = 32 };
+enum { SQL_MAX_STATEMENTS = 64 };
 
 struct sql {
     const char *path;
     sqlite3 *db; /* NULL when closed: every query then finds no row, as in a store that does not exist */
     bool configured;
-    bool failed; /* SQLite has reported an error, so the connection is not worth keeping */
+    int failed; /* an error that SQLite has reported, after which the connection is not worth keeping */
     size_t prepared;
     struct {
         const char *text;

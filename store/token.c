@@ -25,7 +25,7 @@ static CK_RV get_failures(struct store *store, struct store_token *token, enum s
     CK_RV rv = record_get_pin(store, &token->id, role, &pin);
 
     token->failures[role] = rv == CKR_OK ? pin.failures : STORE_PIN_TRIES;
-    return rv == CKR_DEVICE_ERROR && !store->sql.failed ? CKR_OK : rv;
+    return transaction_found_damage(store, rv) ? CKR_OK : rv;
 }
 
 CK_RV store_token_read(struct store *store, uint32_t slot, struct store_token *token)

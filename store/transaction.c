@@ -6,6 +6,7 @@
 #include "store/schema.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ static CK_RV connect_to_file(struct store *store, enum transaction_mode mode)
 
     fork_gate_enter();
     sql_close(&store->sql);
+    memset(store->none_lost, 0, sizeof store->none_lost);
     if (state == FILE_MISSING && mode == TRANSACTION_CREATE) {
         rv = schema_create(store->file.path);
         state = FILE_OTHER;
@@ -158,8 +160,9 @@ CK_RV transaction_change(struct store *store, const char *text, struct sql_value
     return sql_change(&store->sql, text, values);
 }
 
-CK_RV transaction_damage(const struct store *store, const char *what, uint64_t number, const char *fault)
+CK_RV transaction_damage(struct store *store, const char *what, uint64_t number, const char *fault)
 {
+    store->fault = fault;
     return fail(CKR_DEVICE_ERROR, "the store %s is damaged: %s %" PRIu64 " %s", store->file.path, what,
                 number, fault);
 }

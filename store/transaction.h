@@ -26,6 +26,8 @@ struct store {
     struct sql sql;
     bool writing;
     int cancel_state;
+    const char *fault;                /* the last damage found */
+    bool none_lost[STORE_MAX_TOKENS]; /* see ledger_check_none_lost */
     struct unsaved_failures unsaved[STORE_MAX_TOKENS][STORE_ROLES];
 };
 
@@ -44,7 +46,13 @@ MUST_CHECK CK_RV transaction_end(struct store *store, CK_RV rv);
 /* sql_change, unless the file is too large for this process to write. */
 MUST_CHECK CK_RV transaction_change(struct store *store, const char *text, struct sql_values values);
 
-/* Logs that the store is damaged, and how. Returns CKR_DEVICE_ERROR. */
-CK_RV transaction_damage(const struct store *store, const char *what, uint64_t number, const char *fault);
+/* Logs that the store is damaged, and how. fault is a literal. Returns CKR_DEVICE_ERROR. */
+CK_RV transaction_damage(struct store *store, const char *what, uint64_t number, const char *fault);
+
+/* Whether a read's code came from transaction_damage, and not from SQLite or the disk. */
+static inline bool transaction_found_damage(const struct store *store, CK_RV rv)
+{
+    return rv == CKR_DEVICE_ERROR && !store->sql.failed;
+}
 
 #endif

@@ -71,6 +71,7 @@ test_programs += tests/module/backup
 test_scripts += \
 	tests/clients/imported.sh \
 	tests/command/backup.sh \
+	tests/command/check.sh \
 	tests/command/import.sh \
 	tests/command/import_refusals.sh \
 	tests/command/manage.sh \

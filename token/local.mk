@@ -18,6 +18,8 @@ libtoken_la_SOURCES = \
 	token/bytes.h \
 	token/certificate.c \
 	token/certificate.h \
+	token/check.c \
+	token/check.h \
 	token/curves.c \
 	token/curves.h \
 	token/digests.c \

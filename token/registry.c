@@ -1,6 +1,7 @@
 #include "token/registry.h"
 
 #include "common/log.h"
+#include "store/removals.h"
 #include "token/handles.h"
 #include "token/key.h"
 
@@ -201,6 +202,30 @@ bool registry_forget(struct object *object)
         forget_inlock(object);
     pthread_mutex_unlock(&object->slot->lock);
     return present;
+}
+
+static void forget_if_gone(struct slot *slot, const struct store_token_id *token, uint64_t id)
+{
+    struct store_access access = { .store = slot->store, .token = *token };
+    struct object *object = handles_pin(slot->application->objects, registry_find(slot, id));
+    uint64_t revision = 0;
+    if (!object)
+        return;
+    if (store_object_revision(&access, id, &revision) == CKR_OBJECT_HANDLE_INVALID)
+        registry_forget(object);
+    object_unpin(object);
+}
+
+/* Threads that are here at once only repeat each other's work. */
+void registry_forget_removed(struct slot *slot, const struct store_token_id *token)
+{
+    uint64_t position = slot->removals, ids[REMOVALS_AT_ONCE];
+    size_t count = REMOVALS_AT_ONCE;
+    while (count == REMOVALS_AT_ONCE && store_removals(slot->store, &position, ids, &count) == CKR_OK) {
+        for (size_t i = 0; i < count; i++)
+            forget_if_gone(slot, token, ids[i]);
+        slot->removals = position;
+    }
 }
 
 void registry_forget_owned(struct session *session)

@@ -31,6 +31,9 @@ MUST_CHECK CK_RV registry_adopt(struct slot *slot, const struct view *view, uint
 /* Takes away a pinned object's handle and wipes it from memory. False if that had already been done. */
 bool registry_forget(struct object *object);
 
+/* Forgets the sealed objects that other processes have destroyed. If it fails, each goes at its next use. */
+void registry_forget_removed(struct slot *slot, const struct store_token_id *token);
+
 void registry_forget_owned(struct session *session);
 void registry_forget_all_inlock(struct slot *slot);
 

@@ -1,6 +1,7 @@
 #include "token/slot.h"
 
 #include "common/log.h"
+#include "store/removals.h"
 #include "token/backend.h"
 #include "token/registry.h"
 
@@ -25,6 +26,7 @@ static CK_RV make_slot(struct application *application, CK_SLOT_ID id)
                            .store = application->backend->store,
                            .id = id,
                            .login = ROLES + ROLE_PUBLIC,
+                           .removals = REMOVALS_FROM_NOW,
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .blank = true };
     CK_RV rv = slot_refresh(slot);
@@ -111,6 +113,7 @@ CK_RV slot_refresh(struct slot *slot)
         slot->checked = generation;
     }
     pthread_mutex_unlock(&slot->lock);
+    registry_forget_removed(slot, &token.id);
     return CKR_OK;
 }
 

@@ -19,8 +19,9 @@ struct slot {
     struct application *application;
     struct store *store;
     CK_SLOT_ID id;
-    _Atomic uint64_t login;   /* a count of logins and logouts, times ROLES, plus the role; never 0 */
-    _Atomic uint64_t checked; /* the store's generation at which `token` was read */
+    _Atomic uint64_t login;    /* a count of logins and logouts, times ROLES, plus the role; never 0 */
+    _Atomic uint64_t checked;  /* the store's generation at which `token` was read */
+    _Atomic uint64_t removals; /* how far the store's list of them has been followed */
 
     alignas(64) atomic_long sessions; /* reaches and leaves 0 only under the lock */
     atomic_long read_only_sessions;   /* -1 while the officer is logged in, which bars them */

@@ -4,6 +4,7 @@ gpuhsm_SOURCES = \
 	tools/backup.c \
 	tools/blueprint.c \
 	tools/blueprint.h \
+	tools/check.c \
 	tools/command.c \
 	tools/command.h \
 	tools/confirm.c \

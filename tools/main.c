@@ -7,13 +7,9 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &init_command,     &list_command,
-    &generate_command, &import_command,
-    &export_command,   &delete_command,
-    &pin_command,      &backup_command,
-    &restore_command,  &status_command,
-    &sign_command,     &verify_command,
-    &bench_command,    NULL,
+    &init_command,   &list_command, &generate_command, &import_command,  &export_command,
+    &delete_command, &pin_command,  &backup_command,   &restore_command, &check_command,
+    &status_command, &sign_command, &verify_command,   &bench_command,   NULL,
 };
 
 static void print_help(FILE *stream)

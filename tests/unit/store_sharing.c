@@ -170,7 +170,8 @@ TEST(a_transaction_of_plain_sqlite_is_waited_for)
 
     sample_create(&rig->user, KIND_PUBLIC, "doomed");
     CHECK_EQ(sqlite3_open(rig->path, &db), SQLITE_OK);
-    CHECK_EQ(sqlite3_exec(db, "BEGIN; DELETE FROM objects; DELETE FROM catalog", NULL, NULL, NULL),
+    CHECK_EQ(sqlite3_exec(db, "BEGIN; DELETE FROM objects; DELETE FROM catalog; DELETE FROM ledgers", NULL,
+                          NULL, NULL),
              SQLITE_OK);
     CHECK_EQ(pthread_create(&thread, NULL, count_objects, &rig->user), 0);
     monotonic_sleep(50 * MILLISECOND);

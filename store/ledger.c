@@ -1,0 +1,52 @@
+#include "store/ledger.h"
+
+void ledger_count(struct ledger *ledger, const struct head *head, int sign)
+{
+    ledger->objects += (uint64_t)sign;
+    ledger->ids += (uint64_t)sign * (uint64_t)head->id;
+    ledger->revisions += (uint64_t)sign * (uint64_t)head->revision;
+}
+
+CK_RV ledger_update(struct store *store, const struct head *head, int sign)
+{
+    struct ledger ledger;
+
+    if (head->slot < 0 || head->slot >= STORE_MAX_TOKENS)
+        return CKR_OK;
+    CK_RV rv = record_get_ledger(store, (uint32_t)head->slot, &ledger);
+    if (rv != CKR_OK)
+        return transaction_found_damage(store, rv) ? CKR_OK : rv;
+    ledger_count(&ledger, head, sign);
+    return record_put_ledger(store, (uint32_t)head->slot, &ledger);
+}
+
+static CK_RV count_rows(struct store *store, const char *select, uint32_t slot, int64_t *count)
+{
+    sqlite3_stmt *row;
+    CK_RV rv = sql_query(&store->sql, select, SQL_VALUES(SQL_INT(slot)), &row);
+
+    *count = row ? sqlite3_column_int64(row, 0) : 0;
+    return rv;
+}
+
+CK_RV ledger_check_none_lost(struct store *store, uint32_t slot)
+{
+    static const char *const selects[] = { "SELECT count(*) FROM catalog WHERE slot = ?",
+                                           "SELECT count(*) FROM objects WHERE slot = ?" };
+    struct ledger ledger;
+    int64_t count;
+
+    if (store->none_lost[slot])
+        return CKR_OK;
+    CK_RV rv = record_get_ledger(store, slot, &ledger);
+    if (rv != CKR_OK)
+        return transaction_found_damage(store, rv) ? CKR_OK : rv;
+    for (size_t i = 0; i < sizeof selects / sizeof *selects; i++) {
+        if ((rv = count_rows(store, selects[i], slot, &count)) != CKR_OK)
+            return rv;
+        /* Signed, since a ledger that was itself lost starts again from 0 and may sink below it. */
+        if ((store->none_lost[slot] = count >= (int64_t)ledger.objects))
+            return CKR_OK;
+    }
+    return transaction_damage(store, "token", slot, "has lost objects");
+}
