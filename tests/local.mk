@@ -42,6 +42,7 @@ test_programs += \
 	tests/module/guest \
 	tests/module/interfaces \
 	tests/module/key_policy \
+	tests/module/limits \
 	tests/module/messages \
 	tests/module/misuse \
 	tests/module/model \
@@ -57,6 +58,9 @@ test_programs += \
 	tests/module/slots \
 	tests/module/softhsm \
 	tests/module/threads
+
+# Built with the tests, and run by hand.
+check_PROGRAMS += tests/module/scale_bench
 
 test_scripts += \
 	tests/module/library.sh \

@@ -15,6 +15,7 @@
 
 #include "common/cryptoki.h"
 #include "store/token.h"
+#include "token/limits.h"
 #include "token/pending.h"
 
 struct backend;
@@ -25,6 +26,8 @@ struct application {
     struct handles *objects;
     struct handles *keys;
     struct pending_list pendings;
+    _Atomic CK_OBJECT_HANDLE last_loaded[LIMIT_IDLE_OBJECTS]; /* a ring */
+    _Atomic size_t loads;
     _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
 };
 

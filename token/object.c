@@ -89,6 +89,25 @@ void object_unload(struct object *object)
     key_disown(object->slot->application, key);
 }
 
+/* A client that lists a large token reads every object once. Keys that it has used stay. */
+static void make_room_for(const struct object *loaded)
+{
+    struct application *application = loaded->slot->application;
+    CK_OBJECT_HANDLE oldest =
+        atomic_exchange(&application->last_loaded[application->loads++ % LIMIT_IDLE_OBJECTS], loaded->handle);
+    struct object *object = oldest != loaded->handle ? handles_pin(application->objects, oldest) : NULL;
+    if (!object)
+        return;
+    if (pthread_rwlock_trywrlock(&object->lock) == 0) { /* this very thread may have it open */
+        if (!object->key) {
+            object->revision = 0;
+            attrs_clear(&object->attrs);
+        }
+        pthread_rwlock_unlock(&object->lock);
+    }
+    object_unpin(object);
+}
+
 /* Leaves the object unloaded if the login has changed since the view was taken. */
 static CK_RV load(struct object *object, const struct view *view)
 {
@@ -107,6 +126,7 @@ static CK_RV load(struct object *object, const struct view *view)
             object->revision = 0;
         }
         pthread_rwlock_unlock(&object->lock);
+        make_room_for(object);
     }
     attrs_clear(&stored.attrs);
     return rv;

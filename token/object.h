@@ -1,6 +1,7 @@
 /*
  * An object that has a handle. A session object holds its attributes. A token object is a cache: it is loaded
- * on first use, and checked against the store whenever that has changed.
+ * on first use, and checked against the store whenever that has changed. It may be unloaded at any time
+ * unless it has a prepared key.
  */
 #ifndef TOKEN_OBJECT_H
 #define TOKEN_OBJECT_H

@@ -179,8 +179,7 @@ static CK_RV next_inlock(struct session *session, CK_OBJECT_HANDLE *found, size_
 {
     struct search *search = session->search;
     struct handles *objects = session->slot->application->objects;
-    if (!search)
-        return no_search();
+    struct search before = *search;
     *length = 0;
     while (*length < room && search->handle_count > 0) {
         CK_OBJECT_HANDLE handle = search->handles[--search->handle_count];
@@ -189,14 +188,19 @@ static CK_RV next_inlock(struct session *session, CK_OBJECT_HANDLE *found, size_
             found[(*length)++] = handle;
         }
     }
-    return search->next_id < search->id_count ? next_stored(session->slot, search, found, room, length)
-                                              : CKR_OK;
+    CK_RV rv =
+        search->next_id < search->id_count ? next_stored(session->slot, search, found, room, length) : CKR_OK;
+    if (rv == CKR_HOST_MEMORY) { /* a caller that tries again must miss nothing */
+        *search = before;
+        *length = 0;
+    }
+    return rv;
 }
 
 CK_RV search_next(struct session *session, CK_OBJECT_HANDLE *found, size_t room, CK_ULONG *length)
 {
     pthread_mutex_lock(&session->lock);
-    CK_RV rv = next_inlock(session, found, room, length);
+    CK_RV rv = session->search ? next_inlock(session, found, room, length) : no_search();
     pthread_mutex_unlock(&session->lock);
     return rv;
 }
