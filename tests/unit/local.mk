@@ -31,3 +31,7 @@ test_programs += tests/unit/handles tests/unit/key_lifetime
 test_programs += tests/unit/store_check
 tests_unit_store_check_SOURCES = tests/unit/store_check.c tests/unit/cheap_pins.c tests/unit/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store_crashes
+tests_unit_store_crashes_SOURCES = tests/unit/store_crashes.c tests/unit/cheap_pins.c \
+	tests/unit/disk_model.c tests/unit/disk_model.h
+tests_unit_store_crashes_LDADD = libstoretest.la $(LDADD)
