@@ -122,7 +122,7 @@ static CK_RV take_new_entry(struct handles *table, CK_RV when_full, size_t *inde
     return CKR_OK;
 }
 
-CK_RV handles_add(struct handles *table, void *item, CK_RV when_full, CK_ULONG *handle)
+CK_RV handles_reserve(struct handles *table, void *item, CK_RV when_full, CK_ULONG *handle)
 {
     size_t index = 0;
     if (!take_freed_entry(table, &index)) {
@@ -133,8 +133,20 @@ CK_RV handles_add(struct handles *table, void *item, CK_RV when_full, CK_ULONG *
     struct entry *entry = entry_at(table, index);
     entry->item = item;
     *handle = handle_of(index, entry->state);
-    entry->state += LIVE + 1;
     return CKR_OK;
+}
+
+void handles_publish(struct handles *table, CK_ULONG handle)
+{
+    entry_at(table, index_of(handle))->state += LIVE + 1;
+}
+
+CK_RV handles_add(struct handles *table, void *item, CK_RV when_full, CK_ULONG *handle)
+{
+    CK_RV rv = handles_reserve(table, item, when_full, handle);
+    if (rv == CKR_OK)
+        handles_publish(table, *handle);
+    return rv;
 }
 
 /* Destroys the item of an entry that is neither live nor pinned. An entry out of generations is retired. */
@@ -150,6 +162,12 @@ static void recycle(struct handles *table, size_t index, uint64_t state)
         entry->next_free = (uint32_t)head;
     while (
         !atomic_compare_exchange_weak(&table->free_list, &head, next_list_head(head, (uint32_t)index + 1)));
+}
+
+void handles_cancel(struct handles *table, CK_ULONG handle)
+{
+    size_t index = index_of(handle);
+    recycle(table, index, entry_at(table, index)->state);
 }
 
 /* Adds change to the state of the handle's entry if that is live, and returns the entry and its new state. */

@@ -26,6 +26,11 @@ void handles_free(struct handles *table);
  * CKR_HOST_MEMORY. */
 MUST_CHECK CK_RV handles_add(struct handles *table, void *item, CK_RV when_full, CK_ULONG *handle);
 
+/* handles_add in two steps, of which only the first can fail. Cancelling instead destroys the item. */
+MUST_CHECK CK_RV handles_reserve(struct handles *table, void *item, CK_RV when_full, CK_ULONG *handle);
+void handles_publish(struct handles *table, CK_ULONG handle);
+void handles_cancel(struct handles *table, CK_ULONG handle);
+
 /* Returns the item, pinned, or NULL if the handle is unknown or was removed. */
 void *handles_pin(struct handles *table, CK_ULONG handle);
 

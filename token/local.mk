@@ -32,6 +32,8 @@ libtoken_la_SOURCES = \
 	token/handles.c \
 	token/handles.h \
 	token/hmac_schemes.c \
+	token/index.c \
+	token/index.h \
 	token/info.c \
 	token/info.h \
 	token/key.c \

@@ -10,12 +10,11 @@
 /* A policy holds the CKF_ flags of the functions that a key allows, and these two. */
 enum { POLICY_ALWAYS_AUTHENTICATE = 1, POLICY_SOME_MECHANISMS = 2 };
 
-struct object *object_new(struct slot *slot, uint64_t id, bool is_private)
+struct object *object_new(struct slot *slot, bool is_private)
 {
     struct object *object = malloc(sizeof *object);
     if (object)
         *object = (struct object){ .slot = slot,
-                                   .id = id,
                                    .is_private = is_private,
                                    .loading = PTHREAD_MUTEX_INITIALIZER,
                                    /* Many readers must not keep a logout waiting. */

@@ -28,12 +28,13 @@ struct object {
     struct attrs attrs;
     bool withheld; /* loaded without its secrets */
 
-    LIST_ENTRY(object) in_slot; /* these two are guarded by the slot's lock */
+    LIST_ENTRY(object) in_slot; /* these three are guarded by the slot's lock */
     LIST_ENTRY(object) in_session;
+    struct object *next_in_index;
 };
 
 /* NULL if memory runs out. */
-struct object *object_new(struct slot *slot, uint64_t id, bool is_private);
+struct object *object_new(struct slot *slot, bool is_private);
 
 /* For the handle table. */
 void object_destroy(void *item);

@@ -5,27 +5,12 @@
 #include "token/handles.h"
 #include "token/key.h"
 
-#include <search.h>
-
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = ((const struct object *)left)->id;
-    uint64_t b = ((const struct object *)right)->id;
-    return (a > b) - (a < b);
-}
-
-static struct object *find_inlock(struct slot *slot, uint64_t id)
-{
-    struct object **node = tfind(&(struct object){ .id = id }, &slot->objects_by_id, compare_ids);
-    return node ? *node : NULL;
-}
-
 static void forget_inlock(struct object *object)
 {
     struct slot *slot = object->slot;
     LIST_REMOVE(object, in_slot);
     if (object->id)
-        tdelete(object, &slot->objects_by_id, compare_ids);
+        index_remove(&slot->objects_by_id, object);
     else
         LIST_REMOVE(object, in_session);
     object->gone = true;
@@ -33,30 +18,39 @@ static void forget_inlock(struct object *object)
     handles_remove(slot->application->objects, object->handle);
 }
 
-/* Gives a new object its handle and its places in the lists, or destroys it. A session object needs an owner.
- */
-static CK_RV link_inlock(struct object *object, struct session *owner)
+/* A new object with a handle that is not valid yet. Pair with link_inlock or cancel. */
+static CK_RV reserve(struct slot *slot, bool is_private, struct object **reserved)
+{
+    struct object *object = object_new(slot, is_private);
+    if (!object)
+        return fail(CKR_HOST_MEMORY, "no memory for an object");
+    CK_RV rv = handles_reserve(slot->application->objects, object, CKR_DEVICE_MEMORY, &object->handle);
+    if (rv == CKR_OK)
+        *reserved = object;
+    else
+        object_destroy(object);
+    return rv;
+}
+
+static void cancel(struct object *object)
+{
+    handles_cancel(object->slot->application->objects, object->handle);
+}
+
+/* A session object has an owner, and a token object an id. */
+static void link_inlock(struct object *object, uint64_t id, struct session *owner)
 {
     struct slot *slot = object->slot;
-    CK_RV rv = CKR_OK;
-    if (object->id && !tsearch(object, &slot->objects_by_id, compare_ids))
-        rv = fail(CKR_HOST_MEMORY, "no memory to index an object");
-    if (rv == CKR_OK)
-        rv = handles_add(slot->application->objects, object, CKR_DEVICE_MEMORY, &object->handle);
-    if (rv != CKR_OK) {
-        tdelete(object, &slot->objects_by_id, compare_ids);
-        key_disown(slot->application, object->key);
-        object_destroy(object);
-        return rv;
-    }
-    if (object->id) {
+    object->id = id;
+    if (id) {
         LIST_INSERT_HEAD(&slot->token_objects, object, in_slot);
+        index_add(&slot->objects_by_id, object);
     } else {
         LIST_INSERT_HEAD(&slot->session_objects, object, in_slot);
         LIST_INSERT_HEAD(&owner->objects, object, in_session);
     }
+    handles_publish(slot->application->objects, object->handle);
     object_unpin(object); /* it stays while the slot is locked */
-    return CKR_OK;
 }
 
 static bool is_private(const struct draft *draft)
@@ -69,11 +63,9 @@ static bool is_for_token(const struct draft *draft)
     return attrs_get_bool(&draft->attrs, CKA_TOKEN, false);
 }
 
-static CK_RV check_in_sight(struct slot *slot, const struct view *view, bool is_private)
+static bool is_in_sight(struct slot *slot, const struct view *view, bool is_private)
 {
-    if (is_private && (role_of(view->login) != ROLE_USER || slot->login != view->login))
-        return CKR_USER_NOT_LOGGED_IN;
-    return CKR_OK;
+    return !is_private || (role_of(view->login) == ROLE_USER && slot->login == view->login);
 }
 
 CK_RV registry_may_add(struct session *session, const struct draft *draft)
@@ -108,63 +100,58 @@ static CK_RV store_drafts(const struct view *view, const struct draft *drafts, s
     return rv;
 }
 
-static CK_RV link_draft_inlock(struct session *session, const struct view *view, struct draft *draft,
-                               uint64_t id, struct object **linked)
+/*
+ * Cannot fail, since the store has committed. A logout or a close that has overtaken the call counts as
+ * coming just after it: the handle is no longer valid.
+ */
+static CK_OBJECT_HANDLE link_draft_inlock(struct session *session, const struct view *view,
+                                          struct draft *draft, uint64_t id, struct object *object)
 {
     struct slot *slot = session->slot;
-    if (check_in_sight(slot, view, is_private(draft)) != CKR_OK)
-        return fail(CKR_USER_NOT_LOGGED_IN, "the user logged out while a private object was being made");
-    if (id && (*linked = find_inlock(slot, id))) /* another thread's search has found it already */
-        return CKR_OK;
-    if (!id) {
+    struct object *found = id ? index_find(&slot->objects_by_id, id) : NULL; /* by another thread's search */
+    CK_OBJECT_HANDLE handle = found ? found->handle : object->handle;
+    if (!id)
         session->made_objects = true;
-        if (session->closed)
-            return session_check_open(session);
+    if (found || !is_in_sight(slot, view, object->is_private) || (!id && session->closed)) {
+        cancel(object);
+        return handle;
     }
-    struct object *object = object_new(slot, id, is_private(draft));
-    if (!object)
-        return fail(CKR_HOST_MEMORY, "no memory for an object");
     if (!id)
         object_install_inlock(object, draft->kind, &draft->attrs, STORE_FIRST_REVISION);
     if (!id || view->key == slot->key) /* a stored key must not stay usable past a logout */
         object->key = key_share(slot->application, draft->key);
-    CK_RV rv = link_inlock(object, session);
-    *linked = rv == CKR_OK ? object : NULL;
-    return rv;
+    link_inlock(object, id, session);
+    return handle;
 }
 
-static CK_RV link_drafts(struct session *session, const struct view *view, struct draft *drafts, size_t count,
-                         const uint64_t *ids, CK_OBJECT_HANDLE *handles)
+static CK_RV reserve_draft(struct session *session, const struct view *view, const struct draft *draft,
+                           struct object **object)
 {
-    struct object *linked[REGISTRY_MAX_DRAFTS] = { 0 };
-    CK_RV rv = CKR_OK;
-    pthread_mutex_lock(&session->slot->lock);
-    for (size_t i = 0; rv == CKR_OK && i < count; i++)
-        rv = link_draft_inlock(session, view, &drafts[i], ids[i], &linked[i]);
-    for (size_t i = 0; i < count && linked[i]; i++) {
-        if (rv == CKR_OK)
-            handles[i] = linked[i]->handle;
-        else
-            forget_inlock(linked[i]);
-    }
-    pthread_mutex_unlock(&session->slot->lock);
-    return rv;
+    CK_RV rv = registry_may_add(session, draft);
+    if (rv == CKR_OK && !is_in_sight(session->slot, view, is_private(draft)))
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "the user logged out while a private object was being made");
+    return rv == CKR_OK ? reserve(session->slot, is_private(draft), object) : rv;
 }
 
 CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, CK_OBJECT_HANDLE *handles)
 {
     uint64_t ids[REGISTRY_MAX_DRAFTS] = { 0 };
+    struct object *objects[REGISTRY_MAX_DRAFTS] = { 0 };
     struct view view;
     CK_RV rv = view_begin(session->slot, &view);
     for (size_t i = 0; rv == CKR_OK && i < count; i++)
-        rv = registry_may_add(session, &drafts[i]);
-    if (rv == CKR_OK)
+        rv = reserve_draft(session, &view, &drafts[i], &objects[i]);
+    if (rv == CKR_OK && (rv = session_check_open(session)) == CKR_OK)
         rv = store_drafts(&view, drafts, count, ids);
-    if (rv == CKR_OK)
-        rv = link_drafts(session, &view, drafts, count, ids, handles);
-    for (size_t i = 0; rv != CKR_OK && i < count; i++)
-        if (ids[i] && store_object_delete(&view.access, ids[i]) != CKR_OK)
-            log_error("an object that got no handle could not be taken back, and stays in the token");
+
+    pthread_mutex_lock(&session->slot->lock);
+    for (size_t i = 0; i < count && objects[i]; i++) {
+        if (rv == CKR_OK)
+            handles[i] = link_draft_inlock(session, &view, &drafts[i], ids[i], objects[i]);
+        else
+            cancel(objects[i]);
+    }
+    pthread_mutex_unlock(&session->slot->lock);
     view_end(&view);
     return rv;
 }
@@ -172,7 +159,7 @@ CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, 
 CK_OBJECT_HANDLE registry_find(struct slot *slot, uint64_t id)
 {
     pthread_mutex_lock(&slot->lock);
-    struct object *object = find_inlock(slot, id);
+    struct object *object = index_find(&slot->objects_by_id, id);
     CK_OBJECT_HANDLE handle = object ? object->handle : CK_INVALID_HANDLE;
     pthread_mutex_unlock(&slot->lock);
     return handle;
@@ -182,13 +169,14 @@ CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, bo
                      CK_OBJECT_HANDLE *handle)
 {
     pthread_mutex_lock(&slot->lock);
-    CK_RV rv = check_in_sight(slot, view, is_private);
-    struct object *object = find_inlock(slot, id);
+    CK_RV rv = is_in_sight(slot, view, is_private) ? CKR_OK : CKR_USER_NOT_LOGGED_IN;
+    struct object *object = index_find(&slot->objects_by_id, id);
     if (rv == CKR_OK && !object) {
-        object = object_new(slot, id, is_private);
-        rv = object ? link_inlock(object, NULL) : fail(CKR_HOST_MEMORY, "no memory for an object");
+        rv = reserve(slot, is_private, &object);
+        if (object)
+            link_inlock(object, id, NULL);
     }
-    if (rv == CKR_OK)
+    if (rv == CKR_OK && object)
         *handle = object->handle;
     pthread_mutex_unlock(&slot->lock);
     return rv;

@@ -4,6 +4,7 @@
 
 #include "store/object.h"
 #include "token/application.h"
+#include "token/index.h"
 
 #include <pthread.h>
 #include <stdalign.h>
@@ -32,7 +33,7 @@ struct slot {
     struct store_key *key; /* NULL unless someone is logged in */
     struct object_list session_objects;
     struct object_list token_objects; /* those that have a handle */
-    void *objects_by_id;              /* the same, as a tree of tsearch(3) */
+    struct index objects_by_id;       /* the same */
 };
 
 /* The slot at one moment, for work that goes on without its lock. */

@@ -53,6 +53,24 @@ TEST(a_stale_handle_never_reaches_a_later_item)
     handles_free(table);
 }
 
+TEST(a_reserved_handle_is_valid_only_once_published_and_never_if_cancelled)
+{
+    struct handles *table = handles_new(1, destroy);
+    CK_ULONG cancelled = 0, published = 0;
+
+    alive += 2;
+    CHECK_EQ(handles_reserve(table, calloc(1, sizeof(struct item)), CKR_SESSION_COUNT, &cancelled), CKR_OK);
+    CHECK(!handles_pin(table, cancelled));
+    handles_cancel(table, cancelled);
+    CHECK_EQ(alive, 1);
+    CHECK_EQ(handles_reserve(table, calloc(1, sizeof(struct item)), CKR_SESSION_COUNT, &published), CKR_OK);
+    handles_publish(table, published);
+    CHECK(!handles_pin(table, cancelled) && handles_remove(table, published));
+    handles_unpin(table, published);
+    CHECK_EQ(alive, 0);
+    handles_free(table);
+}
+
 TEST(a_removed_item_lives_until_its_last_pin_is_dropped)
 {
     struct handles *table = handles_new(4, destroy);

@@ -35,3 +35,10 @@ test_programs += tests/unit/store_crashes
 tests_unit_store_crashes_SOURCES = tests/unit/store_crashes.c tests/unit/cheap_pins.c \
 	tests/unit/disk_model.c tests/unit/disk_model.h
 tests_unit_store_crashes_LDADD = libstoretest.la $(LDADD)
+
+test_programs += tests/unit/allocation
+tests_unit_allocation_SOURCES = tests/unit/allocation.c tests/unit/cheap_pins.c tests/unit/no_syncs.c \
+	tests/unit/failing_memory.c tests/unit/failing_memory.h
+tests_unit_allocation_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=realloc,--wrap=reallocarray,--wrap=free \
+	-Wl,--wrap=secret_alloc,--wrap=secret_free,--wrap=mmap
