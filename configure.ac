@@ -22,6 +22,9 @@ PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])
 AC_ARG_VAR([P11_KIT_DIR], [where to install the p11-kit module file])
 AC_SUBST([P11_KIT_SYSTEM_DIR], [$($PKG_CONFIG --variable=p11_module_configs p11-kit-1)])
 AC_SEARCH_LIBS([dlopen], [dl])
+dnl Only the tests of the large-integer library use GMP.
+AC_CHECK_HEADER([gmp.h], [gpuhsm_have_gmp=yes], [gpuhsm_have_gmp=no])
+AM_CONDITIONAL([HAVE_GMP], [test "$gpuhsm_have_gmp" = yes])
 
 GPUHSM_CXX17
 GPUHSM_COMPILER_FLAGS
@@ -34,5 +37,6 @@ AC_MSG_NOTICE([gpuhsm $PACKAGE_VERSION
   prefix:              $prefix
   CUDA kernels:        ${CUDA_ARCHS:-none}
   C++17 for tests:     $gpuhsm_have_cxx
+  GMP for tests:       $gpuhsm_have_gmp
   warnings are errors: $enable_werror
   sanitizers:          $enable_sanitizer])

@@ -5,10 +5,7 @@
 #include <string.h>
 
 /* The makefile defines FATBINS as FATBIN(name) for each one that it built. */
-#define FATBIN(name)                                                                                         \
-    __asm__(".pushsection .rodata\n.balign 16\n" #name "_fatbin:\n"                                          \
-            ".incbin \"gpu/" #name ".fatbin\"\n.popsection");                                                \
-    extern const char name##_fatbin[] __attribute__((visibility("hidden")));
+#define FATBIN(name) GPU_EMBED(name##_fatbin, "gpu/" #name ".fatbin");
 FATBINS
 #undef FATBIN
 

@@ -33,6 +33,10 @@ libgpu_la_SOURCES = \
 
 kernel_headers = \
 	gpu/kernels/bigint.cuh \
+	gpu/kernels/bigint_divide.cuh \
+	gpu/kernels/bigint_limbs.cuh \
+	gpu/kernels/bigint_montgomery.cuh \
+	gpu/kernels/bigint_multiply.cuh \
 	gpu/kernels/blind.cuh \
 	gpu/kernels/convert.cuh \
 	gpu/kernels/finish.cuh \
@@ -50,6 +54,13 @@ cuda_families = narrow
 cuda_families += wide
 cuda_families += public
 EXTRA_DIST += $(kernel_headers) $(cuda_families:%=gpu/kernels/%.cu)
+
+# The large-integer batches. The module does not call them, so it carries neither them nor their fatbin, and
+# they are built for the tests or by name.
+EXTRA_LTLIBRARIES = libgpubigint.la
+libgpubigint_la_SOURCES = gpu/bigint.c gpu/bigint.h gpu/bigint_cuda.c gpu/bigint_driver.h gpu/bigint_layout.h
+EXTRA_DIST += gpu/kernels/bigint.cu
+CLEANFILES += libgpubigint.la
 
 if HAVE_CUDA
 # Machine code for each GPU, and the oldest one's PTX for GPUs to come. wgmma exists on sm_90a alone.
@@ -70,4 +81,12 @@ gpu/public.fatbin: gpu/public_layout.h
 # Named through a variable, or Automake would take this for the whole rule.
 images_object = gpu/libgpu_la-images.lo
 $(images_object): $(fatbins)
+
+# These kernels are many, and use nothing new, so they are translated once, and sm_80's code serves all of 8.x.
+bigint_targets = -arch=compute_$(firstword $(CUDA_ARCHS)) -code=compute_$(firstword $(CUDA_ARCHS)) \
+	$(addprefix -code=sm_,$(filter-out $(if $(filter 80,$(CUDA_ARCHS)),86 89),$(CUDA_ARCHS)))
+bigint_object = gpu/bigint_cuda.lo
+$(bigint_object): gpu/bigint.fatbin
+gpu/bigint.fatbin: gpu/bigint_layout.h
+CLEANFILES += gpu/bigint.fatbin
 endif

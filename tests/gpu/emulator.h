@@ -54,6 +54,27 @@ inline uint64_t join_words(uint32_t low, uint32_t high)
     return uint64_t(high) << 32 | low;
 }
 
+// No fiber yields in the middle of a chain, so one flag serves them all.
+inline uint32_t carry_flag;
+
+inline uint32_t chain_add(uint32_t a, uint32_t b, bool chained)
+{
+    const uint64_t sum = uint64_t(a) + b + (chained ? carry_flag : 0);
+    carry_flag = uint32_t(sum >> 32);
+    return uint32_t(sum);
+}
+
+inline void chain_multiply_add(uint32_t &low, uint32_t &high, uint32_t a, uint32_t b, bool chained)
+{
+    low = chain_add(low, a * b, chained);
+    high = chain_add(high, uint32_t(uint64_t(a) * b >> 32), true);
+}
+
+inline void atomicOr(uint32_t *word, uint32_t bits)
+{
+    *word |= bits;
+}
+
 inline uint32_t __umulhi(uint32_t a, uint32_t b)
 {
     return uint32_t(uint64_t(a) * b >> 32);

@@ -23,3 +23,24 @@ test_programs += tests/gpu/sdpf_number
 tests_gpu_sdpf_number_SOURCES = tests/gpu/sdpf_number.cc tests/gpu/emulator.cc tests/gpu/emulator.h
 tests_gpu_sdpf_number_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 endif
+
+if HAVE_GMP
+bigint_operands = tests/gpu/bigint_operands.c tests/gpu/bigint_operands.h
+
+test_programs += tests/gpu/bigint
+tests_gpu_bigint_SOURCES = tests/gpu/bigint.c $(bigint_operands)
+tests_gpu_bigint_LDADD = libgpubigint.la $(LDADD) -lgmp
+
+check_PROGRAMS += tests/gpu/bigint_bench
+tests_gpu_bigint_bench_SOURCES = tests/gpu/bigint_bench.c $(bigint_operands)
+tests_gpu_bigint_bench_LDADD = $(tests_gpu_bigint_LDADD)
+
+if HAVE_CXX
+test_programs += tests/gpu/emulated_bigint
+tests_gpu_emulated_bigint_SOURCES = $(tests_gpu_bigint_SOURCES) gpu/bigint.c tests/gpu/bigint_emulated_driver.c \
+	tests/gpu/bigint_emulator.cc tests/gpu/bigint_emulator.h tests/gpu/emulator.cc
+tests_gpu_emulated_bigint_CPPFLAGS = $(AM_CPPFLAGS) -DEMULATED
+tests_gpu_emulated_bigint_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
+tests_gpu_emulated_bigint_LDADD = $(LDADD) -lgmp
+endif
+endif
