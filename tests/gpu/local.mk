@@ -44,3 +44,40 @@ tests_gpu_emulated_bigint_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 tests_gpu_emulated_bigint_LDADD = $(LDADD) -lgmp
 endif
 endif
+
+# The evidence of constant time: measurements, and a check of the machine code.
+timing_method = tests/gpu/timing_keys.c tests/gpu/timing_keys.h tests/gpu/timing_verdict.c \
+	tests/gpu/timing_verdict.h tests/support/statistics.c tests/support/statistics.h
+
+test_programs += tests/gpu/timing_method
+tests_gpu_timing_method_SOURCES = tests/gpu/timing_method.c $(timing_method)
+tests_gpu_timing_method_LDADD = libgpusamples.la $(LDADD) -lm
+
+check_PROGRAMS += tests/gpu/timing
+tests_gpu_timing_SOURCES = tests/gpu/timing.c tests/gpu/timing_rig.c tests/gpu/timing_rig.h $(timing_method) \
+	tests/gpu/stopwatch.c tests/gpu/stopwatch.h tests/gpu/stopwatch_layout.h
+tests_gpu_timing_LDADD = $(tests_gpu_timing_method_LDADD)
+
+test_scripts += tests/gpu/machine_code.sh
+check_PROGRAMS += tests/gpu/public_fields
+EXTRA_DIST += tests/gpu/leaky.cu tests/gpu/stopwatch.cu tests/gpu/sass/check.py tests/gpu/sass/listing.py \
+	tests/gpu/sass/pointers.py tests/gpu/sass/taint.py tests/gpu/sass/test_taint.py
+
+if HAVE_CUDA
+# One GPU's machine code serves the check of the leaky kernel, and other GPUs compile its PTX.
+tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
+	$(AM_V_GEN)$(nvcc_fatbin) -arch=sm_$(firstword $(CUDA_ARCHS))
+tests/gpu/leaky.fatbin: gpu/kernels/narrow.cu
+tests/gpu/stopwatch.fatbin: tests/gpu/stopwatch_layout.h
+timing_object = tests/gpu/timing.o
+stopwatch_object = tests/gpu/stopwatch.o
+$(timing_object): tests/gpu/leaky.fatbin
+$(stopwatch_object): tests/gpu/stopwatch.fatbin
+CLEANFILES += tests/gpu/leaky.fatbin tests/gpu/stopwatch.fatbin
+evidence_fatbins = gpu/bigint.fatbin
+endif
+
+.PHONY: timing
+timing: tests/gpu/timing tests/gpu/public_fields $(evidence_fatbins)
+	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/machine_code.sh
+	tests/gpu/timing

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static bool suits(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context)
+bool sample_is_prime(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context)
 {
     static const BN_ULONG small[] = { 3,  5,  7,  11, 13, 17, 19, 23, 29, 31,
                                       37, 41, 43, 47, 53, 59, 61, 67, 71, 73 };
@@ -32,7 +32,7 @@ static void find_prime(BIGNUM *prime, int bits, const BIGNUM *e, enum sample_pri
     BN_mask_bits(prime, bits);
     CHECK(BN_set_bit(prime, bits - 1) && BN_set_bit(prime, 0));
     CHECK(primes != SAMPLE_RANDOM || BN_set_bit(prime, bits - 2));
-    while (!suits(prime, e, context))
+    while (!sample_is_prime(prime, e, context))
         CHECK(primes == SAMPLE_LARGEST ? BN_sub_word(prime, 2) : BN_add_word(prime, 2));
 }
 

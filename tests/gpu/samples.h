@@ -13,6 +13,9 @@ extern "C" {
 enum sample_primes { SAMPLE_RANDOM, SAMPLE_LARGEST, SAMPLE_SMALLEST };
 enum { SAMPLE_SHAPES = 6, SAMPLE_EDGES = 12 };
 
+/* Whether an odd candidate passes Fermat's test, and makes a key with e. */
+bool sample_is_prime(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context);
+
 /* Lives until the case ends. The exponent is in hex. */
 struct rsa_key *sample_key(int p_bits, int q_bits, const char *exponent, enum sample_primes primes);
 

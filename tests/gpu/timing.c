@@ -1,0 +1,123 @@
+/*
+ * Looks for any dependence of a private-key kernel's time on the key or the input. docs/timing.md has the
+ * method and the settings. It needs an idle GPU for minutes, so `make check` builds it but does not run it.
+ */
+#include "crypto/random.h"
+#include "gpu/cuda.h"
+#include "gpu/device.h"
+#include "gpu/images.h"
+#include "tests/gpu/timing_rig.h"
+#include "tests/support/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef HAVE_CUDA
+GPU_EMBED(leaky_fatbin, "tests/gpu/leaky.fatbin");
+#else
+static const void *const leaky_fatbin = NULL;
+#endif
+
+struct bench {
+    struct gpu *gpu;
+    struct rig *rig;
+    size_t key_count, rounds;
+};
+
+static size_t setting(const char *name, size_t usual, size_t least, size_t most)
+{
+    char *text = getenv(name), *end = NULL;
+    const size_t value = text ? strtoul(text, &end, 10) : usual;
+    CHECK_MSG((!end || !*end) && value >= least && value <= most, "%s must be from %zu to %zu", name, least,
+              most);
+    return value;
+}
+
+static bool is_chosen(const char *variable, const char *name)
+{
+    const char *wanted = getenv(variable);
+    return !wanted || strstr(name, wanted);
+}
+
+static bool draw_random(void *out, size_t size)
+{
+    return random_bytes(out, size) == CKR_OK;
+}
+
+/* Skips if there is no such GPU. One that is there must start. */
+static struct bench open_bench(enum gpu_engine engine)
+{
+    struct bench bench = { .key_count = setting("TEST_TIMING_KEYS", 1000, 100, 100000),
+                           .rounds = setting("TEST_TIMING_ROUNDS", 3, 2, 10000) };
+    const size_t streams = setting("TEST_TIMING_STREAMS", 1, 1, RIG_MOST_STREAMS);
+    struct gpu_report report;
+    /* Streams that share one of the driver's queues would wait for each other. */
+    test_setenv("CUDA_DEVICE_MAX_CONNECTIONS", test_format("%d", RIG_MOST_STREAMS));
+    bench.gpu = gpu_open(&(struct gpu_choice){ .engine = engine }, draw_random, &report);
+    CHECK_MSG(bench.gpu || !*report.device, "%s", report.problem);
+    if (!bench.gpu)
+        SKIP("%s", report.problem);
+    bench.rig = rig_new(bench.gpu, streams);
+    test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device, gpu_engine_name(bench.gpu),
+              bench.key_count, bench.rounds, streams);
+    test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse", "dense",
+              "input");
+    return bench;
+}
+
+/* Returns how many tests found a leak, of CLASSES for each clock. */
+static unsigned examine(const struct bench *bench, enum gpu_kernel kernel, const char *name,
+                        const struct timing_keys *keys)
+{
+    const struct experiment experiment = experiment_design(bench->key_count, bench->rounds);
+    unsigned leaks = 0;
+    rig_run(bench->rig, kernel, keys, &experiment);
+    for (enum timing_clock clock = rig_counts_cycles(bench->rig) ? CLOCK_CYCLES : CLOCK_WALL; clock < CLOCKS; clock++) {
+        const struct verdict v = experiment_judge(&experiment, clock);
+        test_note("%-8s %4d %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name, BN_num_bits(keys->sparse.n),
+                  clock == CLOCK_WALL ? "ns" : "cycles", v.median, v.classes[CLASS_SPARSE].standard_error,
+                  v.keys.f, v.keys.p, v.classes[CLASS_SPARSE].t, v.classes[CLASS_DENSE].t,
+                  v.classes[CLASS_FIXED_INPUT].t, v.leaks ? "  LEAK" : "");
+        leaks += v.leaks;
+    }
+    return leaks;
+}
+
+static void examine_every_kernel(enum gpu_engine engine)
+{
+    const struct bench bench = open_bench(engine);
+    unsigned examined = 0, leaks = 0;
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        struct timing_keys keys = { 0 };
+        for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++) {
+            if (!gpu_has_kernel(bench.gpu, kernel) ||
+                !is_chosen("TEST_TIMING_KERNEL", gpu_kernel_name(bench.gpu, kernel)) ||
+                !is_chosen("TEST_TIMING_BITS", test_format("%u", 2 * gpu_prime_bits(size))))
+                continue;
+            CHECK_MSG(gpu_load_kernel(bench.gpu, kernel), "%s", gpu_failure(bench.gpu));
+            if (!keys.random)
+                keys = timing_keys_make(gpu_prime_bits(size), bench.key_count);
+            leaks += examine(&bench, kernel, gpu_kernel_name(bench.gpu, kernel), &keys);
+            examined++;
+        }
+    }
+    if (!examined)
+        SKIP("TEST_TIMING_KERNEL and TEST_TIMING_BITS leave none of this engine's kernels");
+    CHECK_MSG(!leaks, "%u tests found a leak", leaks);
+}
+
+TEST(a_leaky_kernel_is_caught_by_every_test)
+{
+    const struct bench bench = open_bench(GPU_ENGINE_CUDA);
+    const struct timing_keys keys = timing_keys_make(gpu_prime_bits(0), bench.key_count);
+    struct gpu_program *program = &bench.gpu->programs[GPU_KERNEL_NARROW][0];
+    void *module = cuda_load_module(bench.gpu->driver, leaky_fatbin);
+    *program = (struct gpu_program){ 0 };
+    CHECK(module && cuda_families[GPU_KERNEL_NARROW].load(bench.gpu->driver, module, 0, program));
+    CHECK_EQ(examine(&bench, GPU_KERNEL_NARROW, "leaky", &keys), CLASSES * CLOCKS);
+}
+
+TEST(cuda_kernels_take_constant_time)
+{
+    examine_every_kernel(GPU_ENGINE_CUDA);
+}
