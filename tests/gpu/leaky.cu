@@ -7,10 +7,11 @@ struct LeakyPower : Power {
     // Skips a multiplication by one, and looks the digit up in global and in local memory.
     DEVICE void multiply_by_entry(typename Power::Digit digit)
     {
-        volatile u32 local[4] = {};
+        const u32 zero = this->tile.launch.count >> 31; // which the compiler cannot know
+        u32 local[32] = {};
         const volatile u32 *global = this->tile.launch.tables->to_words.corrections;
-        local[digit.of[0] % 4] = global[digit.of[1]];
-        const u32 any = __reduce_or_sync(WHOLE_WARP, digit.of[0] | digit.of[1] | opaque(local[0] & opaque(0)));
+        local[digit.of[0] % 32] = global[digit.of[1]];
+        const u32 any = __reduce_or_sync(WHOLE_WARP, digit.of[0] | digit.of[1] | (local[digit.of[1] % 32] & zero));
         if (any)
             Power::multiply_by_entry(digit);
     }

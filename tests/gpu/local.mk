@@ -64,9 +64,9 @@ EXTRA_DIST += tests/gpu/leaky.cu tests/gpu/stopwatch.cu tests/gpu/sass/check.py 
 	tests/gpu/sass/pointers.py tests/gpu/sass/taint.py tests/gpu/sass/test_taint.py
 
 if HAVE_CUDA
-# One GPU's machine code serves the check of the leaky kernel, and other GPUs compile its PTX.
+# Machine code for the oldest GPU, and PTX for the others. These may spill registers.
 tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
-	$(AM_V_GEN)$(nvcc_fatbin) -arch=sm_$(firstword $(CUDA_ARCHS))
+	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -arch=sm_$(firstword $(CUDA_ARCHS))
 tests/gpu/leaky.fatbin: gpu/kernels/narrow.cu
 tests/gpu/stopwatch.fatbin: tests/gpu/stopwatch_layout.h
 timing_object = tests/gpu/timing.o

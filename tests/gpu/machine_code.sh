@@ -6,6 +6,8 @@
 need python3
 export PYTHONDONTWRITEBYTECODE=1
 build=${TEST_BUILDDIR:-$script_dir/../../build}
+# The toolkit that compiled the kernels, and then what bootstrap installs if that lacks these tools.
+PATH=${NVCC:+${NVCC%/*}:}$PATH:$build/disassembler/nvidia/cu13/bin
 
 # analyse FATBIN: the large-integer kernels read nothing public, and the others take a struct gpu_launch.
 analyse() {
@@ -41,12 +43,12 @@ check analysis_is_right_on_small_programs
 if [[ ! -f $build/gpu/narrow.fatbin ]]; then
     skip "this build has no CUDA kernels"
 elif ! command -v cuobjdump >/dev/null || ! command -v nvdisasm >/dev/null; then
-    skip "the CUDA toolkit's cuobjdump and nvdisasm are not on PATH"
+    skip "the CUDA toolkit's cuobjdump and nvdisasm are missing"
 else
     check leaky_kernels_are_flagged
     for fatbin in "$build"/gpu/*.fatbin; do
-        # Verification has no secrets.
-        [[ $fatbin == */verify* ]] || check is_clean "gpu/${fatbin##*/}"
+        # The public operation keeps its key, which steers it, in memory that the check takes for secret.
+        [[ $fatbin == */public.fatbin ]] || check is_clean "gpu/${fatbin##*/}"
     done
 fi
 finish

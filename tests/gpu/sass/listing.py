@@ -120,6 +120,8 @@ def packed_predicates(instruction: Instruction) -> list[str]:
 def decode(line: re.Match[str]) -> Instruction:
     address, text, guard, name, rest = line.groups()
     opcode, *modifiers = name.split(".")
+    if opcode == "HGMMA" and not REGISTER.search(rest):
+        opcode = "NOP"  # an empty product, with which the assembler ends a group
     if opcode not in KNOWN:
         opcode = {"UP2UR": "P2R", "UR2UP": "R2P"}.get(opcode, opcode.removeprefix("U"))
     if opcode not in KNOWN:
