@@ -5,6 +5,9 @@
 #include <string.h>
 
 /* The makefile defines FATBINS as FATBIN(name) for each one that it built. */
+#ifndef FATBINS
+#define FATBINS
+#endif
 #define FATBIN(name) GPU_EMBED(name##_fatbin, "gpu/" #name ".fatbin");
 FATBINS
 #undef FATBIN

@@ -140,7 +140,7 @@ static void upload(struct operands *operands, enum role role)
         if (i < shape->distinct)
             to_limbs(words + i * limbs, limbs, operands->values[i][role]);
         else
-            memcpy(words + i * limbs, words + i % shape->distinct * limbs, limbs * sizeof *words);
+            memcpy(words + i * limbs, words + (i - shape->distinct) * limbs, limbs * sizeof *words);
     const bool written = bigint_write(operands->arrays[role], words);
     free(words);
     CHECK_MSG(written, "%s", bigint_problem(operands->library));

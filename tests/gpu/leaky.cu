@@ -11,7 +11,8 @@ struct LeakyPower : Power {
         u32 local[32] = {};
         const volatile u32 *global = this->tile.launch.tables->to_words.corrections;
         local[digit.of[0] % 32] = global[digit.of[1]];
-        const u32 any = __reduce_or_sync(WHOLE_WARP, digit.of[0] | digit.of[1] | (local[digit.of[1] % 32] & zero));
+        const u32 any =
+            __reduce_or_sync(WHOLE_WARP, digit.of[0] | digit.of[1] | (local[digit.of[1] % 32] & zero));
         if (any)
             Power::multiply_by_entry(digit);
     }

@@ -6,6 +6,7 @@
 
 int main(void)
 {
-    return printf("%zu %zu %zu %zu\n", offsetof(struct gpu_launch, slot_numbers), offsetof(struct gpu_launch, slots),
-                  sizeof(struct gpu_slot), offsetof(struct gpu_slot, exponents)) < 0;
+    return printf("%zu %zu %zu %zu\n", offsetof(struct gpu_launch, slot_numbers),
+                  offsetof(struct gpu_launch, slots), sizeof(struct gpu_slot),
+                  offsetof(struct gpu_slot, exponents)) < 0;
 }

@@ -63,7 +63,8 @@ struct stopwatch *stopwatch_new(struct gpu *gpu)
     struct driver *driver = gpu->driver;
     struct stopwatch *watch = test_alloc(sizeof *watch);
     watch->launch.starts = driver->calls->alloc(driver, sizeof never);
-    watch->cycles = driver_alloc_pinned(driver, GPU_MAX_STAGES * sizeof *watch->cycles, &watch->launch.cycles);
+    watch->cycles =
+        driver_alloc_pinned(driver, GPU_MAX_STAGES * sizeof *watch->cycles, &watch->launch.cycles);
     CHECK_MSG(watch->launch.starts && watch->cycles &&
                   driver_upload(driver, gpu->upload_stream, watch->launch.starts, 0, never, sizeof never),
               "%s", gpu_failure(gpu));

@@ -15,8 +15,8 @@ struct stopwatch_start {
 
 struct stopwatch_launch {
     GPU_POINTER(struct stopwatch_start) starts; /* each multiprocessor has its own counter */
-    GPU_POINTER(uint64_t) cycles; /* in host memory */
-    uint64_t lap;                 /* counts from 1 */
+    GPU_POINTER(uint64_t) cycles;               /* in host memory */
+    uint64_t lap;                               /* counts from 1 */
 };
 
 #endif

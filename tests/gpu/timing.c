@@ -60,8 +60,8 @@ static struct bench open_bench(enum gpu_engine engine)
     bench.rig = rig_new(bench.gpu, streams);
     test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device, gpu_engine_name(bench.gpu),
               bench.key_count, bench.rounds, streams);
-    test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse", "dense",
-              "input");
+    test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse",
+              "dense", "input");
     return bench;
 }
 
@@ -72,12 +72,13 @@ static unsigned examine(const struct bench *bench, enum gpu_kernel kernel, const
     const struct experiment experiment = experiment_design(bench->key_count, bench->rounds);
     unsigned leaks = 0;
     rig_run(bench->rig, kernel, keys, &experiment);
-    for (enum timing_clock clock = rig_counts_cycles(bench->rig) ? CLOCK_CYCLES : CLOCK_WALL; clock < CLOCKS; clock++) {
+    for (enum timing_clock clock = rig_counts_cycles(bench->rig) ? CLOCK_CYCLES : CLOCK_WALL; clock < CLOCKS;
+         clock++) {
         const struct verdict v = experiment_judge(&experiment, clock);
-        test_note("%-8s %4d %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name, BN_num_bits(keys->sparse.n),
-                  clock == CLOCK_WALL ? "ns" : "cycles", v.median, v.classes[CLASS_SPARSE].standard_error,
-                  v.keys.f, v.keys.p, v.classes[CLASS_SPARSE].t, v.classes[CLASS_DENSE].t,
-                  v.classes[CLASS_FIXED_INPUT].t, v.leaks ? "  LEAK" : "");
+        test_note("%-8s %4d %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
+                  BN_num_bits(keys->sparse.n), clock == CLOCK_WALL ? "ns" : "cycles", v.median,
+                  v.classes[CLASS_SPARSE].standard_error, v.keys.f, v.keys.p, v.classes[CLASS_SPARSE].t,
+                  v.classes[CLASS_DENSE].t, v.classes[CLASS_FIXED_INPUT].t, v.leaks ? "  LEAK" : "");
         leaks += v.leaks;
     }
     return leaks;

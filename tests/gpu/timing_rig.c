@@ -96,7 +96,8 @@ static void *load_samples(void *argument)
  */
 static bool try_sample(struct rig *rig, const struct stream *stream, size_t index, double times[CLOCKS])
 {
-    const size_t count = gpu_kernel_run(rig->kernel, rig->size), bytes = (size_t)4 * gpu_block_words(rig->size);
+    const size_t count = gpu_kernel_run(rig->kernel, rig->size),
+                 bytes = (size_t)4 * gpu_block_words(rig->size);
     enum gpu_flight_state state;
     gpu_flight_begin(stream->flight, rig->kernel, rig->size);
     for (size_t i = 0; i < count; i++)

@@ -35,7 +35,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fatbin")
     parser.add_argument(
-        "layout", nargs="*", type=int, help="what tests/gpu/public_fields prints; without it all memory is secret"
+        "layout",
+        nargs="*",
+        type=int,
+        help="what tests/gpu/public_fields prints; without it all memory is secret",
     )
     arguments = parser.parse_args()
     if len(arguments.layout) not in (0, len(Layout._fields)):

@@ -13,7 +13,7 @@ ARGUMENTS = {8: 0x160, 9: 0x210, 10: 0x380, 11: 0x380, 12: 0x380}
 
 
 class Layout(NamedTuple):
-    """In bytes: two pointers' places in struct gpu_launch, a slot's size, and the end of its public fields."""
+    """In bytes: two pointers' places in struct gpu_launch, a slot's size, and its public fields' end."""
 
     slot_numbers: int
     slots: int

@@ -1,18 +1,29 @@
 """Finds what a kernel does with secrets that could show in its timing or outlast it.
 
-Whatever comes from memory is secret unless pointers.py shows that it is public, and so is whatever is computed
-from a secret. The analysis covers every path, until nothing changes.
+Whatever comes from memory is secret unless pointers.py shows that it is public, and so is whatever is
+computed from a secret. The analysis covers every path, until nothing changes.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from typing import NamedTuple
 
-from listing import CONSTANT_LOADS, CONTROL, JUMPS, LOADS, STORES, Instruction, Kernel, registers
+from listing import (
+    CONSTANT_LOADS,
+    CONTROL,
+    JUMPS,
+    LOADS,
+    STORES,
+    Instruction,
+    Kernel,
+    UnknownCodeError,
+    registers,
+)
 from pointers import UNKNOWN, Form, Layout, Pointers, either
 
 Value = Form | None  # None is a secret
-State = dict[str, Value]  # a register that is missing has not been written
+Place = tuple[int, tuple[int, ...]]  # an instruction's index, and those that the calls under way return to
 
 SHARED_ACCESSES = {"LDS", "LDSM", "STS", "ATOMS"}
 ACCESSES = LOADS | STORES | CONSTANT_LOADS
@@ -29,20 +40,46 @@ def merge(a: Value, b: Value) -> Value:
     return a if a == b else either(a, b) if a and b else None
 
 
+class Cell(NamedTuple):
+    """What a register holds. Compilers fill one under a predicate, and then under its opposite."""
+
+    if_true: Value
+    if_false: Value
+    predicate: str = ""
+
+    def under(self, guard: str | None) -> Value:
+        if guard == self.predicate:
+            return self.if_true
+        return self.if_false if guard == f"!{self.predicate}" else merge(self.if_true, self.if_false)
+
+
+def cell(if_true: Value, if_false: Value, predicate: str) -> Cell:
+    return Cell(if_true, if_false, "" if if_true == if_false else predicate)
+
+
+def plain(value: Value) -> Cell:
+    return Cell(value, value)
+
+
+def join(a: Cell, b: Cell) -> Cell:
+    if a.predicate and b.predicate and a.predicate != b.predicate:
+        return plain(merge(a.under(None), b.under(None)))
+    return cell(merge(a.if_true, b.if_true), merge(a.if_false, b.if_false), a.predicate or b.predicate)
+
+
+State = dict[str, Cell]  # a register that is missing has not been written
+
+
 class Block:
     """The registers on the way through straight-line code."""
 
     def __init__(self, state: State, pointers: Pointers):
         self.state = dict(state)
         self.pointers = pointers
-        # What a register holds if the guard of the instruction that last wrote it was true.
-        self.guarded: dict[str, tuple[str, Value]] = {}
         self.guard: str | None = None
 
     def value(self, register: str) -> Value:
-        if self.guard and (last := self.guarded.get(register)) and last[0] == self.guard:
-            return last[1]
-        return self.state.get(register, UNKNOWN)
+        return self.state[register].under(self.guard) if register in self.state else UNKNOWN
 
     def form(self, register: str) -> Form:
         return self.value(register) or UNKNOWN
@@ -51,15 +88,18 @@ class Block:
         return any(self.value(name) is None for name in names)
 
     def write(self, register: str, value: Value) -> None:
-        last = self.guarded.pop(register, None)
-        if self.guard:
-            opposite = last and last[0] != self.guard and last[0].lstrip("!") == self.guard.lstrip("!")
-            otherwise = last[1] if last and opposite else self.state.get(register, value)
-            self.guarded[register] = (self.guard, value)
-            value = merge(value, otherwise)
-        self.state[register] = value
-        if "P" in register:
-            self.guarded = {r: g for r, g in self.guarded.items() if g[0].lstrip("!") != register}
+        old = self.state.get(register, plain(value))
+        if not self.guard:
+            self.state[register] = plain(value)
+        elif self.guard.startswith("!"):
+            self.state[register] = cell(old.under(self.guard[1:]), value, self.guard[1:])
+        else:
+            self.state[register] = cell(value, old.under(f"!{self.guard}"), self.guard)
+
+    def forget(self, predicate: str) -> None:
+        for register, held in self.state.items():
+            if held.predicate == predicate:
+                self.state[register] = plain(held.under(None))
 
     def faults(self, instruction: Instruction, secret_guard: bool) -> Iterator[str]:
         opcode = instruction.opcode
@@ -86,44 +126,62 @@ class Block:
         values = [None if secret else self.pointers.result(instruction, self.form, word) for word in words]
         for register, value in zip(instruction.writes, values, strict=True):
             self.write(register, value)
+        for register in instruction.writes:
+            if "P" in register:
+                self.forget(register)
         return [Finding(instruction.address, kind, instruction.text) for kind in kinds]
 
 
-def find_successors(code: list[Instruction]) -> dict[int, list[int]]:
-    """For each instruction that ends a block, by index. A subroutine may return to any of its callers."""
-    index = {instruction.address: i for i, instruction in enumerate(code)}
-    returns = [i + 1 for i, instruction in enumerate(code) if instruction.opcode == "CALL"]
-    successors: dict[int, list[int]] = {}
-    for i, jump in enumerate(code):
-        if jump.opcode in JUMPS:
-            named = jump.opcode in ("BRA", "CALL")
-            targets = [index[int(jump.inputs[-1], 16)]] if named else returns if jump.opcode == "RET" else []
-            conditional = jump.guard or len(jump.inputs) > 1
-            successors[i] = targets + ([i + 1] if conditional else [])
-    for target in {target for targets in successors.values() for target in targets if target}:
-        successors.setdefault(target - 1, [target])
-    return successors
+class Flow:
+    """Where control can go. A subroutine is followed anew for each call."""
+
+    def __init__(self, code: list[Instruction]):
+        self.code = code
+        index = {instruction.address: i for i, instruction in enumerate(code)}
+        self.targets = {
+            i: index[int(jump.inputs[-1], 16)]
+            for i, jump in enumerate(code)
+            if jump.opcode in ("BRA", "CALL")
+        }
+        self.block_ends = {i for i, jump in enumerate(code) if jump.opcode in JUMPS}
+        self.block_ends |= {target - 1 for target in self.targets.values()}
+
+    def successors(self, i: int, returns: tuple[int, ...]) -> Iterator[Place]:
+        last = self.code[i]
+        if last.opcode == "BRA":
+            yield self.targets[i], returns
+        elif last.opcode == "CALL" and i + 1 not in returns:
+            yield self.targets[i], (*returns, i + 1)
+        elif last.opcode == "RET" and returns:
+            yield returns[-1], returns[:-1]
+        elif last.opcode in ("CALL", "RET"):
+            raise UnknownCodeError(last.text)
+        if last.opcode not in JUMPS or last.guard or len(last.inputs) > 1:
+            yield i + 1, returns
 
 
 def analyse(kernel: Kernel, layout: Layout | None) -> list[Finding]:
-    code, pointers = kernel.instructions, Pointers(kernel.architecture, layout)
-    successors = find_successors(code)
-    entries: dict[int, State] = {0: {}}
-    findings: dict[int, list[Finding]] = {}
-    waiting = [0]
+    code, pointers, flow = (
+        kernel.instructions,
+        Pointers(kernel.architecture, layout),
+        Flow(kernel.instructions),
+    )
+    entries: dict[Place, State] = {(0, ()): {}}
+    findings: dict[Place, list[Finding]] = {}
+    waiting = list(entries)
     while waiting:
-        i = heappop(waiting)
-        block = Block(entries[i], pointers)
-        findings[i] = block.run(code[i])
-        while i not in successors:
+        i, returns = place = heappop(waiting)
+        block = Block(entries[place], pointers)
+        findings[place] = block.run(code[i])
+        while i not in flow.block_ends:
             i += 1
-            findings[i] = block.run(code[i])
-        for target in successors[i]:
+            findings[place] += block.run(code[i])
+        for target in flow.successors(i, returns):
             old = entries.get(target)
             new = dict(old or {})
-            for register, value in block.state.items():
-                new[register] = merge(new.get(register, value), value)
+            for register, held in block.state.items():
+                new[register] = join(new.get(register, held), held)
             if new != old and target not in waiting:
                 heappush(waiting, target)
             entries[target] = new
-    return sorted(finding for found in findings.values() for finding in found)
+    return sorted({finding for found in findings.values() for finding in found})

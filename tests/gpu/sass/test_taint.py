@@ -58,7 +58,23 @@ class Taint(unittest.TestCase):
     def test_a_secret_survives_a_write_that_may_not_happen(self):
         self.assertEqual(findings(SECRET_IN_R0, "@P1 MOV R0, RZ", BRANCH_ON_R0), ["secret branch"])
         self.assertEqual(findings(SECRET_IN_R0, "@P1 MOV R0, RZ", "@!P1 MOV R0, 0x1", BRANCH_ON_R0), [])
-        self.assertEqual(findings(SECRET_IN_R0, "@P1 BRA 0x30", "MOV R0, RZ", BRANCH_ON_R0), ["secret branch"])
+        self.assertEqual(
+            findings(SECRET_IN_R0, "@P1 BRA 0x30", "MOV R0, RZ", BRANCH_ON_R0), ["secret branch"]
+        )
+
+    def test_a_predicate_that_changes_is_another_one(self):
+        halves = (SECRET_IN_R0, "@P1 MOV R0, RZ; {}; @!P1 MOV R0, 0x1", BRANCH_ON_R0)
+        for between, expected in (
+            ("@P2 BRA 0x30", []),
+            ("ISETP.NE.AND P1, PT, R5, RZ, PT", ["secret branch"]),
+        ):
+            self.assertEqual(findings(*(part.format(between) for part in halves)), expected)
+
+    def test_a_subroutine_returns_to_its_own_caller(self):
+        calls = (
+            f"MOV R0, RZ; CALL.REL 0x90; {BRANCH_ON_R0}; {SECRET_IN_R0}; CALL.REL 0x90; {BRANCH_ON_R0}; EXIT"
+        )
+        self.assertEqual(findings(calls, "RET.REL R20 0x0"), ["secret branch"])
 
     def test_a_secret_comes_round_a_loop(self):
         loop = "MOV R0, R1; MOV R1, R2; LDS R2, [RZ]; @P1 BRA 0x0"
