@@ -7,6 +7,8 @@ libcommon_la_SOURCES = \
 	common/config.h \
 	common/cryptoki.h \
 	common/cryptoki_3.h \
+	common/errand.c \
+	common/errand.h \
 	common/escape.c \
 	common/escape.h \
 	common/log.c \

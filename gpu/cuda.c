@@ -34,9 +34,14 @@ static bool succeeded(struct cuda *cuda, const char *function, int error)
 
 #define CALL(function, ...) succeeded(cuda, #function, cuda->function(__VA_ARGS__))
 
+static bool enter_anyway(struct cuda *cuda)
+{
+    return CALL(cuCtxPushCurrent_v2, cuda->context);
+}
+
 static bool enter(struct cuda *cuda)
 {
-    return cuda->driver.health == DRIVER_HEALTHY && CALL(cuCtxPushCurrent_v2, cuda->context);
+    return !driver_failure(&cuda->driver) && enter_anyway(cuda);
 }
 
 /* Gives the thread back whatever context the host had made current. */
@@ -158,7 +163,7 @@ static void *cuda_stream_new(struct driver *driver)
 static bool cuda_stream_idle(struct driver *driver, void *stream)
 {
     struct cuda *cuda = (struct cuda *)driver;
-    if (!enter(cuda))
+    if (!enter_anyway(cuda))
         return false;
     const int status = cuda->cuStreamQuery(stream);
     return leave(cuda, status != CUDA_ABI_NOT_READY && succeeded(cuda, "cuStreamQuery", status));
@@ -168,7 +173,7 @@ static bool cuda_start_upload(struct driver *driver, void *stream, uint64_t memo
                               const void *from, size_t size)
 {
     struct cuda *cuda = (struct cuda *)driver;
-    return enter(cuda) && leave(cuda, CALL(cuMemcpyHtoDAsync_v2, memory + offset, from, size, stream));
+    return enter_anyway(cuda) && leave(cuda, CALL(cuMemcpyHtoDAsync_v2, memory + offset, from, size, stream));
 }
 
 static bool cuda_launch(struct driver *driver, void *stream, const struct driver_kernel *kernel,

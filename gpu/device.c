@@ -1,5 +1,6 @@
 #include "gpu/device.h"
 
+#include "common/errand.h"
 #include "gpu/cuda.h"
 #include "gpu/images.h"
 
@@ -12,7 +13,7 @@ static bool upload_tables(struct gpu *gpu, uint32_t size)
     struct gpu_tables *tables = calloc(1, sizeof *tables);
     size_class_init(&gpu->classes[size], size);
     bool ok = tables && tables_build(&gpu->classes[size], tables) &&
-              (gpu->tables[size] = driver->calls->alloc(driver, sizeof *tables)) &&
+              (gpu->tables[size] = driver_alloc(driver, sizeof *tables)) &&
               driver_upload(driver, gpu->upload_stream, gpu->tables[size], 0, tables, sizeof *tables);
     free(tables);
     return ok;
@@ -60,12 +61,26 @@ static bool load_family(struct gpu *gpu, enum gpu_kernel kernel)
     return !problem || driver_give_up(gpu->driver, family->name, problem);
 }
 
+struct loading {
+    struct gpu *gpu;
+    enum gpu_kernel kernel;
+    bool loaded;
+};
+
+static void load(void *record)
+{
+    struct loading *loading = record;
+    loading->loaded = load_family(loading->gpu, loading->kernel);
+}
+
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel)
 {
+    struct loading loading = { gpu, kernel, false };
     if (!gpu->loaded[kernel] && gpu_has_kernel(gpu, kernel)) {
         pthread_mutex_lock(&gpu->load_lock);
-        if (!gpu->loaded[kernel] && !gpu_failure(gpu))
-            gpu->loaded[kernel] = load_family(gpu, kernel);
+        if (!gpu->loaded[kernel] && !gpu_failure(gpu) &&
+            driver_wait_for(gpu->driver, load, &loading, sizeof loading, DRIVER_LOADING_PATIENCE))
+            gpu->loaded[kernel] = loading.loaded;
         pthread_mutex_unlock(&gpu->load_lock);
     }
     return gpu->loaded[kernel];
@@ -78,13 +93,13 @@ static bool prepare_slots(struct gpu *gpu)
     for (; gpu->vacant_count < GPU_SLOTS; gpu->vacant_count++)
         gpu->vacant[gpu->vacant_count] = GPU_SLOTS - 1 - gpu->vacant_count;
     return (gpu->staging = driver_alloc_pinned(driver, sizeof *gpu->staging, &unused)) &&
-           (gpu->slots = driver->calls->alloc(driver, GPU_SLOTS * sizeof *gpu->staging));
+           (gpu->slots = driver_alloc(driver, GPU_SLOTS * sizeof *gpu->staging));
 }
 
 /* Returns NULL, or what went wrong. */
 static const char *prepare(struct gpu *gpu)
 {
-    gpu->upload_stream = gpu->driver->calls->stream_new(gpu->driver);
+    gpu->upload_stream = driver_stream_new(gpu->driver);
     const char *problem = gpu->upload_stream ? engines[gpu->engine].prepare(gpu) : "out of memory";
     if (!problem && !prepare_slots(gpu))
         problem = "out of memory";
@@ -94,9 +109,10 @@ static const char *prepare(struct gpu *gpu)
     return gpu_failure(gpu) ? gpu_failure(gpu) : problem;
 }
 
-struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report)
+static struct gpu *open_device(const struct gpu_choice *choice, gpu_random_source *random,
+                               struct gpu_report *report)
 {
-    *report = (struct gpu_report){ "", "out of memory" };
+    *report = (struct gpu_report){ .problem = "out of memory" };
     struct gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return NULL;
@@ -109,15 +125,44 @@ struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random,
         snprintf(report->problem, sizeof report->problem, "%s", problem ? problem : "");
         if (!problem)
             return gpu;
+        report->fault = gpu_failure(gpu);
     }
     gpu_close(gpu);
     return NULL;
+}
+
+struct opening {
+    struct gpu_choice choice;
+    gpu_random_source *random;
+    struct gpu_report report;
+    struct gpu *gpu;
+};
+
+static void open_in_record(void *record)
+{
+    struct opening *opening = record;
+    opening->gpu = open_device(&opening->choice, opening->random, &opening->report);
+}
+
+struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report)
+{
+    struct opening opening = {
+        *choice, random, { .problem = "the GPU hangs: it did not start in five minutes", .fault = true }, NULL
+    };
+    errand_run(open_in_record, &opening, sizeof opening,
+               choice->may_create_threads ? DRIVER_LOADING_PATIENCE : 0);
+    *report = opening.report;
+    return opening.gpu;
 }
 
 void gpu_close(struct gpu *gpu)
 {
     if (!gpu)
         return;
+    if (gpu->driver && gpu->driver->hung) {
+        driver_abandon(gpu);
+        return;
+    }
     driver_close(gpu->driver);
     pthread_mutex_destroy(&gpu->slot_lock);
     pthread_mutex_destroy(&gpu->load_lock);

@@ -1,6 +1,6 @@
 #include "gpu/driver.h"
 
-#include "common/clock.h"
+#include "common/errand.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,12 +10,24 @@
 
 #define PATIENCE (10 * SECONDS)
 
+/* Allocating and closing may wait for other users of the device, the host among them. */
+#define CALL_PATIENCE (60 * SECONDS)
+
+/* The arguments and results of a call that is made in another thread. */
+struct call {
+    struct driver *driver;
+    size_t size;
+    void *pointer;
+    uint64_t address;
+};
+
 struct driver *driver_open(const struct driver_calls *calls, const struct gpu_choice *choice,
                            struct gpu_report *report)
 {
     struct driver *driver = calloc(1, calls->size);
     if (driver) {
         driver->calls = calls;
+        driver->may_create_threads = choice->may_create_threads;
         if (calls->open(driver, choice, report->device))
             return driver;
     }
@@ -25,12 +37,44 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
     return NULL;
 }
 
+static bool declare_hung(struct driver *driver, const char *why)
+{
+    driver->hung = true;
+    return driver_give_up(driver, "the GPU hangs", why);
+}
+
+bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *record, size_t size,
+                     uint64_t patience)
+{
+    return errand_run(body, record, size, driver->may_create_threads ? patience : 0) ||
+           declare_hung(driver, "a call to its driver did not return");
+}
+
+void driver_abandon(void *memory)
+{
+    static _Atomic(struct abandoned *) all;
+    struct abandoned {
+        void *memory;
+        struct abandoned *next;
+    } *entry = malloc(sizeof *entry);
+    if (entry)
+        *entry = (struct abandoned){ memory, atomic_exchange(&all, entry) };
+}
+
+static void call_close(void *record)
+{
+    const struct call *call = record;
+    call->driver->calls->close(call->driver);
+}
+
+/* Closing waits for the kernels, so a device with a hung one is left to the end of the process. */
 void driver_close(struct driver *driver)
 {
-    /* Closing waits for the kernels, so a device with a hung one is left to the end of the process. */
-    if (driver && !driver->hung)
-        driver->calls->close(driver);
-    free(driver);
+    struct call call = { .driver = driver };
+    if (driver && (driver->hung || !driver_wait_for(driver, call_close, &call, sizeof call, CALL_PATIENCE)))
+        driver_abandon(driver);
+    else
+        free(driver);
 }
 
 bool driver_give_up(struct driver *driver, const char *what, const char *why)
@@ -49,13 +93,52 @@ const char *driver_failure(const struct driver *driver)
     return health == DRIVER_HEALTHY ? NULL : health == DRIVER_FAILED ? driver->failure : "the driver failed";
 }
 
+static void call_alloc(void *record)
+{
+    struct call *call = record;
+    call->address = call->driver->calls->alloc(call->driver, call->size);
+}
+
+static void call_alloc_pinned(void *record)
+{
+    struct call *call = record;
+    call->pointer = call->driver->calls->alloc_pinned(call->driver, call->size, &call->address);
+}
+
+static void call_stream_new(void *record)
+{
+    struct call *call = record;
+    call->pointer = call->driver->calls->stream_new(call->driver);
+}
+
+/* The results are zeros on any failure. */
+static struct call make(struct driver *driver, void (*body)(void *record), size_t size)
+{
+    struct call call = { .driver = driver, .size = size };
+    if (!driver_failure(driver))
+        driver_wait_for(driver, body, &call, sizeof call, CALL_PATIENCE);
+    return call;
+}
+
+uint64_t driver_alloc(struct driver *driver, size_t size)
+{
+    return make(driver, call_alloc, size).address;
+}
+
+void *driver_stream_new(struct driver *driver)
+{
+    return make(driver, call_stream_new, 0).pointer;
+}
+
 void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size = (size + page - 1) / page * page;
-    void *memory = driver->calls->alloc_pinned(driver, size, address);
+    const struct call call = make(driver, call_alloc_pinned, size);
+    void *memory = call.pointer;
     if (!memory)
         return NULL;
+    *address = call.address;
     madvise(memory, size, MADV_DONTDUMP);
     madvise(memory, size, MADV_DONTFORK);
     return memset(memory, 0, size);
@@ -65,25 +148,37 @@ bool driver_stream_idle(struct driver *driver, void *stream, uint64_t begun)
 {
     /* Read before asking, so that a thread that was stopped for a while does not blame the device. */
     const bool overdue = clock_now() - begun > PATIENCE;
-    if (driver->calls->stream_idle(driver, stream))
-        return true;
-    if (overdue && !driver_failure(driver)) {
-        driver->hung = true;
-        driver_give_up(driver, "the GPU hangs", "its work took more than ten seconds");
-    }
-    return false;
+    if (driver->hung)
+        return false;
+    return driver->calls->stream_idle(driver, stream) ||
+           (overdue && declare_hung(driver, "its work took more than ten seconds"));
 }
 
-bool driver_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *from,
-                   size_t size)
+/* Returns false once the driver hangs, or once it has failed unless we persist. */
+static bool await_stream(struct driver *driver, void *stream, bool persist)
 {
-    if (!driver->calls->start_upload(driver, stream, memory, offset, from, size))
-        return false;
     for (const uint64_t begun = clock_now(); !driver_stream_idle(driver, stream, begun);) {
-        if (driver_failure(driver))
+        if (driver->hung || (!persist && driver_failure(driver)))
             return false;
         if (clock_now() - begun > 100 * MICROSECONDS)
             clock_sleep(50 * MICROSECONDS);
     }
     return true;
+}
+
+bool driver_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *from,
+                   size_t size)
+{
+    return !driver_failure(driver) &&
+           driver->calls->start_upload(driver, stream, memory, offset, from, size) &&
+           await_stream(driver, stream, false);
+}
+
+bool driver_wipe(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *zeros,
+                 size_t size)
+{
+    for (int tries = 0; tries < 2 && !driver->hung; tries++)
+        if (driver->calls->start_upload(driver, stream, memory, offset, zeros, size))
+            return await_stream(driver, stream, true);
+    return false;
 }

@@ -1,10 +1,12 @@
 /*
  * What flights and keys need of a GPU's driver, whether CUDA or OpenCL. What these calls make lasts until the
- * driver is closed. The first call that fails is remembered, and all later ones fail.
+ * driver is closed. The first call that fails is remembered, and from then on only wiping and closing are
+ * tried.
  */
 #ifndef GPU_DRIVER_H
 #define GPU_DRIVER_H
 
+#include "common/clock.h"
 #include "gpu/family.h"
 
 #include <stdatomic.h>
@@ -16,7 +18,8 @@ struct driver {
     uint32_t shared_bytes; /* the most that a block may have */
 
     _Atomic enum driver_health { DRIVER_HEALTHY, DRIVER_FAILING, DRIVER_FAILED } health;
-    atomic_bool hung;
+    atomic_bool hung; /* it is never called again, and nothing that it may still touch is freed */
+    bool may_create_threads;
     char failure[GPU_TEXT_SIZE];
 };
 
@@ -34,6 +37,7 @@ struct driver_calls {
 
     /* Work on a stream runs in order. One thread at a time may use it. */
     void *(*stream_new)(struct driver *driver);
+    /* This and stream_idle must try even after a failure, since keys are wiped with them. */
     bool (*start_upload)(struct driver *driver, void *stream, uint64_t memory, size_t offset,
                          const void *from, size_t size);
     bool (*launch)(struct driver *driver, void *stream, const struct driver_kernel *kernel, uint32_t blocks,
@@ -48,11 +52,28 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
                            struct gpu_report *report);
 void driver_close(struct driver *driver);
 
+/*
+ * errand_run, for calls that may wait for the device: all but launches, uploads and queries. If the body does
+ * not return in time, the driver counts as hung.
+ */
+bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *record, size_t size,
+                     uint64_t patience);
+
+/* For starting a device and for loading kernels, which a driver may have to compile. */
+#define DRIVER_LOADING_PATIENCE (300 * SECONDS)
+
+/* Keeps a pointer to memory that a hung driver may yet touch, to tell it from a leak. */
+void driver_abandon(void *memory);
+
 /* Records the first failure. Returns false. */
 bool driver_give_up(struct driver *driver, const char *what, const char *why);
 
 /* NULL until a call fails. */
 const char *driver_failure(const struct driver *driver);
+
+/* The driver's own calls of these names, with a limit on the wait. */
+uint64_t driver_alloc(struct driver *driver, size_t size);
+void *driver_stream_new(struct driver *driver);
 
 /* Zeroed, pinned host memory. Neither a child nor a core dump gets it. */
 void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address);
@@ -63,5 +84,9 @@ bool driver_stream_idle(struct driver *driver, void *stream, uint64_t begun);
 /* Copies and waits. Secrets must come from pinned memory, or the driver keeps a copy. */
 bool driver_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *from,
                    size_t size);
+
+/* The same from pinned zeros, but also after a failure, and with a second try. Fails if the driver hangs. */
+bool driver_wipe(struct driver *driver, void *stream, uint64_t memory, size_t offset, const void *zeros,
+                 size_t size);
 
 #endif

@@ -63,7 +63,7 @@ static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
     uint8_t *memory = flight ? driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address) : NULL;
     if (!memory || !landing_init(&flight->landing, driver, memory + receipts_at))
         goto fail;
-    if (scratch && !(flight->launch.scratch = driver->calls->alloc(driver, scratch)))
+    if (scratch && !(flight->launch.scratch = driver_alloc(driver, scratch)))
         goto fail;
 
     flight->gpu = gpu;

@@ -26,12 +26,14 @@ struct gpu_flight;
 
 struct gpu_choice {
     enum gpu_engine engine;
-    uint32_t index; /* among the devices that can run the engine's kernels */
+    uint32_t index;          /* among the devices that can run the engine's kernels */
+    bool may_create_threads; /* without them, nothing ends the wait for a driver that does not return */
 };
 
 struct gpu_report {
     char device[GPU_TEXT_SIZE];  /* the GPU found, if any */
     char problem[GPU_TEXT_SIZE]; /* why it cannot be used */
+    bool fault;                  /* it started and then failed, or it hangs */
 };
 
 typedef bool gpu_random_source(void *out, size_t size);

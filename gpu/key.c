@@ -1,4 +1,5 @@
 /* Keys on the device: a bounded cache of slots. */
+#include "common/log.h"
 #include "common/secret.h"
 #include "gpu/device.h"
 #include "gpu/key_image.h"
@@ -44,16 +45,23 @@ static void vacate_inlock(struct gpu *gpu, uint32_t slot)
     gpu->vacant[gpu->vacant_count++] = slot;
 }
 
+/* A driver that has failed can mostly still copy, and the key must not wait for the end of the context. */
+static void wipe_inlock(struct gpu *gpu, uint32_t slot)
+{
+    if (!driver_wipe(gpu->driver, gpu->upload_stream, gpu->slots, slot * sizeof *gpu->staging, gpu->staging,
+                     sizeof *gpu->staging))
+        log_error("a key could not be wiped from the GPU: %s", gpu_failure(gpu));
+    vacate_inlock(gpu, slot);
+}
+
 void gpu_key_free(struct gpu_key *key)
 {
     if (!key)
         return;
     if (key->gpu) {
         pthread_mutex_lock(&key->gpu->slot_lock);
-        if (key->state & RESIDENT) {
-            upload_inlock(key->gpu, key->slot);
-            vacate_inlock(key->gpu, key->slot);
-        }
+        if (key->state & RESIDENT)
+            wipe_inlock(key->gpu, key->slot);
         pthread_mutex_unlock(&key->gpu->slot_lock);
     }
     pthread_mutex_destroy(&key->loading);
@@ -78,7 +86,7 @@ static bool evict_inlock(struct gpu *gpu)
 static bool install(struct gpu *gpu, struct gpu_key *key, const struct gpu_slot *image)
 {
     pthread_mutex_lock(&gpu->slot_lock);
-    bool ok = gpu->vacant_count || evict_inlock(gpu);
+    bool ok = !gpu_failure(gpu) && (gpu->vacant_count || evict_inlock(gpu));
     if (ok) {
         key->gpu = gpu;
         key->slot = gpu->vacant[--gpu->vacant_count];
@@ -88,7 +96,7 @@ static bool install(struct gpu *gpu, struct gpu_key *key, const struct gpu_slot 
         if ((ok = upload_inlock(gpu, key->slot)))
             key->state |= RESIDENT;
         else
-            vacate_inlock(gpu, key->slot);
+            wipe_inlock(gpu, key->slot);
     }
     pthread_mutex_unlock(&gpu->slot_lock);
     return ok;

@@ -7,7 +7,7 @@
 
 bool landing_init(struct landing *landing, struct driver *driver, void *receipts)
 {
-    *landing = (struct landing){ driver, driver->calls->stream_new(driver), .receipts = receipts };
+    *landing = (struct landing){ driver, driver_stream_new(driver), .receipts = receipts };
     return landing->stream;
 }
 

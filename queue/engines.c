@@ -50,7 +50,9 @@ static struct gpu *open_gpu(const struct engines *engines, struct gpu_report *re
         problem = "this build has no OpenCL engine";
     else if (engines->kernel == CONFIG_KERNEL_SDPF)
         problem = "this build has no sDPF kernel";
-    else if ((gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, report)) &&
+    else if ((gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA,
+                                                   .may_create_threads = engines->may_create_threads },
+                             draw_random, report)) &&
              engines->kernel == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
         problem = "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
     if (!problem)
@@ -63,14 +65,17 @@ static struct gpu *open_gpu(const struct engines *engines, struct gpu_report *re
 static void *start(void *argument)
 {
     struct engines *engines = argument;
-    struct gpu_report report = { "", "" };
+    struct gpu_report report = { 0 };
     crypto_library_enter();
     struct gpu *gpu = open_gpu(engines, &report);
     crypto_library_leave();
     if (gpu)
         log_info("started the GPU: %s", report.device);
+    else if (report.fault)
+        log_error("not using the GPU: %s", report.problem);
     else if (engines->engine == CONFIG_ENGINE_AUTO)
         log_info("staying on the CPU: %s", report.problem);
+    engines->gpu_faults += report.fault;
 
     pthread_mutex_lock(&engines->lock);
     engines->gpu = gpu;
@@ -139,6 +144,9 @@ void engines_wait_for_turn(struct engines *engines)
     pthread_mutex_lock(&engines->lock);
     while (engines->state == GPU_STARTING && engines->cpu_busy && engines->cpu_busy + 1 >= engines->cores)
         pthread_cond_wait(&engines->changed, &engines->lock);
+    /* A batch's worker may find nothing left to do, and would then wake nobody. */
+    if (!engines->cpu_busy)
+        pthread_cond_signal(&engines->changed);
     pthread_mutex_unlock(&engines->lock);
 }
 
@@ -184,6 +192,8 @@ static void retire_if_unsound(struct engines *engines)
     pthread_mutex_lock(&engines->lock);
     if (engines->state == GPU_RUNNING) {
         snprintf(engines->report.problem, sizeof engines->report.problem, "%s", why);
+        /* A call that fails outside a flight has not been counted yet. */
+        atomic_compare_exchange_strong(&engines->gpu_faults, &(uint64_t){ 0 }, 1);
         engines->state = GPU_UNUSABLE;
         log_error("no longer using the GPU: %s", why);
     }

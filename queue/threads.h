@@ -2,16 +2,14 @@
 #ifndef QUEUE_THREADS_H
 #define QUEUE_THREADS_H
 
-#include <pthread.h>
+#include "common/errand.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* The cores that this process may use, by its affinity and its container's quota. At least 1. */
 uint32_t threads_count_cores(void);
-
-/* Starts a joinable thread that takes none of the host's signals. */
-bool threads_create(pthread_t *thread, void *(*body)(void *), void *argument);
 
 /* Runs body in the calling thread and in up to count - 1 others, and waits for them all. */
 void threads_run_together(uint32_t count, void *(*body)(void *), void *argument);

@@ -1,4 +1,5 @@
 /* The driver's entry points, and the rules that cuda.h states for each. */
+#include "common/clock.h"
 #include "tests/gpu/stand_in/host_abi.h"
 #include "tests/gpu/stand_in/internal.h"
 
@@ -16,10 +17,22 @@ enum { MOST_DEVICES = 16, DEEPEST_STACK = 8, DEFAULT_SHARED_BYTES = 48 << 10, GR
 static int capabilities[MOST_DEVICES], device_count;
 static _Thread_local struct object *stack[DEEPEST_STACK];
 static _Thread_local int depth;
+static _Thread_local unsigned resets_seen;
+
+/* A reset empties every thread's stack. */
+static int begin(const char *function)
+{
+    const int refusal = begin_call(function);
+    if (!refusal && resets_seen != driver.resets) {
+        resets_seen = driver.resets;
+        depth = 0;
+    }
+    return refusal;
+}
 
 /* Runs an expression, which gives the status, as a call of this function. */
 #define CALL(work)                                                                                           \
-    const int refusal = begin_call(__func__);                                                                \
+    const int refusal = begin(__func__);                                                                     \
     return end_call(refusal ? refusal : (work))
 #define CALL_IN_CONTEXT(work) CALL(context_error() ? context_error() : (work))
 #define CALL_ON_DEVICE(device, work)                                                                         \
@@ -370,6 +383,8 @@ int cuStreamCreate(void **stream, unsigned flags)
 
 static int query(const struct object *stream)
 {
+    if (stream && stream->first && driver.stalled)
+        skip_time(4 * SECONDS);
     return !stream ? wrong_handle() : stream->first ? NOT_READY : SUCCESS;
 }
 

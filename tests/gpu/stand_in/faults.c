@@ -6,12 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TIME_LAPSE = 500 };
+enum { TIME_LAPSE = 500 }; /* while a call blocks */
 
 struct driver driver = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
 static struct stand_in_fault fault;
-static unsigned resets, blocked_calls;
+static unsigned releases;
+static struct tally {
+    const char *function;
+    unsigned calls;
+} tallies[64];
 static _Thread_local bool flips, locked;
 static _Atomic(const char *) complaint;
 static atomic_bool any_flip;
@@ -29,10 +33,18 @@ int complain_of_value(int error, const char *rule)
     return any_flip ? error : complain(error, rule);
 }
 
-static void note_hang(void)
+void skip_time(uint64_t duration)
 {
-    if (!hung_since)
-        hung_since = clock_now();
+    skipped_before += duration;
+}
+
+/* An unused row if the function has none. */
+static struct tally *tally_of(const char *function)
+{
+    struct tally *tally = tallies;
+    while (tally->function && strcmp(tally->function, function) != 0)
+        tally++;
+    return tally;
 }
 
 static enum stand_in_mishap next_mishap(const char *function)
@@ -52,12 +64,10 @@ static enum stand_in_mishap next_mishap(const char *function)
 
 static void block(void)
 {
-    note_hang();
-    blocked_calls++;
-    for (const unsigned before = resets; resets == before;)
+    if (!hung_since)
+        hung_since = clock_now();
+    for (const unsigned before = releases; releases == before;)
         pthread_cond_wait(&driver.changed, &driver.lock);
-    blocked_calls--;
-    pthread_cond_broadcast(&driver.changed);
 }
 
 int begin_call(const char *function)
@@ -68,6 +78,8 @@ int begin_call(const char *function)
         return complain(NOT_INITIALIZED, "a forked child called the driver");
     pthread_mutex_lock(&driver.lock);
     driver.counts.calls++;
+    struct tally *tally = tally_of(function);
+    *tally = (struct tally){ function, tally->calls + 1 };
     if (!owner && strcmp(function, "cuInit") != 0)
         return complain(NOT_INITIALIZED, "a call came before cuInit");
 
@@ -81,7 +93,6 @@ int begin_call(const char *function)
         return ILLEGAL_ADDRESS;
     case STAND_IN_STALLS:
         driver.stalled = true;
-        note_hang();
         break;
     case STAND_IN_BLOCKS:
         block();
@@ -109,17 +120,23 @@ int end_call(int error)
     return error ^ flips;
 }
 
+void stand_in_release(void)
+{
+    pthread_mutex_lock(&driver.lock);
+    releases++;
+    fault.mishap = STAND_IN_NOTHING;
+    pthread_cond_broadcast(&driver.changed);
+    pthread_mutex_unlock(&driver.lock);
+}
+
 void stand_in_reset(void)
 {
     pthread_mutex_lock(&driver.lock);
-    resets++;
-    fault.mishap = STAND_IN_NOTHING;
-    pthread_cond_broadcast(&driver.changed);
-    while (blocked_calls)
-        pthread_cond_wait(&driver.changed, &driver.lock);
+    driver.resets++;
     objects_forget();
     driver.paused = driver.stalled = driver.broken = false;
     driver.counts = (struct stand_in_counts){ 0 };
+    memset(tallies, 0, sizeof tallies);
     skipped_before = stand_in_time_skipped();
     hung_since = 0;
     any_flip = false;
@@ -140,6 +157,14 @@ struct stand_in_counts stand_in_counts(void)
     const struct stand_in_counts counts = driver.counts;
     pthread_mutex_unlock(&driver.lock);
     return counts;
+}
+
+unsigned stand_in_calls_of(const char *function)
+{
+    pthread_mutex_lock(&driver.lock);
+    const unsigned calls = tally_of(function)->calls;
+    pthread_mutex_unlock(&driver.lock);
+    return calls;
 }
 
 const char *stand_in_complaint(void)

@@ -3,6 +3,14 @@
 #include "common/clock.h"
 #include "gpu/images.h"
 
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Threads inherit it, and the stand-in renames its own. */
+#define FIXTURE_THREAD_NAME "under test"
+
 /* The linker sends the layers' calls here. So they find kernels in a build without nvcc too. */
 const void *__wrap_gpu_image(enum gpu_kernel kernel);
 uint32_t __wrap_threads_count_cores(void);
@@ -33,8 +41,27 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
     return status;
 }
 
+size_t fixture_count_threads(void)
+{
+    size_t count = 0;
+    glob_t files;
+    CHECK_EQ(glob("/proc/self/task/*/comm", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char name[32];
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        count += fgets(name, sizeof name, file) && strcmp(name, FIXTURE_THREAD_NAME "\n") == 0;
+        fclose(file);
+    }
+    globfree(&files);
+    return count - 1;
+}
+
 void fixture_end_round(void)
 {
+    stand_in_release();
+    AWAIT(fixture_count_threads() == 0);
     const char *complaint = stand_in_complaint();
     stand_in_reset();
     CHECK_MSG(!complaint, "the driver complains: %s", complaint);
@@ -46,8 +73,17 @@ static void end(void *unused)
     fixture_end_round();
 }
 
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
 void fixture_begin(void)
 {
+    /* A sanitizer starts a thread of its own with our first, which must not inherit the name. */
+    pthread_t first;
+    CHECK(pthread_create(&first, NULL, do_nothing, NULL) == 0 && pthread_join(first, NULL) == 0);
+    CHECK_EQ(pthread_setname_np(pthread_self(), FIXTURE_THREAD_NAME), 0);
     core_count = FIXTURE_CORES;
     test_setenv("TEST_STAND_IN_GPUS", NULL);
     test_defer(end, NULL);

@@ -13,6 +13,9 @@ void fixture_begin(void);
 /* The same check and reset, now. */
 void fixture_end_round(void);
 
+/* The threads of the test and the module, apart from the main one. */
+size_t fixture_count_threads(void);
+
 /* The number of cores that queues see when they are opened; FIXTURE_CORES until the case says otherwise. */
 enum { FIXTURE_CORES = 4 };
 void fixture_set_cores(uint32_t cores);

@@ -31,6 +31,7 @@ struct driver {
     pthread_cond_t changed;
     _Atomic pid_t owner; /* the process that called cuInit */
     bool paused, stalled, broken;
+    unsigned resets;
     struct stand_in_counts counts;
     struct object *objects;
 };
@@ -42,6 +43,8 @@ int end_call(int error);
 
 /* Whether this call is to flip a bit, and where. It says so once. */
 bool take_flip(enum stand_in_site *site);
+
+void skip_time(uint64_t duration);
 
 /* Returns the error. Needs no lock. */
 int complain(int error, const char *rule);

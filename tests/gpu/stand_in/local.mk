@@ -28,3 +28,7 @@ tests_gpu_public_LDFLAGS = $(stand_in_flags)
 test_programs += tests/gpu/queue
 tests_gpu_queue_LDADD = $(stand_in_libs)
 tests_gpu_queue_LDFLAGS = $(stand_in_flags)
+
+test_programs += tests/gpu/faults
+tests_gpu_faults_LDADD = $(stand_in_libs)
+tests_gpu_faults_LDFLAGS = $(stand_in_flags) -Wl,--wrap=log_write

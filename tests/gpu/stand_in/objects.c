@@ -147,7 +147,7 @@ struct object *stream_new(struct object *context)
     struct object *stream = object_new(STREAM, context);
     if (pthread_cond_init(&stream->has_work, NULL) || pthread_create(&stream->thread, NULL, serve, stream))
         abort();
-    pthread_setname_np(stream->thread, STAND_IN_THREAD_NAME);
+    pthread_setname_np(stream->thread, "stand-in");
     return stream;
 }
 

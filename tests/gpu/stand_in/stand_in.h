@@ -12,14 +12,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define STAND_IN_THREAD_NAME "stand-in"
-
 enum stand_in_mishap {
     STAND_IN_NOTHING,
     STAND_IN_FAILS,  /* this one call gives an error */
     STAND_IN_BREAKS, /* it and all later ones do, and queued work is dropped, as after a kernel's crash */
     STAND_IN_STALLS, /* calls go on returning, but the device finishes nothing more */
-    STAND_IN_BLOCKS, /* the call does not return until stand_in_reset */
+    STAND_IN_BLOCKS, /* the call does not return until stand_in_release */
     STAND_IN_FLIPS,  /* a bit flips in what the call copies or gives back, or else in its status */
 };
 
@@ -51,7 +49,10 @@ struct stand_in_counts {
     size_t device_bytes, pinned_bytes;
 };
 
-/* Lets blocked calls return, destroys all contexts, and forgets faults, counts and freed memory. */
+/* Lets blocked calls return an error, and drops the fault that is waiting. */
+void stand_in_release(void);
+
+/* Destroys all contexts, and forgets counts, freed memory and the effects of faults. */
 void stand_in_reset(void);
 
 /* Replaces the fault that is waiting, if any. */
@@ -61,6 +62,7 @@ void stand_in_inject(struct stand_in_fault next);
 void stand_in_pause(bool paused);
 
 struct stand_in_counts stand_in_counts(void);
+unsigned stand_in_calls_of(const char *function);
 
 /* NULL, or the first of the driver's rules that was broken. */
 const char *stand_in_complaint(void);
