@@ -3,6 +3,7 @@
 #include "gpu/family.h"
 #include "gpu/key_image.h"
 #include "gpu/public_family.h"
+#include "gpu/sdpf.h"
 
 #include <stdio.h>
 
@@ -70,5 +71,15 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                           .scratch_bytes = wide_scratch_bytes,
                           .load = load_wide,
                           .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_4] = { .name = "sdpf4",
+                            .lazy = true,
+                            .load = sdpf_load_4,
+                            .fill_key = sdpf_fill_key,
+                            .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_8] = { .name = "sdpf8", .lazy = true, .load = sdpf_load_8, .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_16] = { .name = "sdpf16",
+                             .lazy = true,
+                             .load = sdpf_load_16,
+                             .self_test = gpu_self_test },
     [GPU_KERNEL_PUBLIC] = { .name = "public", .lazy = true, .load = public_load, .self_test = public_start },
 };

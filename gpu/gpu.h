@@ -15,8 +15,16 @@ enum { GPU_TEXT_SIZE = 256 };
 enum gpu_engine { GPU_ENGINE_CUDA };
 
 /* Families of kernels. Those that do private operations come first. */
-enum gpu_kernel { GPU_KERNEL_NARROW, GPU_KERNEL_WIDE, GPU_KERNEL_PUBLIC, GPU_KERNELS };
-#define GPU_PRIVATE_KERNELS (GPU_KERNEL_WIDE + 1)
+enum gpu_kernel {
+    GPU_KERNEL_NARROW,
+    GPU_KERNEL_WIDE,
+    GPU_KERNEL_SDPF_4, /* with this many threads to a prime */
+    GPU_KERNEL_SDPF_8,
+    GPU_KERNEL_SDPF_16,
+    GPU_KERNEL_PUBLIC,
+    GPU_KERNELS,
+};
+#define GPU_PRIVATE_KERNELS (GPU_KERNEL_SDPF_16 + 1)
 
 struct gpu;
 struct gpu_key;
@@ -55,6 +63,9 @@ const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel); /* o
  */
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
 
+/* The sDPF family that is soonest done with this many requests. */
+enum gpu_kernel gpu_sdpf_kernel(uint32_t size, size_t requests);
+
 /* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
 const char *gpu_failure(const struct gpu *gpu);
 
@@ -87,7 +98,7 @@ void gpu_key_release(struct gpu_key *key);
 /* ---- Flights: begin, add, launch, poll, read the results, end; and again */
 
 enum gpu_flight_kind {
-    GPU_FLIGHT_URGENT, /* small, for the narrow tile, and ahead of bulk work */
+    GPU_FLIGHT_URGENT, /* small, not for the wide tile, and ahead of bulk work */
     GPU_FLIGHT_BULK,
 };
 enum gpu_flight_state { GPU_FLIGHT_UNDER_WAY, GPU_FLIGHT_LANDED, GPU_FLIGHT_LOST };

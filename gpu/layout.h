@@ -159,6 +159,34 @@ GPU_INLINE uint32_t sdpf_limbs(uint32_t modulus_bits)
     return (modulus_bits + 4 + limb_bits - 1) / limb_bits;
 }
 
+enum { SDPF_MIN_WINDOW = 3 };
+
+/* Those of a prime: room for Orup's modulus, which is 23 bits longer, in a multiple of four limbs. */
+GPU_INLINE uint32_t sdpf_prime_limbs(uint32_t size)
+{
+    return (sdpf_limbs(gpu_prime_bits(size) + 23) + 3) / 4 * 4;
+}
+
+/* Doubles from one number's digits to the next one's. An odd number of pairs keeps them in different banks.
+ */
+GPU_INLINE uint32_t sdpf_digit_stride(uint32_t digits)
+{
+    return digits / 4 * 4 + 2;
+}
+
+/* The window table of one warp, with this many threads to a prime. */
+GPU_INLINE uint32_t sdpf_table_bytes(uint32_t size, uint32_t threads, uint32_t window)
+{
+    return (sdpf_prime_limbs(size) + threads - 1) / threads * 32 * 4 << window;
+}
+
+/* The table, and then the digits of each number's multiplier. */
+GPU_INLINE uint32_t sdpf_shared_bytes(uint32_t size, uint32_t threads, uint32_t window)
+{
+    const uint32_t digits = (sdpf_prime_limbs(size) + threads - 1) / threads * threads;
+    return sdpf_table_bytes(size, threads, window) + 32 / threads * sdpf_digit_stride(digits) * 8;
+}
+
 /* ---- Public constants of one size class */
 
 /* One channel of a number: its residue in base M and its scaled residue in base N. */
@@ -247,6 +275,18 @@ struct wide_lane {
     struct gpu_pair leave; /* the narrow tile's M mod p */
 };
 
+/* For one prime p and sDPF's R, as words. */
+struct sdpf_half {
+    uint32_t prime[GPU_MAX_PRIME_WORDS];
+    uint32_t one[GPU_MAX_PRIME_WORDS];  /* R mod p */
+    uint32_t cube[GPU_MAX_PRIME_WORDS]; /* R^3 mod p */
+};
+
+struct sdpf_key {
+    struct sdpf_half halves[2];
+    uint32_t coefficient[GPU_MAX_PRIME_WORDS]; /* R / q mod p */
+};
+
 struct gpu_slot {
     uint64_t public_exponent;
     uint32_t serial; /* differs from key to key */
@@ -257,6 +297,7 @@ struct gpu_slot {
     uint32_t exponents[2][GPU_MAX_PRIME_WORDS + 1]; /* dp - 1 and dq - 1 */
     struct narrow_lane narrow[2][GPU_MAX_CHANNELS];
     struct wide_lane wide[2][GPU_MAX_CHANNELS];
+    struct sdpf_key sdpf;
 };
 
 /* ---- A launch */
@@ -272,7 +313,7 @@ struct gpu_launch {
     GPU_POINTER(const struct gpu_tables) tables;
     GPU_POINTER(struct gpu_pair) scratch; /* between the kernels of a wide launch */
     uint32_t count;
-    uint32_t window; /* of the narrow tile */
+    uint32_t window; /* of the narrow tile, or sDPF */
 };
 
 /* A request's scratch: two operands in the wide tile's channels, then two unblinders in the narrow one's. */

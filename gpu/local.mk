@@ -27,6 +27,8 @@ libgpu_la_SOURCES = \
 	gpu/public_family.h \
 	gpu/public_layout.h \
 	gpu/residue.h \
+	gpu/sdpf.c \
+	gpu/sdpf.h \
 	gpu/self_test.c \
 	gpu/tables.c \
 	gpu/tables.h
@@ -43,7 +45,10 @@ kernel_headers = \
 	gpu/kernels/instructions.cuh \
 	gpu/kernels/ladder.cuh \
 	gpu/kernels/narrow_tile.cuh \
+	gpu/kernels/sdpf.cuh \
 	gpu/kernels/sdpf_number.cuh \
+	gpu/kernels/sdpf_orup.cuh \
+	gpu/kernels/sdpf_steps.cuh \
 	gpu/kernels/types.cuh \
 	gpu/kernels/wide_tile.cuh \
 	gpu/layout.h \
@@ -52,6 +57,7 @@ kernel_headers = \
 # Each has gpu/kernels/NAME.cu, and a row in gpu/cuda_families.c.
 cuda_families = narrow
 cuda_families += wide
+cuda_families += sdpf4 sdpf8 sdpf16
 cuda_families += public
 EXTRA_DIST += $(kernel_headers) $(cuda_families:%=gpu/kernels/%.cu)
 

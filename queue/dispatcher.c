@@ -102,6 +102,7 @@ static void release_jobs(struct job_list jobs)
 static void unload(struct engines *engines, struct dispatched_flight *slot)
 {
     const struct job_list jobs = slot->jobs;
+    const enum gpu_kernel kernel = slot->kernel;
     size_t good = 0;
     struct queue_job *job = jobs.first;
     for (size_t index = 0; index < jobs.count && !slot->lost; index++, job = job->next) {
@@ -115,7 +116,7 @@ static void unload(struct engines *engines, struct dispatched_flight *slot)
     }
     gpu_flight_end(slot->flight);
     slot->state = FLIGHT_FREE;
-    engines_note_flight(engines, GPU_KERNEL_NARROW, good, jobs.count - good);
+    engines_note_flight(engines, kernel, good, jobs.count - good);
     release_jobs(jobs);
 }
 
@@ -165,7 +166,7 @@ static void board(struct dispatcher *dispatcher, struct dispatched_flight *slot,
     struct job_list *waiting = &dispatcher->waiting[size];
     slot->jobs = (struct job_list){ 0 };
     slot->captain = NULL;
-    gpu_flight_begin(slot->flight, GPU_KERNEL_NARROW, size);
+    gpu_flight_begin(slot->flight, slot->kernel, size);
     while (waiting->count && slot->jobs.count < capacity) {
         struct queue_job *job = list_take(waiting);
         memcpy(gpu_flight_add(slot->flight, job->key->gpu), job->in, job->key->block_bytes);
@@ -191,7 +192,8 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     for (uint32_t i = 0; i < GPU_SIZES && !dispatcher->waiting[size].count; i++)
         size = (size + 1) % GPU_SIZES;
     struct job_list *waiting = &dispatcher->waiting[size];
-    const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_URGENT, GPU_KERNEL_NARROW, size);
+    slot->kernel = engines_kernel_for(dispatcher->engines, size, waiting->count);
+    const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_URGENT, slot->kernel, size);
     if (!waiting->count || (waiting->count < capacity && now < dispatcher->next_launch_at))
         return;
     dispatcher->next_size = (size + 1) % GPU_SIZES;

@@ -30,6 +30,7 @@ struct job_list {
 struct dispatched_flight {
     CACHE_ALIGNED _Atomic enum { FLIGHT_FREE, FLIGHT_UNDER_WAY, FLIGHT_UNLOADING } state;
     struct gpu_flight *flight; /* made on first use */
+    enum gpu_kernel kernel;
     struct job_list jobs;
     struct queue_job *captain; /* NULL if no job is blocking */
     bool lost;

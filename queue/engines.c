@@ -42,19 +42,29 @@ static bool draw_random(void *out, size_t size)
     return random_bytes(out, size) == CKR_OK;
 }
 
+/* Returns NULL, or why the kernel that the settings name cannot run. */
+static const char *prepare_named_kernel(struct gpu *gpu, enum config_kernel named)
+{
+    if (named == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
+        return "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
+    if (named != CONFIG_KERNEL_SDPF)
+        return NULL;
+    for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++)
+        if (!gpu_load_kernel(gpu, kernel))
+            return gpu_failure(gpu) ? gpu_failure(gpu) : "GPUHSM_KERNEL is sdpf, which needs CUDA";
+    return NULL;
+}
+
 static struct gpu *open_gpu(const struct engines *engines, struct gpu_report *report)
 {
     const char *problem = NULL;
     struct gpu *gpu = NULL;
     if (engines->engine == CONFIG_ENGINE_OPENCL)
         problem = "this build has no OpenCL engine";
-    else if (engines->kernel == CONFIG_KERNEL_SDPF)
-        problem = "this build has no sDPF kernel";
     else if ((gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA,
                                                    .may_create_threads = engines->may_create_threads },
-                             draw_random, report)) &&
-             engines->kernel == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
-        problem = "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
+                             draw_random, report)))
+        problem = prepare_named_kernel(gpu, engines->kernel);
     if (!problem)
         return gpu;
     snprintf(report->problem, sizeof report->problem, "%s", problem);
@@ -198,6 +208,12 @@ static void retire_if_unsound(struct engines *engines)
         log_error("no longer using the GPU: %s", why);
     }
     pthread_mutex_unlock(&engines->lock);
+}
+
+/* Unasked, never sDPF: the narrow tile is faster at every size and count. */
+enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests)
+{
+    return engines->kernel == CONFIG_KERNEL_SDPF ? gpu_sdpf_kernel(size, requests) : GPU_KERNEL_NARROW;
 }
 
 static void note_outcome(struct engines *engines, size_t good, size_t bad)

@@ -69,6 +69,9 @@ MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct
 /* gpu_key_hold, on a GPU that has started. */
 bool engines_hold_key(struct engines *engines, struct gpu_key *key);
 
+/* The kernel for this many private operations of one size class, under any mix of keys. */
+enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests);
+
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
 void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad);
 void engines_note_public_flight(struct engines *engines, size_t good, size_t bad);

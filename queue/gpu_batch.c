@@ -173,7 +173,7 @@ void gpu_batch_run(struct engines *engines, struct flight_pool *flights, const s
     const size_t count = batch->count - first;
     struct run run = { .engines = engines, .flights = flights, .batch = batch };
     const bool planned = leftovers_init(&run.leftovers, batch, count) &&
-                         plan_make(&run.plan, batch, first, choose_tiles(engines, count));
+                         plan_make(&run.plan, engines, batch, first, choose_tiles(engines, count));
     for (size_t i = first; i < batch->count; i++)
         if (batch->keys[i] && !(planned && batch->keys[i]->gpu))
             leftovers_add(&run.leftovers, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);

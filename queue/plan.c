@@ -5,11 +5,14 @@
 
 enum { FIRST_TABLE_SIZE = 64 };
 
+/* The wide tile goes first, so that a batch ends on short kernels. */
+enum part { WIDE, REST, PARTS };
+
 /* A key's requests, and where the next of them goes. */
 struct group {
     const struct queue_key *key;
     uint32_t count, wide_left;
-    size_t places[GPU_PRIVATE_KERNELS];
+    size_t places[PARTS];
 };
 
 /* An open-addressed hash table, at most half full. */
@@ -55,10 +58,9 @@ static bool count_requests(struct groups *groups, const struct queue_batch *batc
     return true;
 }
 
-/* The wide tile goes first, so that a batch ends on the narrow one's short kernels. */
-static size_t section_of(enum gpu_kernel kernel, uint32_t size)
+static size_t section_of(enum part part, uint32_t size)
 {
-    return (kernel == GPU_KERNEL_WIDE ? 0 : GPU_SIZES) + size;
+    return part * GPU_SIZES + size;
 }
 
 /* Gives each group its places within the sections, and leaves the sections' lengths in ends. */
@@ -72,19 +74,20 @@ static void place_groups(struct groups *groups, size_t ends[PLAN_SECTIONS], enum
         const size_t rounding = tiles == PLAN_WIDE ? run - 1 : 0;
         const size_t wide = tiles == PLAN_NARROW ? 0 : (group->count + rounding) / run * run;
         group->wide_left = wide < group->count ? (uint32_t)wide : group->count;
-        for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++) {
-            size_t *length = &ends[section_of(kernel, group->key->size)];
-            group->places[kernel] = *length;
-            *length += kernel == GPU_KERNEL_WIDE ? wide : group->count - group->wide_left;
+        for (enum part part = 0; part < PARTS; part++) {
+            size_t *length = &ends[section_of(part, group->key->size)];
+            group->places[part] = *length;
+            *length += part == WIDE ? wide : group->count - group->wide_left;
         }
     }
 }
 
-bool plan_make(struct plan *plan, const struct queue_batch *batch, size_t first, enum plan_tiles tiles)
+bool plan_make(struct plan *plan, const struct engines *engines, const struct queue_batch *batch,
+               size_t first, enum plan_tiles tiles)
 {
     struct groups groups = { 0 };
     size_t starts[PLAN_SECTIONS], total = 0;
-    *plan = (struct plan){ .keys = batch->keys };
+    *plan = (struct plan){ .engines = engines, .keys = batch->keys };
     if (!count_requests(&groups, batch, first))
         goto out;
     place_groups(&groups, plan->ends, tiles);
@@ -102,9 +105,9 @@ bool plan_make(struct plan *plan, const struct queue_batch *batch, size_t first,
         if (!key || !key->gpu)
             continue;
         struct group *group = find_group(&groups, key);
-        const enum gpu_kernel kernel = group->wide_left ? GPU_KERNEL_WIDE : GPU_KERNEL_NARROW;
+        const enum part part = group->wide_left ? WIDE : REST;
         group->wide_left -= group->wide_left > 0;
-        plan->order[starts[section_of(kernel, key->size)] + group->places[kernel]++] = (uint32_t)i;
+        plan->order[starts[section_of(part, key->size)] + group->places[part]++] = (uint32_t)i;
     }
 out:
     free(groups.table);
@@ -116,6 +119,14 @@ void plan_free(struct plan *plan)
     free(plan->order);
 }
 
+static enum gpu_kernel kernel_of(const struct plan *plan, uint32_t section)
+{
+    if (section / GPU_SIZES == WIDE)
+        return GPU_KERNEL_WIDE;
+    return engines_kernel_for(plan->engines, section % GPU_SIZES,
+                              plan->ends[section] - plan->ends[section - 1]);
+}
+
 bool plan_next_parcel(struct plan *plan, struct parcel *parcel)
 {
     uint32_t section = 0;
@@ -123,8 +134,7 @@ bool plan_next_parcel(struct plan *plan, struct parcel *parcel)
         section++;
     if (section == PLAN_SECTIONS)
         return false;
-    *parcel = (struct parcel){ section < GPU_SIZES ? GPU_KERNEL_WIDE : GPU_KERNEL_NARROW, section % GPU_SIZES,
-                               plan->order + plan->next, 0 };
+    *parcel = (struct parcel){ kernel_of(plan, section), section % GPU_SIZES, plan->order + plan->next, 0 };
 
     const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_BULK, parcel->kernel, parcel->size);
     const size_t run = gpu_kernel_run(parcel->kernel, parcel->size);

@@ -16,12 +16,13 @@ struct parcel {
 };
 
 enum {
-    PLAN_SECTIONS = GPU_PRIVATE_KERNELS * GPU_SIZES,
+    PLAN_SECTIONS = 2 * GPU_SIZES, /* whole runs on the wide tile, and the rest */
     /* All bulk flights together hold well under GPU_SLOTS keys, so that single jobs find slots too. */
     PLAN_KEYS_IN_PARCEL = 512,
 };
 
 struct plan {
+    const struct engines *engines;
     struct queue_key *const *keys;
     uint32_t *order;
     size_t ends[PLAN_SECTIONS];
@@ -29,13 +30,14 @@ struct plan {
 };
 
 enum plan_tiles {
-    PLAN_NARROW,     /* everything on the narrow tile */
-    PLAN_FULL_TILES, /* whole runs on the wide tile, and the rest on the narrow one */
+    PLAN_NARROW,     /* everything on the kernel for any mix of keys: the narrow tile, or sDPF */
+    PLAN_FULL_TILES, /* whole runs on the wide tile, and the rest as above */
     PLAN_WIDE,       /* everything on the wide tile, with fillers */
 };
 
 /* Plans those of the requests from `first` on whose keys a kernel takes. Fails for lack of memory. */
-bool plan_make(struct plan *plan, const struct queue_batch *batch, size_t first, enum plan_tiles tiles);
+bool plan_make(struct plan *plan, const struct engines *engines, const struct queue_batch *batch,
+               size_t first, enum plan_tiles tiles);
 void plan_free(struct plan *plan);
 
 /* Returns false when none is left. Not thread-safe. */

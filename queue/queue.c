@@ -163,7 +163,7 @@ static CK_RV run_as_batch(struct queue *queue, const struct queue_job *job)
 
 static bool dispatcher_may_run(const struct engines *engines)
 {
-    return engines->kernel == CONFIG_KERNEL_AUTO || engines->kernel == CONFIG_KERNEL_NARROW;
+    return engines->kernel != CONFIG_KERNEL_WIDE;
 }
 
 /* ---- Jobs */

@@ -66,16 +66,46 @@ TEST(gpu_wide_tile_agrees_with_openssl)
     compare_every_size(CONFIG_KERNEL_WIDE);
 }
 
-TEST(gpu_single_jobs_of_mixed_sizes_agree_with_openssl)
+TEST(gpu_sdpf_agrees_with_openssl)
 {
-    const size_t threads = 100, each = results_wanted() / 1000;
-    struct workload *workload = open_gpu(CONFIG_KERNEL_AUTO);
+    compare_every_size(CONFIG_KERNEL_SDPF);
+}
+
+/* The number of requests decides how many threads share a prime. */
+TEST(gpu_sdpf_agrees_with_openssl_in_small_batches)
+{
+    size_t total = 0;
+    struct workload *workload = open_gpu(CONFIG_KERNEL_SDPF);
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        for (size_t shape = 0; shape < SAMPLE_SHAPES; shape++)
+            workload_add_key(workload, sample_key_of_shape(size, shape));
+        for (size_t count = 1; count < 5000; total += count, count = 2 * count + 1)
+            workload_run_batch(workload, count);
+        workload_free_keys(workload);
+    }
+    check_all_ran_on_gpu(workload, total, 0);
+}
+
+static void compare_single_jobs(enum config_kernel kernel, size_t each)
+{
+    const size_t threads = 100;
+    struct workload *workload = open_gpu(kernel);
     for (uint32_t size = 0; size < GPU_SIZES; size++)
         for (size_t shape = 2; shape < SAMPLE_SHAPES; shape++)
             workload_add_key(workload, sample_key_of_shape(size, shape));
     workload_run_blocking(workload, threads, each / 4 + 1);
     workload_run_polled(workload, 10 * threads, each / 100 + 1);
     check_all_ran_on_gpu(workload, threads * (each / 4 + 1) + 10 * threads * (each / 100 + 1), 0);
+}
+
+TEST(gpu_single_jobs_of_mixed_sizes_agree_with_openssl)
+{
+    compare_single_jobs(CONFIG_KERNEL_AUTO, results_wanted() / 1000);
+}
+
+TEST(gpu_sdpf_single_jobs_of_mixed_sizes_agree_with_openssl)
+{
+    compare_single_jobs(CONFIG_KERNEL_SDPF, results_wanted() / 10000);
 }
 
 TEST(gpu_serves_more_keys_than_it_has_slots)

@@ -2,6 +2,9 @@
 #include "tests/gpu/emulator.h"
 
 #include "gpu/kernels/narrow.cu"
+#include "gpu/kernels/sdpf16.cu"
+#include "gpu/kernels/sdpf4.cu"
+#include "gpu/kernels/sdpf8.cu"
 #include "gpu/kernels/wide.cu"
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
@@ -67,7 +70,8 @@ struct Bench {
         if (!keys[shape]) {
             keys[shape] = sample_key_of_shape(size, shape);
             const gpu_numbers numbers = sample_numbers(keys[shape]);
-            const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW] };
+            const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW],
+                                                              &cuda_families[GPU_KERNEL_SDPF_4] };
             CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));
             slots[shape].serial = 100 + shape;
         }
@@ -96,6 +100,14 @@ struct Bench {
         run_on_narrow_tile(wide_kernels[size][2]);
         for (u32 i = 0; i < launch.count * gpu_scratch_pairs(size); i++)
             CHECK_MSG(!launch.scratch[i].m && !launch.scratch[i].n, "the scratch was not wiped");
+    }
+
+    void run_sdpf(Kernel kernel, u32 threads, u32 window)
+    {
+        std::copy_n(inputs, launch.count * words, launch.blocks);
+        launch.window = window;
+        emulate(kernel, (2 * threads * launch.count + 31) / 32, 32, sdpf_shared_bytes(size, threads, window),
+                launch);
     }
 
     bool withheld(u32 request) const
@@ -142,6 +154,17 @@ void test_wide(u32 size, u32 shape)
         bench.add(shape, i);
     bench.run_wide();
     bench.check_all_right();
+}
+
+// The requests take the shapes of key in turn, from the first one given.
+void test_sdpf(Kernel kernel, u32 size, u32 threads, u32 window, u32 shape, u32 count)
+{
+    Bench bench(size);
+    for (u32 i = 0; i < count; i++)
+        bench.add((shape + i) % SAMPLE_SHAPES, SAMPLE_EDGES + test_random_below(1000));
+    bench.run_sdpf(kernel, threads, window);
+    bench.check_all_right();
+    CHECK_EQ(bench.launch.receipts[count], GPU_RECEIPT_PENDING);
 }
 
 } // namespace
@@ -222,5 +245,51 @@ TEST(emulated_damaged_key_is_withheld)
         lane.cube = {};
     bench.run_narrow(4);
     for (u32 request = 0; request < NARROW_REQUESTS; request++)
+        CHECK_MSG(bench.withheld(request), "request %u got through", request);
+}
+
+TEST(emulated_sdpf_2048)
+{
+    test_sdpf(gpuhsm_sdpf4_0, 0, 4, 4, 0, 7); // the second warp is not full
+    test_sdpf(gpuhsm_sdpf8_0, 0, 8, SDPF_MIN_WINDOW, 1, 2);
+    test_sdpf(gpuhsm_sdpf16_0, 0, 16, 5, 1, 1);
+}
+
+TEST(emulated_sdpf_3072)
+{
+    test_sdpf(gpuhsm_sdpf4_1, 1, 4, 3, 1, 4);
+    test_sdpf(gpuhsm_sdpf16_1, 1, 16, 5, 5, 1);
+}
+
+TEST(emulated_sdpf_4096)
+{
+    test_sdpf(gpuhsm_sdpf8_2, 2, 8, 4, 1, 2);
+}
+
+TEST(emulated_sdpf_edge_blocks)
+{
+    Bench bench(0);
+    for (u32 i = 0; i < SAMPLE_EDGES; i++)
+        bench.add(3, i);
+    bench.run_sdpf(gpuhsm_sdpf4_0, 4, 4);
+    bench.check_all_right();
+}
+
+// Request 0 is sound, and shares its warp with damaged ones.
+TEST(emulated_sdpf_damaged_key_is_withheld)
+{
+    Bench bench(0);
+    for (u32 shape = 0; shape < SAMPLE_SHAPES; shape++)
+        bench.add(shape, test_random());
+    bench.slots[1].exponents[1][3] ^= 4;
+    bench.slots[2].sdpf.coefficient[0] ^= 1;
+    std::memset(bench.slots[3].sdpf.halves[0].cube, 0, sizeof bench.slots[3].sdpf.halves[0].cube);
+    bench.slots[4].sdpf.halves[1].one[2] ^= 1;
+    // With p all zeros, both sides of the congruence vanish for a block below R.
+    bench.slots[5].sdpf.halves[0] = {};
+    std::fill_n(bench.inputs + 5 * bench.words, bench.words - 1, 0);
+    bench.run_sdpf(gpuhsm_sdpf4_0, 4, 4);
+    bench.check_right(0);
+    for (u32 request = 1; request < SAMPLE_SHAPES; request++)
         CHECK_MSG(bench.withheld(request), "request %u got through", request);
 }

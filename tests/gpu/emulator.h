@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#define __constant__
 #define __device__
 #define __global__
 #define __grid_constant__

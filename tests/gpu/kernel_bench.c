@@ -1,7 +1,7 @@
 /*
  * Times each kernel's whole operation, from launch to receipt, with no queue or token above it. It is
  * a benchmark, so `make check` builds it but does not run it. It fails only on a wrong result.
- * GPUHSM_KERNEL, if set, names the kernels to time.
+ * GPUHSM_KERNEL, if set, names the kernels to time. Those of sdpf differ in the threads that share a prime.
  */
 #include "common/clock.h"
 #include "crypto/random.h"
@@ -95,9 +95,14 @@ static double operations_a_second(struct bench *bench)
     return (double)bench->rate;
 }
 
-static void measure_size(struct bench *bench)
+static bool is_wanted(const char *name)
 {
     const char *only = getenv("GPUHSM_KERNEL");
+    return !only || strstr(only, name) || strstr(name, only);
+}
+
+static void measure_size(struct bench *bench)
+{
     bench->rsa = sample_key_of_shape(bench->size, 0);
     const struct gpu_numbers numbers = sample_numbers(bench->rsa);
     CHECK((bench->key = gpu_key_new(&numbers)) && gpu_key_hold(bench->gpu, bench->key));
@@ -105,7 +110,7 @@ static void measure_size(struct bench *bench)
         sample_block(bench->rsa, SAMPLE_EDGES + i, bench->inputs[i]);
     for (bench->kernel = 0; bench->kernel < GPU_PRIVATE_KERNELS; bench->kernel++) {
         if (!gpu_has_kernel(bench->gpu, bench->kernel) ||
-            (only && !strstr(only, gpu_kernel_name(bench->gpu, bench->kernel))))
+            !is_wanted(gpu_kernel_name(bench->gpu, bench->kernel)))
             continue;
         CHECK_MSG(gpu_load_kernel(bench->gpu, bench->kernel), "%s", gpu_failure(bench->gpu));
         const double rate = operations_a_second(bench);

@@ -169,6 +169,23 @@ TEST(a_named_tile_takes_everything)
     check_counts(workload, 0, 296, 296);
 }
 
+TEST(sdpf_is_loaded_only_if_named_and_gives_few_requests_more_threads)
+{
+    workload_close(start_named(CONFIG_KERNEL_AUTO, 0));
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_wide_end_");
+
+    struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_SDPF, true, 3);
+    workload_run_batch(workload, 5000);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf4_");
+    workload_run_batch(workload, 1500);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf8_");
+    add_keys_of_every_size(workload);
+    workload_run_blocking(workload, 6, 2);
+    workload_run_polled(workload, 6, 2);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf16_");
+    check_counts(workload, 0, 6524, 0);
+}
+
 TEST(other_gpus_than_hopper_stay_narrow)
 {
     static const char *const capabilities[] = { "80", "86", "100", "120" };

@@ -1,7 +1,7 @@
 // The sDPF arithmetic on the emulator, against OpenSSL, at the worst case of each of its bounds.
 #include "tests/gpu/emulator.h"
 
-#include "gpu/kernels/sdpf_number.cuh"
+#include "gpu/kernels/sdpf_orup.cuh"
 #include "tests/support/harness.h"
 
 #include <cstdlib>
@@ -61,10 +61,10 @@ struct Shape {
                 for (u32 i = 0; i < LIMBS; i++)
                     limb(number, i) = i + 1 < LIMBS ? limb_at(i) : top;
         }
-        BIGNUM *value(u32 number)
+        BIGNUM *value(u32 number, int32_t bound = BOUND)
         {
             for (u32 i = 0; i < OWN * THREADS; i++)
-                CHECK_MSG(std::abs(limb(number, i)) <= (i < LIMBS ? BOUND : 0), "limb %u is too large", i);
+                CHECK_MSG(std::abs(limb(number, i)) <= (i < LIMBS ? bound : 0), "limb %u is too large", i);
             return sum_of([&](u32 i) { return limb(number, i); });
         }
     };
@@ -86,6 +86,15 @@ struct Shape {
         return int32_t(test_random_below(2 * BOUND + 1)) - BOUND;
     }
 
+    static void check_congruent(const BIGNUM *product, const BIGNUM *a, const BIGNUM *b,
+                                const BIGNUM *modulus)
+    {
+        BIGNUM *got = fresh(), *want = fresh();
+        CHECK(BN_mod_lshift(got, product, W * LIMBS, modulus, context) &&
+              BN_mod_mul(want, a, b, modulus, context));
+        CHECK(BN_cmp(got, want) == 0);
+    }
+
     static void check_products(Warp &m, Warp &a, Warp &b)
     {
         Warp fast, small, least;
@@ -96,12 +105,10 @@ struct Shape {
             least.lane[i] = modulus.least_residue(fast.lane[i]);
         });
         for (u32 i = 0; i < NUMBERS; i++) {
-            BIGNUM *modulus = m.value(i), *got = fast.value(i), *want = fresh(), *rest = fresh();
+            BIGNUM *modulus = m.value(i), *got = fast.value(i), *rest = fresh();
             CHECK(BN_cmp(got, small.value(i)) == 0 && BN_ucmp(got, modulus) < 0);
             CHECK(BN_nnmod(rest, got, modulus, context) && BN_cmp(rest, least.value(i)) == 0);
-            CHECK(BN_lshift(got, got, W * LIMBS) &&
-                  BN_mod_mul(want, a.value(i), b.value(i), modulus, context));
-            CHECK(BN_nnmod(rest, got, modulus, context) && BN_cmp(rest, want) == 0);
+            check_congruent(got, a.value(i), b.value(i), modulus);
         }
     }
 
@@ -118,6 +125,47 @@ struct Shape {
             a.fill(random_limb, sign * (2 * TOP_BOUND - 4));
             b.fill(random_limb, 2 * TOP_BOUND - 4);
             check_products(m, a, b);
+        }
+    }
+
+    static void check_orup_products(Warp &m, Warp &a, Warp &b)
+    {
+        using Orup = SdpfOrup<LIMBS, THREADS>;
+        alignas(16) double digits[NUMBERS * Orup::STRIDE] = {};
+        Warp held, product;
+        on_a_warp([&](u32 i) {
+            const Orup orup(Modulus(m.lane[i]), digits);
+            const auto result = orup.multiply(Orup::Doubles::of(a.lane[i]), Orup::Doubles::of(b.lane[i]));
+            std::copy_n(result.limb, OWN, held.lane[i].limb);
+            product.lane[i] = result.number();
+        });
+        for (u32 i = 0; i < NUMBERS; i++) {
+            BIGNUM *got = product.value(i), *bound = fresh();
+            CHECK(BN_cmp(got, held.value(i, BOUND + 1)) == 0);
+            CHECK(BN_lshift(bound, m.value(i), W - 1) && BN_ucmp(got, bound) < 0);
+            check_congruent(got, a.value(i, BOUND + 1), b.value(i, BOUND + 1), m.value(i));
+        }
+    }
+
+    // A modulus that is -1 modulo 2^W is its own Orup's modulus. With a = M and every digit of b at 2^(W-1) +
+    // 1, the quotient's are within 2 of 2^(W-1). One that ends in 2^(W-1) - 1 has the largest Orup's modulus.
+    static void multiply_by_orups_modulus()
+    {
+        Warp m, a, b;
+        for (int32_t sign : { -1, 1 }) {
+            m.fill([=](u32 i) { return i == 0          ? -1
+                                       : i + 2 < LIMBS ? sign * (BOUND - 1)
+                                                       : BOUND / 4 - 1; },
+                   0);
+            b.fill([=](u32) { return sign * (BOUND + 1); }, sign * (TOP_BOUND - 2));
+            check_orup_products(m, m, b);
+            m.fill([](u32 i) { return i == 0          ? BOUND - 1
+                                      : i + 2 < LIMBS ? random_limb(i)
+                                                      : BOUND / 4 - 1; },
+                   0);
+            a.fill(random_limb, sign * (TOP_BOUND - 2));
+            b.fill(random_limb, TOP_BOUND - 2);
+            check_orup_products(m, a, b);
         }
     }
 
@@ -177,6 +225,16 @@ void test_shapes()
      ...);
 }
 
+template <u32 SIZE, u32... THREADS>
+void test_orup()
+{
+    constexpr u32 LIMBS = sdpf_prime_limbs(SIZE), BITS = LIMBS * sdpf_limb_bits(LIMBS) - 4;
+    static_assert(gpu_prime_bits(SIZE) + sdpf_limb_bits(LIMBS) - 1 <= BITS);
+    ((test_context("%u limbs, %u threads", LIMBS, THREADS),
+      Shape<BITS, THREADS>::multiply_by_orups_modulus()),
+     ...);
+}
+
 } // namespace
 
 TEST(sdpf_1024_bits)
@@ -197,4 +255,12 @@ TEST(sdpf_2048_bits)
 TEST(sdpf_4096_bits)
 {
     test_shapes<4096, 16>();
+}
+
+TEST(sdpf_orups_modulus)
+{
+    start();
+    test_orup<0, 4, 16>();
+    test_orup<1, 4>();
+    test_orup<2, 4, 8>();
 }

@@ -296,6 +296,7 @@ static int launch(const struct cuda_launch_config *config, const struct object *
         return complain(INVALID_VALUE, "a launch has the wrong shape for its kernel");
     work.flips = take_flip(&work.site);
     driver.counts.launches++;
+    driver.counts.last_kernel = function->kernel->name;
     stream_add(stream, &work);
     return SUCCESS;
 }

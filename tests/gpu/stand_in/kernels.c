@@ -176,12 +176,29 @@ static bool fits_wide(uint32_t size, const struct gpu_launch *launch, uint32_t b
            threads == wide_threads(size) && shared_bytes >= wide_shared_bytes(size);
 }
 
+/* ---- sDPF */
+
+#define FITS_SDPF(group)                                                                                     \
+    static bool fits_sdpf##group(uint32_t size, const struct gpu_launch *launch, uint32_t blocks,            \
+                                 uint32_t threads, uint32_t shared_bytes)                                    \
+    {                                                                                                        \
+        return blocks == (2 * (group)*launch->count + 31) / 32 && threads == 32 &&                           \
+               launch->window >= SDPF_MIN_WINDOW &&                                                          \
+               shared_bytes >= sdpf_shared_bytes(size, group, launch->window);                               \
+    }
+FITS_SDPF(4)
+FITS_SDPF(8)
+FITS_SDPF(16)
+
 static const struct kernel kernels[] = {
     { "gpuhsm_public_", 0, NULL, run_public },
     { "gpuhsm_narrow_", 0, fits_narrow, run_whole },
     { "gpuhsm_wide_begin_", 90, fits_narrow, run_wide_begin },
     { "gpuhsm_wide_power_", 90, fits_wide, run_wide_power },
     { "gpuhsm_wide_end_", 90, fits_narrow, run_wide_end },
+    { "gpuhsm_sdpf4_", 0, fits_sdpf4, run_whole },
+    { "gpuhsm_sdpf8_", 0, fits_sdpf8, run_whole },
+    { "gpuhsm_sdpf16_", 0, fits_sdpf16, run_whole },
 };
 
 const struct kernel *kernel_find(const char *symbol, uint32_t *size_class)

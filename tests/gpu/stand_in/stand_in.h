@@ -45,7 +45,8 @@ struct stand_in_counts {
     unsigned calls, strikes;
     unsigned contexts; /* alive */
     unsigned uploads, launches;
-    unsigned unfinished; /* launches and copies */
+    const char *last_kernel; /* launched, without its size class */
+    unsigned unfinished;     /* launches and copies */
     size_t device_bytes, pinned_bytes;
 };
 
