@@ -49,6 +49,8 @@ gpuhsm_LDADD = libgpuhsm.la libcommon.la
 # sign, verify and bench
 gpuhsm_SOURCES += \
 	tools/bench/bench.c \
+	tools/bench/curves.c \
+	tools/bench/curves.h \
 	tools/bench/histogram.c \
 	tools/bench/histogram.h \
 	tools/bench/keys.c \

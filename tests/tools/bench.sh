@@ -32,6 +32,21 @@ for r in results:
 END
 }
 
+bench_curves() {
+    "$build/gpuhsm" bench --seconds 0.05 --warm-up 0.01 --check 100 "$@"
+}
+
+measures_curves() {
+    bench_curves --curve P-256,Ed25519 --interface blocking,batch,async --keys 3 --threads 2 >out
+    [[ $(awk 'NR > 1 && $12 > 0 { print $3 }' out | xargs) == '256 256 256 255 255 255' ]]
+}
+
+catches_wrong_signatures_on() {
+    refuses bench_curves --curve "$1" --module "$build/tests/tools/.libs/lying_module.so" --token clients \
+        --seconds 1 --check 4096 2>errors
+    grep "wrong answer.*$1" errors
+}
+
 leaves_the_users_store_and_no_scratch() {
     bench
     [[ ! -e $GPUHSM_STORE && -z $(ls -A "$TMPDIR") ]]
@@ -99,12 +114,15 @@ refuses_options() {
 }
 
 check measures_every_combination
+check measures_curves
 check leaves_the_users_store_and_no_scratch
 check fails_if_a_named_engine_cannot_run
 check measures_a_named_token_and_adds_nothing_to_it
 for operation in sign verify decrypt encrypt; do
     check catches_wrong_answers $operation
 done
+check catches_wrong_signatures_on P-256
+check catches_wrong_signatures_on Ed25519
 softhsm=/usr/lib/softhsm/libsofthsm2.so
 if [[ -e $softhsm ]]; then
     check measures_softhsm $softhsm
@@ -114,6 +132,7 @@ fi
 check reads_its_own_reports
 check draws_a_labelled_curve_for_each_series
 check refuses_options --module "$TEST_MODULE"
+check refuses_options --curve P-256
 check refuses_options --threads 1,,2
 check refuses_options --interface fast
 check refuses_options --seconds nan

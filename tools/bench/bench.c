@@ -1,3 +1,4 @@
+#include "tools/bench/curves.h"
 #include "tools/bench/options.h"
 #include "tools/bench/plot.h"
 #include "tools/bench/worker.h"
@@ -88,11 +89,12 @@ static bool sweep_sizes(struct bench *bench)
     bool ok = true;
 
     for (size_t i = 0; ok && i < options->bits.length; i++) {
-        struct key *keys = keys_generate(options->bits.values[i], count);
+        unsigned long bits = options->bits.values[i];
+        struct key *keys = (is_curve(bits) ? curve_keys_generate : keys_generate)(bits, count);
 
         ok = keys != NULL &&
              (!bench->subject.initialised || subject_add_keys(&bench->subject, keys, count, with_public)) &&
-             sweep_workloads(bench, options->bits.values[i], keys);
+             sweep_workloads(bench, bits, keys);
         subject_drop_keys(&bench->subject);
         keys_free(keys, count);
     }

@@ -14,13 +14,14 @@ enum {
     KEYS_MAX_BITS = 8192,
     KEYS_MAX_BYTES = KEYS_MAX_BITS / 8,
     /* Every message is a SHA-256 DigestInfo, whether it is signed or encrypted. */
-    MESSAGE_SIZE = 19 + 32,
+    MESSAGE_PREFIX_SIZE = 19,
+    MESSAGE_SIZE = MESSAGE_PREFIX_SIZE + 32,
 };
 
 enum key_part { PART_N, PART_E, PART_D, PART_P, PART_Q, PART_DP, PART_DQ, PART_QINV, KEY_PARTS };
 
 struct key {
-    BIGNUM *parts[KEY_PARTS];
+    BIGNUM *parts[KEY_PARTS]; /* all NULL for a key on a curve */
     EVP_PKEY *pair;
     CK_OBJECT_HANDLE private_key, public_key; /* once it is on the token */
 };
@@ -37,7 +38,8 @@ bool message_make(uint8_t message[MESSAGE_SIZE]);
 
 static inline void message_stamp(uint8_t message[MESSAGE_SIZE], uint64_t serial)
 {
-    __builtin_memcpy(message + MESSAGE_SIZE - sizeof(serial), &serial, sizeof(serial));
+    /* At the digest's start, because ECDSA on P-256 reads only 32 bytes of the message. */
+    __builtin_memcpy(message + MESSAGE_PREFIX_SIZE, &serial, sizeof(serial));
 }
 
 #endif

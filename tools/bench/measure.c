@@ -1,6 +1,7 @@
 #include "tools/bench/measure.h"
 
 #include "common/clock.h"
+#include "tools/bench/curves.h"
 #include "tools/bench/worker.h"
 #include "tools/output.h"
 
@@ -148,8 +149,8 @@ static bool check_answers(struct crew *crew, const struct result *result)
         wrong |= worker->wrong_answer;
     }
     if (wrong || !parallel_for(crew->size * crew->members[0].worker.sample_room, check_sample, crew)) {
-        output_error("%s gave a wrong answer (%s, %s, RSA-%lu)", result->name, operation, interface,
-                     result->setting.bits);
+        output_error("%s gave a wrong answer (%s, %s, %s)", result->name, operation, interface,
+                     key_name(result->setting.bits, (char[KEY_NAME_SIZE]){ 0 }));
         return false;
     }
     return !worker_interrupted;

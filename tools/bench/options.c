@@ -1,6 +1,7 @@
 #include "tools/bench/options.h"
 
 #include "common/clock.h"
+#include "tools/bench/curves.h"
 #include "tools/command.h"
 #include "tools/output.h"
 
@@ -8,18 +9,19 @@
 #include <string.h>
 
 enum { MAX_KEYS = 100000, MAX_THREADS = 16384, MAX_SESSIONS = 1 << 17, MAX_IN_FLIGHT = 1 << 23 };
-enum { MAX_SAMPLES = 1 << 20, MAX_SECONDS = 3600 };
+enum { MAX_SAMPLES = 1 << 20, MAX_SECONDS = 3600, DEFAULT_BITS = 2048 };
 
 const char bench_help[] = "Usage: gpuhsm bench [OPTION...]\n"
                           "   or: gpuhsm bench [--json] [--svg FILE] SAVED.json...\n"
-                          "Measure RSA in gpuhsm, in another module or in libcrypto, and check the answers.\n"
+                          "Measure gpuhsm, another module or libcrypto, and check the answers.\n"
                           "gpuhsm gets a scratch store. With files, show saved results instead.\n"
                           "\n"
                           "Lists are separated by commas, and every combination is measured:\n"
                           "  --interface LIST      blocking, batch, async, libcrypto (default: all but\n"
                           "                        async; with --module, blocking)\n"
                           "  --operation LIST      sign (default), verify, decrypt, encrypt\n"
-                          "  --bits LIST           Key sizes (default 2048)\n"
+                          "  --bits LIST           RSA key sizes (default 2048)\n"
+                          "  --curve LIST          Sign with P-256 or Ed25519 instead, by default blocking\n"
                           "  --keys LIST           Numbers of keys, used in random order (default 1)\n"
                           "  --threads LIST        Default: one a core, but 1 for batch and async\n"
                           "  --batch-threads LIST  In place of --threads, for batch and async\n"
@@ -123,8 +125,12 @@ static void fill_defaults(struct bench_options *options)
     if (options->interfaces.length == 0) {
         options->interfaces =
             (struct list){ { INTERFACE_BLOCKING, INTERFACE_BATCH, INTERFACE_LIBCRYPTO }, 3 };
-        options->interfaces.length = options->module != NULL ? 1 : 3;
+        options->interfaces.length = options->module != NULL || options->curves.length > 0 ? 1 : 3;
     }
+    for (size_t i = 0; options->bits.length == i && i < options->curves.length; i++)
+        options->bits.values[options->bits.length++] = ED25519_BITS + options->curves.values[i];
+    if (options->bits.length == 0)
+        options->bits = (struct list){ { DEFAULT_BITS }, 1 };
     if (options->batch_threads.length == 0)
         options->batch_threads = options->threads.length > 0 ? options->threads : (struct list){ { 1 }, 1 };
     if (options->threads.length == 0)
@@ -140,7 +146,11 @@ static const char *find_conflict(const struct bench_options *options)
         return "--module and --token go together; without them gpuhsm is measured in a scratch store";
     if (options->name != NULL && strlen(options->name) >= RESULT_TEXT_SIZE)
         return "--name is too long";
-    for (size_t i = 0; i < options->bits.length; i++) {
+    if (options->curves.length > 0 &&
+        (!is_curve(options->bits.values[0]) || list_largest(&options->operations) != OPERATION_SIGN ||
+         list_has(&options->interfaces, INTERFACE_LIBCRYPTO)))
+        return "--curve measures a module's signing, and takes no --bits; for libcrypto, run openssl speed";
+    for (size_t i = 0; options->curves.length == 0 && i < options->bits.length; i++) {
         if (options->bits.values[i] % 16 != 0)
             return "--bits takes multiples of 16";
     }
@@ -156,7 +166,8 @@ bool bench_parse(int argc, char **argv, struct bench_options *options)
     struct list_rule rules[] = {
         { "--interface", &options->interfaces, interface_names, 0, 0, NULL },
         { "--operation", &options->operations, operation_names, 0, 0, "sign" },
-        { "--bits", &options->bits, NULL, KEYS_MIN_BITS, KEYS_MAX_BITS, "2048" },
+        { "--bits", &options->bits, NULL, KEYS_MIN_BITS, KEYS_MAX_BITS, NULL },
+        { "--curve", &options->curves, curve_names, 0, 0, NULL },
         { "--keys", &options->keys, NULL, 1, MAX_KEYS, "1" },
         { "--threads", &options->threads, NULL, 1, MAX_THREADS, NULL },
         { "--batch-threads", &options->batch_threads, NULL, 1, MAX_THREADS, NULL },

@@ -15,6 +15,7 @@ struct list {
 };
 
 struct bench_options {
+    struct list curves; /* if given, their sizes become the bits */
     struct list bits, keys, operations, interfaces, threads, batch_threads;
     struct list batch_sizes, sessions; /* empty if the engine is to decide */
     struct method method;

@@ -1,6 +1,7 @@
 #include "tools/bench/plot.h"
 
 #include "common/escape.h"
+#include "tools/bench/curves.h"
 #include "tools/output.h"
 
 #include <math.h>
@@ -140,7 +141,7 @@ static void describe(const struct plot *plot, const struct setting *setting, boo
     char *at = text + strlen(text), *end = text + LABEL_SIZE;
 
     if (plot->bits_vary == varying)
-        at += snprintf(at, (size_t)(end - at), ", RSA-%lu", setting->bits);
+        at += snprintf(at, (size_t)(end - at), ", %s", key_name(setting->bits, (char[KEY_NAME_SIZE]){ 0 }));
     if (plot->operation_varies == varying)
         at += snprintf(at, (size_t)(end - at), ", %s", operation_names[setting->operation]);
     if (plot->keys_vary == varying)

@@ -1,5 +1,6 @@
 #include "tools/bench/subject.h"
 
+#include "tools/bench/curves.h"
 #include "tools/output.h"
 
 #include <dlfcn.h>
@@ -200,14 +201,16 @@ static bool import_key(void *context, size_t index, size_t thread)
     struct import *import = context;
     const CK_FUNCTION_LIST *p11 = import->subject->module.p11;
     CK_SESSION_HANDLE *session = &import->subject->importers[thread];
+    struct key *key = &import->keys[index];
     CK_RV rv = CKR_OK;
 
     if (*session == CK_INVALID_HANDLE)
         rv = p11->C_OpenSession(import->subject->target.slot, CKF_SERIAL_SESSION, NULL, NULL, session);
     if (rv == CKR_OK)
-        rv = create_key(p11, *session, &import->keys[index], CKO_PRIVATE_KEY);
+        rv = key->parts[PART_N] != NULL ? create_key(p11, *session, key, CKO_PRIVATE_KEY)
+                                        : curve_key_create(p11, *session, key);
     if (rv == CKR_OK && import->with_public)
-        rv = create_key(p11, *session, &import->keys[index], CKO_PUBLIC_KEY);
+        rv = create_key(p11, *session, key, CKO_PUBLIC_KEY);
     if (rv != CKR_OK)
         import->rv = rv;
     return rv == CKR_OK;

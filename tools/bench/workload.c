@@ -1,5 +1,6 @@
 #include "tools/bench/workload.h"
 
+#include "tools/bench/curves.h"
 #include "tools/output.h"
 #include "tools/parallel.h"
 
@@ -36,6 +37,10 @@ bool workload_make(struct workload *workload, const struct setting *setting, con
         .mechanism = { CKM_RSA_PKCS, NULL, 0 },
         .oaep = { CKM_SHA_1, CKG_MGF1_SHA1, CKZ_DATA_SPECIFIED, NULL, 0 },
     };
+    if (is_curve(setting->bits)) {
+        workload->block_size = CURVE_SIGNATURE_SIZE;
+        workload->mechanism.mechanism = setting->bits == P256_BITS ? CKM_ECDSA : CKM_EDDSA;
+    }
     if (setting->operation == OPERATION_DECRYPT || setting->operation == OPERATION_ENCRYPT)
         workload->mechanism = (CK_MECHANISM){ CKM_RSA_PKCS_OAEP, &workload->oaep, sizeof(workload->oaep) };
     if (setting->operation == OPERATION_SIGN || setting->operation == OPERATION_ENCRYPT)
@@ -66,6 +71,8 @@ static bool decrypts_rightly(EVP_PKEY_CTX *context, const struct example *exampl
 bool workload_sample_is_right(const struct workload *workload, const struct example *example)
 {
     bool signs = workload->operation == OPERATION_SIGN;
+    if (signs && workload->mechanism.mechanism != CKM_RSA_PKCS)
+        return curve_key_verifies(&workload->keys[example->key], example->message, example->block);
     EVP_PKEY_CTX *context =
         key_begin(&workload->keys[example->key], signs ? OPERATION_VERIFY : OPERATION_DECRYPT);
     bool right = context != NULL && (signs ? EVP_PKEY_verify(context, example->block, workload->block_size,
