@@ -8,13 +8,14 @@
 #include "common/log.h"
 #include "common/secret.h"
 #include "crypto/bignum.h"
+#include "crypto/inverse.h"
 #include "crypto/kdf.h"
 #include "crypto/library.h"
 #include "crypto/random.h"
 
 #include <string.h>
 
-/* With these beyond the order's length, less the fixed top bit, a nonce's bias is below 2^-127. */
+/* With these beyond the order's length, less the fixed top bit, a number's bias is below 2^-127. */
 enum { SPARE_BYTES = 16 };
 
 /* Only as many leading bits as the order has count (FIPS 186-5, 6.4.1). OpenSSL drops the odd ones. */
@@ -32,19 +33,20 @@ static bool to_number(uint8_t *bytes, size_t size, BIGNUM *number)
 }
 
 /*
- * Draws the nonce, not yet reduced, and a blinding factor. The key and the digest go into them too, so that
+ * Draws the nonce and a blinding factor, not yet reduced. The key and the digest go into them too, so that
  * two copies of a virtual machine with the same random bytes do not sign different digests with one nonce.
  */
 static bool draw(const struct ec_key *key, const uint8_t *digest, size_t size, BIGNUM *wide, BIGNUM *blind)
 {
     size_t width = key->curve->size;
+    size_t each = width + SPARE_BYTES;
     uint8_t seed[2 * EC_MAX_BYTES];
-    uint8_t drawn[2 * EC_MAX_BYTES + SPARE_BYTES];
+    uint8_t drawn[2 * (EC_MAX_BYTES + SPARE_BYTES)];
     memcpy(seed, key->scalar, width);
     bool done = random_bytes(seed + width, width) == CKR_OK;
     if (done) {
-        kdf_x963(&digest_sha512, seed, 2 * width, digest, size, drawn, 2 * width + SPARE_BYTES);
-        done = to_number(drawn, width, blind) && to_number(drawn + width, width + SPARE_BYTES, wide);
+        kdf_x963(&digest_sha512, seed, 2 * width, digest, size, drawn, 2 * each);
+        done = to_number(drawn, each, blind) && to_number(drawn + each, each, wide);
     }
     secret_wipe(seed, sizeof seed);
     secret_wipe(drawn, sizeof drawn);
@@ -66,18 +68,16 @@ static bool commit(const EC_GROUP *group, const BIGNUM *wide, BIGNUM *r, BN_CTX 
     return done;
 }
 
-/* 1/nonce = blind * (blind * nonce)^(order - 2). The exponent is public, and the base is random. */
+/* 1/nonce = blind / (blind * nonce). What is inverted is uniformly random, whatever the nonce is. */
 static bool invert(const EC_GROUP *group, const BIGNUM *wide, const BIGNUM *blind, BIGNUM *inverse,
                    BN_CTX *ctx)
 {
     const BIGNUM *order = EC_GROUP_get0_order(group);
-    BIGNUM *exponent = BN_CTX_get(ctx);
-    BIGNUM *base = BN_CTX_get(ctx);
-    BIGNUM *power = BN_CTX_get(ctx);
-    return power && BN_copy(exponent, order) && BN_sub_word(exponent, 2) &&
-           BN_mod_mul(base, wide, blind, order, ctx) &&
-           BN_mod_exp_mont(power, base, exponent, order, ctx, EC_GROUP_get_mont_data(group)) &&
-           BN_mod_mul(inverse, power, blind, order, ctx);
+    BIGNUM *blinded = BN_CTX_get(ctx);
+    BIGNUM *reciprocal = BN_CTX_get(ctx);
+    return reciprocal && BN_mod_mul(blinded, wide, blind, order, ctx) &&
+           inverse_of_public(reciprocal, blinded, order, ctx) &&
+           BN_mod_mul(inverse, reciprocal, blind, order, ctx);
 }
 
 /* A zero among the numbers would need a second try. At a chance of 2^-254, it is just a failure. */

@@ -18,6 +18,8 @@ libhsmcrypto_la_SOURCES = \
 	crypto/ed25519.h \
 	crypto/hmac.c \
 	crypto/hmac.h \
+	crypto/inverse.c \
+	crypto/inverse.h \
 	crypto/kdf.c \
 	crypto/kdf.h \
 	crypto/key_wrap.c \
