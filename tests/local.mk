@@ -29,17 +29,26 @@ libclient_la_SOURCES = \
 	tests/support/memory_search.h \
 	tests/support/reference.c \
 	tests/support/reference.h \
+	tests/support/reference_curves.c \
+	tests/support/reference_curves.h \
 	tests/support/reference_keys.c \
 	tests/support/requests.c \
 	tests/support/requests.h \
+	tests/support/secrets.c \
+	tests/support/secrets.h \
 	tests/support/values.c \
 	tests/support/values.h
 
 test_programs += \
+	tests/module/aes \
 	tests/module/async \
 	tests/module/batch \
+	tests/module/curves \
 	tests/module/digests \
+	tests/module/ecdh \
 	tests/module/guest \
+	tests/module/hmac \
+	tests/module/host_openssl \
 	tests/module/interfaces \
 	tests/module/key_policy \
 	tests/module/limits \
@@ -57,7 +66,9 @@ test_programs += \
 	tests/module/sessions \
 	tests/module/slots \
 	tests/module/softhsm \
-	tests/module/threads
+	tests/module/threads \
+	tests/module/wrap_policy \
+	tests/module/wrapping
 
 # Built with the tests, and run by hand.
 check_PROGRAMS += tests/module/scale_bench
@@ -66,7 +77,10 @@ test_scripts += \
 	tests/module/library.sh \
 	tests/clients/examples.sh \
 	tests/clients/java.sh \
-	tests/clients/pkcs11-tool.sh
+	tests/clients/knot.sh \
+	tests/clients/p11-kit.sh \
+	tests/clients/pkcs11-tool.sh \
+	tests/clients/recipes.sh
 
 EXTRA_DIST += tests/clients/SignInThreads.java tests/clients/SigningSpeed.java tests/support/tap.sh
 

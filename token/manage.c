@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "token/nested.h"
 #include "token/registry.h"
+#include "token/roles.h"
 #include "token/secret_keys.h"
 
 static bool is_officer(struct session *session)
@@ -112,9 +113,9 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
     CK_OBJECT_HANDLE handles[HALVES];
     for (size_t i = 0; rv == CKR_OK && i < HALVES; i++)
         rv = start_generating(session, mechanism, templates[i], &drafts[i]);
-    if (rv == CKR_OK && attrs_get_bool(&drafts[PUBLIC].attrs, CKA_WRAP, false) &&
-        !mentions(private_template, CKA_DECRYPT))
-        rv = attrs_set_bool(&drafts[PRIVATE].attrs, CKA_DECRYPT, false); /* see token/roles.h */
+    if (rv == CKR_OK)
+        rv = roles_settle_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs,
+                               mentions(private_template, CKA_DECRYPT));
     if (rv == CKR_OK)
         rv = mechanism->scheme->generate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs);
     if (rv == CKR_OK)

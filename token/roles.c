@@ -1,6 +1,9 @@
 #include "token/roles.h"
 
 #include "common/log.h"
+#include "token/mechanisms.h"
+#include "token/rsa.h"
+#include "token/template.h"
 
 static bool wraps(const struct attrs *attrs)
 {
@@ -25,6 +28,33 @@ CK_RV roles_settle(struct attrs *attrs, bool imported)
         return CKR_OK;
     log_info("the new key has CKA_DECRYPT, and so does not get CKA_WRAP");
     return attrs_set_bool(attrs, CKA_WRAP, false);
+}
+
+/* A raw signature is a decryption. A list of mechanisms can never change, as CKA_SIGN can. */
+static CK_RV forbid_raw_rsa(struct attrs *attrs)
+{
+    struct buffer list = { 0 };
+    for (const struct mechanism *row = mechanisms; row < mechanisms + mechanism_count; row++)
+        if (row->scheme->padding && row->scheme != &rsa_raw_scheme)
+            buffer_put(&list, &row->type, sizeof row->type);
+    struct attr allowed = {
+        .type = CKA_ALLOWED_MECHANISMS, .kind = ATTR_ULONGS, .size = list.size, .value = list.data
+    };
+    CK_RV rv = list.failed ? fail(CKR_HOST_MEMORY, "no memory for a list of mechanisms")
+                           : attrs_set(attrs, &allowed);
+    buffer_clear(&list);
+    return rv;
+}
+
+CK_RV roles_settle_pair(const struct attrs *public_key, struct attrs *private_key, bool asked)
+{
+    if (!wraps(public_key) || attrs_get_ulong(public_key, CKA_KEY_TYPE, CKK_EC) != CKK_RSA ||
+        (asked && attrs_get_bool(private_key, CKA_DECRYPT, false)))
+        return CKR_OK;
+    CK_RV rv = attrs_set_bool(private_key, CKA_DECRYPT, false);
+    return rv == CKR_OK && attr_bytes(private_key, CKA_ALLOWED_MECHANISMS).size == 0
+               ? forbid_raw_rsa(private_key)
+               : rv;
 }
 
 CK_RV roles_check(const struct attrs *attrs, bool had_both)

@@ -11,6 +11,9 @@ bool roles_has_both(const struct attrs *attrs);
  * neither. */
 MUST_CHECK CK_RV roles_settle(struct attrs *attrs, bool imported);
 
+/* The private half of a new RSA key that wraps does not decrypt, unless its template asked. */
+MUST_CHECK CK_RV roles_settle_pair(const struct attrs *public_key, struct attrs *private_key, bool asked);
+
 /* Checks a key that is new, or changed from one that had both roles or not. */
 MUST_CHECK CK_RV roles_check(const struct attrs *attrs, bool had_both);
 

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/secret.h"
+#include "crypto/key_wrap.h"
 #include "token/limits.h"
 #include "token/manage.h"
 #include "token/pkcs8.h"
@@ -34,6 +35,8 @@ static CK_RV read_parent(struct session *session, enum function use, const CK_ME
         rv = object_open(session, handle, &object);
     if (rv != CKR_OK)
         return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+    if (use == FUNCTION_DERIVE && !object->kind->has_secrets)
+        rv = fail(CKR_KEY_TYPE_INCONSISTENT, "nothing can be derived from a %s", object->kind->name);
     for (size_t i = 0; rv == CKR_OK && i < object->attrs.count; i++)
         if (!object->attrs.items[i].secret)
             rv = attrs_set(&parent->attrs, &object->attrs.items[i]);
@@ -192,6 +195,7 @@ static CK_RV decode(struct reader plain, size_t unit, struct draft *draft)
     CK_RV rv = CKR_OK;
     if (draft->kind->class == CKO_PRIVATE_KEY) {
         rv = pkcs8_decode(&plain, &draft->attrs);
+        unit = unit ? unit : KEY_WRAP_UNIT; /* SoftHSM fills its PKCS#8 even for a mechanism that pads */
     } else if ((rv = secret_wanted_size(&draft->attrs, &size)) == CKR_OK) {
         size = size ? size : plain.size;
         const uint8_t *value = reader_get(&plain, size);

@@ -37,6 +37,25 @@ decrypts_what_openssl_encrypts() {
     cmp secret opened-oaep
 }
 
+encrypts_with_an_aes_key_that_came_under_rsa() {
+    local iv=0f0e0d0c0b0a09080706050403020100
+    generate_key 2048 a0
+    openssl rand -out aes.key 24
+    openssl pkeyutl -encrypt -pubin -inkey a0.pem -in aes.key -out aes.wrapped
+    user_tool --unwrap --id a0 --application-id a1 --mechanism RSA-PKCS --key-type AES: --input-file aes.wrapped
+    user_tool --encrypt --id a1 --mechanism AES-CBC-PAD --iv $iv --input-file message --output-file sealed
+    openssl enc -d -aes-192-cbc -K "$(od -An -tx1 aes.key | tr -d ' \n')" -iv $iv -in sealed | cmp - message
+}
+
+derives_what_openssl_derives() {
+    user_tool --keypairgen --key-type EC:prime256v1 --id e0 --usage-derive
+    "${TEST_MODULE%/*}/../gpuhsm" export --id e0 >e0.pem
+    openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out peer.pem
+    openssl pkey -in peer.pem -pubout -outform DER -out peer.der
+    user_tool --derive --id e0 --mechanism ECDH1-DERIVE --input-file peer.der --output-file shared
+    openssl pkeyutl -derive -inkey peer.pem -peerkey e0.pem | cmp - shared
+}
+
 lists_private_keys_only_after_login() {
     user_tool --list-objects >listing
     grep 'Private Key Object' listing
@@ -72,5 +91,7 @@ check decrypts_what_openssl_encrypts
 check lists_private_keys_only_after_login
 check deletes_a_key
 check passes_the_self_tests
+check encrypts_with_an_aes_key_that_came_under_rsa
+check derives_what_openssl_derives
 check changes_the_pin
 finish

@@ -246,3 +246,17 @@ TEST(a_destroyed_objects_handle_stays_dead)
     }
     CHECK_EQ(client_count(client_restart(), LABELLED("dead")), 0);
 }
+
+TEST(nss_trust_is_stored_before_a_login_and_can_change)
+{
+    const CK_ULONG trust_class = 0xce534353, server_auth = 0xce536358, trusted = 0xce534352,
+                   distrusted = 0xce53435a;
+    struct attrs name = ATTRS(A_ULONG(CKA_CLASS, trust_class), A_TRUE(CKA_TOKEN),
+                              A_TEXT(CKA_ISSUER, "issuer"), A_TEXT(CKA_SERIAL_NUMBER, "\2\1\7"));
+    CK_SESSION_HANDLE session = client_start_public();
+    CHECK_EQ(client_try_create(session, attrs_without(name, CKA_ISSUER)), CKR_TEMPLATE_INCOMPLETE);
+    CK_OBJECT_HANDLE object = client_create(session, attrs_with(name, ATTRS(A_ULONG(server_auth, trusted))));
+    CHECK_OK(client_set(session, object, ATTRS(A_ULONG(server_auth, distrusted))));
+    session = client_restart();
+    client_check_attrs(session, client_find(session, name), ATTRS(A_ULONG(server_auth, distrusted)));
+}

@@ -1,5 +1,6 @@
 /* The same calls on gpuhsm and on SoftHSM give the same answers, where the specification leaves no choice. */
-#include "tests/support/reference.h"
+#include "tests/support/reference_curves.h"
+#include "tests/support/secrets.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -94,6 +95,66 @@ static void use_keys(CK_SESSION_HANDLE session)
 TEST(signatures_digests_and_plaintexts_agree)
 {
     compare(use_keys);
+}
+
+static void use_secret_keys(CK_SESSION_HANDLE session)
+{
+    struct bytes iv = bytes_random(16), data = bytes_random(64);
+    CK_MECHANISM *modes[] = { mech_with(CKM_AES_CBC, iv), mech_with(CKM_AES_CBC_PAD, iv), mech_ctr(iv, 64),
+                              mech_gcm(iv, data, 96) };
+    CK_OBJECT_HANDLE secret =
+        secret_import(session, CKK_GENERIC_SECRET, data, ATTRS(READABLE, A_TRUE(CKA_SIGN)));
+    RECORD(client_sign(session, MECH(CKM_SHA256_HMAC), secret, iv));
+    RECORD(client_sign(session, MECH(CKM_SHA512_HMAC), secret, iv));
+    FOR_EACH_AES_SIZE (size) {
+        CK_OBJECT_HANDLE key =
+            secret_import(session, CKK_AES, bytes_random(size), ATTRS(A_TRUE(CKA_ENCRYPT), A_TRUE(CKA_WRAP)));
+        for (size_t i = 0; i < TEST_COUNT(modes); i++)
+            RECORD(client_encrypt(session, modes[i], key, data));
+        RECORD(client_wrap(session, MECH(CKM_AES_KEY_WRAP), key, secret));
+        RECORD(client_wrap(session, MECH(CKM_AES_KEY_WRAP_PAD), key, secret));
+    }
+}
+
+TEST(ciphertexts_macs_and_wrappings_agree)
+{
+    compare(use_secret_keys);
+}
+
+static struct curve_key curve_keys[CURVE_COUNT];
+static struct bytes softhsm_backups[CURVE_COUNT];
+
+/* Each side signs with the key that it unwraps from SoftHSM's backup. */
+static void use_curves(CK_SESSION_HANDLE session)
+{
+    CK_MECHANISM *backup = MECH(CKM_AES_KEY_WRAP_PAD);
+    CK_OBJECT_HANDLE kek =
+        secret_import(session, CKK_AES, bytes_random(32), ATTRS(A_TRUE(CKA_WRAP), A_TRUE(CKA_UNWRAP)));
+    FOR_EACH_NIST_CURVE (curve) {
+        struct curve_key key = curve_keys[curve - curves];
+        struct attrs attrs =
+            curve_private_attrs(key, ATTRS(A_TRUE(CKA_EXTRACTABLE), A_TRUE(CKA_SIGN), A_TRUE(CKA_DERIVE)));
+        CK_OBJECT_HANDLE object = client_create(session, attrs);
+        struct attrs wanted = secret_attrs(CKK_GENERIC_SECRET, ATTRS(READABLE, A_ULONG(CKA_VALUE_LEN, 24)));
+        RECORD(client_get(
+            session, key_of(client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), key.point), object, wanted)),
+            CKA_VALUE));
+        if (side == 0)
+            softhsm_backups[curve - curves] = client_wrap(session, backup, kek, object);
+        attrs = attrs_without(attrs_without(attrs, CKA_VALUE), CKA_EC_PARAMS);
+        curve_check_signs(session,
+                          key_of(client_unwrap(session, backup, kek, softhsm_backups[curve - curves], attrs)),
+                          key);
+    }
+    RECORD(client_sign(session, MECH(CKM_EDDSA), curve_import(session, curve_keys[CURVE_ED25519]).private_key,
+                       TEXT("m")));
+}
+
+TEST(curves_agree_and_softhsms_backups_open)
+{
+    FOR_EACH_CURVE (curve)
+        curve_keys[curve - curves] = curve_key_new(curve);
+    compare(use_curves);
 }
 
 static void manage_objects(CK_SESSION_HANDLE session)

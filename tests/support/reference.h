@@ -22,6 +22,9 @@ const struct ref_key *ref_usual_key(void);
 /* The public half of a key on the token. Only the public operations work with it. */
 const struct ref_key *ref_key_of_object(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object);
 
+/* Frees the key when the case ends, and returns it. It must not be NULL. */
+EVP_PKEY *ref_keep(EVP_PKEY *pkey);
+
 /* Numbers that are freed when the case ends. */
 BIGNUM *ref_number(struct bytes bytes);
 struct bytes ref_bytes(const BIGNUM *number);

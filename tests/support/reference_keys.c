@@ -21,6 +21,13 @@ static void pkey_free(void *pkey)
     EVP_PKEY_free(pkey);
 }
 
+EVP_PKEY *ref_keep(EVP_PKEY *pkey)
+{
+    CHECK(pkey);
+    test_defer(pkey_free, pkey);
+    return pkey;
+}
+
 BIGNUM *ref_number(struct bytes bytes)
 {
     BIGNUM *number = BN_bin2bn(bytes.data, (int)bytes.size, NULL);
@@ -109,7 +116,7 @@ static const struct ref_key *key_finish(struct ref_key *key)
     EVP_PKEY_CTX_free(context);
     OSSL_PARAM_free(parameters);
     OSSL_PARAM_BLD_free(builder);
-    test_defer(pkey_free, key->pkey);
+    ref_keep(key->pkey);
     key->size = (size_t)BN_num_bytes(key->n);
     return key;
 }

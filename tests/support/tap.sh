@@ -86,3 +86,21 @@ generate_key() {
     token_tool --read-object --type pubkey --id "$2" --output-file "$2.der"
     openssl pkey -pubin -inform DER -in "$2.der" -out "$2.pem"
 }
+
+# eventually COMMAND...: tries it until it succeeds, for up to two minutes.
+eventually() {
+    local deadline=$((SECONDS + 120))
+    until "$@"; do
+        ((SECONDS < deadline)) || return 1
+        sleep 0.2
+    done
+}
+
+# Ends the background jobs of this shell, and waits for them. For a case's EXIT trap.
+stop_jobs() {
+    local job
+    for job in $(jobs -p); do
+        kill "$job" 2>/dev/null || true
+    done
+    wait
+}

@@ -102,22 +102,22 @@ struct attrs attrs_of_data(const char *label, struct attrs more)
                       more);
 }
 
-static CK_MECHANISM *mech_with(CK_MECHANISM_TYPE type, const void *parameter, size_t size)
+CK_MECHANISM *mech_with(CK_MECHANISM_TYPE type, struct bytes parameter)
 {
     CK_MECHANISM *mechanism = test_alloc(sizeof(*mechanism));
-    *mechanism = (CK_MECHANISM){ type, bytes_copy(parameter, size).data, size };
+    *mechanism = (CK_MECHANISM){ type, parameter.data, parameter.size };
     return mechanism;
 }
 
 CK_MECHANISM *mech_pss(CK_MECHANISM_TYPE type, const struct hash *hash, const struct hash *mask, size_t salt)
 {
     CK_RSA_PKCS_PSS_PARAMS parameters = { hash->digest, mask->mgf, salt };
-    return mech_with(type, &parameters, sizeof(parameters));
+    return mech_with(type, bytes_copy(&parameters, sizeof(parameters)));
 }
 
 CK_MECHANISM *mech_oaep(const struct hash *hash, const struct hash *mask, struct bytes label)
 {
     CK_RSA_PKCS_OAEP_PARAMS parameters = { hash->digest, mask->mgf, CKZ_DATA_SPECIFIED,
                                            label.size ? label.data : NULL, label.size };
-    return mech_with(CKM_RSA_PKCS_OAEP, &parameters, sizeof(parameters));
+    return mech_with(CKM_RSA_PKCS_OAEP, bytes_copy(&parameters, sizeof(parameters)));
 }

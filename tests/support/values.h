@@ -65,6 +65,7 @@ extern const struct hash hashes[HASH_COUNT];
 #define FOR_EACH_HASH(item) for (const struct hash *(item) = hashes; (item) < hashes + HASH_COUNT; (item)++)
 
 #define MECH(type) (&(CK_MECHANISM){ type, NULL, 0 })
+CK_MECHANISM *mech_with(CK_MECHANISM_TYPE type, struct bytes parameter);
 CK_MECHANISM *mech_pss(CK_MECHANISM_TYPE type, const struct hash *hash, const struct hash *mask, size_t salt);
 CK_MECHANISM *mech_oaep(const struct hash *hash, const struct hash *mask, struct bytes label);
 

@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# Runs each recipe of docs/recipes.md straight from the page, after its setup, and checks what it leaves.
+# shellcheck source=../support/tap.sh
+source "$(dirname "$0")/../support/tap.sh"
+need openssl python3
+need_plain_module
+
+page=$script_dir/../../docs/recipes.md
+export MODULE=$TEST_MODULE PATH=${TEST_MODULE%/*}/..:$PATH HOME=$scratch no_proxy='*'
+unset SSH_AUTH_SOCK SSH_AGENT_PID OPENSSL_CONF GPUHSM_PIN
+
+# It stands in for the user at OpenSSH's prompt.
+export SSH_ASKPASS=$scratch/askpass SSH_ASKPASS_REQUIRE=force
+printf '#!/bin/sh\ncat pin.txt\n' >"$SSH_ASKPASS"
+chmod +x "$SSH_ASKPASS"
+
+commands_under() {
+    awk -v heading="## $1" '/^## / { inside = $0 == heading } /^```/ { code = $0 == "```sh"; next } inside && code' "$page"
+}
+
+stop_servers() {
+    [[ -z ${SSH_AGENT_PID:-} ]] || kill "$SSH_AGENT_PID"
+    stop_jobs
+}
+
+# follow HEADING: the recipe's standard output goes to the file "output".
+follow() {
+    mkdir "$1"
+    cd "$1"
+    { commands_under Setup && commands_under "$1"; } >recipe
+    PORT=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+    export PORT
+    trap stop_servers EXIT
+    # shellcheck source=/dev/null
+    source ./recipe >output
+}
+
+recipe_Java() {
+    follow Java
+    grep 'jar verified' output
+    grep 'hello from Java' output
+    jar xf app.jar META-INF
+    openssl cms -verify -noverify -binary -inform DER -in META-INF/CODE.RSA -content META-INF/CODE.SF
+}
+
+recipe_NSS() {
+    follow NSS
+    grep 'a message' output
+    rm -r nss
+    mkdir nss
+    certutil -d sql:nss -N --empty-password
+    modutil -dbdir sql:nss -force -add gpuhsm -libfile "$MODULE"
+    certutil -d sql:nss -h demo -f pin.txt -L >listing
+    grep -E 'demo:mail +CTu,Cu,Cu' listing
+    grep -E 'demo:web +u,u,u' listing
+}
+
+recipe_OpenSSL() {
+    follow OpenSSL
+    grep 'Verified OK' output
+    openssl req -in release.csr -verify -noout -pubkey 2>verdict | cmp - release.pub
+    grep 'verify OK' verdict
+}
+
+recipe_nginx() {
+    follow nginx
+    grep 'hello from nginx' output
+}
+
+recipe_OpenSSH() {
+    follow OpenSSH
+    grep 'Good "file" signature for me with ECDSA' output
+}
+
+recipe_GnuTLS() {
+    follow GnuTLS
+    grep 'issued.crt: OK' output
+    openssl x509 -in issued.crt -noout -pubkey | cmp - web.pub
+}
+
+every_recipe_has_a_case() {
+    diff <(awk '/^## / { heading = $2 } /^```sh/ && heading != "Setup" { print "recipe_" heading }' "$page" | sort -u) \
+        <(compgen -A function recipe_ | sort)
+}
+
+# check_with CASE PROGRAM_OR_FILE...
+check_with() {
+    local thing
+    for thing in "${@:2}"; do
+        if ! command -v "$thing" >/dev/null && [[ ! -e $thing ]]; then
+            echo "ok $((++cases)) - $1 # SKIP $thing is not installed"
+            return
+        fi
+    done
+    check "$1"
+}
+
+engine=$(openssl info -enginesdir)/pkcs11.so
+check every_recipe_has_a_case
+check_with recipe_Java jarsigner curl
+check_with recipe_NSS certutil
+check_with recipe_OpenSSL "$engine"
+check_with recipe_nginx /usr/sbin/nginx "$engine" curl
+check_with recipe_OpenSSH ssh-agent
+check_with recipe_GnuTLS certtool
+finish

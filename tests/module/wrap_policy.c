@@ -1,0 +1,180 @@
+/* Which key may wrap which, and that no key comes to both wrap and decrypt. */
+#include "tests/support/reference_curves.h"
+#include "tests/support/secrets.h"
+
+#define KWP MECH(CKM_AES_KEY_WRAP_KWP)
+#define BOTH_ROLES A_TRUE(CKA_WRAP), A_TRUE(CKA_DECRYPT)
+#define A_NESTED(type, nested) ((CK_ATTRIBUTE){ type, (nested).items, (nested).count * sizeof(CK_ATTRIBUTE) })
+
+static struct made try_aes(CK_SESSION_HANDLE session, struct attrs more)
+{
+    return secret_generate_with(session, CKM_AES_KEY_GEN,
+                                attrs_with(ATTRS(A_ULONG(CKA_VALUE_LEN, 32)), more));
+}
+
+static CK_OBJECT_HANDLE aes(CK_SESSION_HANDLE session, struct attrs more)
+{
+    return key_of(try_aes(session, more));
+}
+
+static CK_MECHANISM *cbc(void)
+{
+    return mech_with(CKM_AES_CBC, bytes_filled(16, 0));
+}
+
+TEST(only_an_extractable_key_is_wrapped_and_only_by_a_wrapping_key)
+{
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_TRUE(CKA_WRAP), A_FALSE(CKA_UNWRAP)));
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
+    struct key_pair pair = curve_import(session, curve_key_new(P256));
+    struct bytes wrapped = client_wrap(session, KWP, kek, key);
+    CHECK_EQ(client_unwrap(session, KWP, kek, wrapped, secret_attrs(CKK_AES, NO_ATTRS)).rv,
+             CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_wrap(session, KWP, aes(session, NO_ATTRS), key), CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_wrap(session, KWP, kek, aes(session, NO_ATTRS)), CKR_KEY_UNEXTRACTABLE);
+    CHECK_EQ(client_try_wrap(session, KWP, kek, pair.private_key), CKR_KEY_UNEXTRACTABLE);
+    CHECK_EQ(client_try_wrap(session, KWP, kek, pair.public_key), CKR_KEY_NOT_WRAPPABLE);
+    CHECK_EQ(client_try_wrap(session, KWP, kek, CK_INVALID_HANDLE), CKR_KEY_HANDLE_INVALID);
+    CHECK_EQ(client_try_wrap(session, KWP, CK_INVALID_HANDLE, key), CKR_WRAPPING_KEY_HANDLE_INVALID);
+    CHECK_EQ(client_try_wrap(session, MECH(CKM_RSA_PKCS), kek, key), CKR_WRAPPING_KEY_TYPE_INCONSISTENT);
+    CHECK_OK(client_set(session, key, ATTRS(A_FALSE(CKA_EXTRACTABLE))));
+    CHECK_EQ(client_try_wrap(session, KWP, kek, key), CKR_KEY_UNEXTRACTABLE);
+}
+
+TEST(a_stored_key_is_not_wrapped_before_a_login)
+{
+    struct attrs listed = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE), A_TRUE(CKA_EXTRACTABLE));
+    aes(client_start(), listed);
+    CK_SESSION_HANDLE session = client_restart();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_TRUE(CKA_WRAP), A_FALSE(CKA_PRIVATE)));
+    CHECK_EQ(client_try_wrap(session, KWP, kek, client_find(session, listed)), CKR_USER_NOT_LOGGED_IN);
+}
+
+TEST(a_key_that_demands_trust_leaves_only_under_the_officers_key)
+{
+    struct attrs trusted = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED),
+                                 A_TRUE(CKA_WRAP), A_FALSE(CKA_UNWRAP));
+    CK_SESSION_HANDLE session = client_start_public();
+    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    aes(session, trusted);
+    CHECK_EQ(try_aes(session, attrs_with(trusted, ATTRS(BOTH_ROLES))).rv, CKR_TEMPLATE_INCONSISTENT);
+    session = client_login(client_restart());
+
+    CK_OBJECT_HANDLE kek = client_find(session, trusted), own = aes(session, ATTRS(A_TRUE(CKA_WRAP)));
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE), A_TRUE(CKA_WRAP_WITH_TRUSTED)));
+    CHECK_OK(client_try_wrap(session, KWP, kek, key));
+    CHECK_EQ(client_try_wrap(session, KWP, own, key), CKR_KEY_NOT_WRAPPABLE);
+    CHECK_EQ(client_try_wrap(session, KWP, own, client_copy(session, key, NO_ATTRS)), CKR_KEY_NOT_WRAPPABLE);
+    CHECK_EQ(client_try_copy(session, key, ATTRS(A_FALSE(CKA_WRAP_WITH_TRUSTED))), CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_EQ(try_aes(session, trusted).rv, CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_EQ(client_set(session, own, ATTRS(A_TRUE(CKA_TRUSTED))), CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_EQ(client_set(session, kek, ATTRS(A_TRUE(CKA_UNWRAP))), CKR_ACTION_PROHIBITED);
+    CHECK_EQ(client_try_copy(session, kek, ATTRS(A_TRUE(CKA_UNWRAP))), CKR_ACTION_PROHIBITED);
+}
+
+TEST(a_stored_keys_templates_bind_what_it_wraps_and_unwraps)
+{
+    struct attrs outgoing = ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_AES), A_TEXT(CKA_LABEL, "may leave"));
+    struct attrs incoming = ATTRS(A_TRUE(CKA_SENSITIVE), A_FALSE(CKA_EXTRACTABLE), A_TEXT(CKA_ID, "came in"));
+    aes(client_start(), ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_WRAP), A_NESTED(CKA_WRAP_TEMPLATE, outgoing),
+                              A_NESTED(CKA_UNWRAP_TEMPLATE, incoming)));
+    CK_SESSION_HANDLE session = client_login(client_restart());
+    CK_OBJECT_HANDLE kek = client_copy(session, client_find(session, ATTRS(A_TRUE(CKA_WRAP))), NO_ATTRS);
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
+    CHECK_EQ(client_try_wrap(session, KWP, kek, key), CKR_KEY_HANDLE_INVALID);
+    CHECK_OK(client_set(session, key, LABELLED("may leave")));
+    struct bytes wrapped = client_wrap(session, KWP, kek, key);
+    client_check_attrs(session,
+                       key_of(client_unwrap(session, KWP, kek, wrapped, secret_attrs(CKK_AES, NO_ATTRS))),
+                       incoming);
+    CHECK_EQ(client_unwrap(session, KWP, kek, wrapped, secret_attrs(CKK_AES, ATTRS(READABLE))).rv,
+             CKR_TEMPLATE_INCONSISTENT);
+    CHECK_EQ(client_set(session, kek, ATTRS(A_NESTED(CKA_WRAP_TEMPLATE, NO_ATTRS))), CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_EQ(client_try_copy(session, kek, ATTRS(A_NESTED(CKA_UNWRAP_TEMPLATE, NO_ATTRS))),
+             CKR_ATTRIBUTE_READ_ONLY);
+}
+
+TEST(a_template_reads_back_and_holds_no_secret_or_other_template)
+{
+    struct attrs inner = LABELLED("inner"), secret = ATTRS(A_TEXT(CKA_VALUE, "guess"));
+    struct attrs deep = ATTRS(A_NESTED(CKA_WRAP_TEMPLATE, inner));
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE key = aes(session, deep);
+    CK_ATTRIBUTE item = { 0 }, query = { CKA_WRAP_TEMPLATE, &item, sizeof(item) };
+    CHECK_OK(p11->C_GetAttributeValue(session, key, &query, 1));
+    CHECK_EQ(item.type, CKA_LABEL);
+    item.pValue = test_alloc(item.ulValueLen + 1);
+    CHECK_OK(p11->C_GetAttributeValue(session, key, &query, 1));
+    CHECK_STR(item.pValue, "inner");
+    CHECK_EQ(try_aes(session, ATTRS(A_NESTED(CKA_WRAP_TEMPLATE, secret))).rv, CKR_ATTRIBUTE_VALUE_INVALID);
+    CHECK_EQ(try_aes(session, ATTRS(A_NESTED(CKA_WRAP_TEMPLATE, deep))).rv, CKR_ATTRIBUTE_VALUE_INVALID);
+    CHECK_EQ(try_aes(session, ATTRS({ CKA_WRAP_TEMPLATE, inner.items, 5 })).rv, CKR_ATTRIBUTE_VALUE_INVALID);
+}
+
+/* The key has just this one of the two roles, and neither a change nor a copy gives it the other. */
+static void check_only_role(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key, CK_ATTRIBUTE_TYPE role)
+{
+    CK_ATTRIBUTE_TYPE other = role == CKA_WRAP ? CKA_DECRYPT : CKA_WRAP;
+    client_check_attrs(session, key, ATTRS(A_TRUE(role), A_FALSE(other)));
+    CHECK_EQ(role == CKA_WRAP ? p11->C_DecryptInit(session, cbc(), key)
+                              : client_try_wrap(session, KWP, key, aes(session, ATTRS(READABLE))),
+             CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_copy(session, key, ATTRS(A_FALSE(role), A_TRUE(other))), CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_OK(client_set(session, key, ATTRS(A_FALSE(role))));
+    CHECK_EQ(client_set(session, key, ATTRS(A_TRUE(other))), CKR_ATTRIBUTE_READ_ONLY);
+}
+
+TEST(a_generated_unwrapped_or_derived_key_has_one_role_for_good)
+{
+    struct attrs asked[] = { ATTRS(A_TRUE(CKA_WRAP)), NO_ATTRS, ATTRS(BOTH_ROLES) };
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_TRUE(CKA_WRAP)));
+    struct bytes wrapped = client_wrap(session, KWP, kek, aes(session, ATTRS(READABLE)));
+    struct curve_key ec = curve_key_new(P256);
+    for (size_t i = 0; i < TEST_COUNT(asked); i++) {
+        CK_ATTRIBUTE_TYPE role = i == 0 ? CKA_WRAP : CKA_DECRYPT;
+        struct attrs attrs = secret_attrs(CKK_AES, asked[i]);
+        test_context("template %zu", i);
+        check_only_role(session, aes(session, attrs), role);
+        check_only_role(session, key_of(client_unwrap(session, KWP, kek, wrapped, attrs)), role);
+        check_only_role(session,
+                        key_of(client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), ec.point),
+                                             curve_import(session, ec).private_key, attrs)),
+                        role);
+    }
+    check_only_role(session, secret_import(session, CKK_AES, bytes_random(16), asked[0]), CKA_WRAP);
+    check_only_role(session, secret_import(session, CKK_AES, bytes_random(16), asked[1]), CKA_DECRYPT);
+}
+
+TEST(an_imported_key_with_both_roles_has_no_mechanism_for_both)
+{
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE kek = secret_import(session, CKK_AES, bytes_random(16), ATTRS(BOTH_ROLES));
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
+    CHECK_OK(client_try_wrap(session, KWP, kek, key));
+    CHECK_EQ(p11->C_DecryptInit(session, KWP, kek), CKR_MECHANISM_INVALID);
+    CHECK_EQ(client_try_wrap(session, cbc(), kek, key), CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_copy(session, kek, ATTRS(A_FALSE(CKA_DECRYPT))), CKR_TEMPLATE_INCONSISTENT);
+}
+
+TEST(the_other_half_of_a_wrapping_key_does_not_decrypt_by_default)
+{
+    struct attrs size = ATTRS(A_ULONG(CKA_MODULUS_BITS, 1024));
+    struct key_pair pair;
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
+    CHECK_OK(client_generate(session, attrs_with(size, ATTRS(A_TRUE(CKA_WRAP))), NO_ATTRS, &pair));
+    CHECK_OK(client_try_wrap(session, MECH(CKM_RSA_PKCS), pair.public_key, key));
+    CHECK_EQ(p11->C_DecryptInit(session, MECH(CKM_RSA_PKCS), pair.private_key),
+             CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_copy(session, pair.private_key, ATTRS(A_TRUE(CKA_DECRYPT))), CKR_ATTRIBUTE_READ_ONLY);
+    CHECK_EQ(p11->C_SignRecoverInit(session, MECH(CKM_RSA_X_509), pair.private_key), CKR_MECHANISM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_X_509), pair.private_key), CKR_MECHANISM_INVALID);
+    CHECK_OK(p11->C_SignInit(session, MECH(CKM_SHA256_RSA_PKCS), pair.private_key));
+
+    CHECK_OK(client_generate(session, size, NO_ATTRS, &pair));
+    CHECK_EQ(client_try_wrap(session, MECH(CKM_RSA_PKCS), pair.public_key, key),
+             CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_set(session, pair.public_key, ATTRS(A_TRUE(CKA_WRAP))), CKR_ATTRIBUTE_READ_ONLY);
+}
