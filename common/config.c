@@ -132,10 +132,24 @@ static void choose_log(struct config *config, size_t choice)
     config->log = (enum log_level)choice;
 }
 
+static bool is_word(const char *text, const char *word);
+
+static bool parse_gpus(struct parser *parser, const char *value)
+{
+    char *end = NULL;
+    unsigned long count = is_word(value, "all") ? CONFIG_MOST_GPUS : strtoul(value, &end, 10);
+
+    if (count < 1 || count > CONFIG_MOST_GPUS || (end != NULL && *end != '\0'))
+        return refuse(parser, PREFIX "GPUS must be all, or a number from 1 to %d", CONFIG_MOST_GPUS);
+    parser->config->gpus = (unsigned)count;
+    return true;
+}
+
 static const struct setting settings[] = {
     { .name = PREFIX "STORE", .parse = parse_store },
     { .name = PREFIX "ENGINE", .choices = { "auto", "cpu", "cuda", "opencl" }, .choose = choose_engine },
     { .name = PREFIX "KERNEL", .choices = { "auto", "narrow", "wide", "sdpf" }, .choose = choose_kernel },
+    { .name = PREFIX "GPUS", .parse = parse_gpus },
     { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
 };
 

@@ -9,13 +9,14 @@
 enum config_engine { CONFIG_ENGINE_AUTO, CONFIG_ENGINE_CPU, CONFIG_ENGINE_CUDA, CONFIG_ENGINE_OPENCL };
 enum config_kernel { CONFIG_KERNEL_AUTO, CONFIG_KERNEL_NARROW, CONFIG_KERNEL_WIDE, CONFIG_KERNEL_SDPF };
 
-enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512 };
+enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512, CONFIG_MOST_GPUS = 16 };
 
 struct config {
     char store[CONFIG_PATH_SIZE]; /* an absolute path */
     enum config_engine engine;
     enum config_kernel kernel;
     enum log_level log;
+    unsigned gpus; /* the most to use; 0 if not set, which stands for one */
 };
 
 /* On failure, problem names the setting and its fault, and config->log is still the best known level. */

@@ -96,6 +96,8 @@ static bool find_device(struct cuda *cuda, uint32_t index, int *handle, char dev
         if (cuda->driver.capability >= OLDEST_CAPABILITY && usable++ == index)
             return true;
     }
+    if (index)
+        device[0] = '\0';
     return driver_give_up(&cuda->driver, "no usable GPU",
                           usable  ? "the driver lists too few"
                           : count ? "the kernels need sm_80 or later"

@@ -39,7 +39,7 @@ struct gpu_choice {
 };
 
 struct gpu_report {
-    char device[GPU_TEXT_SIZE];  /* the GPU found, if any */
+    char device[GPU_TEXT_SIZE];  /* the GPU found; empty if there is none at that index */
     char problem[GPU_TEXT_SIZE]; /* why it cannot be used */
     bool fault;                  /* it started and then failed, or it hangs */
 };

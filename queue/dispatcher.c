@@ -28,9 +28,9 @@ enum { MOST_YIELDS = 12 };
 /* A round is wasted on each of thousands of jobs that are polled in a row. */
 #define POLL_INTERVAL (5 * MICROSECONDS)
 
-void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines)
+void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct unit *unit)
 {
-    *dispatcher = (struct dispatcher){ .engines = engines, .crowd = UINT32_MAX };
+    *dispatcher = (struct dispatcher){ .engines = engines, .unit = unit, .crowd = UINT32_MAX };
 }
 
 static void give_order(struct dispatcher *dispatcher, enum order order)
@@ -99,7 +99,7 @@ static void release_jobs(struct job_list jobs)
 }
 
 /* Needs no seat. */
-static void unload(struct engines *engines, struct dispatched_flight *slot)
+static void unload(const struct dispatcher *dispatcher, struct dispatched_flight *slot)
 {
     const struct job_list jobs = slot->jobs;
     const enum gpu_kernel kernel = slot->kernel;
@@ -116,7 +116,7 @@ static void unload(struct engines *engines, struct dispatched_flight *slot)
     }
     gpu_flight_end(slot->flight);
     slot->state = FLIGHT_FREE;
-    engines_note_flight(engines, kernel, good, jobs.count - good);
+    engines_note_flight(dispatcher->engines, dispatcher->unit, kernel, good, jobs.count - good);
     release_jobs(jobs);
 }
 
@@ -169,7 +169,7 @@ static void board(struct dispatcher *dispatcher, struct dispatched_flight *slot,
     gpu_flight_begin(slot->flight, slot->kernel, size);
     while (waiting->count && slot->jobs.count < capacity) {
         struct queue_job *job = list_take(waiting);
-        memcpy(gpu_flight_add(slot->flight, job->key->gpu), job->in, job->key->block_bytes);
+        memcpy(gpu_flight_add(slot->flight, job->held), job->in, job->key->block_bytes);
         list_append(&slot->jobs, job);
         dispatcher->blocking_jobs -= job->blocking;
         if (job->blocking && !slot->captain)
@@ -199,9 +199,8 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     dispatcher->next_size = (size + 1) % GPU_SIZES;
     dispatcher->last_progress_at = now;
 
-    struct engines *engines = dispatcher->engines;
-    if (engines->state != GPU_RUNNING ||
-        (!slot->flight && !(slot->flight = gpu_flight_new(engines->gpu, GPU_FLIGHT_URGENT)))) {
+    const struct unit *unit = dispatcher->unit;
+    if (unit->retired || (!slot->flight && !(slot->flight = gpu_flight_new(unit->gpu, GPU_FLIGHT_URGENT)))) {
         turn_away(dispatcher, waiting);
         return;
     }
@@ -302,7 +301,7 @@ static void drive_and_linger(struct dispatcher *dispatcher)
     const uint64_t now = clock_now();
     struct dispatched_flight *landed = drive(dispatcher, now);
     if (landed)
-        unload(dispatcher->engines, landed);
+        unload(dispatcher, landed);
     if (now - dispatcher->last_progress_at > LONGEST_SPIN)
         clock_sleep(100 * MICROSECONDS);
 }
@@ -340,7 +339,7 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job)
 {
     for (uint32_t state; (state = job->state) != JOB_DONE;) {
         if (state == JOB_CAPTAIN) {
-            unload(dispatcher->engines, job->to_unload);
+            unload(dispatcher, job->to_unload);
         } else if (state == JOB_NUDGED) {
             atomic_compare_exchange_strong(&job->state, &state, JOB_WAITING);
         } else if (take_seat(dispatcher)) {
@@ -369,7 +368,7 @@ bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job)
         struct dispatched_flight *landed = drive(dispatcher, clock_now());
         leave_seat(dispatcher);
         if (landed)
-            unload(dispatcher->engines, landed);
+            unload(dispatcher, landed);
     }
     return job->state == JOB_DONE;
 }

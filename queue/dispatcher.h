@@ -1,5 +1,5 @@
 /*
- * Gathers single jobs, under any keys, into flights for the narrow tile.
+ * Gathers single jobs, under any keys, into flights for one GPU.
  *
  * It needs no thread. Jobs arrive in lock-free inboxes, and one of the callers at a time is the driver: it
  * launches flights and watches them land. When its own job is done it leaves, and the next caller to arrive,
@@ -48,6 +48,7 @@ struct dispatcher {
 
     /* The rest belongs to whoever has the seat. */
     CACHE_ALIGNED struct engines *engines;
+    struct unit *unit;
     struct job_list waiting[GPU_SIZES];
     struct dispatched_flight flights[DISPATCHER_FLIGHTS];
     size_t blocking_jobs; /* among those waiting */
@@ -59,7 +60,7 @@ struct dispatcher {
     uint64_t flight_time; /* a moving average */
 };
 
-void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines);
+void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct unit *unit);
 void dispatcher_destroy(struct dispatcher *dispatcher);
 
 /* The job must be fresh, and its key held on the device. A job that is done says whether it succeeded. */

@@ -1,23 +1,22 @@
 #include "queue/engines.h"
 
 #include "crypto/library.h"
-#include "crypto/random.h"
+#include "queue/startup.h"
 #include "queue/threads.h"
 
 #include <stdio.h>
 
-enum {
-    /* About a CPU second. Starting CUDA costs a third of that, and C_Finalize has to wait for it. */
-    BACKLOG_THAT_STARTS_GPU = 2048,
-    FAULTS_THAT_RETIRE_GPU = 3,
-};
+/* About a CPU second. Starting CUDA costs a third of that, and C_Finalize has to wait for it. */
+enum { BACKLOG_THAT_STARTS_GPU = 2048 };
 
-void engines_init(struct engines *engines, const struct config *config, bool may_create_threads)
+void engines_init(struct engines *engines, const struct config *config, uint32_t most_units,
+                  bool may_create_threads)
 {
     *engines = (struct engines){ .engine = config->engine,
                                  .kernel = config->kernel,
                                  .may_create_threads = may_create_threads,
                                  .cores = threads_count_cores(),
+                                 .most_units = most_units,
                                  .state = config->engine == CONFIG_ENGINE_CPU ? GPU_UNUSABLE : GPU_DORMANT };
     pthread_mutex_init(&engines->lock, NULL);
     pthread_cond_init(&engines->changed, NULL);
@@ -27,7 +26,8 @@ void engines_destroy(struct engines *engines)
 {
     if (engines->has_starter)
         pthread_join(engines->starter, NULL);
-    gpu_close(engines->gpu);
+    while (engines->unit_count)
+        unit_destroy(&engines->units[--engines->unit_count]);
     pthread_cond_destroy(&engines->changed);
     pthread_mutex_destroy(&engines->lock);
 }
@@ -37,60 +37,20 @@ bool engines_may_use_cpu(const struct engines *engines)
     return engines->engine == CONFIG_ENGINE_AUTO || engines->engine == CONFIG_ENGINE_CPU;
 }
 
-static bool draw_random(void *out, size_t size)
-{
-    return random_bytes(out, size) == CKR_OK;
-}
-
-/* Returns NULL, or why the kernel that the settings name cannot run. */
-static const char *prepare_named_kernel(struct gpu *gpu, enum config_kernel named)
-{
-    if (named == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
-        return "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
-    if (named != CONFIG_KERNEL_SDPF)
-        return NULL;
-    for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++)
-        if (!gpu_load_kernel(gpu, kernel))
-            return gpu_failure(gpu) ? gpu_failure(gpu) : "GPUHSM_KERNEL is sdpf, which needs CUDA";
-    return NULL;
-}
-
-static struct gpu *open_gpu(const struct engines *engines, struct gpu_report *report)
-{
-    const char *problem = NULL;
-    struct gpu *gpu = NULL;
-    if (engines->engine == CONFIG_ENGINE_OPENCL)
-        problem = "this build has no OpenCL engine";
-    else if ((gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA,
-                                                   .may_create_threads = engines->may_create_threads },
-                             draw_random, report)))
-        problem = prepare_named_kernel(gpu, engines->kernel);
-    if (!problem)
-        return gpu;
-    snprintf(report->problem, sizeof report->problem, "%s", problem);
-    gpu_close(gpu);
-    return NULL;
-}
-
 static void *start(void *argument)
 {
     struct engines *engines = argument;
     struct gpu_report report = { 0 };
     crypto_library_enter();
-    struct gpu *gpu = open_gpu(engines, &report);
+    startup_open_units(engines, &report);
     crypto_library_leave();
-    if (gpu)
-        log_info("started the GPU: %s", report.device);
-    else if (report.fault)
-        log_error("not using the GPU: %s", report.problem);
-    else if (engines->engine == CONFIG_ENGINE_AUTO)
+    if (!engines->unit_count && !report.fault && engines->engine == CONFIG_ENGINE_AUTO)
         log_info("staying on the CPU: %s", report.problem);
-    engines->gpu_faults += report.fault;
 
     pthread_mutex_lock(&engines->lock);
-    engines->gpu = gpu;
     engines->report = report;
-    engines->state = gpu ? GPU_RUNNING : GPU_UNUSABLE;
+    engines->gpus_running = engines->unit_count;
+    engines->state = engines->unit_count ? GPU_RUNNING : GPU_UNUSABLE;
     pthread_cond_broadcast(&engines->changed);
     pthread_mutex_unlock(&engines->lock);
     return NULL;
@@ -182,30 +142,55 @@ CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key 
     return rsa_key_public(key->rsa, in, out);
 }
 
-bool engines_hold_key(struct engines *engines, struct gpu_key *key)
+bool engines_all_have(const struct engines *engines, bool (*quality)(const struct gpu *gpu))
 {
-    if (gpu_key_hold_if_loaded(key))
-        return true;
-    crypto_library_enter();
-    const bool held = gpu_key_hold(engines->gpu, key);
-    crypto_library_leave();
-    return held;
+    for (const struct unit *unit = engines->units; unit < engines->units + engines->unit_count; unit++)
+        if (!quality(unit->gpu))
+            return false;
+    return true;
 }
 
-static void retire_if_unsound(struct engines *engines)
+struct unit *engines_least_busy(struct engines *engines)
 {
-    const char *why = gpu_failure(engines->gpu);
-    if (!why && engines->gpu_faults >= FAULTS_THAT_RETIRE_GPU)
-        why = "the GPU keeps giving wrong results";
-    if (!why || engines->state != GPU_RUNNING)
+    struct unit *best = engines->units;
+    for (struct unit *unit = best + 1; unit < engines->units + engines->unit_count; unit++)
+        if (!unit->retired && (best->retired || unit->jobs < best->jobs))
+            best = unit;
+    return best;
+}
+
+/* A faster GPU returns its flights sooner, and so gets more of the work. */
+struct unit *engines_borrow_flight(struct engines *engines, enum unit_pool pool, bool wait, void **flight)
+{
+    const uint32_t count = engines->unit_count, turn = count > 1 ? engines->turn++ : 0;
+    struct unit *last_resort = engines->units;
+    for (uint32_t i = 0; i < count; i++) {
+        struct unit *unit = &engines->units[(turn + i) % count];
+        if (unit->retired)
+            continue;
+        if (flight_pool_borrow(&unit->pools[pool], false, flight))
+            return unit;
+        last_resort = unit;
+    }
+    return wait && flight_pool_borrow(&last_resort->pools[pool], true, flight) ? last_resort : NULL;
+}
+
+void engines_retire_if_unsound(struct engines *engines, struct unit *unit)
+{
+    const char *why = unit->retired ? NULL : unit_flaw(unit);
+    if (!why)
         return;
     pthread_mutex_lock(&engines->lock);
-    if (engines->state == GPU_RUNNING) {
-        snprintf(engines->report.problem, sizeof engines->report.problem, "%s", why);
+    if (!unit->retired) {
         /* A call that fails outside a flight has not been counted yet. */
-        atomic_compare_exchange_strong(&engines->gpu_faults, &(uint64_t){ 0 }, 1);
-        engines->state = GPU_UNUSABLE;
-        log_error("no longer using the GPU: %s", why);
+        engines->gpu_faults += unit->faults == 0;
+        engines->gpus_failed++;
+        if (--engines->gpus_running == 0) {
+            snprintf(engines->report.problem, sizeof engines->report.problem, "%s", why);
+            engines->state = GPU_UNUSABLE;
+        }
+        unit->retired = true;
+        log_error("no longer using the GPU %s: %s", unit->device, why);
     }
     pthread_mutex_unlock(&engines->lock);
 }
@@ -216,33 +201,26 @@ enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size,
     return engines->kernel == CONFIG_KERNEL_SDPF ? gpu_sdpf_kernel(size, requests) : GPU_KERNEL_NARROW;
 }
 
-static void note_outcome(struct engines *engines, size_t good, size_t bad)
+void engines_note_flight(struct engines *engines, struct unit *unit, enum gpu_kernel kernel, size_t good,
+                         size_t bad)
 {
-    engines->gpu_batches++;
+    size_t bucket = 0;
+    while (bucket + 1 < QUEUE_FLIGHT_BUCKETS && good + bad > queue_flight_bucket_limit(bucket))
+        bucket++;
+    engines->flights_by_size[bucket]++;
+    *(kernel == GPU_KERNEL_PUBLIC ? &engines->gpu_public_operations : &engines->gpu_operations) += good;
+    if (kernel == GPU_KERNEL_WIDE)
+        engines->wide_operations += good;
     if (bad) {
+        unit->faults++;
         engines->gpu_faults++;
         log_error("GPU fault: %zu of %zu results were missing or wrong, and were withheld", bad, good + bad);
-        retire_if_unsound(engines);
+        engines_retire_if_unsound(engines, unit);
     }
 }
 
-void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad)
+CK_RV engines_allow_retry(const struct engines *engines)
 {
-    engines->gpu_operations += good;
-    if (kernel == GPU_KERNEL_WIDE)
-        engines->wide_operations += good;
-    note_outcome(engines, good, bad);
-}
-
-void engines_note_public_flight(struct engines *engines, size_t good, size_t bad)
-{
-    engines->gpu_public_operations += good;
-    note_outcome(engines, good, bad);
-}
-
-CK_RV engines_allow_retry(struct engines *engines)
-{
-    retire_if_unsound(engines);
     if (engines->engine == CONFIG_ENGINE_AUTO)
         return CKR_OK;
     return fail(CKR_DEVICE_ERROR, "the GPU failed an operation, and GPUHSM_ENGINE rules out the CPU");
@@ -253,18 +231,21 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     *status = (struct queue_status){ .cpu_operations = engines->cpu_operations,
                                      .gpu_operations = engines->gpu_operations,
                                      .wide_operations = engines->wide_operations,
-                                     .gpu_batches = engines->gpu_batches,
                                      .gpu_faults = engines->gpu_faults,
                                      .cpu_public_operations = engines->cpu_public_operations,
                                      .gpu_public_operations = engines->gpu_public_operations };
+    for (size_t i = 0; i < QUEUE_FLIGHT_BUCKETS; i++)
+        status->gpu_batches += status->flights_by_size[i] = engines->flights_by_size[i];
     const bool named = !engines_may_use_cpu(engines);
     pthread_mutex_lock(&engines->lock);
+    status->gpus_running = engines->gpus_running;
+    status->gpus_failed = engines->gpus_failed;
     snprintf(status->device, sizeof status->device, "%s", engines->report.device);
     snprintf(status->problem, sizeof status->problem, "%s", engines->report.problem);
     if (engines->state == GPU_UNUSABLE)
         status->engine = named ? NULL : "cpu";
     else if (engines->state == GPU_RUNNING)
-        status->engine = gpu_engine_name(engines->gpu);
+        status->engine = gpu_engine_name(engines->units[0].gpu);
     else
         status->engine = named ? "cuda" : "cpu";
     pthread_mutex_unlock(&engines->lock);

@@ -1,14 +1,12 @@
-/* The engines behind a queue: the CPU, and a GPU that starts on demand and is retired if it misbehaves. */
+/* The engines behind a queue: the CPU, and GPUs that start on demand and are retired if they misbehave. */
 #ifndef QUEUE_ENGINES_H
 #define QUEUE_ENGINES_H
 
-#include "gpu/public.h"
-#include "queue/queue.h"
+#include "queue/unit.h"
 
 #include <pthread.h>
 
-#define CACHE_ALIGNED _Alignas(64)
-
+/* Of all the GPUs together: they run while any one does. */
 enum gpu_state { GPU_DORMANT, GPU_STARTING, GPU_RUNNING, GPU_UNUSABLE };
 
 struct engines {
@@ -16,33 +14,28 @@ struct engines {
     enum config_kernel kernel;
     bool may_create_threads;
     uint32_t cores;
-    _Atomic enum gpu_state state; /* changed under the lock */
-    struct gpu *gpu;              /* set before the state is first GPU_RUNNING */
+    _Atomic enum gpu_state state;    /* changed under the lock */
+    uint32_t most_units, unit_count; /* the units are set up before the state is first GPU_RUNNING */
 
-    pthread_mutex_t lock; /* guards these four; no other lock is taken under it */
+    pthread_mutex_t lock; /* guards these five; no other lock is taken under it */
     pthread_cond_t changed;
     struct gpu_report report;
     pthread_t starter;
     bool has_starter;
+    uint32_t gpus_running;
 
     CACHE_ALIGNED _Atomic uint32_t cpu_busy; /* threads inside the CPU engine */
     _Atomic uint64_t cpu_operations;
     _Atomic uint64_t backlog; /* work that found every core busy, in RSA-2048 operations */
-    CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, gpu_batches, gpu_faults;
+    CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, gpu_faults;
+    _Atomic uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS];
+    _Atomic uint32_t gpus_failed, turn;
     CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
+    struct unit units[CONFIG_MOST_GPUS];
 };
 
-struct queue_key {
-    struct queue *queue;
-    const struct rsa_key *rsa;
-    struct gpu_key *gpu; /* NULL if no kernel takes the key */
-    uint32_t size;       /* its class, or GPU_SIZES */
-    uint32_t block_bytes;
-    uint32_t public_size;                        /* its class for public operations, or GPU_SIZES */
-    _Atomic(struct gpu_public_key *) gpu_public; /* NULL until the GPU has had one */
-};
-
-void engines_init(struct engines *engines, const struct config *config, bool may_create_threads);
+void engines_init(struct engines *engines, const struct config *config, uint32_t most_units,
+                  bool may_create_threads);
 void engines_destroy(struct engines *engines);
 
 /* False if the settings name a GPU engine. */
@@ -66,18 +59,29 @@ MUST_CHECK CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_
 MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key *key,
                                            const uint8_t *in, uint8_t *out);
 
-/* gpu_key_hold, on a GPU that has started. */
-bool engines_hold_key(struct engines *engines, struct gpu_key *key);
+/* ---- Once the state has been GPU_RUNNING. A unit that these give is retired only if all are, or just was.
+ */
+
+bool engines_all_have(const struct engines *engines, bool (*quality)(const struct gpu *gpu));
+
+/* The unit with the fewest single jobs. */
+struct unit *engines_least_busy(struct engines *engines);
+
+/* flight_pool_borrow, from whichever unit can lend. Returns that unit, or NULL. */
+struct unit *engines_borrow_flight(struct engines *engines, enum unit_pool pool, bool wait, void **flight);
+
+/* For a unit that could not take some work. */
+void engines_retire_if_unsound(struct engines *engines, struct unit *unit);
 
 /* The kernel for this many private operations of one size class, under any mix of keys. */
 enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests);
 
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
-void engines_note_flight(struct engines *engines, enum gpu_kernel kernel, size_t good, size_t bad);
-void engines_note_public_flight(struct engines *engines, size_t good, size_t bad);
+void engines_note_flight(struct engines *engines, struct unit *unit, enum gpu_kernel kernel, size_t good,
+                         size_t bad);
 
 /* After the GPU has failed a request: CKR_OK if the CPU may do it instead. */
-MUST_CHECK CK_RV engines_allow_retry(struct engines *engines);
+MUST_CHECK CK_RV engines_allow_retry(const struct engines *engines);
 
 void engines_get_status(struct engines *engines, struct queue_status *status);
 

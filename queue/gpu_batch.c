@@ -6,18 +6,19 @@
 #include "queue/plan.h"
 #include "queue/threads.h"
 
+#include <sys/param.h>
+
 enum {
     /* Below this many requests the narrow tile is done before the wide one has finished its first tiles. */
     FEWEST_FOR_WIDE = 4096,
     REQUESTS_PER_FEEDER = 16384,
-    MOST_FEEDERS = 3,
+    MOST_FEEDERS = 3, /* to a GPU */
 };
 
 #define POLL_INTERVAL (50 * MICROSECONDS)
 
 struct run {
     struct engines *engines;
-    struct flight_pool *flights;
     const struct queue_batch *batch;
     uint32_t flights_each;
     pthread_mutex_t plan_lock;
@@ -27,31 +28,33 @@ struct run {
 
 /* A parcel in a flight. A place whose request has been dealt with otherwise counts as a filler. */
 struct shipment {
+    struct unit *unit;
     struct gpu_flight *flight;
     struct parcel parcel;
     struct gpu_key *held[PLAN_KEYS_IN_PARCEL];
     size_t held_count;
 };
 
-static void release_shipment(struct run *run, struct shipment *shipment)
+static void release_shipment(struct shipment *shipment)
 {
     while (shipment->held_count)
         gpu_key_release(shipment->held[--shipment->held_count]);
-    flight_pool_return(run->flights, shipment->flight);
+    flight_pool_return(&shipment->unit->pools[UNIT_BULK], shipment->flight);
 }
 
 static bool hold_keys(struct run *run, struct shipment *shipment)
 {
     const struct parcel *parcel = &shipment->parcel;
     const size_t step = gpu_kernel_run(parcel->kernel, parcel->size);
-    const struct gpu_key *last = NULL;
+    const struct queue_key *last = NULL;
     for (size_t i = 0; i < parcel->count; i += step) {
-        struct gpu_key *key = run->batch->keys[parcel->indices[i]]->gpu;
+        struct queue_key *key = run->batch->keys[parcel->indices[i]];
         if (key == last)
             continue;
-        if (!engines_hold_key(run->engines, key))
+        if (!(shipment->held[shipment->held_count] = unit_hold_key(shipment->unit, key)))
             return false;
-        last = shipment->held[shipment->held_count++] = key;
+        shipment->held_count++;
+        last = key;
     }
     return true;
 }
@@ -64,7 +67,7 @@ static void fill_flight(const struct queue_batch *batch, struct shipment *shipme
         uint32_t *index = &shipment->parcel.indices[i];
         if (*index != PLAN_FILLER)
             key = batch->keys[*index];
-        uint8_t *block = gpu_flight_add(shipment->flight, key->gpu);
+        uint8_t *block = gpu_flight_add(shipment->flight, key->on[shipment->unit->number].private_key);
         const CK_RV rv = *index == PLAN_FILLER ? CKR_OK : batch->fill(batch->context, *index, block);
         if (rv != CKR_OK) {
             secret_wipe(block, key->block_bytes);
@@ -78,20 +81,22 @@ static void fill_flight(const struct queue_batch *batch, struct shipment *shipme
 static bool ship(struct run *run, struct shipment *shipment)
 {
     struct engines *engines = run->engines;
+    struct unit *unit = shipment->unit;
     const bool ready =
-        engines->state == GPU_RUNNING &&
-        (shipment->flight || (shipment->flight = gpu_flight_new(engines->gpu, GPU_FLIGHT_BULK))) &&
+        !unit->retired &&
+        (shipment->flight || (shipment->flight = gpu_flight_new(unit->gpu, GPU_FLIGHT_BULK))) &&
         hold_keys(run, shipment);
     if (ready) {
         fill_flight(run->batch, shipment);
         gpu_flight_launch(shipment->flight);
         return true;
     }
+    engines_retire_if_unsound(engines, unit);
     const CK_RV allowed = engines_allow_retry(engines);
     for (size_t i = 0; i < shipment->parcel.count; i++)
         if (shipment->parcel.indices[i] != PLAN_FILLER)
             leftovers_add(&run->leftovers, shipment->parcel.indices[i], allowed);
-    release_shipment(run, shipment);
+    release_shipment(shipment);
     return false;
 }
 
@@ -118,15 +123,16 @@ static bool receive(struct run *run, struct shipment *shipment)
         leftovers_add(&run->leftovers, index, allowed);
     }
     gpu_flight_end(shipment->flight);
-    engines_note_flight(run->engines, shipment->parcel.kernel, good, bad);
-    release_shipment(run, shipment);
+    engines_note_flight(run->engines, shipment->unit, shipment->parcel.kernel, good, bad);
+    release_shipment(shipment);
     return true;
 }
 
-static bool take_parcel(struct run *run, struct parcel *parcel)
+static bool take_parcel(struct run *run, struct parcel *parcel, bool *more)
 {
     pthread_mutex_lock(&run->plan_lock);
     const bool taken = plan_next_parcel(&run->plan, parcel);
+    *more = run->plan.next < run->plan.ends[PLAN_SECTIONS - 1];
     pthread_mutex_unlock(&run->plan_lock);
     return taken;
 }
@@ -134,18 +140,19 @@ static bool take_parcel(struct run *run, struct parcel *parcel)
 static void *feed(void *argument)
 {
     struct run *run = argument;
-    struct shipment shipments[BULK_FLIGHTS];
+    struct shipment shipments[UNIT_BULK_FLIGHTS];
     uint32_t count = 0;
     for (bool more = true; more || count;) {
         struct shipment *next = &shipments[count];
         void *flight;
-        if (more && count < run->flights_each && flight_pool_borrow(run->flights, count == 0, &flight)) {
+        if (more && count < run->flights_each &&
+            (next->unit = engines_borrow_flight(run->engines, UNIT_BULK, count == 0, &flight))) {
             next->flight = flight;
             next->held_count = 0;
-            if ((more = take_parcel(run, &next->parcel)))
+            if (take_parcel(run, &next->parcel, &more))
                 count += ship(run, next);
             else
-                release_shipment(run, next);
+                release_shipment(next);
             continue;
         }
         uint32_t i = 0;
@@ -159,38 +166,37 @@ static void *feed(void *argument)
     return NULL;
 }
 
+static bool has_wide_tile(const struct gpu *gpu)
+{
+    return gpu_has_kernel(gpu, GPU_KERNEL_WIDE);
+}
+
 static enum plan_tiles choose_tiles(const struct engines *engines, size_t count)
 {
     if (engines->kernel == CONFIG_KERNEL_WIDE)
         return PLAN_WIDE;
-    const bool wide = engines->kernel == CONFIG_KERNEL_AUTO && gpu_has_kernel(engines->gpu, GPU_KERNEL_WIDE);
+    const bool wide = engines->kernel == CONFIG_KERNEL_AUTO && engines_all_have(engines, has_wide_tile);
     return wide && count >= FEWEST_FOR_WIDE ? PLAN_FULL_TILES : PLAN_NARROW;
 }
 
-void gpu_batch_run(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch,
-                   size_t first)
+void gpu_batch_run(struct engines *engines, const struct queue_batch *batch, size_t first)
 {
     const size_t count = batch->count - first;
-    struct run run = { .engines = engines, .flights = flights, .batch = batch };
+    struct run run = { .engines = engines, .batch = batch };
     const bool planned = leftovers_init(&run.leftovers, batch, count) &&
                          plan_make(&run.plan, engines, batch, first, choose_tiles(engines, count));
     for (size_t i = first; i < batch->count; i++)
-        if (batch->keys[i] && !(planned && batch->keys[i]->gpu))
+        if (batch->keys[i] && !(planned && batch->keys[i]->size < GPU_SIZES))
             leftovers_add(&run.leftovers, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
 
     if (planned) {
-        size_t feeders = engines->may_create_threads ? 1 + count / REQUESTS_PER_FEEDER : 1;
-        feeders = feeders < MOST_FEEDERS ? feeders : MOST_FEEDERS;
-        run.flights_each = BULK_FLIGHTS / (uint32_t)feeders;
+        const uint32_t most = engines->may_create_threads ? MOST_FEEDERS * engines->unit_count : 1;
+        const uint32_t feeders = (uint32_t)MIN(1 + count / REQUESTS_PER_FEEDER, most);
+        run.flights_each = MIN(UNIT_BULK_FLIGHTS * engines->unit_count / feeders, UNIT_BULK_FLIGHTS);
         pthread_mutex_init(&run.plan_lock, NULL);
-        threads_run_together((uint32_t)feeders, feed, &run);
+        threads_run_together(feeders, feed, &run);
         pthread_mutex_destroy(&run.plan_lock);
     }
     plan_free(&run.plan);
     leftovers_finish(&run.leftovers, engines);
-}
-
-void gpu_batch_free_flight(void *flight)
-{
-    gpu_flight_free(flight);
 }

@@ -16,5 +16,9 @@ libqueue_la_SOURCES = \
 	queue/public_batch.h \
 	queue/queue.c \
 	queue/queue.h \
+	queue/startup.c \
+	queue/startup.h \
 	queue/threads.c \
-	queue/threads.h
+	queue/threads.h \
+	queue/unit.c \
+	queue/unit.h

@@ -46,7 +46,7 @@ static bool count_requests(struct groups *groups, const struct queue_batch *batc
 {
     for (size_t i = first; i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || !key->gpu)
+        if (!key || key->size == GPU_SIZES)
             continue;
         if (2 * groups->used >= groups->size && !grow(groups))
             return false;
@@ -102,7 +102,7 @@ bool plan_make(struct plan *plan, const struct engines *engines, const struct qu
 
     for (size_t i = first; groups.table && i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || !key->gpu)
+        if (!key || key->size == GPU_SIZES)
             continue;
         struct group *group = find_group(&groups, key);
         const enum part part = group->wide_left ? WIDE : REST;

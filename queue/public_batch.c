@@ -14,8 +14,7 @@
 #include <sys/param.h>
 
 enum {
-    MOST_FEEDERS = 16,
-    PUBLIC_FLIGHTS = 2 * MOST_FEEDERS,
+    MOST_FEEDERS = UNIT_PUBLIC_FLIGHTS / 2,
     REQUESTS_PER_FEEDER = 512, /* enough to pay for its thread */
     FEWEST_FOR_GPU = 16,       /* a core needs longer for these than a flight does */
     PUBLIC_PER_PRIVATE = 16,   /* operations that cost a core the same */
@@ -24,11 +23,8 @@ enum {
 
 #define HELPERS_NAP MILLISECONDS
 
-_Static_assert((int)PUBLIC_FLIGHTS <= (int)FLIGHT_POOL_LARGEST, "the pool has no room");
-
 struct run {
     struct engines *engines;
-    struct flight_pool *flights;
     const struct queue_batch *batch;
     struct leftovers leftovers;
     pthread_t caller;
@@ -38,47 +34,17 @@ struct run {
 
 struct feeder {
     struct run *run;
+    struct unit *unit;
     struct gpu_public_flight *flight;
     size_t count;
     uint32_t indices[GPU_PUBLIC_ROOM]; /* of the requests aboard */
     uint8_t block[4 * GPU_MAX_BLOCK_WORDS];
 };
 
-void public_flights_init(struct flight_pool *flights)
-{
-    flight_pool_init(flights, PUBLIC_FLIGHTS);
-}
-
-static void free_flight(void *flight)
-{
-    gpu_public_flight_free(flight);
-}
-
-void public_flights_destroy(struct flight_pool *flights)
-{
-    flight_pool_destroy(flights, free_flight);
-}
-
-/* NULL for lack of memory. Of threads that make it at the same time, one wins. */
-static const struct gpu_public_key *gpu_key_of(struct engines *engines, struct queue_key *key)
-{
-    struct gpu_public_key *known = key->gpu_public;
-    if (known)
-        return known;
-    crypto_library_enter();
-    struct gpu_public_key *made =
-        gpu_public_key_new(engines->gpu, rsa_key_part(key->rsa, RSA_N), rsa_key_part(key->rsa, RSA_E));
-    crypto_library_leave();
-    if (atomic_compare_exchange_strong(&key->gpu_public, &known, made))
-        return made;
-    gpu_public_key_free(made);
-    return known;
-}
-
 static void board(struct feeder *feeder, size_t index)
 {
     const struct queue_batch *batch = feeder->run->batch;
-    const struct gpu_public_key *key = gpu_key_of(feeder->run->engines, batch->keys[index]);
+    const struct gpu_public_key *key = unit_public_key(feeder->unit, batch->keys[index]);
     const CK_RV rv = key ? batch->fill(batch->context, index, feeder->block)
                          : fail(CKR_HOST_MEMORY, "no memory for a public key");
     if (rv != CKR_OK) {
@@ -106,7 +72,7 @@ static void fly(struct feeder *feeder)
         leftovers_add(&run->leftovers, feeder->indices[i], allowed);
     }
     gpu_public_flight_end(feeder->flight);
-    engines_note_public_flight(run->engines, feeder->count - bad, bad);
+    engines_note_flight(run->engines, feeder->unit, GPU_KERNEL_PUBLIC, feeder->count - bad, bad);
     feeder->count = 0;
 }
 
@@ -118,7 +84,7 @@ static void send_size(struct feeder *feeder, uint32_t size, size_t first, size_t
         if (!keys[i] || keys[i]->public_size != size)
             continue;
         if (i + PREFETCH_DISTANCE < end && keys[i + PREFETCH_DISTANCE])
-            gpu_public_key_prefetch(keys[i + PREFETCH_DISTANCE]->gpu_public, size);
+            gpu_public_key_prefetch(keys[i + PREFETCH_DISTANCE]->on[feeder->unit->number].public_key, size);
         board(feeder, i);
         if (feeder->count == capacity)
             fly(feeder);
@@ -130,14 +96,17 @@ static void send_size(struct feeder *feeder, uint32_t size, size_t first, size_t
 /* Gives the feeder a flight, unless the GPU has failed or memory is short. */
 static bool make_ready(struct engines *engines, struct feeder *feeder)
 {
-    if (engines->state != GPU_RUNNING)
+    struct unit *unit = feeder->unit;
+    if (unit->retired)
         return false;
     if (!feeder->flight) {
         crypto_library_enter();
-        if (gpu_load_kernel(engines->gpu, GPU_KERNEL_PUBLIC))
-            feeder->flight = gpu_public_flight_new(engines->gpu, GPU_PUBLIC_ROOM);
+        if (gpu_load_kernel(unit->gpu, GPU_KERNEL_PUBLIC))
+            feeder->flight = gpu_public_flight_new(unit->gpu, GPU_PUBLIC_ROOM);
         crypto_library_leave();
     }
+    if (!feeder->flight)
+        engines_retire_if_unsound(engines, unit);
     return feeder->flight;
 }
 
@@ -164,7 +133,7 @@ static void *feed(void *argument)
     const bool waits = pthread_equal(pthread_self(), run->caller);
     while (run->next < count) {
         void *flight;
-        if (!flight_pool_borrow(run->flights, waits, &flight)) {
+        if (!(feeder.unit = engines_borrow_flight(run->engines, UNIT_PUBLIC, waits, &flight))) {
             clock_sleep(HELPERS_NAP);
             continue;
         }
@@ -172,20 +141,18 @@ static void *feed(void *argument)
         feeder.flight = flight;
         if (first < count)
             send_share(&feeder, first, MIN(first + run->share, count));
-        flight_pool_return(run->flights, feeder.flight);
+        flight_pool_return(&feeder.unit->pools[UNIT_PUBLIC], feeder.flight);
     }
     secret_wipe(feeder.block, sizeof feeder.block);
     return NULL;
 }
 
-static void run_on_gpu(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch,
-                       size_t first)
+static void run_on_gpu(struct engines *engines, const struct queue_batch *batch, size_t first)
 {
     const size_t count = batch->count - first;
     const uint32_t most = engines->may_create_threads ? MIN(engines->cores, MOST_FEEDERS) : 1;
     const size_t feeders = MIN(howmany(count, REQUESTS_PER_FEEDER), most);
     struct run run = { .engines = engines,
-                       .flights = flights,
                        .batch = batch,
                        .caller = pthread_self(),
                        .share = MIN(howmany(count, feeders), GPU_PUBLIC_ROOM),
@@ -216,10 +183,10 @@ static size_t begin_on_cpu(struct engines *engines, const struct queue_batch *ba
     engines_note_demand(engines, 0, work, work > engines->cores);
     if (engines->state != GPU_RUNNING)
         return cpu_batch_run_all(engines, batch, true);
-    return gpu_public_is_fast(engines->gpu) ? 0 : cpu_batch_run_all(engines, batch, false);
+    return engines_all_have(engines, gpu_public_is_fast) ? 0 : cpu_batch_run_all(engines, batch, false);
 }
 
-void public_batch_run(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch)
+void public_batch_run(struct engines *engines, const struct queue_batch *batch)
 {
     const bool forced = engines->engine == CONFIG_ENGINE_CUDA;
     const CK_RV rv = forced ? engines_require(engines) : CKR_OK;
@@ -227,5 +194,5 @@ void public_batch_run(struct engines *engines, struct flight_pool *flights, cons
     if (rv != CKR_OK)
         batch_refuse(batch, 0, rv);
     else if (done < batch->count)
-        run_on_gpu(engines, flights, batch, done);
+        run_on_gpu(engines, batch, done);
 }

@@ -3,12 +3,8 @@
 #define QUEUE_PUBLIC_BATCH_H
 
 #include "queue/engines.h"
-#include "queue/flight_pool.h"
-
-void public_flights_init(struct flight_pool *flights);
-void public_flights_destroy(struct flight_pool *flights);
 
 /* Finishes every request. */
-void public_batch_run(struct engines *engines, struct flight_pool *flights, const struct queue_batch *batch);
+void public_batch_run(struct engines *engines, const struct queue_batch *batch);
 
 #endif

@@ -14,20 +14,20 @@ enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
 
 struct queue {
     struct engines engines;
-    struct dispatcher dispatcher;
-    struct flight_pool bulk_flights, public_flights;
     CACHE_ALIGNED _Atomic uint32_t load; /* single jobs under way that a GPU could take */
+    struct dispatcher dispatchers[];     /* one for each unit that there may be */
 };
 
 CK_RV queue_open(const struct config *config, bool may_create_threads, struct queue **out)
 {
-    struct queue *queue = *out = aligned_alloc(_Alignof(struct queue), sizeof *queue);
+    const uint32_t units = config->gpus ? config->gpus : 1;
+    struct queue *queue = *out =
+        aligned_alloc(_Alignof(struct queue), sizeof *queue + units * sizeof *queue->dispatchers);
     if (!queue)
         return CKR_HOST_MEMORY;
-    engines_init(&queue->engines, config, may_create_threads);
-    dispatcher_init(&queue->dispatcher, &queue->engines);
-    flight_pool_init(&queue->bulk_flights, BULK_FLIGHTS);
-    public_flights_init(&queue->public_flights);
+    engines_init(&queue->engines, config, units, may_create_threads);
+    for (uint32_t i = 0; i < units; i++)
+        dispatcher_init(&queue->dispatchers[i], &queue->engines, &queue->engines.units[i]);
     atomic_init(&queue->load, 0);
     return CKR_OK;
 }
@@ -36,41 +36,40 @@ void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
-    public_flights_destroy(&queue->public_flights);
-    flight_pool_destroy(&queue->bulk_flights, gpu_batch_free_flight);
-    dispatcher_destroy(&queue->dispatcher);
+    for (uint32_t i = 0; i < queue->engines.most_units; i++)
+        dispatcher_destroy(&queue->dispatchers[i]);
     engines_destroy(&queue->engines);
     free(queue);
 }
 
 CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **out)
 {
-    const struct gpu_numbers numbers = { rsa_key_part(rsa, RSA_N),   rsa_key_part(rsa, RSA_E),
-                                         rsa_key_part(rsa, RSA_P),   rsa_key_part(rsa, RSA_Q),
-                                         rsa_key_part(rsa, RSA_DP),  rsa_key_part(rsa, RSA_DQ),
-                                         rsa_key_part(rsa, RSA_QINV) };
-    struct queue_key *key = *out = malloc(sizeof *key);
+    const struct gpu_numbers numbers = unit_numbers_of(rsa);
+    struct queue_key *key = *out = calloc(1, sizeof *key + queue->engines.most_units * sizeof *key->on);
     if (!key)
         return CKR_HOST_MEMORY;
-    *key = (struct queue_key){ .queue = queue,
-                               .rsa = rsa,
-                               .size = gpu_size_of(&numbers),
-                               .block_bytes = (uint32_t)rsa_key_size(rsa),
-                               .public_size = gpu_public_size_of(numbers.n, numbers.e) };
-    if (key->size == GPU_SIZES || (key->gpu = gpu_key_new(&numbers)))
-        return CKR_OK;
-    free(key);
-    *out = NULL;
-    return CKR_HOST_MEMORY;
+    key->queue = queue;
+    key->rsa = rsa;
+    key->size = gpu_size_of(&numbers);
+    key->public_size = gpu_public_size_of(numbers.n, numbers.e);
+    key->block_bytes = (uint32_t)rsa_key_size(rsa);
+    return CKR_OK;
 }
 
 void queue_key_free(struct queue_key *key)
 {
     if (!key)
         return;
-    gpu_key_free(key->gpu);
-    gpu_public_key_free(key->gpu_public);
+    for (uint32_t i = 0; i < key->queue->engines.most_units; i++) {
+        gpu_key_free(key->on[i].private_key);
+        gpu_public_key_free(key->on[i].public_key);
+    }
     free(key);
+}
+
+static bool some_kernel_takes(const struct queue_key *key)
+{
+    return key->size < GPU_SIZES;
 }
 
 /*
@@ -87,7 +86,7 @@ static bool gpu_gains(const struct engines *engines, uint32_t load)
 /* Counts a new job in, and returns the load with it. */
 static uint32_t admit(struct queue *queue, const struct queue_job *job)
 {
-    if (!job->key->gpu)
+    if (!some_kernel_takes(job->key))
         return 0;
     const uint32_t load = ++queue->load;
     engines_note_demand(&queue->engines, job->key->size, 1, load > queue->engines.cores);
@@ -96,21 +95,36 @@ static uint32_t admit(struct queue *queue, const struct queue_job *job)
 
 static CK_RV dismiss(struct queue *queue, const struct queue_job *job, CK_RV rv)
 {
-    if (job->key->gpu)
+    if (some_kernel_takes(job->key))
         queue->load--;
     return rv;
 }
 
 static bool gpu_can_take(const struct queue *queue, const struct queue_job *job)
 {
-    return job->key->gpu && queue->engines.state == GPU_RUNNING;
+    return some_kernel_takes(job->key) && queue->engines.state == GPU_RUNNING;
+}
+
+static struct dispatcher *dispatcher_of(struct queue *queue, const struct queue_job *job)
+{
+    return &queue->dispatchers[job->unit->number];
 }
 
 /* A job whose key finds no room on the device stays with the CPU, as does one that no kernel takes. */
-static void offer_to_gpu(struct queue *queue, struct queue_job *job)
+static bool hold_on_gpu(struct queue *queue, struct queue_job *job)
 {
-    if ((job->on_gpu = engines_hold_key(&queue->engines, job->key->gpu)))
-        dispatcher_submit(&queue->dispatcher, job);
+    job->unit = engines_least_busy(&queue->engines);
+    job->held = unit_hold_key(job->unit, job->key);
+    if (job->held && queue->engines.unit_count > 1)
+        job->unit->jobs++;
+    return job->held;
+}
+
+static void leave_gpu(const struct queue *queue, const struct queue_job *job)
+{
+    gpu_key_release(job->held);
+    if (queue->engines.unit_count > 1)
+        job->unit->jobs--;
 }
 
 /* Ends a job that the GPU is done with, or never had. */
@@ -118,19 +132,21 @@ static CK_RV conclude(struct queue *queue, const struct queue_job *job)
 {
     struct engines *engines = &queue->engines;
     CK_RV rv = CKR_OK;
-    if (job->on_gpu) {
-        gpu_key_release(job->key->gpu);
+    if (job->held) {
+        leave_gpu(queue, job);
         if (job->succeeded)
             return CKR_OK;
     }
-    if (job->on_gpu || (engines->state == GPU_RUNNING && gpu_failure(engines->gpu)))
+    if (job->held || (job->unit && unit_flaw(job->unit))) {
+        engines_retire_if_unsound(engines, job->unit);
         rv = engines_allow_retry(engines);
+    }
     if (rv == CKR_OK)
         rv = engines_require(engines);
     return rv == CKR_OK ? engines_run_on_cpu(engines, job->key, job->in, job->out) : rv;
 }
 
-/* ---- The dispatcher has the narrow tile alone, so a job that must run on another goes as a batch of one. */
+/* ---- The dispatcher lacks the wide tile, so a job that must run on that goes as a batch of one. */
 
 struct lone_request {
     const struct queue_job *job;
@@ -157,7 +173,7 @@ static CK_RV run_as_batch(struct queue *queue, const struct queue_job *job)
 {
     struct lone_request request = { job, CKR_GENERAL_ERROR };
     const struct queue_batch batch = { 1, &job->key, false, fill_lone, finish_lone, &request };
-    gpu_batch_run(&queue->engines, &queue->bulk_flights, &batch, 0);
+    gpu_batch_run(&queue->engines, &batch, 0);
     return request.rv;
 }
 
@@ -181,11 +197,13 @@ CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
     if (gpu_can_take(queue, &job) && gpu_gains(&queue->engines, load)) {
         if (!dispatcher_may_run(&queue->engines))
             return dismiss(queue, &job, run_as_batch(queue, &job));
-        job.blocking = !dispatcher_is_crowded(&queue->dispatcher, load);
-        offer_to_gpu(queue, &job);
+        if (hold_on_gpu(queue, &job)) {
+            struct dispatcher *dispatcher = dispatcher_of(queue, &job);
+            job.blocking = !dispatcher_is_crowded(dispatcher, load);
+            dispatcher_submit(dispatcher, &job);
+            (job.blocking ? dispatcher_wait : dispatcher_wait_in_crowd)(dispatcher, &job);
+        }
     }
-    if (job.on_gpu)
-        (job.blocking ? dispatcher_wait : dispatcher_wait_in_crowd)(&queue->dispatcher, &job);
     return dismiss(queue, &job, conclude(queue, &job));
 }
 
@@ -205,9 +223,9 @@ CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out)
 static bool send_without_blocking(struct queue *queue, struct queue_job *job)
 {
     if (engines_require(&queue->engines) == CKR_OK && gpu_can_take(queue, job) &&
-        dispatcher_may_run(&queue->engines))
-        offer_to_gpu(queue, job);
-    return job->on_gpu;
+        dispatcher_may_run(&queue->engines) && hold_on_gpu(queue, job))
+        dispatcher_submit(dispatcher_of(queue, job), job);
+    return job->held;
 }
 
 void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out)
@@ -216,13 +234,13 @@ void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *i
     *job = (struct queue_job){ .key = key, .in = in, .out = out };
     admit(queue, job);
     if (send_without_blocking(queue, job))
-        dispatcher_poll(&queue->dispatcher, job);
+        dispatcher_poll(dispatcher_of(queue, job), job);
 }
 
 CK_RV queue_poll(struct queue_job *job)
 {
     struct queue *queue = job->key->queue;
-    if ((job->on_gpu || send_without_blocking(queue, job)) && !dispatcher_poll(&queue->dispatcher, job))
+    if ((job->held || send_without_blocking(queue, job)) && !dispatcher_poll(dispatcher_of(queue, job), job))
         return CKR_PENDING;
     if (gpu_can_take(queue, job) && !dispatcher_may_run(&queue->engines))
         return dismiss(queue, job, run_as_batch(queue, job));
@@ -232,9 +250,9 @@ CK_RV queue_poll(struct queue_job *job)
 void queue_cancel(struct queue_job *job)
 {
     struct queue *queue = job->key->queue;
-    if (job->on_gpu) {
-        dispatcher_wait_in_crowd(&queue->dispatcher, job);
-        gpu_key_release(job->key->gpu);
+    if (job->held) {
+        dispatcher_wait_in_crowd(dispatcher_of(queue, job), job);
+        leave_gpu(queue, job);
     }
     dismiss(queue, job, CKR_OK);
 }
@@ -244,7 +262,7 @@ void queue_cancel(struct queue_job *job)
 static void note_batch_demand(struct engines *engines, const struct queue_batch *batch)
 {
     for (size_t i = 0; i < batch->count && engines->state == GPU_DORMANT; i++)
-        if (batch->keys[i] && batch->keys[i]->gpu)
+        if (batch->keys[i] && some_kernel_takes(batch->keys[i]))
             engines_note_demand(engines, batch->keys[i]->size, 1, batch->count > engines->cores);
 }
 
@@ -252,7 +270,7 @@ void queue_run_batch(struct queue *queue, const struct queue_batch *batch)
 {
     struct engines *engines = &queue->engines;
     if (batch->public_operation) {
-        public_batch_run(engines, &queue->public_flights, batch);
+        public_batch_run(engines, batch);
         return;
     }
     const CK_RV rv = engines_require(engines);
@@ -266,7 +284,7 @@ void queue_run_batch(struct queue *queue, const struct queue_batch *batch)
     if (engines_may_use_cpu(engines) && (engines->state != GPU_RUNNING || batch->count == 1))
         done = cpu_batch_run_all(engines, batch, batch->count > 1);
     if (done < batch->count)
-        gpu_batch_run(engines, &queue->bulk_flights, batch, done);
+        gpu_batch_run(engines, batch, done);
 }
 
 void queue_get_status(struct queue *queue, bool start_gpu, struct queue_status *status)

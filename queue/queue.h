@@ -43,11 +43,13 @@ struct queue_job {
     struct queue_key *key;
     const uint8_t *in;
     uint8_t *out;
+    struct unit *unit;    /* to which it was offered */
+    struct gpu_key *held; /* NULL unless that took it */
     struct queue_job *next, *first_to_wake;
     struct dispatched_flight *to_unload;
     _Atomic uint32_t state;
     uint8_t count_to_wake;
-    bool blocking, on_gpu, succeeded;
+    bool blocking, succeeded;
 };
 
 /* Begins out = in^d mod n. The key and both blocks must last until the job is over. */
@@ -85,10 +87,16 @@ void queue_run_batch(struct queue *queue, const struct queue_batch *batch);
 
 /* ---- Status */
 
-enum { QUEUE_TEXT_SIZE = 256 };
+enum { QUEUE_TEXT_SIZE = 256, QUEUE_FLIGHT_BUCKETS = 8 };
+
+/* The most requests in a flight that is counted in this bucket: 1, 4, 16 and so on. */
+static inline size_t queue_flight_bucket_limit(size_t bucket)
+{
+    return (size_t)1 << 2 * bucket;
+}
 
 struct queue_status {
-    char device[QUEUE_TEXT_SIZE];  /* the GPU found; empty if there is none */
+    char device[QUEUE_TEXT_SIZE];  /* the first GPU found; empty if there is none */
     char problem[QUEUE_TEXT_SIZE]; /* why no GPU can be used; empty if one can, or none was tried yet */
     const char *engine;            /* what runs under load: "cpu", "cuda", or NULL if nothing can */
     uint64_t cpu_operations;
@@ -98,6 +106,8 @@ struct queue_status {
     uint64_t gpu_faults;
     uint64_t cpu_public_operations; /* the counts of operations above are of private ones */
     uint64_t gpu_public_operations;
+    uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS]; /* these add up to gpu_batches */
+    uint32_t gpus_running, gpus_failed;
 };
 
 /* With start_gpu, first tries to start the GPU as load would, unless the settings rule one out. */

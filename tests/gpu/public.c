@@ -185,7 +185,7 @@ TEST(a_kernel_that_fails_a_known_answer_sees_no_request)
         struct workload *workload = start(CONFIG_ENGINE_AUTO, 1);
         strike_launches(STAND_IN_FLIPS, STAND_IN_BEHIND_THE_CHECK, size);
         workload_run_batch(workload, 20);
-        check_counts(workload, 20, 0, 0);
+        check_counts(workload, 20, 0, 1);
         CHECK_CONTAINS(workload_status(workload).problem, "known-answer");
         workload_close(workload);
         fixture_end_round();

@@ -12,12 +12,16 @@ enum { MOST_KEYS = 2 * GPU_SLOTS };
 
 struct workload *workload_open(enum config_engine engine, enum config_kernel kernel, bool may_create_threads)
 {
+    return workload_open_with(&(struct config){ .engine = engine, .kernel = kernel }, may_create_threads);
+}
+
+struct workload *workload_open_with(const struct config *config, bool may_create_threads)
+{
     struct workload *workload = test_alloc(sizeof *workload);
-    const struct config config = { .engine = engine, .kernel = kernel };
     workload->rsa = test_alloc(MOST_KEYS * sizeof(void *));
     workload->keys = test_alloc(MOST_KEYS * sizeof(void *));
     CHECK_EQ(crypto_library_open(), CKR_OK);
-    CHECK_EQ(queue_open(&config, may_create_threads, &workload->queue), CKR_OK);
+    CHECK_EQ(queue_open(config, may_create_threads, &workload->queue), CKR_OK);
     test_defer(workload_close, workload);
     return workload;
 }

@@ -98,6 +98,16 @@ TEST(an_untidy_file_reads_well_and_the_environment_wins)
     CHECK_EQ(config.engine, CONFIG_ENGINE_CPU);
 }
 
+TEST(gpus_are_given_by_their_number_or_as_all)
+{
+    use_file("store = /keys\ngpus = All");
+    check_store("/keys");
+    CHECK_EQ(config.gpus, CONFIG_MOST_GPUS);
+    test_setenv("GPUHSM_GPUS", "2");
+    check_store("/keys");
+    CHECK_EQ(config.gpus, 2);
+}
+
 TEST(the_store_becomes_an_absolute_path)
 {
     char current[CONFIG_PATH_SIZE];
@@ -121,6 +131,9 @@ TEST(mistakes_in_the_file_are_named_with_their_line)
         { "store = \"/keys", "line 1: GPUHSM_STORE has a stray quotation mark" },
         { "store = \u201c/keys\u201d", "line 1: GPUHSM_STORE has curly quotation marks" },
         { "store = $HOME/keys", "line 1: GPUHSM_STORE: only ~/ is expanded" },
+        { "gpus = 0", "line 1: GPUHSM_GPUS must be all, or a number from 1 to 16" },
+        { "gpus = 0,1", "line 1: GPUHSM_GPUS must be all" },
+        { "gpus = 17", "line 1: GPUHSM_GPUS must be all" },
         { "pin = 1234", "line 1: \"pin\" is not a setting" },
     };
 

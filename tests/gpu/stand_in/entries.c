@@ -11,10 +11,10 @@
 #define DECLARE(name, parameters) int name parameters; /* NOLINT(bugprone-macro-parentheses) */
 HOST_ABI_FUNCTIONS(DECLARE)
 
-enum { MOST_DEVICES = 16, DEEPEST_STACK = 8, DEFAULT_SHARED_BYTES = 48 << 10, GREATEST_PRIORITY = -5 };
+enum { DEEPEST_STACK = 8, DEFAULT_SHARED_BYTES = 48 << 10, GREATEST_PRIORITY = -5 };
 #define FLIPPED_BIT (UINT64_C(1) << 40)
 
-static int capabilities[MOST_DEVICES], device_count;
+static int capabilities[STAND_IN_MOST_DEVICES], device_count;
 static _Thread_local struct object *stack[DEEPEST_STACK];
 static _Thread_local int depth;
 static _Thread_local unsigned resets_seen;
@@ -84,7 +84,7 @@ static int initialize(unsigned flags)
         return complain(INVALID_VALUE, "cuInit takes no flags");
     driver.owner = getpid();
     list = list ? list : "90";
-    for (device_count = 0; device_count < MOST_DEVICES; device_count++, list = end)
+    for (device_count = 0; device_count < STAND_IN_MOST_DEVICES; device_count++, list = end)
         if (!(capabilities[device_count] = (int)strtol(list, &end, 10)))
             break;
     return device_count ? SUCCESS : NO_DEVICE;
@@ -296,6 +296,7 @@ static int launch(const struct cuda_launch_config *config, const struct object *
         return complain(INVALID_VALUE, "a launch has the wrong shape for its kernel");
     work.flips = take_flip(&work.site);
     driver.counts.launches++;
+    driver.counts.launches_on[current()->device]++;
     driver.counts.last_kernel = function->kernel->name;
     stream_add(stream, &work);
     return SUCCESS;

@@ -151,6 +151,16 @@ void stand_in_inject(struct stand_in_fault next)
     pthread_mutex_unlock(&driver.lock);
 }
 
+void stand_in_break_device(int device)
+{
+    pthread_mutex_lock(&driver.lock);
+    for (struct object *object = driver.objects; object; object = object->next)
+        if (object->kind == CONTEXT && object->device == device)
+            object->error = ILLEGAL_ADDRESS;
+    pthread_cond_broadcast(&driver.changed);
+    pthread_mutex_unlock(&driver.lock);
+}
+
 struct stand_in_counts stand_in_counts(void)
 {
     pthread_mutex_lock(&driver.lock);

@@ -32,3 +32,7 @@ tests_gpu_queue_LDFLAGS = $(stand_in_flags)
 test_programs += tests/gpu/faults
 tests_gpu_faults_LDADD = $(stand_in_libs)
 tests_gpu_faults_LDFLAGS = $(stand_in_flags) -Wl,--wrap=log_write
+
+test_programs += tests/gpu/several
+tests_gpu_several_LDADD = $(stand_in_libs)
+tests_gpu_several_LDFLAGS = $(stand_in_flags)

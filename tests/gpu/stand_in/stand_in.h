@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { STAND_IN_MOST_DEVICES = 16 };
+
 enum stand_in_mishap {
     STAND_IN_NOTHING,
     STAND_IN_FAILS,  /* this one call gives an error */
@@ -45,6 +47,7 @@ struct stand_in_counts {
     unsigned calls, strikes;
     unsigned contexts; /* alive */
     unsigned uploads, launches;
+    unsigned launches_on[STAND_IN_MOST_DEVICES];
     const char *last_kernel; /* launched, without its size class */
     unsigned unfinished;     /* launches and copies */
     size_t device_bytes, pinned_bytes;
@@ -58,6 +61,9 @@ void stand_in_reset(void);
 
 /* Replaces the fault that is waiting, if any. */
 void stand_in_inject(struct stand_in_fault next);
+
+/* Every context on that GPU fails from now on, as after a kernel's crash. */
+void stand_in_break_device(int device);
 
 /* While paused, the device begins no kernel. */
 void stand_in_pause(bool paused);
