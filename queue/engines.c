@@ -102,7 +102,7 @@ void engines_note_demand(struct engines *engines, uint32_t size, size_t operatio
         const uint64_t backlog = engines->backlog;
         if (backlog)
             engines->backlog = backlog > work ? backlog - work : 0;
-    } else if ((engines->backlog += work) >= BACKLOG_THAT_STARTS_GPU) {
+    } else if (atomic_fetch_add(&engines->backlog, work) + work >= BACKLOG_THAT_STARTS_GPU) {
         begin_starting(engines, engines->may_create_threads);
     }
 }
