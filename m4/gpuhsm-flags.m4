@@ -37,6 +37,9 @@ AC_ARG_ENABLE([werror],
 AC_ARG_ENABLE([sanitizer],
     [AS_HELP_STRING([--enable-sanitizer=LIST], [build with -fsanitize=LIST, such as address,undefined or thread])],
     [], [enable_sanitizer=no])
+AC_ARG_ENABLE([fuzzers],
+    [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets with the tests; needs clang and a sanitizer])],
+    [], [enable_fuzzers=no])
 
 WARN_CXXFLAGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wpointer-arith -Wimplicit-fallthrough"
 AS_IF([test "$enable_werror" = yes], [WARN_CXXFLAGS="$WARN_CXXFLAGS -Werror"])
@@ -55,7 +58,19 @@ AS_IF([test "$enable_sanitizer" = no], [
     GPUHSM_ADD_FLAGS([SANITIZER_FLAGS], [-fsanitize=$enable_sanitizer])
     AS_IF([test -z "$SANITIZER_FLAGS"], [AC_MSG_ERROR([$CC cannot build with -fsanitize=$enable_sanitizer])])
     SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-sanitize-recover=all -fno-omit-frame-pointer"
+    dnl GCC defines these itself, and clang does not.
+    AS_CASE([$enable_sanitizer],
+        [*address*], [SANITIZER_FLAGS="$SANITIZER_FLAGS -D__SANITIZE_ADDRESS__=1"],
+        [*thread*], [SANITIZER_FLAGS="$SANITIZER_FLAGS -D__SANITIZE_THREAD__=1"])
 ])
+
+AS_IF([test "$enable_fuzzers" = yes], [
+    AS_IF([test "$enable_sanitizer" = no], [AC_MSG_ERROR([--enable-fuzzers needs --enable-sanitizer])])
+    GPUHSM_ADD_FLAGS([gpuhsm_coverage], [-fsanitize=fuzzer-no-link])
+    AS_IF([test -z "$gpuhsm_coverage"], [AC_MSG_ERROR([$CC has no libFuzzer; use CC=clang CXX=clang++])])
+    SANITIZER_FLAGS="$SANITIZER_FLAGS$gpuhsm_coverage"
+])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 
 AC_SUBST([WARN_CFLAGS])
 AC_SUBST([WARN_CXXFLAGS])

@@ -38,6 +38,8 @@ static atomic_bool case_failed;
 static char skip_reason[TEXT_SIZE];
 static _Atomic(struct cleanup *) cleanups;
 static void (*before_cleanup)(void);
+static struct cleanup *cleanups_at_exit;
+static void (*before_exit)(void);
 static _Thread_local char context[TEXT_SIZE];
 
 void test_register(const char *name, void (*body)(void), int line)
@@ -174,10 +176,12 @@ void test_wait(pid_t child)
     CHECK_MSG(WEXITSTATUS(status) == 0, "a child exited with status %d", WEXITSTATUS(status));
 }
 
-static void run_body(const struct test_case *test)
+static void run_body(void (*body)(void))
 {
+    case_failed = false;
+    skip_reason[0] = context[0] = '\0';
     if (setjmp(case_end) == 0)
-        test->body();
+        body();
 }
 
 static void run_cleanups(void)
@@ -197,6 +201,37 @@ static void run_cleanups(void)
     }
 }
 
+static void begin_program(void)
+{
+    main_process = getpid();
+    main_thread = pthread_self();
+    setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+static void tear_down(void)
+{
+    cleanups = cleanups_at_exit;
+    before_cleanup = before_exit;
+    run_cleanups();
+}
+
+bool test_set_up(void (*body)(void))
+{
+    begin_program();
+    run_body(body);
+    cleanups_at_exit = atomic_exchange(&cleanups, NULL);
+    before_exit = before_cleanup;
+    before_cleanup = NULL;
+    return atexit(tear_down) == 0 && !case_failed;
+}
+
+bool test_run(void (*body)(void))
+{
+    run_body(body);
+    run_cleanups();
+    return !case_failed;
+}
+
 static bool is_chosen(const struct test_case *test, char **patterns)
 {
     for (char **pattern = patterns; *pattern; pattern++)
@@ -211,11 +246,9 @@ static uint64_t number_from_environment(const char *name, uint64_t otherwise)
     return text && *text ? strtoull(text, NULL, 0) : otherwise;
 }
 
-int main(int argc, char **argv)
+__attribute__((weak)) int main(int argc, char **argv)
 {
-    main_process = getpid();
-    main_thread = pthread_self();
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    begin_program();
     uint64_t seed = number_from_environment("TEST_SEED", 1);
     unsigned timeout = (unsigned)number_from_environment("TEST_TIMEOUT", DEFAULT_TIMEOUT_SECONDS);
     char **patterns = argv + (argc > 0);
@@ -232,13 +265,9 @@ int main(int argc, char **argv)
     printf("1..%zu\n", chosen);
     bool any_failed = false;
     for (size_t i = 0; i < chosen; i++) {
-        case_failed = false;
-        skip_reason[0] = context[0] = '\0';
         test_random_seed(seed, cases[i].name);
         alarm(timeout); /* A deadlock ends the program instead of hanging the suite. */
-        run_body(&cases[i]);
-        run_cleanups();
-        any_failed |= case_failed;
+        any_failed |= !test_run(cases[i].body);
         if (case_failed)
             printf("not ok %zu - %s (TEST_SEED=%" PRIu64 ")\n", i + 1, cases[i].name, seed);
         else

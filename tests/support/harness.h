@@ -74,6 +74,13 @@ char *test_format(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* The module under test: $TEST_MODULE, or .libs/libgpuhsm.so in the nearest folder above this program. */
 const char *test_module_path(void);
 
+/*
+ * For a program with a main of its own, such as a fuzzer. Each runs body as a case and says whether it passed.
+ * test_set_up comes first, and its clean-ups wait until the program exits.
+ */
+bool test_set_up(void (*body)(void));
+bool test_run(void (*body)(void));
+
 /* For the macros and the harness itself. */
 void test_register(const char *name, void (*body)(void), int line);
 void test_random_seed(uint64_t seed, const char *name);

@@ -1,0 +1,69 @@
+# libFuzzer targets, in a build with --enable-fuzzers. .ci/sanitizers runs each that is listed in `fuzzers`.
+
+fuzzers =
+if FUZZERS
+check_PROGRAMS += $(fuzzers)
+check_LTLIBRARIES += libfuzz.la
+libfuzz_la_SOURCES = \
+	tests/fuzz/support/arguments.c \
+	tests/fuzz/support/arguments.h \
+	tests/fuzz/support/attribute_types.c \
+	tests/fuzz/support/attribute_types.h \
+	tests/fuzz/support/fuzz.c \
+	tests/fuzz/support/fuzz.h \
+	tests/fuzz/support/mechanisms.c \
+	tests/fuzz/support/token.c \
+	tests/fuzz/support/token.h \
+	tests/unit/cheap_pins.c \
+	tests/unit/no_syncs.c
+# Objects of its own, since test programs have the last two files too.
+libfuzz_la_CPPFLAGS = $(AM_CPPFLAGS)
+
+fuzz_libs = libfuzz.la $(LDADD)
+fuzz_flags = $(AM_LDFLAGS) -fsanitize=fuzzer -Wl,-u,LLVMFuzzerInitialize,-u,argon2id_ctx,-u,fdatasync
+
+fuzzers += tests/fuzz/attribute_list
+tests_fuzz_attribute_list_LDADD = $(fuzz_libs)
+tests_fuzz_attribute_list_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/backup
+tests_fuzz_backup_LDADD = $(fuzz_libs)
+tests_fuzz_backup_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/calls
+tests_fuzz_calls_LDADD = $(fuzz_libs)
+tests_fuzz_calls_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/key_file
+tests_fuzz_key_file_LDADD = $(fuzz_libs)
+tests_fuzz_key_file_LDFLAGS = $(fuzz_flags)
+tests_fuzz_key_file_SOURCES = tests/fuzz/key_file.c tools/blueprint.c tools/curve.c tools/keyfile.c \
+	tools/keyfile_der.c tools/keyfile_encrypted.c tools/keyfile_secret.c tools/keyfile_text.c tools/material.c \
+	tools/module.c tools/output.c tools/password.c tools/target.c tools/uri.c
+
+fuzzers += tests/fuzz/mechanisms
+tests_fuzz_mechanisms_LDADD = $(fuzz_libs)
+tests_fuzz_mechanisms_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/settings
+tests_fuzz_settings_LDADD = $(fuzz_libs)
+tests_fuzz_settings_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/store
+tests_fuzz_store_LDADD = $(fuzz_libs)
+tests_fuzz_store_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/templates
+tests_fuzz_templates_LDADD = $(fuzz_libs)
+tests_fuzz_templates_LDFLAGS = $(fuzz_flags)
+
+fuzzers += tests/fuzz/uri
+tests_fuzz_uri_LDADD = $(fuzz_libs)
+tests_fuzz_uri_LDFLAGS = $(fuzz_flags)
+tests_fuzz_uri_SOURCES = tests/fuzz/uri.c tools/module.c tools/output.c tools/uri.c
+endif
+
+.PHONY: fuzzers print-fuzzers
+fuzzers: $(fuzzers)
+print-fuzzers:
+	@: $(info $(fuzzers))
