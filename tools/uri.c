@@ -9,6 +9,7 @@
 #include <strings.h>
 
 static const char scheme[] = "pkcs11:";
+static const char pin_value[] = "pin-value";
 
 static const char *const field_names[URI_FIELDS] = {
     [URI_LIBRARY_MANUFACTURER] = "library-manufacturer",
@@ -117,7 +118,7 @@ bool uri_parse(struct uri *uri, const char *text)
     struct uri_value *source = &uri->values[URI_PIN_SOURCE];
 
     memset(uri, 0, sizeof(*uri));
-    if (strcasestr(text, "pin-value") != NULL) {
+    if (strcasestr(text, pin_value) != NULL) {
         output_error("a URI must not hold pin-value, since other users can see arguments; "
                      "use pin-source, --pin-file or GPUHSM_PIN");
         return false;
@@ -146,13 +147,20 @@ bool uri_matches(const struct uri *uri, enum uri_field field, const CK_UTF8CHAR 
            (value->size == module_text_size(text, size) && memcmp(value->data, text, value->size) == 0);
 }
 
+/* A label such as "spin-values" would otherwise give a URI that uri_parse refuses. */
+static bool starts_with_pin_value(const unsigned char *text, size_t size)
+{
+    return size >= strlen(pin_value) && strncasecmp((const char *)text, pin_value, strlen(pin_value)) == 0;
+}
+
 static void print_attribute(FILE *stream, enum uri_field field, const unsigned char *value, size_t size)
 {
     fprintf(stream, "%s%s=", field == URI_MODEL ? scheme : ";", field_names[field]);
     for (size_t i = 0; i < size; i++) {
         bool unreserved = value[i] != '\0' && (isalnum(value[i]) || strchr("-._~", value[i]) != NULL);
+        bool plain = unreserved && field != URI_ID && !starts_with_pin_value(value + i, size - i);
 
-        fprintf(stream, unreserved && field != URI_ID ? "%c" : "%%%02X", value[i]);
+        fprintf(stream, plain ? "%c" : "%%%02X", value[i]);
     }
 }
 

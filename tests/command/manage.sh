@@ -171,6 +171,7 @@ check generates hmac 1 HMAC 256
 check generated_keys_stay_inside
 check generate_refuses
 check a_label_survives 'ключ 鍵 مفتاح 🔑'
+check a_label_survives spin-values
 check a_label_survives "\"';%41=\\ ?&/-- DROP"
 check a_label_survives "$(printf 'é%.0s' {1..16})"
 check control_characters_stay_off_the_terminal
