@@ -67,7 +67,7 @@ AS_IF([test "$enable_sanitizer" = no], [
 AS_IF([test "$enable_fuzzers" = yes], [
     AS_IF([test "$enable_sanitizer" = no], [AC_MSG_ERROR([--enable-fuzzers needs --enable-sanitizer])])
     GPUHSM_ADD_FLAGS([gpuhsm_coverage], [-fsanitize=fuzzer-no-link])
-    AS_IF([test -z "$gpuhsm_coverage"], [AC_MSG_ERROR([$CC has no libFuzzer; use CC=clang CXX=clang++])])
+    AS_IF([test -z "$gpuhsm_coverage"], [AC_MSG_ERROR([$CC has no libFuzzer; use CC=clang])])
     SANITIZER_FLAGS="$SANITIZER_FLAGS$gpuhsm_coverage"
 ])
 AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])

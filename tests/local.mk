@@ -1,6 +1,20 @@
 TESTS = $(test_programs) $(test_scripts)
 EXTRA_DIST += $(test_scripts)
 
+# Those that .ci/sanitizers also runs under ThreadSanitizer.
+threaded_tests = \
+	tests/gpu/public \
+	tests/gpu/queue \
+	tests/module/async \
+	tests/module/batch \
+	tests/module/threads \
+	tests/tools/sign.sh \
+	tests/unit/handles \
+	tests/unit/key_lifetime \
+	tests/unit/rsa_key \
+	tests/unit/secret \
+	tests/unit/store_sharing
+
 TEST_EXTENSIONS = .sh
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 SH_LOG_DRIVER = $(LOG_DRIVER)

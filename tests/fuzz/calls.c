@@ -54,10 +54,14 @@ static CK_RV keep(CK_RV rv, const struct bytes *output)
 
 static CK_RV begin(void)
 {
-    const CK_C_SignInit calls[] = { p11->C_SignInit,          p11->C_VerifyInit,
-                                    p11->C_EncryptInit,       p11->C_DecryptInit,
-                                    p11->C_SignRecoverInit,   p11->C_VerifyRecoverInit,
-                                    fuzz_p11->C_MessageSignInit, fuzz_p11->C_MessageVerifyInit };
+    const CK_C_SignInit calls[] = { p11->C_SignInit,
+                                    p11->C_VerifyInit,
+                                    p11->C_EncryptInit,
+                                    p11->C_DecryptInit,
+                                    p11->C_SignRecoverInit,
+                                    p11->C_VerifyRecoverInit,
+                                    fuzz_p11->C_MessageSignInit,
+                                    fuzz_p11->C_MessageVerifyInit };
     CK_C_SignInit call = DRAW_FROM(calls);
     CK_OBJECT_HANDLE key = draw_handle();
 
@@ -77,8 +81,12 @@ static CK_RV transform(void)
 
 static CK_RV feed(void)
 {
-    const CK_C_SignUpdate calls[] = { p11->C_SignUpdate, p11->C_VerifyUpdate, p11->C_DigestUpdate,
-                                      p11->C_VerifyFinal, p11->C_SeedRandom, p11->C_InitPIN,
+    const CK_C_SignUpdate calls[] = { p11->C_SignUpdate,
+                                      p11->C_VerifyUpdate,
+                                      p11->C_DigestUpdate,
+                                      p11->C_VerifyFinal,
+                                      p11->C_SeedRandom,
+                                      p11->C_InitPIN,
                                       (CK_C_SignUpdate)fuzz_p11->C_SignMessageBegin,
                                       (CK_C_SignUpdate)fuzz_p11->C_VerifyMessageBegin };
     CK_C_SignUpdate call = DRAW_FROM(calls);
@@ -286,8 +294,8 @@ static CK_RV batch(void)
         CK_MECHANISM *mechanism = draw_mechanism(run.input);
         struct bytes data = draw_data(), signature = draw_data(), output = draw_room(run.input);
 
-        requests[i] = (struct gpuhsm_request){ mechanism,   key,         data.data,      data.size,
-                                               output.data, output.size, signature.data, signature.size,
+        requests[i] = (struct gpuhsm_request){ mechanism,        key,         data.data,      data.size,
+                                               output.data,      output.size, signature.data, signature.size,
                                                CKR_GENERAL_ERROR };
     }
     CK_RV rv = call(*run.session, requests, count, sizeof *requests, 0);
@@ -297,9 +305,10 @@ static CK_RV batch(void)
 }
 
 static CK_RV (*const steps[])(void) = {
-    begin,  transform, feed,         finish,    verify, sign_message, begin_digest, on_session, on_object,
-    cancel, complete,  open_session, close_all, log_in, set_pin,      init_token,   restart,    create,
-    create_two, generate, copy, change, use, begin_search, search, wrap, unwrap_or_derive, batch,
+    begin,      transform,  feed,         finish,   verify,       sign_message,     begin_digest,
+    on_session, on_object,  cancel,       complete, open_session, close_all,        log_in,
+    set_pin,    init_token, restart,      create,   create_two,   generate,         copy,
+    change,     use,        begin_search, search,   wrap,         unwrap_or_derive, batch,
 };
 
 /* A step is a byte, which also chooses the session, and then a part of the input for its arguments. */

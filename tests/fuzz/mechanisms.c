@@ -47,7 +47,7 @@ static void check_opened(const struct trial *trial, struct bytes opened)
 {
     CHECK(opened.data);
     if (trial->mechanism->mechanism == CKM_RSA_X_509)
-        CHECK_SAME(opened, bytes_widened(trial->data, opened.size));
+        CHECK_SAME(opened, bytes_widened(bytes_copy(trial->data.data, trial->data.size), opened.size));
     else
         CHECK_SAME(opened, trial->data);
 }
@@ -72,9 +72,11 @@ static void decrypt_in_parts(const struct trial *trial, struct bytes sealed)
 
     CHECK_OK(p11->C_DecryptInit(trial->session, trial->mechanism, trial->private_key));
     struct bytes first = output_of(trial, p11->C_DecryptUpdate, bytes_copy(sealed.data, cut));
-    struct bytes second = output_of(trial, p11->C_DecryptUpdate, bytes_copy(sealed.data + cut, sealed.size - cut));
+    struct bytes second =
+        output_of(trial, p11->C_DecryptUpdate, bytes_copy(sealed.data + cut, sealed.size - cut));
     CHECK(first.data && second.data);
-    check_opened(trial, bytes_join(bytes_join(first, second), client_final(p11->C_DecryptFinal, trial->session)));
+    check_opened(trial,
+                 bytes_join(bytes_join(first, second), client_final(p11->C_DecryptFinal, trial->session)));
 }
 
 static bool encipher(const struct trial *trial)
@@ -109,7 +111,8 @@ static bool wrap(const struct trial *trial)
     struct bytes wrapped = draw_room(trial->input);
 
     if (p11->C_WrapKey(trial->session, trial->mechanism, trial->public_key, specimens[inner], wrapped.data,
-                       &wrapped.size) != CKR_OK || !wrapped.data)
+                       &wrapped.size) != CKR_OK ||
+        !wrapped.data)
         return false;
     CHECK(inner != SPECIMEN_GUARDED);
     wrapped = draw_bytes(trial->input, wrapped);

@@ -14,7 +14,8 @@
 enum { RECORD, COLUMN, ROW, OBJECT, FILE_BYTES, KINDS };
 enum { MAX_EDITS = 6, RECORD_TABLES = 4 };
 
-static const char *const tables[] = { "counters", "tokens", "pins", "ledgers", "removals", "catalog", "objects" };
+static const char *const tables[] = { "counters", "tokens",  "pins",   "ledgers",
+                                      "removals", "catalog", "objects" };
 static const char *const columns[] = { "id",        "slot",   "revision", "sealing", "class_tag", "id_tag",
                                        "label_tag", "format", "checksum", "clear",   "sealed" };
 
@@ -43,7 +44,8 @@ static void run_sql(struct reader *input, const char *sql)
     sqlite3 *db = NULL;
 
     CHECK_EQ(sqlite3_open(fuzz_store_file, &db), SQLITE_OK);
-    CHECK_EQ(sqlite3_create_function(db, "changed", -1, SQLITE_UTF8, input, change_blob, NULL, NULL), SQLITE_OK);
+    CHECK_EQ(sqlite3_create_function(db, "changed", -1, SQLITE_UTF8, input, change_blob, NULL, NULL),
+             SQLITE_OK);
     (void)sqlite3_exec(db, sql, NULL, NULL, NULL);
     CHECK_EQ(sqlite3_close(db), SQLITE_OK);
 }
@@ -61,10 +63,10 @@ static void edit_column(struct reader *input)
 {
     const char *column = columns[draw_below(input, TEST_COUNT(columns))];
     size_t id = 1 + draw_below(input, SPECIMENS), where = draw_below(input, 3);
-    const char *values[] = { test_format("%lld", (long long)draw_number(input)), test_format("changed(%s)", column),
-                             "NULL", "'text'", "0.5" };
-    const char *change = test_format("SET %s = %s WHERE id = %zu;", column,
-                                     values[draw_below(input, TEST_COUNT(values))], id);
+    const char *values[] = { test_format("%lld", (long long)draw_number(input)),
+                             test_format("changed(%s)", column), "NULL", "'text'", "0.5" };
+    const char *change =
+        test_format("SET %s = %s WHERE id = %zu;", column, values[draw_below(input, TEST_COUNT(values))], id);
 
     if (where != 1)
         run_sql(input, test_format("UPDATE objects %s", change));
@@ -117,14 +119,14 @@ static void edit_file(struct reader *input)
 void fuzz_set_up(void)
 {
     fuzz_token_set_up();
-    for (uint8_t i = 0; i < RECORD_TABLES; i++)
-        FUZZ_SEED(RECORD, i, 0, 0, 1, 0, 8, 1, 1);
+    for (unsigned i = 0; i < RECORD_TABLES; i++)
+        FUZZ_SEED(RECORD, (uint8_t)i, 0, 0, 1, 0, 8, 1, 1);
     for (size_t i = 0; i < TEST_COUNT(columns); i++)
         FUZZ_SEED(COLUMN, (uint8_t)i, SPECIMEN_GUARDED, 0, 7, 0);
     for (size_t i = 0; i < TEST_COUNT(tables); i++)
         FUZZ_SEED(ROW, (uint8_t)i, i < RECORD_TABLES ? 0 : 1);
-    for (uint8_t i = 0; i < SPECIMENS; i++)
-        FUZZ_SEED(OBJECT, i, 1, 0, 20, 1, 1);
+    for (unsigned i = 0; i < SPECIMENS; i++)
+        FUZZ_SEED(OBJECT, (uint8_t)i, 1, 0, 20, 1, 1);
     FUZZ_SEED(FILE_BYTES, 1, 0, 0xf0, 0x10, 0x08, 1, 1);
 }
 

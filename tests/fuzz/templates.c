@@ -7,10 +7,10 @@ void fuzz_set_up(void)
 {
     fuzz_token_set_up();
     fuzz_token_start();
-    for (uint8_t i = 0; i < SPECIMEN_GUARDED; i++)
-        FUZZ_SEED(CREATE, i);
-    for (uint8_t i = 0; i < GENERATORS; i++)
-        FUZZ_SEED(GENERATE, i);
+    for (unsigned i = 0; i < SPECIMEN_GUARDED; i++)
+        FUZZ_SEED(CREATE, (uint8_t)i);
+    for (unsigned i = 0; i < GENERATORS; i++)
+        FUZZ_SEED(GENERATE, (uint8_t)i);
 }
 
 static void search(CK_SESSION_HANDLE session, struct attrs match)

@@ -75,8 +75,8 @@ char *test_format(const char *format, ...) __attribute__((format(printf, 1, 2)))
 const char *test_module_path(void);
 
 /*
- * For a program with a main of its own, such as a fuzzer. Each runs body as a case and says whether it passed.
- * test_set_up comes first, and its clean-ups wait until the program exits.
+ * For a program with a main of its own, such as a fuzzer. Each runs body as a case and says whether it
+ * passed. test_set_up comes first, and its clean-ups wait until the program exits.
  */
 bool test_set_up(void (*body)(void));
 bool test_run(void (*body)(void));

@@ -157,7 +157,8 @@ CK_RV draw_and_generate(struct reader *input, CK_SESSION_HANDLE session, CK_OBJE
                                                CKM_EC_KEY_PAIR_GEN, CKM_EC_EDWARDS_KEY_PAIR_GEN,
                                                CKM_RSA_PKCS_KEY_PAIR_GEN };
     static CK_BYTE p384[] = { 0x06, 0x05, 0x2b, 0x81, 0x04, 0x00, 0x22 };
-    const CK_ATTRIBUTE sizes[] = { A_ULONG(CKA_VALUE_LEN, 16), A_ULONG(CKA_VALUE_LEN, 20),
+    const CK_ATTRIBUTE sizes[] = { A_ULONG(CKA_VALUE_LEN, 16),
+                                   A_ULONG(CKA_VALUE_LEN, 20),
                                    { CKA_EC_PARAMS, p384, sizeof p384 },
                                    A_TEXT(CKA_EC_PARAMS, "\x13\014edwards25519"),
                                    A_ULONG(CKA_MODULUS_BITS, RSA_MIN_BITS) };

@@ -112,7 +112,7 @@ const char *fuzz_file(const void *data, size_t size)
 uint64_t draw_number(struct reader *input)
 {
     enum { TWO_BYTES = 0xf0, FOUR_BYTES = 0xf4, EIGHT_BYTES, EDGES };
-    static const uint64_t edges[] = { 256,        1024,       65536,     INT32_MAX,      1ULL << 31,
+    static const uint64_t edges[] = { 256,        1024,       65536,     INT32_MAX,  1ULL << 31,
                                       UINT32_MAX, 1ULL << 32, INT64_MAX, 1ULL << 63, UINT64_MAX };
     uint8_t first = reader_get_u8(input);
 

@@ -93,7 +93,7 @@ static struct bytes draw_flat(struct reader *input, CK_MECHANISM_TYPE type)
     case CKM_SHA512_HMAC_GENERAL:
         return bytes_copy(&(CK_ULONG){ draw_near(input, BLOCK) }, sizeof(CK_ULONG));
     default:
-        FOR_EACH_HASH(hash)
+        FOR_EACH_HASH (hash)
             if (hash->pss == type)
                 return draw_pss(input, hash);
         return (struct bytes){ 0 };

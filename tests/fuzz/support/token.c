@@ -35,7 +35,8 @@ static struct attrs key_attrs(CK_OBJECT_CLASS class, CK_KEY_TYPE type, struct at
     return attrs_with(ATTRS(A_ULONG(CKA_CLASS, class), A_ULONG(CKA_KEY_TYPE, type)), more);
 }
 
-static void add_curve_pair(CK_SESSION_HANDLE session, enum specimen first, CK_KEY_TYPE type, const char *curve)
+static void add_curve_pair(CK_SESSION_HANDLE session, enum specimen first, CK_KEY_TYPE type,
+                           const char *curve)
 {
     add(session, first,
         key_attrs(CKO_PRIVATE_KEY, type,
@@ -50,7 +51,8 @@ static void add_curve_pair(CK_SESSION_HANDLE session, enum specimen first, CK_KE
 static void add_specimens(CK_SESSION_HANDLE session)
 {
     const struct ref_key *rsa = ref_key_new(512, 512, "10001", 0), *other = ref_key_new(512, 512, "10001", 1);
-    struct attrs open = ATTRS(A_TEXT(CKA_VALUE, USUAL_VALUE), A_TRUE(CKA_EXTRACTABLE), A_FALSE(CKA_SENSITIVE));
+    struct attrs open =
+        ATTRS(A_TEXT(CKA_VALUE, USUAL_VALUE), A_TRUE(CKA_EXTRACTABLE), A_FALSE(CKA_SENSITIVE));
 
     add(session, SPECIMEN_RSA_PRIVATE, ref_private_attrs(rsa, ATTRS(A_TRUE(CKA_EXTRACTABLE))));
     add(session, SPECIMEN_RSA_PUBLIC, ref_public_attrs(rsa, NO_ATTRS));
@@ -176,8 +178,8 @@ void fuzz_token_use(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object)
     }
     if (p11->C_EncryptInit(session, &cbc, object) == CKR_OK)
         (void)p11->C_Encrypt(session, block, sizeof block, output, &(CK_ULONG){ sizeof output });
-    (void)p11->C_WrapKey(session, MECH(CKM_AES_KEY_WRAP_KWP), specimens[SPECIMEN_AES_WRAPPING], object, output,
-                         &(CK_ULONG){ sizeof output });
+    (void)p11->C_WrapKey(session, MECH(CKM_AES_KEY_WRAP_KWP), specimens[SPECIMEN_AES_WRAPPING], object,
+                         output, &(CK_ULONG){ sizeof output });
 }
 
 static void use_found(CK_SESSION_HANDLE session)
