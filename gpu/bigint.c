@@ -305,7 +305,7 @@ static bool start(struct bigint *library)
 
 struct bigint *bigint_open(uint32_t device_index, struct gpu_report *report)
 {
-    *report = (struct gpu_report){ "", "out of memory" };
+    *report = (struct gpu_report){ .problem = "out of memory" };
     struct bigint *library = calloc(1, sizeof *library);
     if (library && (library->driver = bigint_open_driver(device_index, &library->module, report))) {
         const bool started = start(library);
