@@ -149,8 +149,20 @@ CK_RV ec_key_generate(const struct ec_curve *curve, struct ec_key **key)
     return rv;
 }
 
+CK_RV ec_key_check_intact(const struct ec_key *key)
+{
+    uint8_t in_use[EC_MAX_BYTES];
+    bool intact = BN_bn2binpad(EC_KEY_get0_private_key(key->openssl), in_use, (int)key->curve->size) >= 0 &&
+                  CRYPTO_memcmp(in_use, key->scalar, key->curve->size) == 0;
+    secret_wipe(in_use, sizeof in_use);
+    return intact ? CKR_OK : fail(CKR_FUNCTION_FAILED, "a key on %s has changed in memory", key->curve->name);
+}
+
 CK_RV ec_key_agree(const struct ec_key *key, const struct ec_key *peer, uint8_t *secret)
 {
+    CK_RV rv = ec_key_check_intact(key);
+    if (rv != CKR_OK)
+        return rv;
     crypto_library_enter();
     int size =
         ECDH_compute_key(secret, key->curve->size, EC_KEY_get0_public_key(peer->openssl), key->openssl, NULL);

@@ -45,6 +45,12 @@ MUST_CHECK CK_RV ec_key_generate(const struct ec_curve *curve, struct ec_key **k
 /* Wipes and releases the key. NULL is ignored. */
 void ec_key_free(struct ec_key *key);
 
+/*
+ * Compares the key's two copies of its scalar. A result from a scalar with a flipped bit is wrong, and shows
+ * what that bit was.
+ */
+MUST_CHECK CK_RV ec_key_check_intact(const struct ec_key *key);
+
 /* ECDH: writes the shared point's x, of curve->size bytes. Both keys are on one curve. */
 MUST_CHECK CK_RV ec_key_agree(const struct ec_key *key, const struct ec_key *peer, uint8_t *secret);
 

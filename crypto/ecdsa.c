@@ -97,6 +97,9 @@ static ECDSA_SIG *sign(const struct ec_key *key, const uint8_t *digest, int size
 CK_RV ecdsa_sign(const struct ec_key *key, const uint8_t *digest, size_t size, uint8_t *signature)
 {
     int width = (int)key->curve->size;
+    CK_RV rv = ec_key_check_intact(key);
+    if (rv != CKR_OK)
+        return rv;
     BN_CTX *ctx = bignum_enter();
     ECDSA_SIG *pair = ctx ? sign(key, digest, counted_size(key, size), ctx) : NULL;
     bool done = pair && BN_bn2binpad(ECDSA_SIG_get0_r(pair), signature, width) == width &&

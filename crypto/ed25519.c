@@ -96,6 +96,8 @@ static CK_RV key_new(const uint8_t *value, bool is_seed, struct ed25519_key **ma
         ed25519_free(key);
         return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an Ed25519 key");
     }
+    for (size_t i = 0; i < ED25519_KEY_SIZE; i++)
+        key->parity[i] = key->seed[i] ^ key->point[i];
     *made = key;
     return CKR_OK;
 }
@@ -141,12 +143,21 @@ CK_RV ed25519_from_seed(const uint8_t seed[ED25519_KEY_SIZE], struct ed25519_key
     return rv == CKR_OK ? key_new(seed, true, key) : rv;
 }
 
+/* Two signatures of one message, one under a point with a flipped bit, would give the key away. */
+static CK_RV check_intact(const struct ed25519_key *key)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i < ED25519_KEY_SIZE; i++)
+        difference |= key->parity[i] ^ key->seed[i] ^ key->point[i];
+    return difference == 0 ? CKR_OK : fail(CKR_FUNCTION_FAILED, "an Ed25519 key has changed in memory");
+}
+
 CK_RV ed25519_sign(const struct ed25519_key *key, const uint8_t *message, size_t size,
                    uint8_t signature[ED25519_SIGNATURE_SIZE])
 {
     size_t written = 0;
     CK_RV rv = check_hash_is_openssls();
-    if (rv != CKR_OK)
+    if (rv != CKR_OK || (rv = check_intact(key)) != CKR_OK)
         return rv;
     crypto_library_enter();
     void *pair = provide(key->seed, key->point);

@@ -28,6 +28,7 @@ tests_unit_crypto_guest_SOURCES = tests/unit/crypto_guest.c $(rsa_fixture)
 test_programs += tests/unit/status
 test_programs += tests/unit/handles tests/unit/key_lifetime
 
+test_programs += tests/unit/curve_faults
 test_programs += tests/unit/store_check
 tests_unit_store_check_SOURCES = tests/unit/store_check.c tests/unit/cheap_pins.c tests/unit/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)
