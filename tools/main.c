@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static const struct command *const commands[] = {
     &init_command,   &list_command, &generate_command, &import_command,  &export_command,
@@ -90,6 +91,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* Key files and passphrases pass through OpenSSL's heap, which a core dump would hold. */
+    (void)setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
     int status = run(argc, argv);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {

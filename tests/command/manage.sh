@@ -154,6 +154,20 @@ delete_takes_what_is_named_and_only_when_told() {
     [[ $(count_objects) == 1 ]]
 }
 
+# Opening the pipe for writing returns once the command is running and reads it.
+the_command_leaves_no_core_dump() {
+    local limits
+    fresh_token
+    mkfifo pin
+    "$command_path" list --token web --pin-file pin &
+    {
+        limits=$(grep 'core file' "/proc/$!/limits")
+        echo "$USER_PIN"
+    } >pin
+    wait $!
+    [[ $limits =~ size\ +0\ +0\  ]]
+}
+
 check an_empty_store_lists_nothing
 check init_refuses_before_it_makes_anything
 check init_again_erases_only_when_told_and_allowed
@@ -178,4 +192,5 @@ check control_characters_stay_off_the_terminal
 check listing_without_a_name_needs_no_pin
 check export_keeps_an_existing_file
 check delete_takes_what_is_named_and_only_when_told
+check the_command_leaves_no_core_dump
 finish
