@@ -45,6 +45,8 @@ static bool openssl_is_alive(void)
 
 static void library_free(struct library *library)
 {
+    if (library->provider != NULL)
+        OSSL_PROVIDER_unload(library->provider);
     OSSL_LIB_CTX_free(library->context);
     free(library);
 }

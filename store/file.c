@@ -13,6 +13,8 @@
 /* From SQLite's "Database File Format", 1.3 and 1.4. Locking its bytes keeps the sqlite3 shell in step. */
 enum {
     HEADER_SIZE = 100,
+    READ_VERSION_OFFSET = 19,
+    READ_VERSION_WAL = 2,
     CHANGE_COUNTER_OFFSET = 24,
     USER_VERSION_OFFSET = 60,
     APPLICATION_ID_OFFSET = 68,
@@ -161,6 +163,12 @@ CK_RV file_check_header(const struct file *file, bool may_be_torn)
                     SCHEMA_FORMAT);
     if (!ours && !may_be_torn)
         return fail(CKR_DEVICE_ERROR, "%s is damaged, or is not a gpuhsm store", file->path);
+    /* In that mode the change counter stands still, and other locks apply. */
+    if (header[READ_VERSION_OFFSET] == READ_VERSION_WAL && !may_be_torn)
+        return fail(CKR_DEVICE_ERROR,
+                    "the store %s has been put in WAL mode; undo that with sqlite3 and "
+                    "\"PRAGMA journal_mode = DELETE\"",
+                    file->path);
     return CKR_OK;
 }
 

@@ -1,5 +1,8 @@
 #include "store/ledger.h"
 
+/* Counting more objects than this would cost several times the search that it follows. */
+enum { ALWAYS_COUNTED = 4096 };
+
 void ledger_count(struct ledger *ledger, const struct head *head, int sign)
 {
     ledger->objects += (uint64_t)sign;
@@ -36,11 +39,11 @@ CK_RV ledger_check_none_lost(struct store *store, uint32_t slot)
     struct ledger ledger;
     int64_t count;
 
-    if (store->none_lost[slot])
-        return CKR_OK;
     CK_RV rv = record_get_ledger(store, slot, &ledger);
     if (rv != CKR_OK)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
+    if (store->none_lost[slot] && ledger.objects > ALWAYS_COUNTED)
+        return CKR_OK;
     for (size_t i = 0; i < sizeof selects / sizeof *selects; i++) {
         if ((rv = count_rows(store, selects[i], slot, &count)) != CKR_OK)
             return rv;

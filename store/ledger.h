@@ -14,7 +14,7 @@ void ledger_count(struct ledger *ledger, const struct head *head, int sign);
 /* The same in the store. A damaged ledger is left as it is, and stops no write. */
 MUST_CHECK CK_RV ledger_update(struct store *store, const struct head *head, int sign);
 
-/* CKR_DEVICE_ERROR if both tables have too few objects. A process counts until it has once found all. */
+/* CKR_DEVICE_ERROR if both tables have too few objects. A large token is counted until once found whole. */
 MUST_CHECK CK_RV ledger_check_none_lost(struct store *store, uint32_t slot);
 
 #endif

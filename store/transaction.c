@@ -27,7 +27,9 @@ static CK_RV connect_to_file(struct store *store, enum transaction_mode mode)
     fork_gate_enter();
     sql_close(&store->sql);
     memset(store->none_lost, 0, sizeof store->none_lost);
-    if (state == FILE_MISSING && mode == TRANSACTION_CREATE) {
+    if (sqlite3_initialize() != SQLITE_OK) /* not every build of SQLite does it unasked */
+        rv = fail(CKR_HOST_MEMORY, "SQLite cannot start");
+    if (rv == CKR_OK && state == FILE_MISSING && mode == TRANSACTION_CREATE) {
         rv = schema_create(store->file.path);
         state = FILE_OTHER;
     }

@@ -51,6 +51,19 @@ static void print_result(const struct target *token, const struct gpuhsm_check *
     fflush(stdout);
 }
 
+/* Only the module's log can say why a store does not open at all. */
+static void explain(const struct module *module)
+{
+    struct module again;
+
+    if (module->config.log != LOG_LEVEL_OFF)
+        return;
+    module_close();
+    if (module_open(&again, true))
+        again.vendor->check(GPUHSM_WHOLE_STORE, 0,
+                            &(struct gpuhsm_check){ .size = sizeof(struct gpuhsm_check) });
+}
+
 /* Of a token, or with NULL of what the tokens share. */
 static bool examine(const struct module *module, const struct target *token, CK_FLAGS flags, uint64_t *faults)
 {
@@ -61,6 +74,8 @@ static bool examine(const struct module *module, const struct target *token, CK_
 
     if (rv != CKR_OK && token != NULL)
         output_error("cannot %s token \"%s\": %s", verb, token->label, module_error(rv));
+    else if (rv == CKR_DEVICE_ERROR && !(flags & GPUHSM_REPAIR))
+        output_error("cannot check the store");
     else if (rv != CKR_OK)
         output_error("cannot %s the store: %s", verb, module_error(rv));
     else if (!(flags & GPUHSM_REPAIR))
@@ -69,14 +84,10 @@ static bool examine(const struct module *module, const struct target *token, CK_
     return rv == CKR_OK;
 }
 
-static bool check_and_repair(const struct request *request, const struct target *token, bool repair)
+static bool repair(const struct request *request, const struct target *token)
 {
     uint64_t faults = 0;
 
-    if (!examine(request->module, token, 0, &faults))
-        return false;
-    if (faults == 0 || !repair)
-        return faults == 0;
     if (!confirm(request->yes, "repair the %s as described (copy the store first)",
                  token ? "token" : "store") ||
         !examine(request->module, token, GPUHSM_REPAIR, &faults))
@@ -89,11 +100,13 @@ static bool check_named(const struct request *request)
 {
     bool as_officer = request->as_officer || request->so_pin_file != NULL;
     struct target token;
+    uint64_t faults = 0;
 
     return target_open(&token, request->module, request->token, NULL, CKF_RW_SESSION) &&
            target_login(&token, as_officer ? CKU_SO : CKU_USER,
                         as_officer ? request->so_pin_file : request->pin_file) &&
-           check_and_repair(request, &token, request->repair);
+           examine(request->module, &token, 0, &faults) &&
+           (faults == 0 || (request->repair && repair(request, &token)));
 }
 
 /* No login: one PIN tried on every token would lock those that have another. */
@@ -106,13 +119,14 @@ static bool check_all(const struct request *request)
     for (size_t i = 0; slots != NULL && i < count; i++) {
         struct target token;
         CK_TOKEN_INFO info;
+        uint64_t faults = 0;
 
         /* The store's own check has named a token that cannot be read. */
         if (request->module->p11->C_GetTokenInfo(slots[i], &info) != CKR_OK) {
             sound = false;
         } else if ((info.flags & CKF_TOKEN_INITIALIZED) &&
                    !(names_open_slot(&token, request->module, slots[i], 0) &&
-                     check_and_repair(request, &token, false))) {
+                     examine(request->module, &token, 0, &faults) && faults == 0)) {
             sound = false;
             if (request->repair)
                 output_error("the repair of a token needs its PIN: name it with --token");
@@ -141,8 +155,14 @@ static int run(int argc, char **argv)
     if (!module_open(&module, false))
         return EXIT_FAILURE;
     bool named = request.token || request.pin_file || request.as_officer || request.so_pin_file;
-    bool sound = check_and_repair(&request, NULL, request.repair);
-    sound &= named ? check_named(&request) : check_all(&request);
+    uint64_t faults = 0;
+    bool sound = examine(&module, NULL, 0, &faults);
+    if (sound) {
+        sound = faults == 0 || (request.repair && repair(&request, NULL));
+        sound &= named ? check_named(&request) : check_all(&request);
+    } else {
+        explain(&module);
+    }
     module_close();
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }

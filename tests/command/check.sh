@@ -59,14 +59,30 @@ a_store_that_cannot_be_opened_is_an_error() {
     fresh_token
     damage 'PRAGMA user_version = 2'
     cp "$GPUHSM_STORE/store.db" before
-    reports 'cannot check the store' --repair --yes
+    reports 'has format 2' --repair --yes
     cmp "$GPUHSM_STORE/store.db" before
+    damage 'PRAGMA user_version = 1'
+    truncate -s 8192 "$GPUHSM_STORE/store.db"
+    reports 'store.db: .*malformed'
     : >"$GPUHSM_STORE/store.db"
-    reports 'cannot check the store'
+    reports 'store.db is damaged, or is not a gpuhsm store'
+}
+
+what_the_sqlite_shell_does_to_a_file_is_harmless_or_explained() {
+    two_keys
+    damage 'VACUUM; ANALYZE'
+    mkdir copy
+    damage '.backup copy/store.db'
+    GPUHSM_STORE=$PWD/copy gpuhsm check --token web
+    damage 'PRAGMA journal_mode = WAL'
+    reports 'WAL mode; undo that'
+    damage 'PRAGMA journal_mode = DELETE'
+    gpuhsm check --token web
 }
 
 check a_sound_store_passes
 check a_damaged_key_is_named_and_the_rest_stays_usable
 check a_lost_token_comes_back
 check a_store_that_cannot_be_opened_is_an_error
+check what_the_sqlite_shell_does_to_a_file_is_harmless_or_explained
 finish

@@ -131,7 +131,9 @@ TEST(a_key_that_has_lost_both_rows_is_not_silently_missing)
     uint64_t *ids;
     size_t found;
 
+    CHECK_EQ(rig_count(&rig->user), 4);
     rig_sql(rig, IN_BOTH("DELETE FROM", "WHERE id = 1"));
+    CHECK_EQ(rig_find(&rig->user, "first", 1), CKR_DEVICE_ERROR);
     struct store_access access = rig_reopen(rig);
     CHECK_EQ(rig_find(&access, "first", 1), CKR_DEVICE_ERROR);
     CHECK_EQ(rig_find(&access, NULL, 1), CKR_DEVICE_ERROR);
