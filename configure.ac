@@ -26,6 +26,10 @@ dnl Only the tests of the large-integer library use GMP.
 AC_CHECK_HEADER([gmp.h], [gpuhsm_have_gmp=yes], [gpuhsm_have_gmp=no])
 AM_CONDITIONAL([HAVE_GMP], [test "$gpuhsm_have_gmp" = yes])
 
+dnl Only the tests' stand-in for an OpenCL driver needs the headers, and the loader with them.
+PKG_CHECK_EXISTS([OpenCL], [gpuhsm_have_opencl=yes], [gpuhsm_have_opencl=no])
+AM_CONDITIONAL([HAVE_OPENCL], [test "$gpuhsm_have_opencl" = yes])
+
 GPUHSM_CXX17
 GPUHSM_COMPILER_FLAGS
 GPUHSM_CUDA
@@ -38,5 +42,6 @@ AC_MSG_NOTICE([gpuhsm $PACKAGE_VERSION
   CUDA kernels:        ${CUDA_ARCHS:-none}
   C++17 for tests:     $gpuhsm_have_cxx
   GMP for tests:       $gpuhsm_have_gmp
+  OpenCL for tests:    $gpuhsm_have_opencl
   warnings are errors: $enable_werror
   sanitizers:          $enable_sanitizer])

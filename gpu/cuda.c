@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define DRIVER_NAME "libcuda.so.1"
 
@@ -19,9 +18,6 @@ struct cuda {
     void *context;
     int urgent_priority, normal_priority;
 };
-
-/* The process that first started the driver for us. Its forked children may not call the driver at all. */
-static _Atomic pid_t driver_owner;
 
 static bool succeeded(struct cuda *cuda, const char *function, int error)
 {
@@ -54,10 +50,8 @@ static bool leave(struct cuda *cuda, bool ok)
 /* The library is never closed: nothing promises that it is safe to. */
 static bool load_driver(struct cuda *cuda)
 {
-    pid_t owner = driver_owner;
-    if (owner && owner != getpid())
-        return driver_give_up(&cuda->driver, "CUDA cannot run",
-                              "this process was forked after its parent had started it");
+    if (!driver_check_process(&cuda->driver, "CUDA cannot run"))
+        return false;
     void *library = dlopen(DRIVER_NAME, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return driver_give_up(&cuda->driver, "the NVIDIA driver is missing", dlerror());
@@ -73,7 +67,7 @@ static bool load_driver(struct cuda *cuda)
             return driver_give_up(&cuda->driver, "the NVIDIA driver is too old", dlerror());
         memcpy(functions[i].field, &symbol, sizeof symbol);
     }
-    driver_owner = getpid();
+    driver_claim_process();
     return CALL(cuInit, 0);
 }
 

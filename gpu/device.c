@@ -3,6 +3,8 @@
 #include "common/errand.h"
 #include "gpu/cuda.h"
 #include "gpu/images.h"
+#include "gpu/opencl.h"
+#include "gpu/portable.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +30,7 @@ static const char *prepare_cuda(struct gpu *gpu)
         if (gpu_image(kernel) && (!only || only == gpu->driver->capability))
             gpu->families[kernel] = &cuda_families[kernel];
     }
+    gpu->slot_bytes = sizeof(struct gpu_slot);
     for (uint32_t size = 0; size < GPU_SIZES; size++)
         if (!upload_tables(gpu, size))
             return "out of memory";
@@ -39,22 +42,33 @@ static void *load_fatbin(struct driver *driver, enum gpu_kernel kernel)
     return cuda_load_module(driver, gpu_image(kernel));
 }
 
+static const char *prepare_opencl(struct gpu *gpu)
+{
+    gpu->families[GPU_KERNEL_NARROW] = &portable_family;
+    gpu->slot_bytes = PORTABLE_SLOT_BYTES;
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        gpu->classes[size].size = size;
+    return NULL;
+}
+
 static const struct {
     const char *name;
     const struct driver_calls *calls;
     /* Picks the families and uploads what they share. Returns NULL, or what went wrong. */
     const char *(*prepare)(struct gpu *gpu);
-    void *(*load_module)(struct driver *driver, enum gpu_kernel kernel);
+    void *(*load_module)(struct driver *driver, enum gpu_kernel kernel); /* optional */
 } engines[] = {
     [GPU_ENGINE_CUDA] = { "cuda", &cuda_calls, prepare_cuda, load_fatbin },
+    [GPU_ENGINE_OPENCL] = { "opencl", &opencl_calls, prepare_opencl, NULL },
 };
 
 /* A family that fails its test takes the whole device out of use. */
 static bool load_family(struct gpu *gpu, enum gpu_kernel kernel)
 {
     const struct gpu_family *family = gpu->families[kernel];
-    void *module = engines[gpu->engine].load_module(gpu->driver, kernel);
-    bool ok = module;
+    void *module = NULL;
+    bool ok =
+        !engines[gpu->engine].load_module || (module = engines[gpu->engine].load_module(gpu->driver, kernel));
     for (uint32_t size = 0; ok && size < GPU_SIZES; size++)
         ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]);
     const char *problem = ok ? family->self_test(gpu, kernel) : "out of memory";
@@ -93,7 +107,7 @@ static bool prepare_slots(struct gpu *gpu)
     for (; gpu->vacant_count < GPU_SLOTS; gpu->vacant_count++)
         gpu->vacant[gpu->vacant_count] = GPU_SLOTS - 1 - gpu->vacant_count;
     return (gpu->staging = driver_alloc_pinned(driver, sizeof *gpu->staging, &unused)) &&
-           (gpu->slots = driver_alloc(driver, GPU_SLOTS * sizeof *gpu->staging));
+           (gpu->slots = driver_alloc(driver, GPU_SLOTS * gpu->slot_bytes));
 }
 
 /* Returns NULL, or what went wrong. */

@@ -25,6 +25,7 @@ struct gpu {
     gpu_random_source *random;
     struct size_class classes[GPU_SIZES];
     const struct gpu_family *families[GPU_KERNELS]; /* NULL for one that this device cannot run */
+    size_t slot_bytes;                              /* how much of a struct gpu_slot the device has */
     uint64_t tables[GPU_SIZES], slots;              /* device memory */
 
     pthread_mutex_t load_lock; /* held while a family is loaded; taken before all others */

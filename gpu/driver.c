@@ -21,6 +21,20 @@ struct call {
     uint64_t address;
 };
 
+static _Atomic pid_t owner;
+
+bool driver_check_process(struct driver *driver, const char *what)
+{
+    const pid_t claimant = owner;
+    return !claimant || claimant == getpid() ||
+           driver_give_up(driver, what, "this process was forked after its parent had started it");
+}
+
+void driver_claim_process(void)
+{
+    owner = getpid();
+}
+
 struct driver *driver_open(const struct driver_calls *calls, const struct gpu_choice *choice,
                            struct gpu_report *report)
 {
@@ -28,6 +42,7 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
     if (driver) {
         driver->calls = calls;
         driver->may_create_threads = choice->may_create_threads;
+        driver->patience = PATIENCE;
         if (calls->open(driver, choice, report->device))
             return driver;
     }
@@ -147,7 +162,7 @@ void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)
 bool driver_stream_idle(struct driver *driver, void *stream, uint64_t begun)
 {
     /* Read before asking, so that a thread that was stopped for a while does not blame the device. */
-    const bool overdue = clock_now() - begun > PATIENCE;
+    const bool overdue = clock_now() - begun > (driver_failure(driver) ? PATIENCE : driver->patience);
     if (driver->hung)
         return false;
     return driver->calls->stream_idle(driver, stream) ||

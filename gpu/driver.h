@@ -16,6 +16,7 @@ struct driver {
     const struct driver_calls *calls;
     int capability;        /* CUDA's: 90 for sm_90 */
     uint32_t shared_bytes; /* the most that a block may have */
+    uint64_t patience;     /* how long work may take before the device counts as hung */
 
     _Atomic enum driver_health { DRIVER_HEALTHY, DRIVER_FAILING, DRIVER_FAILED } health;
     atomic_bool hung; /* it is never called again, and nothing that it may still touch is freed */
@@ -24,6 +25,8 @@ struct driver {
 };
 
 struct driver_calls {
+    bool copies_flights; /* so their memory is not to be read until the stream is idle */
+
     /* The driver is all zeros, and has `size` bytes. It must be closed even if this fails. */
     size_t size;
     bool (*open)(struct driver *driver, const struct gpu_choice *choice, char device[GPU_TEXT_SIZE]);
@@ -64,6 +67,10 @@ bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *re
 
 /* Keeps a pointer to memory that a hung driver may yet touch, to tell it from a leak. */
 void driver_abandon(void *memory);
+
+/* A driver may not be called in the child of a process that has called one. The check gives up there. */
+bool driver_check_process(struct driver *driver, const char *what);
+void driver_claim_process(void);
 
 /* Records the first failure. Returns false. */
 bool driver_give_up(struct driver *driver, const char *what, const char *why);

@@ -12,7 +12,7 @@
 #include <stddef.h>
 
 enum { GPU_TEXT_SIZE = 256 };
-enum gpu_engine { GPU_ENGINE_CUDA };
+enum gpu_engine { GPU_ENGINE_CUDA, GPU_ENGINE_OPENCL };
 
 /* Families of kernels. Those that do private operations come first. */
 enum gpu_kernel {
@@ -36,6 +36,7 @@ struct gpu_choice {
     enum gpu_engine engine;
     uint32_t index;          /* among the devices that can run the engine's kernels */
     bool may_create_threads; /* without them, nothing ends the wait for a driver that does not return */
+    bool allow_cpu;          /* where OpenCL has no GPU, its other devices count */
 };
 
 struct gpu_report {
@@ -122,7 +123,7 @@ uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key);
 /* A launch that fails shows as a lost flight. */
 void gpu_flight_launch(struct gpu_flight *flight);
 
-/* Never blocks. A flight that the device does not finish in ten seconds is lost. */
+/* Never blocks. A flight that the device does not finish in ten seconds (more on a small one) is lost. */
 enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight);
 
 /* Of a flight that has landed. NULL if the result failed the device's check or changed on its way. */

@@ -33,8 +33,8 @@ struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers)
 /* Overwrites a whole slot with the staging area. */
 static bool upload_inlock(struct gpu *gpu, uint32_t slot)
 {
-    bool ok = driver_upload(gpu->driver, gpu->upload_stream, gpu->slots, slot * sizeof *gpu->staging,
-                            gpu->staging, sizeof *gpu->staging);
+    bool ok = driver_upload(gpu->driver, gpu->upload_stream, gpu->slots, slot * gpu->slot_bytes, gpu->staging,
+                            gpu->slot_bytes);
     secret_wipe(gpu->staging, sizeof *gpu->staging);
     return ok;
 }
@@ -48,8 +48,8 @@ static void vacate_inlock(struct gpu *gpu, uint32_t slot)
 /* A driver that has failed can mostly still copy, and the key must not wait for the end of the context. */
 static void wipe_inlock(struct gpu *gpu, uint32_t slot)
 {
-    if (!driver_wipe(gpu->driver, gpu->upload_stream, gpu->slots, slot * sizeof *gpu->staging, gpu->staging,
-                     sizeof *gpu->staging))
+    if (!driver_wipe(gpu->driver, gpu->upload_stream, gpu->slots, slot * gpu->slot_bytes, gpu->staging,
+                     gpu->slot_bytes))
         log_error("a key could not be wiped from the GPU: %s", gpu_failure(gpu));
     vacate_inlock(gpu, slot);
 }

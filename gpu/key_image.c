@@ -174,6 +174,23 @@ bool key_image_fill_tiles(const struct size_class *size_class, const struct gpu_
     return fill_half(size_class, key, 0, slot, context) && fill_half(size_class, key, 1, slot, context);
 }
 
+/* OpenSSL shifts and divides in fixed time. */
+bool key_image_shifted_words(const BIGNUM *value, uint32_t shift, const BIGNUM *prime, uint32_t *words,
+                             BN_CTX *context)
+{
+    BIGNUM *shifted = BN_CTX_get(context), *rest = BN_CTX_get(context);
+    return rest && BN_lshift(shifted, value, (int)shift) && BN_mod(rest, shifted, prime, context) &&
+           key_image_words(rest, words, GPU_MAX_PRIME_WORDS);
+}
+
+bool key_image_fill_montgomery(const BIGNUM *prime, uint32_t radix_bits, struct montgomery_half *half,
+                               BN_CTX *context)
+{
+    return key_image_words(prime, half->prime, GPU_MAX_PRIME_WORDS) &&
+           key_image_shifted_words(BN_value_one(), radix_bits, prime, half->one, context) &&
+           key_image_shifted_words(BN_value_one(), 3 * radix_bits, prime, half->cube, context);
+}
+
 static bool fill_exponent(const BIGNUM *exponent, uint32_t *words)
 {
     const bool ok = key_image_words(exponent, words, GPU_MAX_PRIME_WORDS);

@@ -22,4 +22,11 @@ bool key_image_words(const BIGNUM *number, uint32_t *words, uint32_t count);
 /* 1/q mod p for half 0, and 1/p mod q for half 1. It lives in the context. NULL for lack of memory. */
 const BIGNUM *key_image_coefficient(const struct gpu_numbers *key, int which, BN_CTX *context);
 
+/* The words of value 2^shift mod prime. */
+bool key_image_shifted_words(const BIGNUM *value, uint32_t shift, const BIGNUM *prime, uint32_t *words,
+                             BN_CTX *context);
+
+bool key_image_fill_montgomery(const BIGNUM *prime, uint32_t radix_bits, struct montgomery_half *half,
+                               BN_CTX *context);
+
 #endif

@@ -275,16 +275,23 @@ struct wide_lane {
     struct gpu_pair leave; /* the narrow tile's M mod p */
 };
 
-/* For one prime p and sDPF's R, as words. */
-struct sdpf_half {
+/* For one prime p and a kernel's Montgomery radix R, as words. */
+struct montgomery_half {
     uint32_t prime[GPU_MAX_PRIME_WORDS];
     uint32_t one[GPU_MAX_PRIME_WORDS];  /* R mod p */
     uint32_t cube[GPU_MAX_PRIME_WORDS]; /* R^3 mod p */
 };
 
 struct sdpf_key {
-    struct sdpf_half halves[2];
+    struct montgomery_half halves[2];
     uint32_t coefficient[GPU_MAX_PRIME_WORDS]; /* R / q mod p */
+};
+
+/* For one prime p of the portable kernel, whose R is 2 to the size class's bits. */
+struct portable_side {
+    struct montgomery_half half;
+    uint32_t coefficient[GPU_MAX_PRIME_WORDS]; /* 1/q mod p */
+    uint32_t negated_inverse;                  /* modulo B */
 };
 
 struct gpu_slot {
@@ -295,6 +302,7 @@ struct gpu_slot {
     uint32_t reciprocal; /* floor(B / (1 + the top 16 bits of the modulus)) */
     uint32_t modulus[GPU_MAX_BLOCK_WORDS + 1];
     uint32_t exponents[2][GPU_MAX_PRIME_WORDS + 1]; /* dp - 1 and dq - 1 */
+    struct portable_side portable[2];
     struct narrow_lane narrow[2][GPU_MAX_CHANNELS];
     struct wide_lane wide[2][GPU_MAX_CHANNELS];
     struct sdpf_key sdpf;
@@ -330,9 +338,11 @@ GPU_INLINE uint32_t gpu_scratch_pairs(uint32_t size)
 enum { GPU_RECEIPT_PENDING = 0, GPU_RECEIPT_FAILED = 2 };
 enum { GPU_TERM_INPUT = 0, GPU_TERM_RESULT = GPU_MAX_BLOCK_WORDS, GPU_TERM_SERIAL = 2 * GPU_MAX_BLOCK_WORDS };
 
+#define GPU_RECEIPT_FACTOR 0x9e3779b1U
+
 GPU_INLINE uint64_t gpu_receipt_term(uint32_t position, uint32_t word)
 {
-    uint32_t odd_factor = 0x9e3779b1U * (2 * position + 1);
+    uint32_t odd_factor = GPU_RECEIPT_FACTOR * (2 * position + 1);
     return (uint64_t)word * odd_factor;
 }
 

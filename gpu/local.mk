@@ -14,6 +14,8 @@ libgpu_la_SOURCES = \
 	gpu/family.h \
 	gpu/flight.c \
 	gpu/gpu.h \
+	gpu/host_signals.c \
+	gpu/host_signals.h \
 	gpu/images.c \
 	gpu/images.h \
 	gpu/key.c \
@@ -22,6 +24,15 @@ libgpu_la_SOURCES = \
 	gpu/landing.c \
 	gpu/landing.h \
 	gpu/layout.h \
+	gpu/opencl.c \
+	gpu/opencl.h \
+	gpu/opencl_abi.h \
+	gpu/opencl_find.c \
+	gpu/opencl_find.h \
+	gpu/opencl_vendors.c \
+	gpu/opencl_vendors.h \
+	gpu/portable.c \
+	gpu/portable.h \
 	gpu/public.c \
 	gpu/public.h \
 	gpu/public_family.h \
@@ -67,6 +78,12 @@ EXTRA_LTLIBRARIES = libgpubigint.la
 libgpubigint_la_SOURCES = gpu/bigint.c gpu/bigint.h gpu/bigint_cuda.c gpu/bigint_driver.h gpu/bigint_layout.h
 EXTRA_DIST += gpu/kernels/bigint.cu
 CLEANFILES += libgpubigint.la
+
+# The OpenCL driver compiles these at run time.
+portable_sources = gpu/kernels/portable.cl gpu/kernels/portable_number.cl
+portable_object = gpu/libgpu_la-portable.lo
+$(portable_object): $(portable_sources) gpu/kernels/ladder.cuh
+EXTRA_DIST += $(portable_sources)
 
 if HAVE_CUDA
 # Machine code for each GPU, and the oldest one's PTX for GPUs to come. wgmma exists on sm_90a alone.

@@ -48,28 +48,12 @@ enum gpu_kernel gpu_sdpf_kernel(uint32_t size, size_t requests)
     return requests <= 1024 ? GPU_KERNEL_SDPF_16 : requests <= 2048 ? GPU_KERNEL_SDPF_8 : GPU_KERNEL_SDPF_4;
 }
 
-/* The words of value 2^shift mod prime. OpenSSL shifts and divides in fixed time. */
-static bool shifted_words(const BIGNUM *value, uint32_t shift, const BIGNUM *prime, uint32_t *words,
-                          BN_CTX *context)
-{
-    BIGNUM *shifted = BN_CTX_get(context), *rest = BN_CTX_get(context);
-    return rest && BN_lshift(shifted, value, (int)shift) && BN_mod(rest, shifted, prime, context) &&
-           key_image_words(rest, words, GPU_MAX_PRIME_WORDS);
-}
-
-static bool fill_half(const BIGNUM *prime, uint32_t radix_bits, struct sdpf_half *half, BN_CTX *context)
-{
-    return key_image_words(prime, half->prime, GPU_MAX_PRIME_WORDS) &&
-           shifted_words(BN_value_one(), radix_bits, prime, half->one, context) &&
-           shifted_words(BN_value_one(), 3 * radix_bits, prime, half->cube, context);
-}
-
 bool sdpf_fill_key(const struct size_class *size_class, const struct gpu_numbers *key, struct gpu_slot *slot,
                    BN_CTX *context)
 {
     const uint32_t limbs = sdpf_prime_limbs(size_class->size);
     const uint32_t radix_bits = limbs * sdpf_limb_bits(limbs);
-    return fill_half(key->p, radix_bits, &slot->sdpf.halves[0], context) &&
-           fill_half(key->q, radix_bits, &slot->sdpf.halves[1], context) &&
-           shifted_words(key->qinv, radix_bits, key->p, slot->sdpf.coefficient, context);
+    return key_image_fill_montgomery(key->p, radix_bits, &slot->sdpf.halves[0], context) &&
+           key_image_fill_montgomery(key->q, radix_bits, &slot->sdpf.halves[1], context) &&
+           key_image_shifted_words(key->qinv, radix_bits, key->p, slot->sdpf.coefficient, context);
 }

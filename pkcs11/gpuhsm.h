@@ -44,7 +44,7 @@ struct gpuhsm_status {
     uint64_t gpu_batches;
     uint64_t gpu_faults;
 
-    char engine[16];   /* what runs under load, such as "cpu" or "cuda"; empty if nothing can */
+    char engine[16];   /* what runs under load, "cpu", "cuda" or "opencl"; empty if nothing can */
     char device[256];  /* the GPU found; empty if there is none, or none was looked for yet */
     char problem[256]; /* why no GPU can be used; empty if one can, or none was tried yet */
     char store[4096];  /* the store's directory, which need not exist yet */
@@ -59,7 +59,7 @@ struct gpuhsm_status {
 
 /*
  * For get_status: first try to start the GPU as load would, unless the settings rule one out. That takes a
- * fraction of a second, and children forked afterwards cannot use CUDA.
+ * fraction of a second, or longer if OpenCL has to compile. Children forked afterwards cannot use a GPU.
  */
 #define GPUHSM_START_GPU 0x1UL
 

@@ -37,6 +37,11 @@ bool engines_may_use_cpu(const struct engines *engines)
     return engines->engine == CONFIG_ENGINE_AUTO || engines->engine == CONFIG_ENGINE_CPU;
 }
 
+static const char *named_engine(const struct engines *engines)
+{
+    return engines->engine == CONFIG_ENGINE_CUDA ? "cuda" : "opencl";
+}
+
 static void *start(void *argument)
 {
     struct engines *engines = argument;
@@ -87,8 +92,8 @@ CK_RV engines_require(struct engines *engines)
     if (engines->state == GPU_RUNNING)
         return CKR_OK;
     /* The report no longer changes. */
-    return fail(CKR_DEVICE_ERROR, "GPUHSM_ENGINE is %s, which cannot run: %s",
-                engines->engine == CONFIG_ENGINE_CUDA ? "cuda" : "opencl", engines->report.problem);
+    return fail(CKR_DEVICE_ERROR, "GPUHSM_ENGINE is %s, which cannot run: %s", named_engine(engines),
+                engines->report.problem);
 }
 
 void engines_note_demand(struct engines *engines, uint32_t size, size_t operations, bool cores_busy)
@@ -247,6 +252,6 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     else if (engines->state == GPU_RUNNING)
         status->engine = gpu_engine_name(engines->units[0].gpu);
     else
-        status->engine = named ? "cuda" : "cpu";
+        status->engine = named ? named_engine(engines) : "cpu";
     pthread_mutex_unlock(&engines->lock);
 }

@@ -98,7 +98,7 @@ static inline size_t queue_flight_bucket_limit(size_t bucket)
 struct queue_status {
     char device[QUEUE_TEXT_SIZE];  /* the first GPU found; empty if there is none */
     char problem[QUEUE_TEXT_SIZE]; /* why no GPU can be used; empty if one can, or none was tried yet */
-    const char *engine;            /* what runs under load: "cpu", "cuda", or NULL if nothing can */
+    const char *engine;            /* what runs under load: "cpu", "cuda", "opencl", or NULL if nothing can */
     uint64_t cpu_operations;
     uint64_t gpu_operations;
     uint64_t wide_operations; /* those of the GPU's that ran on the wide tile */

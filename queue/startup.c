@@ -27,7 +27,8 @@ static struct gpu *open_gpu(const struct engines *engines, enum gpu_engine engin
 {
     const struct gpu_choice choice = { .engine = engine,
                                        .index = index,
-                                       .may_create_threads = engines->may_create_threads };
+                                       .may_create_threads = engines->may_create_threads,
+                                       .allow_cpu = engines->engine == CONFIG_ENGINE_OPENCL };
     struct gpu *gpu = gpu_open(&choice, draw_random, report);
     const char *problem = gpu ? prepare_named_kernel(gpu, engines->kernel) : NULL;
     if (!problem)
@@ -62,10 +63,30 @@ static void open_engine(struct engines *engines, enum gpu_engine engine, struct 
     }
 }
 
+/* Where neither engine has a GPU, the report gives both reasons. */
+static void fall_back_on_opencl(struct engines *engines, struct gpu_report *report)
+{
+    const struct gpu_report cuda = *report;
+    struct gpu_report opencl = { 0 };
+    log_info("not using CUDA: %s", cuda.problem);
+    open_engine(engines, GPU_ENGINE_OPENCL, &opencl);
+    if (*opencl.device || opencl.fault)
+        *report = opencl;
+    if (!engines->unit_count && !opencl.fault)
+        snprintf(report->problem, sizeof report->problem, "%.140s; %.113s", cuda.problem, opencl.problem);
+}
+
 void startup_open_units(struct engines *engines, struct gpu_report *report)
 {
-    if (engines->engine == CONFIG_ENGINE_OPENCL)
-        *report = (struct gpu_report){ .problem = "this build has no OpenCL engine" };
-    else
+    const bool any_kernel = engines->kernel == CONFIG_KERNEL_AUTO;
+    if (engines->engine != CONFIG_ENGINE_OPENCL)
         open_engine(engines, GPU_ENGINE_CUDA, report);
+    else if (any_kernel)
+        open_engine(engines, GPU_ENGINE_OPENCL, report);
+    else
+        *report = (struct gpu_report){ .problem = "GPUHSM_KERNEL names a kernel that only CUDA has" };
+
+    /* A GPU that has failed under CUDA gets no second chance. */
+    if (engines->engine == CONFIG_ENGINE_AUTO && any_kernel && !engines->unit_count && !engines->gpus_failed)
+        fall_back_on_opencl(engines, report);
 }

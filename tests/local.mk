@@ -21,7 +21,11 @@ SH_LOG_DRIVER = $(LOG_DRIVER)
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
 	export TEST_MODULE='$(abs_top_builddir)/.libs/libgpuhsm.so'; \
+	export POCL_CACHE_DIR='$(abs_top_builddir)/tests/pocl-cache'; \
 	export TEST_BUILDDIR='$(abs_top_builddir)' TEST_SRCDIR='$(abs_top_srcdir)' NVCC='$(NVCC)';
+
+clean-local:
+	rm -rf tests/pocl-cache
 
 # What a test program links with, unless it sets its own _LDADD.
 LDADD = libclient.la libharness.la $(layers) $(system_libs)

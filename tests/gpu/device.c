@@ -1,7 +1,9 @@
 /*
  * A real GPU against OpenSSL; every case skips without one. $TEST_GPU_RESULTS is the number of results for
- * each size and tile, a million by default. Use a few thousand under compute-sanitizer.
+ * each size and tile, a million by default; the portable kernel does a tenth. Use a few thousand under
+ * compute-sanitizer.
  */
+#include "gpu/opencl.h"
 #include "tests/gpu/workload.h"
 #include "tests/support/harness.h"
 
@@ -18,9 +20,9 @@ static size_t results_wanted(void)
     return wanted;
 }
 
-static struct workload *open_gpu(enum config_kernel kernel)
+static struct workload *open_engine(enum config_engine engine, enum config_kernel kernel)
 {
-    struct workload *workload = workload_open(CONFIG_ENGINE_CUDA, kernel, true);
+    struct workload *workload = workload_open(engine, kernel, true);
     struct queue_status status;
     queue_get_status(workload->queue, true, &status);
     CHECK_MSG(!strstr(status.problem, "known-answer"), "%s", status.problem);
@@ -30,6 +32,22 @@ static struct workload *open_gpu(enum config_kernel kernel)
     CHECK_MSG(status.engine, "%s", status.problem);
     test_note("%s", status.device);
     return workload;
+}
+
+static struct workload *open_gpu(enum config_kernel kernel)
+{
+    return open_engine(CONFIG_ENGINE_CUDA, kernel);
+}
+
+/* Named, OpenCL takes a CPU if it has no GPU. */
+static struct workload *open_portable(void)
+{
+    struct gpu_report report = { 0 };
+    struct driver *driver = driver_open(&opencl_calls, &(struct gpu_choice){ .allow_cpu = false }, &report);
+    if (!driver)
+        SKIP("%s", report.problem);
+    driver_close(driver);
+    return open_engine(CONFIG_ENGINE_OPENCL, CONFIG_KERNEL_AUTO);
 }
 
 static void check_all_ran_on_gpu(struct workload *workload, size_t count, size_t on_wide_tile)
@@ -42,10 +60,8 @@ static void check_all_ran_on_gpu(struct workload *workload, size_t count, size_t
     test_note("%zu results are right", count);
 }
 
-static void compare_every_size(enum config_kernel kernel)
+static void compare_every_size(struct workload *workload, size_t wanted, bool on_wide_tile)
 {
-    const size_t wanted = results_wanted();
-    struct workload *workload = open_gpu(kernel);
     for (uint32_t size = 0; size < GPU_SIZES; size++) {
         for (size_t shape = 0; shape < SAMPLE_SHAPES; shape++)
             workload_add_key(workload, sample_key_of_shape(size, shape));
@@ -53,22 +69,22 @@ static void compare_every_size(enum config_kernel kernel)
             workload_run_batch(workload, wanted - done < LARGEST_BATCH ? wanted - done : LARGEST_BATCH);
         workload_free_keys(workload);
     }
-    check_all_ran_on_gpu(workload, GPU_SIZES * wanted, kernel == CONFIG_KERNEL_WIDE ? GPU_SIZES * wanted : 0);
+    check_all_ran_on_gpu(workload, GPU_SIZES * wanted, on_wide_tile ? GPU_SIZES * wanted : 0);
 }
 
 TEST(gpu_narrow_tile_agrees_with_openssl)
 {
-    compare_every_size(CONFIG_KERNEL_NARROW);
+    compare_every_size(open_gpu(CONFIG_KERNEL_NARROW), results_wanted(), false);
 }
 
 TEST(gpu_wide_tile_agrees_with_openssl)
 {
-    compare_every_size(CONFIG_KERNEL_WIDE);
+    compare_every_size(open_gpu(CONFIG_KERNEL_WIDE), results_wanted(), true);
 }
 
 TEST(gpu_sdpf_agrees_with_openssl)
 {
-    compare_every_size(CONFIG_KERNEL_SDPF);
+    compare_every_size(open_gpu(CONFIG_KERNEL_SDPF), results_wanted(), false);
 }
 
 /* The number of requests decides how many threads share a prime. */
@@ -86,10 +102,9 @@ TEST(gpu_sdpf_agrees_with_openssl_in_small_batches)
     check_all_ran_on_gpu(workload, total, 0);
 }
 
-static void compare_single_jobs(enum config_kernel kernel, size_t each)
+static void compare_single_jobs(struct workload *workload, size_t each)
 {
     const size_t threads = 100;
-    struct workload *workload = open_gpu(kernel);
     for (uint32_t size = 0; size < GPU_SIZES; size++)
         for (size_t shape = 2; shape < SAMPLE_SHAPES; shape++)
             workload_add_key(workload, sample_key_of_shape(size, shape));
@@ -100,18 +115,27 @@ static void compare_single_jobs(enum config_kernel kernel, size_t each)
 
 TEST(gpu_single_jobs_of_mixed_sizes_agree_with_openssl)
 {
-    compare_single_jobs(CONFIG_KERNEL_AUTO, results_wanted() / 1000);
+    compare_single_jobs(open_gpu(CONFIG_KERNEL_AUTO), results_wanted() / 1000);
 }
 
 TEST(gpu_sdpf_single_jobs_of_mixed_sizes_agree_with_openssl)
 {
-    compare_single_jobs(CONFIG_KERNEL_SDPF, results_wanted() / 10000);
+    compare_single_jobs(open_gpu(CONFIG_KERNEL_SDPF), results_wanted() / 10000);
 }
 
-TEST(gpu_serves_more_keys_than_it_has_slots)
+TEST(gpu_portable_kernel_agrees_with_openssl)
+{
+    compare_every_size(open_portable(), results_wanted() / 10, false);
+}
+
+TEST(gpu_portable_single_jobs_of_mixed_sizes_agree_with_openssl)
+{
+    compare_single_jobs(open_portable(), results_wanted() / 10000);
+}
+
+static void use_more_keys_than_slots(struct workload *workload)
 {
     const size_t keys = GPU_SLOTS + 500;
-    struct workload *workload = open_gpu(CONFIG_KERNEL_NARROW);
     const struct rsa_key *rsa[] = { sample_key(512, 512, "10001", SAMPLE_RANDOM), sample_key_of_shape(0, 3),
                                     sample_key(520, 600, "3", SAMPLE_RANDOM) };
     for (size_t i = 0; i < keys; i++)
@@ -119,6 +143,17 @@ TEST(gpu_serves_more_keys_than_it_has_slots)
     workload_run_batch(workload, keys);
     workload_run_batch(workload, keys);
     check_all_ran_on_gpu(workload, 2 * keys, 0);
+}
+
+TEST(gpu_serves_more_keys_than_it_has_slots)
+{
+    use_more_keys_than_slots(open_gpu(CONFIG_KERNEL_NARROW));
+}
+
+/* Slots are then written while other flights run. */
+TEST(gpu_portable_kernel_serves_more_keys_than_it_has_slots)
+{
+    use_more_keys_than_slots(open_portable());
 }
 
 static void check_public_counts(struct workload *workload, size_t on_gpu, size_t on_cpu)

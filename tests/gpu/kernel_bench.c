@@ -2,6 +2,7 @@
  * Times each kernel's whole operation, from launch to receipt, with no queue or token above it. It is
  * a benchmark, so `make check` builds it but does not run it. It fails only on a wrong result.
  * GPUHSM_KERNEL, if set, names the kernels to time. Those of sdpf differ in the threads that share a prime.
+ * GPUHSM_ENGINE=opencl times the portable kernel instead, on a GPU.
  */
 #include "common/clock.h"
 #include "crypto/random.h"
@@ -201,7 +202,10 @@ TEST(kernel_speed)
     struct bench *bench = test_alloc(sizeof *bench);
     struct gpu_report report;
     const uint64_t start = clock_now();
-    if (!(bench->gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, &report)))
+    const char *engine = getenv("GPUHSM_ENGINE");
+    const bool portable = engine && strcmp(engine, "opencl") == 0;
+    const struct gpu_choice choice = { .engine = portable ? GPU_ENGINE_OPENCL : GPU_ENGINE_CUDA };
+    if (!(bench->gpu = gpu_open(&choice, draw_random, &report)))
         SKIP("%s", report.problem);
     test_note("%s, started in %.0f ms", report.device, (double)(clock_now() - start) / MILLISECONDS);
     for (size_t i = 0; i < FLIGHTS; i++)

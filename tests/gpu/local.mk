@@ -81,3 +81,7 @@ endif
 timing: tests/gpu/timing tests/gpu/public_fields $(evidence_fatbins)
 	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/machine_code.sh
 	tests/gpu/timing
+
+test_programs += tests/gpu/portable
+tests_gpu_portable_LDADD = libgpusamples.la $(LDADD)
+tests_gpu_portable_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel

@@ -122,3 +122,8 @@ TEST(cuda_kernels_take_constant_time)
 {
     examine_every_kernel(GPU_ENGINE_CUDA);
 }
+
+TEST(the_opencl_kernel_takes_constant_time)
+{
+    examine_every_kernel(GPU_ENGINE_OPENCL);
+}

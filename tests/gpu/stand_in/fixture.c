@@ -86,6 +86,7 @@ void fixture_begin(void)
     CHECK_EQ(pthread_setname_np(pthread_self(), FIXTURE_THREAD_NAME), 0);
     core_count = FIXTURE_CORES;
     test_setenv("TEST_STAND_IN_GPUS", NULL);
+    test_setenv("OCL_ICD_VENDORS", "/nowhere"); /* or auto might fall back on a real GPU */
     test_defer(end, NULL);
 }
 

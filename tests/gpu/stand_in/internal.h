@@ -4,6 +4,7 @@
 #define TESTS_GPU_STAND_IN_INTERNAL_H
 
 #include "gpu/public_layout.h"
+#include "tests/gpu/stand_in/rsa.h"
 #include "tests/gpu/stand_in/stand_in.h"
 
 #include <pthread.h>
@@ -130,10 +131,5 @@ void bus_copy(void *to, const void *from, size_t size);
 
 bool fits_public(const struct work *work, uint32_t blocks, uint32_t threads, uint32_t shared_bytes);
 bool run_public(const struct work *work);
-
-/* ---- rsa.c, which needs no lock */
-
-/* Raises a big-endian block in place. Fails if the slot holds no key. */
-bool slot_private(const struct gpu_slot *slot, uint8_t *block, size_t size);
 
 #endif

@@ -10,6 +10,7 @@ tests_gpu_stand_in_libcuda_la_SOURCES = \
 	tests/gpu/stand_in/objects.c \
 	tests/gpu/stand_in/public.c \
 	tests/gpu/stand_in/rsa.c \
+	tests/gpu/stand_in/rsa.h \
 	tests/gpu/stand_in/stand_in.h
 tests_gpu_stand_in_libcuda_la_LIBADD = $(LIBCRYPTO_LIBS)
 # Without -rpath, libtool makes no shared library of one that is never installed.
@@ -36,3 +37,14 @@ tests_gpu_faults_LDFLAGS = $(stand_in_flags) -Wl,--wrap=log_write
 test_programs += tests/gpu/several
 tests_gpu_several_LDADD = $(stand_in_libs)
 tests_gpu_several_LDFLAGS = $(stand_in_flags)
+
+if HAVE_OPENCL
+check_LTLIBRARIES += tests/gpu/stand_in/libicd.la
+tests_gpu_stand_in_libicd_la_SOURCES = tests/gpu/stand_in/icd.c tests/gpu/stand_in/icd.h tests/gpu/stand_in/rsa.c
+tests_gpu_stand_in_libicd_la_LIBADD = $(LIBCRYPTO_LIBS)
+tests_gpu_stand_in_libicd_la_LDFLAGS = $(AM_LDFLAGS) -rpath /nowhere
+
+test_programs += tests/gpu/opencl
+tests_gpu_opencl_LDADD = tests/gpu/stand_in/libicd.la libgpusamples.la $(LDADD)
+tests_gpu_opencl_LDFLAGS = $(AM_LDFLAGS) -no-install -Wl,--wrap=dlopen
+endif

@@ -1,7 +1,8 @@
 /* The private operation by OpenSSL, with the key recovered from its image on the device. */
-#include "tests/gpu/stand_in/internal.h"
+#include "tests/gpu/stand_in/rsa.h"
 
 #include <openssl/bn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
