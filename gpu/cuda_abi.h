@@ -1,6 +1,6 @@
 /*
  * The part of the CUDA driver's binary interface that we use, so that the code builds without the toolkit.
- * tests/gpu/abi.c compares it with cuda.h. Every function returns 0 or an error.
+ * tests/gpu/abi.cu compares it with cuda.h. Every function returns 0 or an error.
  */
 #ifndef GPU_CUDA_ABI_H
 #define GPU_CUDA_ABI_H

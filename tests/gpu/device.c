@@ -4,11 +4,9 @@
  * compute-sanitizer.
  */
 #include "gpu/opencl.h"
-#include "tests/gpu/workload.h"
-#include "tests/support/harness.h"
+#include "tests/gpu/real.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { LARGEST_BATCH = 1 << 18 };
 
@@ -20,23 +18,9 @@ static size_t results_wanted(void)
     return wanted;
 }
 
-static struct workload *open_engine(enum config_engine engine, enum config_kernel kernel)
-{
-    struct workload *workload = workload_open(engine, kernel, true);
-    struct queue_status status;
-    queue_get_status(workload->queue, true, &status);
-    CHECK_MSG(!strstr(status.problem, "known-answer"), "%s", status.problem);
-    if (!status.engine &&
-        (!*status.device || strstr(status.problem, "need") || strstr(status.problem, "build")))
-        SKIP("%s", status.problem);
-    CHECK_MSG(status.engine, "%s", status.problem);
-    test_note("%s", status.device);
-    return workload;
-}
-
 static struct workload *open_gpu(enum config_kernel kernel)
 {
-    return open_engine(CONFIG_ENGINE_CUDA, kernel);
+    return real_open(CONFIG_ENGINE_CUDA, kernel);
 }
 
 /* Named, OpenCL takes a CPU if it has no GPU. */
@@ -47,7 +31,7 @@ static struct workload *open_portable(void)
     if (!driver)
         SKIP("%s", report.problem);
     driver_close(driver);
-    return open_engine(CONFIG_ENGINE_OPENCL, CONFIG_KERNEL_AUTO);
+    return real_open(CONFIG_ENGINE_OPENCL, CONFIG_KERNEL_AUTO);
 }
 
 static void check_all_ran_on_gpu(struct workload *workload, size_t count, size_t on_wide_tile)

@@ -1,10 +1,38 @@
-# Tests of the GPU engine and the queue. All but tests/gpu/device run without a GPU.
+# Tests of the GPU engine and the queue. Those that need a real GPU skip without one.
 
 check_LTLIBRARIES += libgpusamples.la
 libgpusamples_la_SOURCES = tests/gpu/samples.c tests/gpu/samples.h tests/gpu/workload.c tests/gpu/workload.h
 
-test_programs += tests/gpu/device
-tests_gpu_device_LDADD = libgpusamples.la $(LDADD)
+check_LTLIBRARIES += librealgpu.la
+librealgpu_la_SOURCES = tests/gpu/host_cuda.c tests/gpu/host_cuda.h tests/gpu/real.c tests/gpu/real.h
+real_gpu_libs = librealgpu.la libgpusamples.la $(LDADD)
+
+test_programs += tests/gpu/bounds tests/gpu/device tests/gpu/guest tests/gpu/wiping
+tests_gpu_device_LDADD = $(real_gpu_libs)
+tests_gpu_guest_LDADD = $(real_gpu_libs)
+tests_gpu_wiping_LDADD = $(real_gpu_libs)
+tests_gpu_wiping_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=driver_alloc,--wrap=driver_alloc_pinned
+
+check_PROGRAMS += tests/gpu/soak
+tests_gpu_soak_LDADD = $(real_gpu_libs)
+
+test_scripts += tests/gpu/abi.sh
+EXTRA_DIST += tests/gpu/abi.cu tests/gpu/flipping.cu
+
+# Made only on request, since it compiles every kernel once more.
+EXTRA_PROGRAMS = tests/gpu/flipped
+tests_gpu_flipped_SOURCES = tests/gpu/flipped.c tests/gpu/flipping.h
+tests_gpu_flipped_LDADD = $(real_gpu_libs)
+tests_gpu_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
+if HAVE_CUDA
+flipping_fatbins = $(foreach name,narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
+tests/gpu/flipping-%.fatbin: tests/gpu/flipping.cu gpu/kernels/%.cu $(kernel_headers)
+	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -DKERNELS='"gpu/kernels/$*.cu"' \
+		$(or $($*_targets),$(cuda_targets))
+flipped_object = tests/gpu/flipped.o
+$(flipped_object): $(flipping_fatbins)
+CLEANFILES += $(flipping_fatbins) tests/gpu/flipped
+endif
 
 check_PROGRAMS += tests/gpu/kernel_bench
 tests_gpu_kernel_bench_LDADD = libgpusamples.la $(LDADD)

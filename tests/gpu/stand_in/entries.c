@@ -369,6 +369,11 @@ static int download(void *to, cuda_address from, size_t size)
     return SUCCESS;
 }
 
+int cuMemGetInfo_v2(size_t *unused, size_t *total)
+{
+    CALL_IN_CONTEXT((*total = SIZE_MAX, *unused = SIZE_MAX - driver.counts.device_bytes, SUCCESS));
+}
+
 int cuMemcpyDtoH_v2(void *to, cuda_address from, size_t size)
 {
     CALL_IN_CONTEXT(download(to, from, size));

@@ -9,6 +9,7 @@
     F(cuCtxGetCurrent, (void **context))                                                                     \
     F(cuDevicePrimaryCtxRetain, (void **context, int device))                                                \
     F(cuDevicePrimaryCtxRelease_v2, (int device))                                                            \
+    F(cuMemGetInfo_v2, (size_t * unused, size_t * total))                                                    \
     F(cuMemcpyDtoH_v2, (void *to, cuda_address from, size_t size))
 
 #endif

@@ -38,6 +38,12 @@ test_programs += tests/gpu/several
 tests_gpu_several_LDADD = $(stand_in_libs)
 tests_gpu_several_LDFLAGS = $(stand_in_flags)
 
+test_programs += tests/gpu/guest_of_stand_in
+tests_gpu_guest_of_stand_in_SOURCES = tests/gpu/guest.c
+tests_gpu_guest_of_stand_in_CPPFLAGS = $(AM_CPPFLAGS) -DSTAND_IN
+tests_gpu_guest_of_stand_in_LDADD = librealgpu.la $(stand_in_libs)
+tests_gpu_guest_of_stand_in_LDFLAGS = $(stand_in_flags)
+
 if HAVE_OPENCL
 check_LTLIBRARIES += tests/gpu/stand_in/libicd.la
 tests_gpu_stand_in_libicd_la_SOURCES = tests/gpu/stand_in/icd.c tests/gpu/stand_in/icd.h tests/gpu/stand_in/rsa.c

@@ -1,0 +1,268 @@
+/*
+ * The residue constants, and the bounds at the top of narrow_tile.cuh and wide_tile.cuh. Random operands
+ * never come near those, so each sum is worked out here with every byte at its largest, on the real tables.
+ */
+#include "gpu/residue.h"
+#include "gpu/tables.h"
+#include "tests/support/harness.h"
+
+#include <sys/param.h>
+
+#define WORD 0x100000000ULL
+
+static struct size_class size_class;
+
+static const struct gpu_tables *tables_of(uint32_t size)
+{
+    struct gpu_tables *tables = test_alloc(sizeof *tables);
+    test_context("size class %u", size);
+    size_class_init(&size_class, size);
+    CHECK(tables_build(&size_class, tables));
+    return tables;
+}
+
+static uint64_t largest_modulus(const uint32_t *moduli, uint32_t count)
+{
+    uint32_t largest = 0;
+    while (count--)
+        largest = MAX(largest, moduli[count]);
+    return largest;
+}
+
+static uint32_t bits_of_product(const uint32_t *moduli, uint32_t count)
+{
+    BIGNUM *product = basis_product(moduli, count);
+    CHECK(product);
+    const int bits = BN_num_bits(product);
+    BN_free(product);
+    return (uint32_t)bits;
+}
+
+/* The largest that residue_reduce can give for an argument of at most t, which must not overflow it. */
+static uint64_t reduced(uint64_t t, uint64_t modulus)
+{
+    CHECK(t <= UINT64_MAX - WORD * modulus);
+    return t / WORD + modulus;
+}
+
+static uint64_t largest_byte(uint64_t largest_word, uint32_t byte)
+{
+    CHECK(largest_word < WORD);
+    return MIN(largest_word >> 8 * byte, 255);
+}
+
+static uint64_t sum_of_bytes(uint64_t largest_word)
+{
+    return 3ULL * 255 + largest_byte(largest_word, 3);
+}
+
+/* What a word of a matrix adds to a byte sum, at most. */
+static uint64_t dot(uint32_t matrix_word, uint64_t largest_input)
+{
+    uint64_t sum = 0;
+    for (uint32_t byte = 0; byte < 4; byte++)
+        sum += (matrix_word >> 8 * byte & 255) * largest_byte(largest_input, byte);
+    return sum;
+}
+
+struct halves {
+    uint64_t low, high;
+};
+
+/* An output of a matrix for mma, as ByteSums joins it. */
+static struct halves largest_sums(const struct gpu_fragment *matrix, uint32_t inputs, uint32_t output,
+                                  uint64_t largest_input)
+{
+    uint64_t sums[4] = { 0 };
+    for (uint32_t input = 0; input < inputs; input++)
+        for (uint32_t byte = 0; byte < 4; byte++) {
+            const uint32_t index = gpu_fragment_index((inputs + 7) / 8, output / 8, input / 8, byte / 2,
+                                                      output % 8 * 4 + input % 4);
+            sums[byte] += dot(matrix[index].word[input / 4 % 2 * 2 + byte % 2], largest_input);
+            CHECK(sums[byte] <= INT32_MAX);
+        }
+    CHECK(sums[0] > 0);
+    return (struct halves){ sums[0] + (sums[1] << 8), sums[2] + (sums[3] << 8) };
+}
+
+static void check_basis(const struct basis *basis)
+{
+    const uint32_t k = basis->channels, *moduli = basis->moduli;
+    for (uint32_t i = 0; i < 2 * k; i++) {
+        const uint32_t m = moduli[i];
+        for (uint32_t divisor = 2; divisor * divisor <= m; divisor++)
+            CHECK_MSG(m % divisor, "%u is no prime", m);
+        for (uint32_t j = 0; j < i; j++)
+            CHECK(moduli[j] != m);
+        CHECK_EQ(m * modulus_of(m).negated_inverse, UINT32_MAX);
+
+        BIGNUM *other = basis_product(i < k ? moduli + k : moduli, k), *own = basis_product(moduli, k);
+        CHECK(other && own);
+        CHECK_EQ(modular_product((uint32_t)BN_mod_word(other, m), basis->other_inverses[i], m), 1);
+        if (i < k) {
+            CHECK_EQ(BN_div_word(own, m), 0);
+            CHECK_EQ(modular_product((uint32_t)BN_mod_word(own, m), basis->cofactor_inverses[i], m), 1);
+        }
+        BN_free(own);
+        BN_free(other);
+    }
+}
+
+TEST(the_moduli_are_distinct_primes_with_the_right_inverses)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        tables_of(size);
+        check_basis(&size_class.narrow);
+        check_basis(&size_class.wide);
+    }
+}
+
+/* ---- The narrow tile */
+
+/* Returns the largest digit in base M. */
+static uint64_t check_narrow_residues(const struct gpu_tables *tables, uint64_t m, uint64_t n)
+{
+    const uint32_t k = size_class.narrow.channels;
+    const uint64_t in_m = m + (1 << 15), in_n = n * 23 / 10;
+    /* The check of a result multiplies a sum of four residues by the number 1. */
+    const uint64_t product_m = reduced(MAX(in_m * in_m, 4 * in_m), m);
+    const uint64_t product_n = reduced(MAX(in_n * in_n, (2 * in_n + 2 * n) * n), n);
+    const uint64_t digit = reduced(product_m * m, m);
+    CHECK(2 * in_n + 2 * n < WORD);
+    CHECK(largest_byte(in_n, 3) <= 74);
+
+    for (uint32_t i = 0; i < k; i++) {
+        const struct narrow_channel *channel = &tables->narrow[i];
+        const struct halves first = largest_sums(tables->extensions[0], k, i, digit);
+        CHECK(first.low < WORD && first.high < 1 << 29);
+        CHECK(reduced(product_n * channel->product_scale + (first.low + first.high) * n, n) <= in_n);
+
+        const struct halves second = largest_sums(tables->extensions[1], k, i, in_n);
+        CHECK(second.low < WORD && second.high < 1 << 29);
+        CHECK(reduced(3ULL * k * channel->minus_n + (second.high << 16) + second.low, m) <= in_m);
+    }
+    return digit;
+}
+
+static void check_narrow_alpha(uint32_t size, uint64_t largest_digit)
+{
+    const uint32_t k = size_class.narrow.channels, shift = narrow_alpha_shift(size);
+    const double power = 1U << narrow_modulus_bits(size);
+    CHECK(k / 8 * (largest_digit >> shift) < WORD);
+    double shortfall = (k * (1U << shift) + 8 * (1U << (shift + 16))) / power;
+    for (uint32_t i = k; i < 2 * k; i++) {
+        CHECK(size_class.narrow.moduli[i] < power);
+        shortfall += (double)largest_digit * (1.0 / size_class.narrow.moduli[i] - 1 / power);
+    }
+    CHECK_MSG(shortfall < 0.25, "alpha may fall short by %f", shortfall);
+}
+
+TEST(nothing_overflows_in_the_narrow_tile)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        const struct gpu_tables *tables = tables_of(size);
+        const uint32_t k = size_class.narrow.channels, *moduli = size_class.narrow.moduli;
+        const uint64_t m = largest_modulus(moduli, k), n = largest_modulus(moduli + k, k);
+        const uint64_t digit = check_narrow_residues(tables, m, n);
+        check_narrow_alpha(size, n * 23 / 10);
+
+        /* With x and y below 2^7 p, x y / M is below p, and the result is under an eighth of N. */
+        CHECK(digit * 10 < 12ULL * moduli[k - 1]);
+        CHECK(1 + 1.2 * k < 1 << 7);
+        CHECK(bits_of_product(moduli, k) > gpu_prime_bits(size) + 2 * 7);
+        CHECK(bits_of_product(moduli + k, k) > gpu_prime_bits(size) + 7 + 3);
+    }
+}
+
+TEST(conversions_give_residues_that_the_narrow_tile_takes)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        const struct gpu_tables *tables = tables_of(size);
+        const uint32_t k = size_class.narrow.channels, wide_k = size_class.wide.channels;
+        for (uint32_t out = 0; out < 2 * k; out++) {
+            const struct halves words =
+                largest_sums(tables->from_words.fragments, gpu_block_words(size), out, WORD - 1);
+            const struct halves wide = largest_sums(tables->from_wide.fragments, wide_k, out, WORD - 1);
+            const uint64_t correction = wide_k * sum_of_bytes(WORD - 1) * tables->from_wide.corrections[out];
+            CHECK(reduced(words.low + (words.high << 16), 0) <= 1 << 15);
+            CHECK(reduced(wide.low + (wide.high << 16) + correction, 0) <= 1 << 15);
+        }
+        /* Each weight behind alpha is off by half a unit at most. */
+        CHECK(k * sum_of_bytes(WORD - 1) < 1 << (GPU_ALPHA_FRACTION_BITS - 7));
+    }
+}
+
+/* ---- The wide tile */
+
+/* How many times the largest prime can be doubled within one base's product. It stops counting at 63. */
+static uint32_t spare_bits(uint32_t size, const uint32_t *moduli)
+{
+    const uint32_t spare = bits_of_product(moduli, size_class.wide.channels) - 1 - gpu_prime_bits(size);
+    return MIN(spare, 63);
+}
+
+/* The largest residue in base N, where one at most that large goes in. The first matrix may be any. */
+static uint64_t wide_step_to_n(uint32_t size, const struct gpu_tables *tables, uint64_t in_m, uint64_t in_n)
+{
+    const uint32_t k = size_class.wide.channels;
+    const uint64_t digit = reduced(in_m * in_m, largest_modulus(size_class.wide.moduli, k));
+    const uint64_t bytes = k * sum_of_bytes(digit);
+    uint64_t largest = 0;
+    CHECK(bytes <= 1020ULL * k && largest_byte(digit, 3) <= (k == 72 ? 60 : 160));
+    for (const struct wide_channel *channel = tables->wide; channel < tables->wide + k; channel++) {
+        const uint64_t n = channel->n.value, high_entry = (n - 1) / channel->radix;
+        const uint64_t low = bytes * (channel->radix - 1), high = bytes * high_entry;
+        CHECK(channel->radix < 1 << 16 && high_entry < 1 << 14 && low < WORD && high < WORD);
+        CHECK(in_n * in_n <= UINT64_MAX - (low + high * WORD));
+        const uint64_t residue = reduced(in_n * in_n + low + high * WORD, n);
+        largest = MAX(largest, wide_trims_residues(size) ? MAX(residue - n, n) : residue);
+    }
+    return largest;
+}
+
+/* The same for base M, by the second matrix and fold. */
+static uint64_t wide_step_to_m(uint32_t size, const struct gpu_tables *tables, uint64_t in_n)
+{
+    const uint32_t k = size_class.wide.channels, *matrix = (const uint32_t *)tables->wide_second;
+    const uint64_t alpha = k * sum_of_bytes(in_n);
+    uint64_t largest = 0, weighed = 0;
+    CHECK(largest_byte(in_n, 3) <= (k == 72 ? 60 : 160));
+    /* Rounding the weights up adds alpha / 2^16 at most, and the value, below 2^17 p, adds its share of N. */
+    CHECK(alpha + (1ULL << (16 + 17) >> spare_bits(size, size_class.wide.moduli + k)) + 1 < 1 << 16);
+    for (uint32_t output = 0; output < k; output++) {
+        uint64_t sums[4] = { 0 };
+        for (uint32_t i = 0; i < 4 * (k + 1); i++)
+            sums[i % 4] +=
+                dot(matrix[wide_matrix_index(size, i / 4, output, i % 4)], i / 4 < k ? in_n : alpha);
+        const uint64_t low = sums[0] + (sums[1] << 8), high = sums[2] + (sums[3] << 8);
+        const uint64_t m = tables->wide[output].m.value, top = size ? high + (low >> 16) : high;
+        CHECK(low < WORD && top < WORD && m < 1 << 29);
+        largest = MAX(largest, (size ? 0 : low) + (1 << 29) + (top >> 13) * ((1 << 29) - m));
+        weighed +=
+            dot(tables->wide_weights[output][0], in_n) + (dot(tables->wide_weights[output][1], in_n) << 8);
+    }
+    CHECK(weighed < WORD && largest < WORD);
+    return largest;
+}
+
+TEST(residues_stay_bounded_in_the_wide_tile)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        const struct gpu_tables *tables = tables_of(size);
+        const uint32_t k = size_class.wide.channels, *moduli = size_class.wide.moduli;
+        /* They start as a conversion leaves them, and grow to a fixed point or fail a check. */
+        uint64_t in_m = (1 << 29) + (1 << 15), in_n = in_m;
+        for (uint64_t before = 0; before != in_m + in_n;) {
+            before = in_m + in_n;
+            const uint64_t next_n = wide_step_to_n(size, tables, in_m, in_n);
+            in_n = MAX(in_n, next_n);
+            const uint64_t next_m = wide_step_to_m(size, tables, in_n);
+            in_m = MAX(in_m, next_m);
+        }
+        test_note("class %u: residues stay within %#jx and %#jx", size, (uintmax_t)in_m, (uintmax_t)in_n);
+
+        /* A product is x y / M plus a quotient's multiple of p, and must be below 2^17 p again. */
+        const uint64_t bytes = k * sum_of_bytes(reduced(in_m * in_m, 1 << 29));
+        CHECK((1ULL << 2 * 17 >> spare_bits(size, moduli)) + 1 + bytes < 1 << 17);
+    }
+}
