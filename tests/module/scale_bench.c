@@ -170,6 +170,7 @@ TEST(a_large_token)
 
     key_count = asked ? strtoul(asked, NULL, 10) : 100000;
     CHECK(key_count > 0);
+    alarm(0); /* filling the token takes minutes */
     requests_start();
     test_wait(test_fork(fill, NULL));
     CHECK_EQ(stat(test_format("%s/store.db", getenv("GPUHSM_STORE")), &status), 0);
