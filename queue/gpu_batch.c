@@ -190,8 +190,9 @@ void gpu_batch_run(struct engines *engines, const struct queue_batch *batch, siz
             leftovers_add(&run.leftovers, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
 
     if (planned) {
-        const uint32_t most = engines->may_create_threads ? MOST_FEEDERS * engines->unit_count : 1;
-        const uint32_t feeders = (uint32_t)MIN(1 + count / REQUESTS_PER_FEEDER, most);
+        const uint32_t most_helpers =
+            engines->may_create_threads ? MOST_FEEDERS * engines->unit_count - 1 : 0;
+        const uint32_t feeders = 1 + (uint8_t)MIN(count / REQUESTS_PER_FEEDER, most_helpers);
         run.flights_each = MIN(UNIT_BULK_FLIGHTS * engines->unit_count / feeders, UNIT_BULK_FLIGHTS);
         pthread_mutex_init(&run.plan_lock, NULL);
         threads_run_together(feeders, feed, &run);
