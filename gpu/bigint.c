@@ -119,7 +119,7 @@ static struct bigint_array *allocate(struct bigint *library, uint32_t limbs, uin
     const uint32_t stride = divide_up(count, BIGINT_ALIGNMENT) * BIGINT_ALIGNMENT;
     struct bigint_array *array = malloc(sizeof *array);
     const uint64_t words =
-        array ? library->driver->calls->alloc(library->driver, sizeof(uint32_t) * limbs * stride) : 0;
+        array ? driver_alloc(library->driver, sizeof(uint32_t) * limbs * stride) : 0;
     if (!words) {
         free(array);
         refuse(library, "out of memory");
@@ -297,7 +297,7 @@ static bool start(struct bigint *library)
     library->refusal = "out of memory";
     return library->module &&
            bigint_load_kernel(driver, library->module, "gpuhsm_bigint_move", &library->move) &&
-           (library->stream = driver->calls->stream_new(driver)) &&
+           (library->stream = driver_stream_new(driver)) &&
            (library->staging =
                 driver_alloc_pinned(driver, sizeof(uint32_t) * STAGING_WORDS, &library->staging_address)) &&
            (library->faults = allocate(library, 1, 1));
