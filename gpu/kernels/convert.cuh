@@ -100,11 +100,6 @@ struct Converter {
         }
         return numbers;
     }
-
-    DEVICE static u32 swap_bytes(u32 word)
-    {
-        return __byte_perm(word, 0, 0x0123);
-    }
 };
 
 #endif

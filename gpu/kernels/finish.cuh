@@ -76,12 +76,12 @@ DEVICE void answer(const NarrowTile<SIZE> &tile, const Converter<SIZE> &converte
     u32 objections = 0;
     for (u32 warp = 0; warp < tile.WARPS; warp++)
         objections |= tile.shared().verdicts[warp] & 0x11111111U << place;
-    const u32 passed = opaque(objections ? 0 : ~0U), request = request_at(tile.launch, place);
+    const u32 passed = bigint::mask_of_zero(objections), request = request_at(tile.launch, place);
 
     u64 receipt = 0;
     for (u32 i = tile.lane; i < WORDS; i += 32) {
-        u32 result = converter.swap_bytes(converter.room.inputs[2 * place][WORDS - 1 - i]) & passed;
-        u32 input = converter.swap_bytes(converter.room.inputs[2 * place + 1][WORDS - 1 - i]);
+        u32 result = swap_bytes(converter.room.inputs[2 * place][WORDS - 1 - i]) & passed;
+        u32 input = swap_bytes(converter.room.inputs[2 * place + 1][WORDS - 1 - i]);
         receipt +=
             gpu_receipt_term(GPU_TERM_RESULT + i, result) + gpu_receipt_term(GPU_TERM_INPUT + i, input);
         tile.launch.blocks[request * WORDS + i] = result;

@@ -56,11 +56,6 @@ struct PublicRequest {
         return sum;
     }
 
-    DEVICE static u32 swap_bytes(u32 word)
-    {
-        return __byte_perm(word, 0, 0x0123);
-    }
-
     DEVICE Number input() const
     {
         return Number::from_words([this](u32 i) { return i < WORDS ? swap_bytes(block[WORDS - 1 - i]) : 0; });

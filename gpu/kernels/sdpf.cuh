@@ -153,11 +153,6 @@ class SdpfRequest
         value = power.value.number();
     }
 
-    DEVICE static u32 swap_bytes(u32 word)
-    {
-        return __byte_perm(word, 0, 0x0123);
-    }
-
     DEVICE void read_block() const
     {
         for (u32 i = lane; i < WORDS; i += LANES)

@@ -6,7 +6,7 @@
 #ifndef GPU_KERNELS_SDPF_NUMBER_CUH
 #define GPU_KERNELS_SDPF_NUMBER_CUH
 
-#include "gpu/kernels/types.cuh"
+#include "gpu/kernels/bigint.cuh"
 
 // An integer of either sign, at most R / 4 in size, with R = 2^(W LIMBS). No limb is larger than LIMB_BOUND,
 // so those from LIMBS up are zero. Between multiplications a limb rests in an integer, which takes half the
@@ -207,13 +207,7 @@ struct SdpfModulus {
         UNROLLED
         for (u32 i = 0; i < OWN; i++)
             limb[i] = modulus.limb[i];
-        // Newton's iteration. An odd number is its own inverse to 3 bits, and each step doubles those.
-        const u32 low = u32(Number::from_thread(modulus.limb[0], 0));
-        inverse = low;
-        UNROLLED
-        for (u32 bits = 3; bits < W; bits *= 2)
-            inverse *= 2 - low * inverse;
-        inverse = (0 - inverse) << (32 - W);
+        inverse = bigint::negated_inverse(u32(Number::from_thread(modulus.limb[0], 0))) << (32 - W);
     }
 
     // a b / R mod M, by CIOS (Algorithm 2). The quotient's digits are signed too, so the result's size is at

@@ -20,6 +20,11 @@ using u64 = uint64_t;
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
+DEVICE u32 swap_bytes(u32 word)
+{
+    return __byte_perm(word, 0, 0x0123);
+}
+
 DEVICE u32 slot_number(const gpu_launch &launch, u32 request)
 {
     return launch.slot_numbers[request] % GPU_SLOTS;
