@@ -118,8 +118,7 @@ static struct bigint_array *allocate(struct bigint *library, uint32_t limbs, uin
 {
     const uint32_t stride = divide_up(count, BIGINT_ALIGNMENT) * BIGINT_ALIGNMENT;
     struct bigint_array *array = malloc(sizeof *array);
-    const uint64_t words =
-        array ? driver_alloc(library->driver, sizeof(uint32_t) * limbs * stride) : 0;
+    const uint64_t words = array ? driver_alloc(library->driver, sizeof(uint32_t) * limbs * stride) : 0;
     if (!words) {
         free(array);
         refuse(library, "out of memory");

@@ -18,8 +18,9 @@ struct driver *bigint_open_driver(uint32_t device_index, void **module, struct g
         snprintf(report->problem, sizeof report->problem, "this build was configured without nvcc");
         return NULL;
     }
-    struct driver *driver =
-        driver_open(&cuda_calls, &(struct gpu_choice){ GPU_ENGINE_CUDA, device_index, .may_create_threads = true }, report);
+    struct driver *driver = driver_open(
+        &cuda_calls, &(struct gpu_choice){ GPU_ENGINE_CUDA, device_index, .may_create_threads = true },
+        report);
     *module = driver ? cuda_load_module(driver, image) : NULL;
     return driver;
 }

@@ -240,10 +240,12 @@ static void check_output(const struct operands *operands, enum role role)
     const size_t limbs = limbs_of(shape, role), bytes = limbs * sizeof(uint32_t);
     uint32_t *got = malloc(shape->count * bytes), want[BIGINT_MOST_LIMBS];
     CHECK(got && bigint_read(operands->arrays[role], got));
-    for (size_t first = 0; first < shape->distinct; first++) {
-        to_limbs(want, limbs, operands->values[first][role]);
-        for (size_t i = first; i < shape->count; i += shape->distinct)
-            CHECK_MSG(memcmp(got + i * limbs, want, bytes) == 0, "result %zu differs from GMP's", i);
+    for (size_t i = 0; i < shape->count; i++) {
+        if (i < shape->distinct)
+            to_limbs(want, limbs, operands->values[i][role]);
+        CHECK_MSG(memcmp(got + i * limbs, i < shape->distinct ? want : got + (i - shape->distinct) * limbs,
+                         bytes) == 0,
+                  "result %zu differs from GMP's", i);
     }
     free(got);
 }

@@ -4,17 +4,25 @@
 
 template <class Power>
 struct LeakyPower : Power {
-    // Skips a multiplication by one, and looks the digit up in global and in local memory.
-    DEVICE void multiply_by_entry(typename Power::Digit digit)
+    using Digit = typename Power::Digit;
+
+    // Looks the digit up in global and in local memory.
+    DEVICE void fetch(Digit digit)
     {
         const u32 zero = this->tile.launch.count >> 31; // which the compiler cannot know
-        u32 local[32] = {};
         const volatile u32 *global = this->tile.launch.tables->to_words.corrections;
+        u32 local[32] = {};
         local[digit.of[0] % 32] = global[digit.of[1]];
-        const u32 any =
-            __reduce_or_sync(WHOLE_WARP, digit.of[0] | digit.of[1] | (local[digit.of[1] % 32] & zero));
-        if (any)
-            Power::multiply_by_entry(digit);
+        digit.of[0] |= local[digit.of[1] % 32] & zero;
+        Power::fetch(digit);
+    }
+
+    // Takes as long as square and multiply: one product for each bit that is set.
+    DEVICE void multiply_by_entry(Digit digit)
+    {
+        ROLLED
+        for (int left = __popc(digit.of[0] | digit.of[1]); left; left--)
+            Power::multiply_by_entry(left == 1 ? digit : Digit(0));
     }
 };
 

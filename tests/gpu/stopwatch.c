@@ -62,7 +62,7 @@ struct stopwatch *stopwatch_new(struct gpu *gpu)
     static const struct stopwatch_start never[STOPWATCH_PROCESSORS];
     struct driver *driver = gpu->driver;
     struct stopwatch *watch = test_alloc(sizeof *watch);
-    watch->launch.starts = driver->calls->alloc(driver, sizeof never);
+    watch->launch.starts = driver_alloc(driver, sizeof never);
     watch->cycles =
         driver_alloc_pinned(driver, GPU_MAX_STAGES * sizeof *watch->cycles, &watch->launch.cycles);
     CHECK_MSG(watch->launch.starts && watch->cycles &&

@@ -6,6 +6,7 @@
 #include "gpu/cuda.h"
 #include "gpu/device.h"
 #include "gpu/images.h"
+#include "gpu/key_image.h"
 #include "tests/gpu/timing_rig.h"
 #include "tests/support/harness.h"
 
@@ -66,17 +67,15 @@ static struct bench open_bench(enum gpu_engine engine)
 }
 
 /* Returns how many tests found a leak, of CLASSES for each clock. */
-static unsigned examine(const struct bench *bench, enum gpu_kernel kernel, const char *name,
-                        const struct timing_keys *keys)
+static unsigned judge(const struct bench *bench, const struct experiment *experiment, const char *name,
+                      uint32_t size)
 {
-    const struct experiment experiment = experiment_design(bench->key_count, bench->rounds);
     unsigned leaks = 0;
-    rig_run(bench->rig, kernel, keys, &experiment);
     for (enum timing_clock clock = rig_counts_cycles(bench->rig) ? CLOCK_CYCLES : CLOCK_WALL; clock < CLOCKS;
          clock++) {
-        const struct verdict v = experiment_judge(&experiment, clock);
-        test_note("%-8s %4d %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
-                  BN_num_bits(keys->sparse.n), clock == CLOCK_WALL ? "ns" : "cycles", v.median,
+        const struct verdict v = experiment_judge(experiment, clock);
+        test_note("%-8s %4u %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
+                  2 * gpu_prime_bits(size), clock == CLOCK_WALL ? "ns" : "cycles", v.median,
                   v.classes[CLASS_SPARSE].standard_error, v.keys.f, v.keys.p, v.classes[CLASS_SPARSE].t,
                   v.classes[CLASS_DENSE].t, v.classes[CLASS_FIXED_INPUT].t, v.leaks ? "  LEAK" : "");
         leaks += v.leaks;
@@ -84,38 +83,54 @@ static unsigned examine(const struct bench *bench, enum gpu_kernel kernel, const
     return leaks;
 }
 
+static unsigned examine(const struct bench *bench, const enum gpu_kernel *kernels, size_t count,
+                        uint32_t size)
+{
+    const struct timing_keys keys = timing_keys_make(gpu_prime_bits(size), bench->key_count);
+    struct experiment experiments[GPU_PRIVATE_KERNELS] = { experiment_design(bench->key_count,
+                                                                             bench->rounds) };
+    unsigned leaks = 0;
+    for (size_t i = 1; i < count; i++)
+        experiments[i] = experiment_copy(&experiments[0]);
+    rig_run(bench->rig, &keys, kernels, experiments, count);
+    for (size_t i = 0; i < count; i++)
+        leaks += judge(bench, &experiments[i], gpu_kernel_name(bench->gpu, kernels[i]), size);
+    return leaks;
+}
+
 static void examine_every_kernel(enum gpu_engine engine)
 {
     const struct bench bench = open_bench(engine);
-    unsigned examined = 0, leaks = 0;
-    for (uint32_t size = 0; size < GPU_SIZES; size++) {
-        struct timing_keys keys = { 0 };
-        for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++) {
-            if (!gpu_has_kernel(bench.gpu, kernel) ||
-                !is_chosen("TEST_TIMING_KERNEL", gpu_kernel_name(bench.gpu, kernel)) ||
-                !is_chosen("TEST_TIMING_BITS", test_format("%u", 2 * gpu_prime_bits(size))))
-                continue;
+    enum gpu_kernel kernels[GPU_PRIVATE_KERNELS];
+    size_t count = 0, sizes = 0, leaks = 0;
+    for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++)
+        if (gpu_has_kernel(bench.gpu, kernel) &&
+            is_chosen("TEST_TIMING_KERNEL", gpu_kernel_name(bench.gpu, kernel))) {
             CHECK_MSG(gpu_load_kernel(bench.gpu, kernel), "%s", gpu_failure(bench.gpu));
-            if (!keys.random)
-                keys = timing_keys_make(gpu_prime_bits(size), bench.key_count);
-            leaks += examine(&bench, kernel, gpu_kernel_name(bench.gpu, kernel), &keys);
-            examined++;
+            kernels[count++] = kernel;
         }
-    }
-    if (!examined)
-        SKIP("TEST_TIMING_KERNEL and TEST_TIMING_BITS leave none of this engine's kernels");
-    CHECK_MSG(!leaks, "%u tests found a leak", leaks);
+    if (!count)
+        SKIP("TEST_TIMING_KERNEL names none of this engine's kernels");
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        if (is_chosen("TEST_TIMING_BITS", test_format("%u", 2 * gpu_prime_bits(size)))) {
+            leaks += examine(&bench, kernels, count, size);
+            sizes++;
+        }
+    CHECK_MSG(sizes, "TEST_TIMING_BITS must be 2048, 3072 or 4096");
+    CHECK_MSG(!leaks, "%zu tests found a leak", leaks);
 }
 
 TEST(a_leaky_kernel_is_caught_by_every_test)
 {
+    static const struct gpu_family leaky = { .name = "leaky", .fill_key = key_image_fill_tiles };
+    const enum gpu_kernel kernel = GPU_KERNEL_NARROW;
     const struct bench bench = open_bench(GPU_ENGINE_CUDA);
-    const struct timing_keys keys = timing_keys_make(gpu_prime_bits(0), bench.key_count);
-    struct gpu_program *program = &bench.gpu->programs[GPU_KERNEL_NARROW][0];
+    struct gpu_program *program = &bench.gpu->programs[kernel][0];
     void *module = cuda_load_module(bench.gpu->driver, leaky_fatbin);
     *program = (struct gpu_program){ 0 };
-    CHECK(module && cuda_families[GPU_KERNEL_NARROW].load(bench.gpu->driver, module, 0, program));
-    CHECK_EQ(examine(&bench, GPU_KERNEL_NARROW, "leaky", &keys), CLASSES * CLOCKS);
+    CHECK(module && cuda_families[kernel].load(bench.gpu->driver, module, 0, program));
+    bench.gpu->families[kernel] = &leaky;
+    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * CLOCKS);
 }
 
 TEST(cuda_kernels_take_constant_time)

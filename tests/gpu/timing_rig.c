@@ -137,18 +137,22 @@ static void for_all_samples(struct rig *rig, size_t threads, void *(*body)(void 
     CHECK_EQ(rig->done, rig->count);
 }
 
-void rig_run(struct rig *rig, enum gpu_kernel kernel, const struct timing_keys *keys,
-             const struct experiment *experiment)
+/* Loading keys takes longer than using them, so the kernels take turns with each set. */
+void rig_run(struct rig *rig, const struct timing_keys *keys, const enum gpu_kernel *kernels,
+             const struct experiment *experiments, size_t count)
 {
-    const size_t total = experiment->rounds * experiment->round_size;
-    rig->kernel = kernel;
+    const size_t total = experiments->rounds * experiments->round_size;
     rig->size = gpu_size_of(&keys->sparse);
     rig->keys = keys;
     for (size_t first = 0; first < total; first += LOADED_TOGETHER) {
-        rig->samples = experiment->samples + first;
+        rig->samples = experiments->samples + first;
         rig->count = total - first < LOADED_TOGETHER ? total - first : LOADED_TOGETHER;
         for_all_samples(rig, threads_count_cores(), load_samples);
-        for_all_samples(rig, rig->stream_count, take_samples);
+        for (size_t i = 0; i < count; i++) {
+            rig->kernel = kernels[i];
+            rig->samples = experiments[i].samples + first;
+            for_all_samples(rig, rig->stream_count, take_samples);
+        }
         unload_samples(rig);
     }
 }

@@ -15,8 +15,8 @@ struct rig *rig_new(struct gpu *gpu, size_t streams);
 /* Wall time can be had on any device. */
 bool rig_counts_cycles(const struct rig *rig);
 
-/* Fills in the experiment's times. The kernel must be loaded. */
-void rig_run(struct rig *rig, enum gpu_kernel kernel, const struct timing_keys *keys,
-             const struct experiment *experiment);
+/* Fills in the times of an experiment for each of these loaded kernels. All must have the same design. */
+void rig_run(struct rig *rig, const struct timing_keys *keys, const enum gpu_kernel *kernels,
+             const struct experiment *experiments, size_t count);
 
 #endif

@@ -30,6 +30,14 @@ struct experiment experiment_design(size_t keys, size_t rounds)
     return (struct experiment){ keys, rounds, count, samples };
 }
 
+struct experiment experiment_copy(const struct experiment *experiment)
+{
+    const size_t bytes = experiment->rounds * experiment->round_size * sizeof *experiment->samples;
+    struct experiment copy = *experiment;
+    copy.samples = memcpy(test_alloc(bytes), experiment->samples, bytes);
+    return copy;
+}
+
 static double quantile_of_copy(const double *values, size_t count, double fraction)
 {
     return statistics_quantile(memcpy(test_alloc(count * sizeof *values), values, count * sizeof *values),

@@ -31,6 +31,8 @@ struct verdict {
 /* A round has each key once, and a quarter as many of each other class. It lasts until the case ends. */
 struct experiment experiment_design(size_t keys, size_t rounds);
 
+struct experiment experiment_copy(const struct experiment *experiment);
+
 struct verdict experiment_judge(const struct experiment *experiment, enum timing_clock clock);
 
 #endif

@@ -148,7 +148,8 @@ class Flow:
 
     def successors(self, i: int, returns: tuple[int, ...]) -> Iterator[Place]:
         last = self.code[i]
-        if last.opcode == "BRA":
+        # The assembler leaves a long loop by a conditional call that never returns.
+        if last.opcode == "BRA" or (last.opcode == "CALL" and last.guard):
             yield self.targets[i], returns
         elif last.opcode == "CALL" and i + 1 not in returns:
             yield self.targets[i], (*returns, i + 1)
