@@ -83,13 +83,16 @@ tests_gpu_timing_method_LDADD = libgpusamples.la $(LDADD) -lm
 
 check_PROGRAMS += tests/gpu/timing
 tests_gpu_timing_SOURCES = tests/gpu/timing.c tests/gpu/timing_rig.c tests/gpu/timing_rig.h $(timing_method) \
-	tests/gpu/stopwatch.c tests/gpu/stopwatch.h tests/gpu/stopwatch_layout.h
+	tests/gpu/leaky.c tests/gpu/leaky.h tests/gpu/stopwatch.c tests/gpu/stopwatch.h tests/gpu/stopwatch_layout.h
+tests_gpu_timing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel
+leaky_object = tests/gpu/leaky.o
+$(leaky_object): tests/gpu/leaky.cl
 tests_gpu_timing_LDADD = $(tests_gpu_timing_method_LDADD)
 
 test_scripts += tests/gpu/machine_code.sh
 check_PROGRAMS += tests/gpu/public_fields
-EXTRA_DIST += tests/gpu/leaky.cu tests/gpu/stopwatch.cu tests/gpu/sass/check.py tests/gpu/sass/listing.py \
-	tests/gpu/sass/pointers.py tests/gpu/sass/taint.py tests/gpu/sass/test_taint.py
+EXTRA_DIST += tests/gpu/leaky.cl tests/gpu/leaky.cu tests/gpu/stopwatch.cu tests/gpu/sass/check.py \
+	tests/gpu/sass/listing.py tests/gpu/sass/pointers.py tests/gpu/sass/taint.py tests/gpu/sass/test_taint.py
 
 if HAVE_CUDA
 # Machine code for the oldest GPU, and PTX for the others. These may spill registers.
@@ -97,9 +100,8 @@ tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
 	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -arch=sm_$(firstword $(CUDA_ARCHS))
 tests/gpu/leaky.fatbin: gpu/kernels/narrow.cu
 tests/gpu/stopwatch.fatbin: tests/gpu/stopwatch_layout.h
-timing_object = tests/gpu/timing.o
 stopwatch_object = tests/gpu/stopwatch.o
-$(timing_object): tests/gpu/leaky.fatbin
+$(leaky_object): tests/gpu/leaky.fatbin
 $(stopwatch_object): tests/gpu/stopwatch.fatbin
 CLEANFILES += tests/gpu/leaky.fatbin tests/gpu/stopwatch.fatbin
 evidence_fatbins = gpu/bigint.fatbin

@@ -3,21 +3,12 @@
  * method and the settings. It needs an idle GPU for minutes, so `make check` builds it but does not run it.
  */
 #include "crypto/random.h"
-#include "gpu/cuda.h"
-#include "gpu/device.h"
-#include "gpu/images.h"
-#include "gpu/key_image.h"
+#include "tests/gpu/leaky.h"
 #include "tests/gpu/timing_rig.h"
 #include "tests/support/harness.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#ifdef HAVE_CUDA
-GPU_EMBED(leaky_fatbin, "tests/gpu/leaky.fatbin");
-#else
-static const void *const leaky_fatbin = NULL;
-#endif
 
 struct bench {
     struct gpu *gpu;
@@ -120,22 +111,26 @@ static void examine_every_kernel(enum gpu_engine engine)
     CHECK_MSG(!leaks, "%zu tests found a leak", leaks);
 }
 
-TEST(a_leaky_kernel_is_caught_by_every_test)
+static void catch_leaky_kernel(enum gpu_engine engine)
 {
-    static const struct gpu_family leaky = { .name = "leaky", .fill_key = key_image_fill_tiles };
-    const enum gpu_kernel kernel = GPU_KERNEL_NARROW;
-    const struct bench bench = open_bench(GPU_ENGINE_CUDA);
-    struct gpu_program *program = &bench.gpu->programs[kernel][0];
-    void *module = cuda_load_module(bench.gpu->driver, leaky_fatbin);
-    *program = (struct gpu_program){ 0 };
-    CHECK(module && cuda_families[kernel].load(bench.gpu->driver, module, 0, program));
-    bench.gpu->families[kernel] = &leaky;
-    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * CLOCKS);
+    const struct bench bench = open_bench(engine);
+    const enum gpu_kernel kernel = leaky_install(bench.gpu);
+    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * (rig_counts_cycles(bench.rig) ? CLOCKS : 1));
+}
+
+TEST(a_leaky_cuda_kernel_is_caught_by_every_test)
+{
+    catch_leaky_kernel(GPU_ENGINE_CUDA);
 }
 
 TEST(cuda_kernels_take_constant_time)
 {
     examine_every_kernel(GPU_ENGINE_CUDA);
+}
+
+TEST(a_leaky_opencl_kernel_is_caught_by_every_test)
+{
+    catch_leaky_kernel(GPU_ENGINE_OPENCL);
 }
 
 TEST(the_opencl_kernel_takes_constant_time)
