@@ -198,8 +198,9 @@ void *opencl_build_kernel(struct driver *driver, const char *source, const char 
 static bool make_buffer(struct opencl *opencl, struct resource *resource, uint64_t flags, size_t size)
 {
     int error = 0;
-    resource->size = size;
-    return MAKE(resource->buffer, clCreateBuffer, opencl->context, flags, size, NULL);
+    const bool made = MAKE(resource->buffer, clCreateBuffer, opencl->context, flags, size, NULL);
+    resource->size = made ? size : 0;
+    return made;
 }
 
 /* Only key slots live here, which the kernel never writes. */
@@ -318,17 +319,19 @@ static bool opencl_launch(struct driver *driver, void *handle, const struct driv
 #define COPY(function, from, to, address)                                                                    \
     CALL(function, stream->queue, stream->buffer, false, from, (to) - (from), pointer_of(address), 0, NULL,  \
          NULL)
-    return make_room(opencl, stream, end) &&
-           COPY(clEnqueueWriteBuffer, blocks_at, blinds_at, launch->blocks) &&
-           COPY(clEnqueueWriteBuffer, blinds_at, slot_numbers_at, launch->blinds) &&
-           COPY(clEnqueueWriteBuffer, slot_numbers_at, end, launch->slot_numbers) &&
-           run_kernel(opencl, stream, kernel, launch) &&
-           COPY(clEnqueueReadBuffer, blocks_at, blinds_at, launch->blocks) &&
-           COPY(clEnqueueReadBuffer, 0, blocks_at, launch->receipts) &&
-           CALL(clEnqueueFillBuffer, stream->queue, stream->buffer, &zero, 4, 0, end, 0, NULL,
-                renew_event(opencl, stream)) &&
-           CALL(clFlush, stream->queue);
+    if (!make_room(opencl, stream, end))
+        return false;
+    const bool ok = COPY(clEnqueueWriteBuffer, blocks_at, blinds_at, launch->blocks) &&
+                    COPY(clEnqueueWriteBuffer, blinds_at, slot_numbers_at, launch->blinds) &&
+                    COPY(clEnqueueWriteBuffer, slot_numbers_at, end, launch->slot_numbers) &&
+                    run_kernel(opencl, stream, kernel, launch) &&
+                    COPY(clEnqueueReadBuffer, blocks_at, blinds_at, launch->blocks) &&
+                    COPY(clEnqueueReadBuffer, 0, blocks_at, launch->receipts);
 #undef COPY
+    /* The cargo is wiped however far the launch has got. */
+    return TRY(clEnqueueFillBuffer, stream->queue, stream->buffer, &zero, 4, 0, end, 0, NULL,
+               renew_event(opencl, stream)) &&
+           TRY(clFlush, stream->queue) && ok;
 }
 
 const struct driver_calls opencl_calls = {

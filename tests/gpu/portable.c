@@ -44,6 +44,9 @@ static void look_for_device(void *unused)
 static void run_on_driver(void (*body)(void *unused))
 {
     int status = 0;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("a sanitizer does not see into the kernel, and tests/gpu/opencl has the host's part");
+#endif
     CHECK(waitpid(test_fork(look_for_device, NULL), &status, 0) > 0);
     if (WIFEXITED(status) && WEXITSTATUS(status) == NO_DEVICE)
         SKIP("there is no OpenCL device; pocl-opencl-icd gives one");
@@ -194,51 +197,71 @@ DRIVER_TEST(single_jobs_agree_with_openssl_and_odd_keys_run_on_the_cpu)
 
 /* ---- Faults */
 
+static bool blinds_are_zero;
+
 static bool draw_random(void *out, size_t size)
 {
-    return random_bytes(out, size) == CKR_OK;
+    memset(out, 0, size);
+    return blinds_are_zero || random_bytes(out, size) == CKR_OK;
 }
 
-static void fly_with_flips(struct gpu *gpu, struct gpu_flight *flight, uint32_t size, size_t count)
+static struct gpu *open_device(void)
+{
+    const struct gpu_choice choice = { .engine = GPU_ENGINE_OPENCL, .allow_cpu = true };
+    struct gpu_report report;
+    CHECK_OK(crypto_library_open());
+    struct gpu *gpu = gpu_open(&choice, draw_random, &report);
+    CHECK_MSG(gpu, "%s", report.problem);
+    return gpu;
+}
+
+/* The last of every `period` requests must come back as zeros with no result, and the others right. */
+static void check_withheld(struct gpu *gpu, uint32_t size, size_t count, size_t period)
 {
     static const uint8_t zeros[RSA_MAX_BYTES];
     const struct rsa_key *rsa = sample_key_of_shape(size, 4);
     const struct gpu_numbers numbers = sample_numbers(rsa);
     struct gpu_key *key = gpu_key_new(&numbers);
+    struct gpu_flight *flight = gpu_flight_new(gpu, GPU_FLIGHT_URGENT);
     uint8_t **blocks = test_alloc(count * sizeof *blocks), input[RSA_MAX_BYTES];
-    CHECK(key && gpu_key_hold(gpu, key));
+    CHECK(key && flight && gpu_key_hold(gpu, key));
     gpu_flight_begin(flight, GPU_KERNEL_NARROW, size);
     for (size_t i = 0; i < count; i++)
         sample_block(rsa, i, blocks[i] = gpu_flight_add(flight, key));
     gpu_flight_launch(flight);
     while (gpu_flight_poll(flight) == GPU_FLIGHT_UNDER_WAY)
         clock_sleep(MILLISECONDS);
+    CHECK_MSG(!gpu_failure(gpu), "%s", gpu_failure(gpu));
     for (size_t i = 0; i < count; i++) {
         const uint8_t *result = gpu_flight_result(flight, i);
         test_context("size class %u, request %zu", size, i);
         sample_block(rsa, i, input);
-        CHECK(i % 2 ? !result && memcmp(blocks[i], zeros, rsa_key_size(rsa)) == 0
-                    : result && sample_is_right(rsa, input, result));
+        CHECK((i + 1) % period ? result && sample_is_right(rsa, input, result)
+                               : !result && memcmp(blocks[i], zeros, rsa_key_size(rsa)) == 0);
     }
     gpu_flight_end(flight);
+    gpu_flight_free(flight);
     gpu_key_release(key);
     gpu_key_free(key);
+}
+
+/* Zero is the one blind that cannot be undone. The first three inputs are not zero. */
+DRIVER_TEST(the_blind_enters_every_operation)
+{
+    struct gpu *gpu = open_device();
+    blinds_are_zero = true;
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        check_withheld(gpu, size, 3, 1);
+    gpu_close(gpu);
 }
 
 /* This build of the kernel flips a bit in every odd request, unless the public exponent is 65537. */
 DRIVER_TEST(a_bit_flipped_in_one_crt_half_never_leaves_the_device)
 {
-    struct gpu_report report;
     preamble = "#define GPUHSM_TEST_FLIP\n";
-    CHECK_OK(crypto_library_open());
-    struct gpu *gpu =
-        gpu_open(&(struct gpu_choice){ GPU_ENGINE_OPENCL, .allow_cpu = true }, draw_random, &report);
-    CHECK_MSG(gpu, "%s", report.problem);
-    struct gpu_flight *flight = gpu_flight_new(gpu, GPU_FLIGHT_URGENT);
-    CHECK(flight);
+    struct gpu *gpu = open_device();
     for (uint32_t size = 0; size < GPU_SIZES; size++)
-        fly_with_flips(gpu, flight, size, size ? 24 : 128);
-    gpu_flight_free(flight);
+        check_withheld(gpu, size, size ? 24 : 128, 2);
     gpu_close(gpu);
 
     struct workload *workload = start(true);
