@@ -110,7 +110,7 @@ endif
 .PHONY: timing
 timing: tests/gpu/timing tests/gpu/public_fields $(evidence_fatbins)
 	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/machine_code.sh
-	tests/gpu/timing
+	TEST_TIMEOUT=$${TEST_TIMEOUT:-0} tests/gpu/timing
 
 test_programs += tests/gpu/portable
 tests_gpu_portable_LDADD = libgpusamples.la $(LDADD)
