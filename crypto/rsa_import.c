@@ -8,36 +8,44 @@ enum {
     IMPORT_ROUNDS = 3,
     /* Each attempt splits a good modulus at least half the time. */
     FACTORING_ATTEMPTS = 48,
+    /* Java imports a key that has no CRT values as its modulus and private exponent alone. */
+    LARGEST_RECOVERED_EXPONENT = 65537,
 };
 
 #define inconsistent(...) fail(CKR_TEMPLATE_INCONSISTENT, "inconsistent RSA key: " __VA_ARGS__)
 
-static CK_RV read_public_parts(struct rsa_key *key, const struct rsa_integer *parts)
+static CK_RV read_modulus(struct rsa_key *key, struct rsa_integer modulus)
 {
     const BIGNUM *n = key->parts[RSA_N];
-    const BIGNUM *e = key->parts[RSA_E];
-    CK_RV rv;
 
-    for (enum rsa_part part = RSA_N; part <= RSA_E; part++) {
-        if (parts[part].data == NULL)
-            return fail(CKR_TEMPLATE_INCOMPLETE, "the RSA key has no %s", rsa_part_names[part]);
-        if ((rv = rsa_key_read_part(key, part, parts[part], RSA_MAX_BYTES)) != CKR_OK)
-            return rv;
-    }
+    if (modulus.data == NULL)
+        return fail(CKR_TEMPLATE_INCOMPLETE, "the RSA key has no modulus");
+    CK_RV rv = rsa_key_read_part(key, RSA_N, modulus, RSA_MAX_BYTES);
+    if (rv != CKR_OK)
+        return rv;
     if (BN_num_bits(n) < RSA_MIN_BITS)
         return fail(CKR_ATTRIBUTE_VALUE_INVALID, "an RSA modulus has %d to %d bits, not %d", RSA_MIN_BITS,
                     RSA_MAX_BITS, BN_num_bits(n));
-    if (!BN_is_odd(n))
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "the RSA modulus is even");
-    if (!BN_is_odd(e) || BN_is_one(e) || BN_cmp(e, n) >= 0)
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID,
-                    "the RSA public exponent must be odd, at least 3 and below the modulus");
-    return CKR_OK;
+    return BN_is_odd(n) ? CKR_OK : fail(CKR_ATTRIBUTE_VALUE_INVALID, "the RSA modulus is even");
 }
 
+static CK_RV read_public_exponent(struct rsa_key *key, struct rsa_integer exponent)
+{
+    const BIGNUM *e = key->parts[RSA_E];
+
+    if (exponent.data == NULL)
+        return fail(CKR_TEMPLATE_INCOMPLETE, "the RSA key has no public exponent");
+    CK_RV rv = rsa_key_read_part(key, RSA_E, exponent, RSA_MAX_BYTES);
+    if (rv == CKR_OK && (!BN_is_odd(e) || BN_is_one(e) || BN_cmp(e, key->parts[RSA_N]) >= 0))
+        return fail(CKR_ATTRIBUTE_VALUE_INVALID,
+                    "the RSA public exponent must be odd, at least 3 and below the modulus");
+    return rv;
+}
+
+/* All but the public exponent. */
 static CK_RV read_parts(struct rsa_key *key, const struct rsa_integer *parts, bool *is_private)
 {
-    CK_RV rv = read_public_parts(key, parts);
+    CK_RV rv = read_modulus(key, parts[RSA_N]);
 
     *is_private = false;
     for (enum rsa_part part = RSA_D; rv == CKR_OK && part < RSA_PARTS; part++) {
@@ -45,6 +53,32 @@ static CK_RV read_parts(struct rsa_key *key, const struct rsa_integer *parts, bo
         *is_private |= parts[part].data != NULL;
     }
     return rv;
+}
+
+/* Signs a random number, and tries each odd exponent on the signature. Only that one step sees d. */
+static CK_RV recover_public_exponent(struct rsa_key *key, BN_CTX *ctx)
+{
+    const BIGNUM *n = key->parts[RSA_N];
+    BIGNUM *base = BN_CTX_get(ctx);
+    BIGNUM *power = BN_CTX_get(ctx);
+    BIGNUM *square = BN_CTX_get(ctx);
+    BN_MONT_CTX *mont = BN_MONT_CTX_new();
+    BN_ULONG e = 1;
+    CK_RV rv = square != NULL && mont != NULL ? bignum_random_base(base, n, ctx) : bignum_failure();
+    bool ok = rv == CKR_OK && BN_MONT_CTX_set(mont, n, ctx) &&
+              BN_mod_exp_mont_consttime(power, base, key->parts[RSA_D], n, ctx, mont) &&
+              BN_mod_sqr(square, power, n, ctx) && BN_to_montgomery(square, square, mont, ctx);
+
+    while (ok && (e += 2) <= LARGEST_RECOVERED_EXPONENT &&
+           (ok = BN_mod_mul_montgomery(power, power, square, mont, ctx)) && BN_cmp(power, base) != 0)
+        continue;
+    BN_MONT_CTX_free(mont);
+    if (rv != CKR_OK)
+        return rv;
+    if (e > LARGEST_RECOVERED_EXPONENT)
+        return fail(CKR_TEMPLATE_INCOMPLETE, "the RSA key has no public exponent, and none up to %d fits it",
+                    LARGEST_RECOVERED_EXPONENT);
+    return ok && BN_set_word(key->parts[RSA_E], e) ? CKR_OK : bignum_failure();
 }
 
 /*
@@ -207,11 +241,16 @@ CK_RV rsa_key_derive(struct rsa_key *key, BN_CTX *ctx)
     return set_or_compare(key, RSA_QINV, coefficient);
 }
 
-static CK_RV fill_by_import(struct rsa_key *key, const void *parts, BN_CTX *ctx)
+static CK_RV fill_by_import(struct rsa_key *key, const void *source, BN_CTX *ctx)
 {
+    const struct rsa_integer *parts = source;
     bool is_private;
     CK_RV rv = read_parts(key, parts, &is_private);
 
+    if (rv == CKR_OK)
+        rv = parts[RSA_E].size == 0 && !BN_is_zero(key->parts[RSA_D])
+                 ? recover_public_exponent(key, ctx)
+                 : read_public_exponent(key, parts[RSA_E]);
     if (rv != CKR_OK || !is_private)
         return rv;
     if ((rv = complete_primes(key, ctx)) != CKR_OK || (rv = check_primes(key, ctx)) != CKR_OK)
@@ -224,11 +263,14 @@ CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struct rsa_key *
     return rsa_key_build(fill_by_import, parts, key);
 }
 
-static CK_RV fill_by_load(struct rsa_key *key, const void *parts, BN_CTX *ctx)
+static CK_RV fill_by_load(struct rsa_key *key, const void *source, BN_CTX *ctx)
 {
+    const struct rsa_integer *parts = source;
     bool is_private;
     CK_RV rv = read_parts(key, parts, &is_private);
 
+    if (rv == CKR_OK)
+        rv = read_public_exponent(key, parts[RSA_E]);
     if (rv != CKR_OK || !is_private)
         return rv;
     for (enum rsa_part part = RSA_D; part < RSA_PARTS; part++) {

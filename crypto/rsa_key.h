@@ -22,8 +22,9 @@ struct rsa_key;
 
 /*
  * Builds a key from untrusted parts: a public one from n and e, a private one if any other part is there.
- * Works out the parts that are absent, and keeps those that are given. Refuses with CKR_TEMPLATE_INCOMPLETE,
- * CKR_ATTRIBUTE_VALUE_INVALID for a part out of range, or CKR_TEMPLATE_INCONSISTENT if the parts disagree.
+ * Works out the parts that are absent (e only up to 65537), and keeps those that are given. Refuses with
+ * CKR_TEMPLATE_INCOMPLETE, CKR_ATTRIBUTE_VALUE_INVALID for a part out of range, or CKR_TEMPLATE_INCONSISTENT
+ * if the parts disagree.
  */
 MUST_CHECK CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 

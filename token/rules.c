@@ -134,7 +134,8 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_ALWAYS_AUTHENTICATE,        PRIVATE_KEYS,              BOOL,     TO_TRUE,                        false),
 
     ROW(CKA_MODULUS,                    RSA_PUBLIC | RSA_PRIVATE,  INTEGER,  NEEDED | DERIVED,               0),
-    ROW(CKA_PUBLIC_EXPONENT,            RSA_PUBLIC | RSA_PRIVATE,  INTEGER,  NEEDED,                         0),
+    ROW(CKA_PUBLIC_EXPONENT,            RSA_PUBLIC,                INTEGER,  NEEDED,                         0),
+    ROW(CKA_PUBLIC_EXPONENT,            RSA_PRIVATE,               INTEGER,  RULE_NO_DEFAULT,                0),
     ROW(CKA_MODULUS_BITS,               RSA_PUBLIC,                ULONG,    RULE_NO_DEFAULT,                0),
     ROW(CKA_PRIVATE_EXPONENT,           RSA_PRIVATE,               INTEGER,  NEEDED | DERIVED | RULE_SECRET, 0),
     ROW(CKA_PRIME_1,                    RSA_PRIVATE,               INTEGER,  DERIVED | RULE_SECRET,          0),

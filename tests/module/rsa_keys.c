@@ -161,6 +161,23 @@ TEST(crt_values_and_primes_are_optional_also_after_a_restart)
     ref_check_signs(session, client_find(session, LABELLED("bare")), key);
 }
 
+TEST(a_missing_public_exponent_is_found_up_to_65537)
+{
+    static const char *const exponents[] = { "3", "101", F4 };
+    CK_SESSION_HANDLE session = client_start();
+    for (size_t i = 0; i < TEST_COUNT(exponents); i++) {
+        const struct ref_key *key = ref_key_new(512, 512, exponents[i], 0);
+        struct attrs attrs = attrs_without(ref_private_attrs(key, NO_ATTRS), CKA_PUBLIC_EXPONENT);
+        struct attrs bare = without_numbers_from(attrs, FIRST_PRIME);
+        test_context("e = 0x%s", exponents[i]);
+        check_private_template(session, attrs, key);
+        check_private_template(session, bare, key);
+        CHECK_SAME(client_get(session, client_create(session, bare), CKA_PUBLIC_EXPONENT), ref_bytes(key->e));
+    }
+    struct attrs beyond = ref_private_attrs(ref_key_new(512, 512, "10003", 0), NO_ATTRS);
+    CHECK_EQ(client_try_create(session, attrs_without(beyond, CKA_PUBLIC_EXPONENT)), CKR_TEMPLATE_INCOMPLETE);
+}
+
 static void check_refused(CK_SESSION_HANDLE session, struct attrs attrs)
 {
     CHECK_ONE_OF(client_try_create(session, attrs), CKR_ATTRIBUTE_VALUE_INVALID, CKR_TEMPLATE_INCONSISTENT,

@@ -133,7 +133,7 @@ TEST(missing_and_unfit_parts_are_refused)
     BIGNUM *bad_exponents[] = { fixture_number("0"), fixture_number("1"), fixture_number("10000"), n };
 
     check_refused(&fixture, ALL_PARTS & ~PART(RSA_N), CKR_TEMPLATE_INCOMPLETE);
-    check_refused(&fixture, ALL_PARTS & ~PART(RSA_E), CKR_TEMPLATE_INCOMPLETE);
+    check_refused(&fixture, ALL_PARTS & ~(PART(RSA_E) | PART(RSA_D)), CKR_TEMPLATE_INCOMPLETE);
     check_refused(&fixture, PUBLIC_PARTS | PART(RSA_QINV), CKR_TEMPLATE_INCOMPLETE);
     for (size_t i = 0; i < TEST_COUNT(bad_exponents); i++) {
         struct fixture changed = fixture;
