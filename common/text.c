@@ -4,6 +4,7 @@
 #include "common/utf8.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
@@ -63,6 +64,8 @@ static bool text_has(struct text *text, size_t size)
 
         if (got > 0) {
             text->unread_size += (size_t)got;
+        } else if (got < 0 && errno == EAGAIN) { /* another program has left a shared pipe non-blocking */
+            poll(&(struct pollfd){ .fd = text->descriptor, .events = POLLIN }, 1, -1);
         } else if (got == 0 || errno != EINTR) {
             text->error = got == 0 ? 0 : errno;
             text->descriptor = -1;

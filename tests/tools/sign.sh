@@ -154,6 +154,41 @@ answers_a_slow_pipe_at_once() {
     diff expected out
 }
 
+# dd leaves its flags on the pipes that it shares. The answers are more than a pipe holds.
+waits_on_non_blocking_pipes() {
+    {
+        cat sums
+        eventually test -e started
+        sleep 1
+        seq 100000
+    } | {
+        dd iflag=nonblock oflag=nonblock count=0 status=none
+        refuses gpuhsm sign --digests - 2>errors
+    } | {
+        read -r
+        touch started
+        sleep 4
+        tail -n 1
+    } >out
+    [[ $(<out) == 'error on line 100003' ]]
+}
+
+names_an_engine_that_cannot_run_once() {
+    local command
+    for command in sign verify; do
+        CUDA_VISIBLE_DEVICES=-1 GPUHSM_ENGINE=cuda exits 1 gpuhsm $command --digests expected >out
+        grep 'GPUHSM_ENGINE names cannot run: .' errors
+        [[ ! -s out ]]
+    done
+}
+
+refuses_a_key_that_needs_the_pin_each_time() {
+    user_tool --keypairgen --key-type rsa:1024 --id 04 --label each --usage-sign --always-auth
+    exits 1 gpuhsm sign --token clients --key each --digests sums >out
+    grep 'needs the PIN for each signature' errors
+    [[ ! -s out ]]
+}
+
 fails_when_the_output_does() {
     exits 1 gpuhsm sign --digests sums >/dev/full
     grep 'No space left' errors
@@ -257,11 +292,14 @@ check answers_each_bad_line_in_its_place
 check verifies_lists
 check keeps_a_long_list_in_order
 check answers_a_slow_pipe_at_once
+check waits_on_non_blocking_pipes
+check names_an_engine_that_cannot_run_once
 check fails_when_the_output_does
 check shows_progress_only_on_a_terminal
 check signs_with_ecdsa
 check signs_with_ed25519
 check lists_candidates_whose_uris_work
+check refuses_a_key_that_needs_the_pin_each_time
 check refuses_uri 'object=rsa?pin-value=hidden' pin-value
 check refuses_uri 'object=rs%6' 'two hex digits'
 check refuses_uri 'label=rsa' 'unknown attribute'

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -96,10 +97,14 @@ static void work(void *context, struct items items)
 
 static bool flush(struct run *run)
 {
-    ssize_t written = 0;
+    for (const char *at = run->answers; at < run->end;) {
+        ssize_t written = write(STDOUT_FILENO, at, (size_t)(run->end - at));
 
-    for (const char *at = run->answers; at < run->end; at += written) {
-        if ((written = write(STDOUT_FILENO, at, (size_t)(run->end - at))) < 0) {
+        if (written >= 0) {
+            at += written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){ .fd = STDOUT_FILENO, .events = POLLOUT }, 1, -1);
+        } else {
             progress_erase(&run->progress);
             output_error("cannot write the output: %m");
             return false;

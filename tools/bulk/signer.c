@@ -61,6 +61,32 @@ static const char *choose_scheme(struct signer *signer)
                                                                                 : NULL;
 }
 
+static const char *check_authentication(const struct signer *signer)
+{
+    size_t size;
+    CK_BBOOL *always = target_attribute(signer->target, signer->key, CKA_ALWAYS_AUTHENTICATE, &size);
+    bool needed = always != NULL && *always;
+
+    free(always);
+    return needed ? "it needs the PIN for each signature (CKA_ALWAYS_AUTHENTICATE)" : NULL;
+}
+
+/* Of the named GPU engines, only CUDA verifies. */
+static bool check_engine(const struct signer *signer)
+{
+    const struct module *module = signer->target->module;
+    enum config_engine engine = module->config.engine;
+    struct gpuhsm_status status = { .size = sizeof(status) };
+    bool needs_gpu = signer->key_type == CKK_RSA &&
+                     (engine == CONFIG_ENGINE_CUDA || (engine == CONFIG_ENGINE_OPENCL && !signer->verifies));
+
+    if (!needs_gpu || module->vendor->get_status(GPUHSM_START_GPU, &status) != CKR_OK ||
+        status.engine[0] != '\0')
+        return true;
+    output_error("the engine that GPUHSM_ENGINE names cannot run: %s", status.problem);
+    return false;
+}
+
 bool signer_open(struct signer *signer)
 {
     const struct target *target = signer->target;
@@ -71,6 +97,8 @@ bool signer_open(struct signer *signer)
     signer->key_type = target_number(target, signer->key, CKA_KEY_TYPE);
 
     const char *problem = choose_scheme(signer);
+    if (problem == NULL && !signer->verifies)
+        problem = check_authentication(signer);
     if (problem == NULL) {
         /* Better one refusal now than one for each item. Batches ignore the operation that this leaves. */
         CK_RV rv = (signer->verifies ? p11->C_VerifyInit : p11->C_SignInit)(target->session,
@@ -79,7 +107,7 @@ bool signer_open(struct signer *signer)
     }
     if (problem != NULL)
         output_error("cannot %s with this key: %s", signer->verifies ? "verify" : "sign", problem);
-    return problem == NULL;
+    return problem == NULL && check_engine(signer);
 }
 
 /* The token has r and s side by side. Nearly everything else, OpenSSL included, has DER (RFC 3279, 2.2.3). */
