@@ -98,7 +98,8 @@ test_scripts += \
 	tests/clients/knot.sh \
 	tests/clients/p11-kit.sh \
 	tests/clients/pkcs11-tool.sh \
-	tests/clients/recipes.sh
+	tests/clients/recipes.sh \
+	tests/tools/bootstrap.sh
 
 EXTRA_DIST += tests/clients/SignInThreads.java tests/clients/SigningSpeed.java tests/support/tap.sh
 
