@@ -24,7 +24,7 @@ test_programs =
 test_scripts =
 
 # The layers, each before those that it uses, and the system's libraries under them.
-layers = libpkcs11.la libtoken.la libqueue.la libgpu.la libstore.la libhsmcrypto.la libcommon.la
+layers = libpkcs11.la libremote.la libtoken.la libqueue.la libgpu.la libstore.la libhsmcrypto.la libcommon.la
 system_libs = $(SQLITE_LIBS) $(ARGON2_LIBS) $(LIBCRYPTO_LIBS)
 
 # -Bsymbolic keeps the function tables pointing at our own C_* functions in a host that has loaded another
@@ -44,6 +44,7 @@ include gpu/local.mk
 include queue/local.mk
 include token/local.mk
 include pkcs11/local.mk
+include daemon/local.mk
 include tools/local.mk
 include examples/local.mk
 include packaging/local.mk

@@ -24,34 +24,49 @@ static bool buffer_grow(struct buffer *buffer, size_t needed)
     return true;
 }
 
-uint8_t *buffer_extend(struct buffer *buffer, size_t size)
+bool buffer_reserve(struct buffer *buffer, size_t size)
 {
     size_t needed = buffer->size + size;
 
     if (buffer->failed || needed < size ||
-        ((buffer->data == NULL || needed > buffer->capacity) && !buffer_grow(buffer, needed))) {
+        ((buffer->data == NULL || needed > buffer->capacity) && !buffer_grow(buffer, needed)))
         buffer->failed = true;
+    return !buffer->failed;
+}
+
+/* Appends size bytes for the caller to write, and returns them, or NULL. */
+static uint8_t *buffer_append(struct buffer *buffer, size_t size)
+{
+    if (!buffer_reserve(buffer, size))
         return NULL;
-    }
-    uint8_t *room = memset(buffer->data + buffer->size, 0, size);
-    buffer->size = needed;
-    return room;
+    buffer->size += size;
+    return buffer->data + buffer->size - size;
+}
+
+uint8_t *buffer_extend(struct buffer *buffer, size_t size)
+{
+    uint8_t *room = buffer_append(buffer, size);
+
+    return room != NULL ? memset(room, 0, size) : NULL;
 }
 
 void buffer_put(struct buffer *buffer, const void *data, size_t size)
 {
-    uint8_t *room = buffer_extend(buffer, size);
+    uint8_t *room = buffer_append(buffer, size);
 
     if (room != NULL && size != 0)
         memcpy(room, data, size);
 }
 
-static void buffer_put_integer(struct buffer *buffer, uint64_t value, size_t size)
+static void write_integer(uint8_t *room, uint64_t value, size_t size)
 {
-    uint8_t *room = buffer_extend(buffer, size);
-
     for (; room != NULL && size > 0; value >>= 8)
         room[--size] = (uint8_t)value;
+}
+
+static void buffer_put_integer(struct buffer *buffer, uint64_t value, size_t size)
+{
+    write_integer(buffer_append(buffer, size), value, size);
 }
 
 void buffer_put_u8(struct buffer *buffer, uint8_t value)
@@ -75,6 +90,19 @@ void buffer_put_field(struct buffer *buffer, const void *data, size_t size)
         buffer->failed = true;
     buffer_put_u32(buffer, (uint32_t)size);
     buffer_put(buffer, data, size);
+}
+
+void buffer_set_u32(struct buffer *buffer, size_t offset, uint32_t value)
+{
+    if (!buffer->failed)
+        write_integer(buffer->data + offset, value, sizeof(value));
+}
+
+void buffer_rewind(struct buffer *buffer)
+{
+    secret_wipe(buffer->data, buffer->size);
+    buffer->size = 0;
+    buffer->failed = false;
 }
 
 void buffer_clear(struct buffer *buffer)

@@ -20,6 +20,9 @@ struct buffer {
 /* Appends size zero bytes and returns them, or NULL. The pointer lasts until the next append. */
 uint8_t *buffer_extend(struct buffer *buffer, size_t size);
 
+/* Makes room for size more bytes, so that appending them will not move the others. */
+bool buffer_reserve(struct buffer *buffer, size_t size);
+
 void buffer_put(struct buffer *buffer, const void *data, size_t size);
 void buffer_put_u8(struct buffer *buffer, uint8_t value);
 void buffer_put_u32(struct buffer *buffer, uint32_t value);
@@ -27,6 +30,12 @@ void buffer_put_u64(struct buffer *buffer, uint64_t value);
 
 /* A field is a 32-bit length and that many bytes. */
 void buffer_put_field(struct buffer *buffer, const void *data, size_t size);
+
+/* Replaces four bytes that have been written, unless the buffer has failed. */
+void buffer_set_u32(struct buffer *buffer, size_t offset, uint32_t value);
+
+/* Wipes the bytes and starts again, in the same memory. */
+void buffer_rewind(struct buffer *buffer);
 
 /* Wipes and releases the bytes, and leaves the buffer as new. */
 void buffer_clear(struct buffer *buffer);

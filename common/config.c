@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define PREFIX "GPUHSM_"
@@ -22,6 +24,7 @@ struct parser {
     char *problem;
     const char *file; /* NULL while the environment is read */
     unsigned long line;
+    const char *name; /* of the setting in hand */
 };
 
 struct setting {
@@ -29,6 +32,9 @@ struct setting {
     /* A setting is either one of a few words, listed in the order of its enum, */
     const char *choices[MAX_CHOICES + 1];
     void (*choose)(struct config *config, size_t choice);
+    /* or a number from 1 up, at this place in the struct config, */
+    size_t offset;
+    unsigned long usual, most;
     /* or has a parser of its own. */
     bool (*parse)(struct parser *parser, const char *value);
 };
@@ -58,17 +64,16 @@ static const char *variable(const char *name)
     return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
-static bool set_store(struct parser *parser, const char *directory, const char *rest)
+static bool set_path(struct parser *parser, char *path, const char *directory, const char *rest)
 {
     const char *separator = directory[0] == '\0' || strcmp(directory, "/") == 0 ? "" : "/";
 
-    if (snprintf(parser->config->store, CONFIG_PATH_SIZE, "%s%s%s", directory, separator, rest) >=
-        CONFIG_PATH_SIZE)
-        return refuse(parser, PREFIX "STORE: the path is longer than %d bytes", CONFIG_PATH_SIZE - 1);
+    if (snprintf(path, CONFIG_PATH_SIZE, "%s%s%s", directory, separator, rest) >= CONFIG_PATH_SIZE)
+        return refuse(parser, "%s: the path is longer than %d bytes", parser->name, CONFIG_PATH_SIZE - 1);
     return true;
 }
 
-static bool set_store_in_home(struct parser *parser, const char *rest)
+static bool set_path_in_home(struct parser *parser, char *path, const char *rest)
 {
     const char *home = variable("HOME");
     char strings[PASSWD_SIZE];
@@ -78,8 +83,8 @@ static bool set_store_in_home(struct parser *parser, const char *rest)
     if (home == NULL && getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &found) == 0 && found != NULL)
         home = found->pw_dir;
     if (home == NULL || home[0] != '/')
-        return refuse(parser, "there is no home directory for the store; set " PREFIX "STORE to a full path");
-    return set_store(parser, home, rest);
+        return refuse(parser, "there is no home directory; set %s to a full path", parser->name);
+    return set_path(parser, path, home, rest);
 }
 
 /* The XDG specification has a relative XDG_DATA_HOME ignored. */
@@ -87,34 +92,86 @@ static bool set_default_store(struct parser *parser)
 {
     const char *data_home = variable("XDG_DATA_HOME");
 
+    parser->name = PREFIX "STORE";
     if (data_home != NULL && data_home[0] == '/')
-        return set_store(parser, data_home, "gpuhsm");
-    return set_store_in_home(parser, ".local/share/gpuhsm");
+        return set_path(parser, parser->config->store, data_home, "gpuhsm");
+    return set_path_in_home(parser, parser->config->store, ".local/share/gpuhsm");
 }
 
 /* A relative path is settled now, since the host may change its directory later. */
-static bool parse_store(struct parser *parser, const char *value)
+static bool parse_path(struct parser *parser, char *path, const char *value)
 {
     if (value[0] == '/')
-        return set_store(parser, "", value);
+        return set_path(parser, path, "", value);
     if (strncmp(value, "~/", 2) == 0)
-        return set_store_in_home(parser, value + 2);
+        return set_path_in_home(parser, path, value + 2);
     /* Taken for a relative path, each of these would quietly give an empty store. */
     if (value[0] == '$' || value[0] == '~')
-        return refuse(parser, PREFIX "STORE: only ~/ is expanded; write the full path");
+        return refuse(parser, "%s: only ~/ is expanded; write the full path", parser->name);
     if (strncmp(value, "\u201c", 3) == 0 || strncmp(value, "\u2018", 3) == 0)
-        return refuse(parser, PREFIX "STORE has curly quotation marks; use straight ones");
+        return refuse(parser, "%s has curly quotation marks; use straight ones", parser->name);
 
     char *base = realpath(parser->file != NULL ? parser->file : ".", NULL);
     if (base == NULL)
-        return refuse(parser, PREFIX "STORE: cannot resolve \"%.100s\": %m", value);
+        return refuse(parser, "%s: cannot resolve \"%.100s\": %m", parser->name, value);
     if (parser->file != NULL) {
         char *slash = strrchr(base, '/');
         slash[slash == base] = '\0';
     }
-    bool ok = set_store(parser, base, value);
+    bool ok = set_path(parser, path, base, value);
     free(base);
     return ok;
+}
+
+static bool parse_store(struct parser *parser, const char *value)
+{
+    return parse_path(parser, parser->config->store, value);
+}
+
+static bool parse_audit(struct parser *parser, const char *value)
+{
+    return parse_path(parser, parser->config->audit, value);
+}
+
+static bool parse_socket(struct parser *parser, const char *value)
+{
+    const size_t longest = sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1;
+
+    if (!parse_path(parser, parser->config->socket, value))
+        return false;
+    return strlen(parser->config->socket) <= longest ||
+           refuse(parser, "%s: a socket's full path has at most %zu bytes", parser->name, longest);
+}
+
+/* Rules add up. The daemon looks their names up. */
+static bool parse_allow(struct parser *parser, const char *value)
+{
+    char *rules = parser->config->allow;
+    size_t used = strlen(rules);
+
+    if (strchr(value, ':') == NULL || strchr(value, '\n') != NULL)
+        return refuse(parser, "%s must read USER, @GROUP, ...: TOKEN", parser->name);
+    if (strlen(value) + 1 >= CONFIG_ALLOW_SIZE - used)
+        return refuse(parser, "%s: the rules have more than %d bytes in all", parser->name,
+                      CONFIG_ALLOW_SIZE);
+    snprintf(rules + used, CONFIG_ALLOW_SIZE - used, "%s\n", value);
+    return true;
+}
+
+static unsigned long *number_of(struct config *config, const struct setting *setting)
+{
+    return (void *)((char *)config + setting->offset);
+}
+
+static bool parse_number(struct parser *parser, const struct setting *setting, const char *value)
+{
+    unsigned long number = value[strspn(value, "0123456789")] == '\0' ? strtoul(value, NULL, 10) : 0;
+
+    if (number == 0 || number > setting->most)
+        return refuse(parser, "%s is \"%.100s\", but must be a number from 1 to %lu", setting->name, value,
+                      setting->most);
+    *number_of(parser->config, setting) = number;
+    return true;
 }
 
 static void choose_engine(struct config *config, size_t choice)
@@ -145,12 +202,23 @@ static bool parse_gpus(struct parser *parser, const char *value)
     return true;
 }
 
+#define NUMBER(member, usual_value, most_value)                                                              \
+    .offset = offsetof(struct config, member), .usual = (usual_value), .most = (most_value)
+
 static const struct setting settings[] = {
     { .name = PREFIX "STORE", .parse = parse_store },
     { .name = PREFIX "ENGINE", .choices = { "auto", "cpu", "cuda", "opencl" }, .choose = choose_engine },
     { .name = PREFIX "KERNEL", .choices = { "auto", "narrow", "wide", "sdpf" }, .choose = choose_kernel },
     { .name = PREFIX "GPUS", .parse = parse_gpus },
     { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
+    { .name = PREFIX "SOCKET", .parse = parse_socket },
+    { .name = PREFIX "TIMEOUT", NUMBER(timeout, 10, 86400) },
+    { .name = PREFIX "AUDIT", .parse = parse_audit },
+    { .name = PREFIX "ALLOW", .parse = parse_allow },
+    { .name = PREFIX "CLIENT_SESSIONS", NUMBER(client_sessions, 1 << 16, 1 << 18) },
+    { .name = PREFIX "CLIENT_CALLS", NUMBER(client_calls, 256, 4096) },
+    { .name = PREFIX "CLIENT_MIB", NUMBER(client_mebibytes, 1024, 1 << 20) },
+    { .name = PREFIX "CLIENT_WRONG_PINS", NUMBER(client_wrong_pins, 5, 1000) },
 };
 
 /* Known variables that have no place in the file: its own name, and the secrets of the gpuhsm command. */
@@ -178,6 +246,9 @@ static bool setting_apply(struct parser *parser, const struct setting *setting, 
 {
     char choices[CONFIG_PROBLEM_SIZE / 4] = "";
 
+    parser->name = setting->name;
+    if (setting->most != 0)
+        return parse_number(parser, setting, value);
     if (setting->parse != NULL)
         return setting->parse(parser, value);
     for (size_t i = 0; setting->choices[i] != NULL; i++) {
@@ -290,6 +361,9 @@ bool config_read(struct config *config, char problem[CONFIG_PROBLEM_SIZE])
 
     memset(config, 0, sizeof(*config));
     problem[0] = '\0';
+    for (size_t i = 0; i < COUNT(settings); i++)
+        if (settings[i].most != 0)
+            *number_of(config, &settings[i]) = settings[i].usual;
     if (path != NULL)
         parse_file(&parser, path);
     for (size_t i = 0; i < COUNT(settings); i++) {
@@ -299,7 +373,7 @@ bool config_read(struct config *config, char problem[CONFIG_PROBLEM_SIZE])
         if (value != NULL && !setting_apply(&parser, &settings[i], value) && settings[i].choose == choose_log)
             config->log = LOG_LEVEL_ERROR;
     }
-    if (config->store[0] == '\0')
+    if (config->store[0] == '\0' && config->socket[0] == '\0')
         set_default_store(&parser);
     return problem[0] == '\0';
 }

@@ -9,14 +9,21 @@
 enum config_engine { CONFIG_ENGINE_AUTO, CONFIG_ENGINE_CPU, CONFIG_ENGINE_CUDA, CONFIG_ENGINE_OPENCL };
 enum config_kernel { CONFIG_KERNEL_AUTO, CONFIG_KERNEL_NARROW, CONFIG_KERNEL_WIDE, CONFIG_KERNEL_SDPF };
 
-enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512, CONFIG_MOST_GPUS = 16 };
+enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512, CONFIG_MOST_GPUS = 16, CONFIG_ALLOW_SIZE = 16384 };
 
 struct config {
     char store[CONFIG_PATH_SIZE]; /* an absolute path */
     enum config_engine engine;
     enum config_kernel kernel;
     enum log_level log;
-    unsigned gpus; /* the most to use; 0 if not set, which stands for one */
+    unsigned gpus; /* the most to use; 0 if not set, which stands for one, and in the daemon for all */
+    char socket[CONFIG_PATH_SIZE]; /* likewise absolute; empty for a token in process */
+    unsigned long timeout;         /* seconds of silence on it */
+
+    /* Only the daemon heeds these. */
+    char audit[CONFIG_PATH_SIZE];  /* empty for standard error */
+    char allow[CONFIG_ALLOW_SIZE]; /* rules, each ended by a newline */
+    unsigned long client_sessions, client_calls, client_mebibytes, client_wrong_pins;
 };
 
 /* On failure, problem names the setting and its fault, and config->log is still the best known level. */

@@ -13,6 +13,8 @@ libcommon_la_SOURCES = \
 	common/escape.h \
 	common/log.c \
 	common/log.h \
+	common/quota.c \
+	common/quota.h \
 	common/secret.c \
 	common/secret.h \
 	common/text.c \

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,21 +20,32 @@ void log_set_level(enum log_level level)
     atomic_store_explicit(&threshold, level, memory_order_relaxed);
 }
 
-void log_write(enum log_level level, const char *format, ...)
+/* The flag keeps the module from thread-local memory, for the reason given in common/quota.c. */
+static atomic_bool any_capture;
+static _Thread_local struct {
+    char *text;
+    size_t room;
+} capture;
+
+void log_capture(char *text, size_t room)
+{
+    if (!any_capture)
+        any_capture = true;
+    capture.text = text;
+    capture.room = room;
+}
+
+static void add_to_capture(const char *message)
+{
+    size_t used = strlen(capture.text);
+
+    snprintf(capture.text + used, capture.room - used, "%s%s", used > 0 ? "; " : "", message);
+}
+
+static void print(enum log_level level, const char *message)
 {
     static const char *const labels[] = { "", "error", "info", "debug" };
-    char message[MAX_LINE_SIZE];
     char line[MAX_LINE_SIZE];
-    va_list arguments;
-
-    if (level > atomic_load_explicit(&threshold, memory_order_relaxed))
-        return;
-    int saved_errno = errno;
-
-    va_start(arguments, format);
-    if (vsnprintf(message, sizeof(message), format, arguments) < 0)
-        message[0] = '\0';
-    va_end(arguments);
 
     size_t size = (size_t)snprintf(line, sizeof(line), "gpuhsm: %s: ", labels[level]);
     size += escape_terminal(line + size, sizeof(line) - size, message, strlen(message));
@@ -42,5 +54,27 @@ void log_write(enum log_level level, const char *format, ...)
     /* Not stdio: the stream, its buffer and its lock are the host's. */
     while (write(STDERR_FILENO, line, size) < 0 && errno == EINTR)
         continue;
+}
+
+void log_write(enum log_level level, const char *format, ...)
+{
+    bool printed = level <= atomic_load_explicit(&threshold, memory_order_relaxed);
+    bool captured = level == LOG_LEVEL_ERROR && any_capture && capture.text != NULL;
+    char message[MAX_LINE_SIZE];
+    va_list arguments;
+
+    if (!printed && !captured)
+        return;
+    int saved_errno = errno;
+
+    va_start(arguments, format);
+    if (vsnprintf(message, sizeof(message), format, arguments) < 0)
+        message[0] = '\0';
+    va_end(arguments);
+
+    if (captured)
+        add_to_capture(message);
+    if (printed)
+        print(level, message);
     errno = saved_errno;
 }

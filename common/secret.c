@@ -5,6 +5,7 @@
 #include "common/secret.h"
 
 #include "common/log.h"
+#include "common/quota.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,7 +22,10 @@ static atomic_bool withheld_from_children;
 /* Stands before every allocation. A free block is zero apart from this. */
 struct block {
     _Alignas(16) size_t size; /* as asked for, plus this header */
-    struct block *next_free;
+    union {
+        struct block *next_free;
+        struct quota *quota; /* while in use */
+    };
 };
 
 /* Pool i hands out blocks of SMALLEST_BLOCK << i bytes. Its lock is taken last and guards all its fields. */
@@ -126,10 +130,16 @@ void *secret_alloc(size_t size)
         return NULL;
     size += sizeof(struct block);
 
-    struct block *block = size > LARGEST_POOLED ? pages_map(size) : pool_take(pool_index(size));
-    if (block == NULL)
+    struct quota *quota = NULL;
+    if (!quota_charge(size, &quota))
         return NULL;
+    struct block *block = size > LARGEST_POOLED ? pages_map(size) : pool_take(pool_index(size));
+    if (block == NULL) {
+        quota_refund(quota, size);
+        return NULL;
+    }
     block->size = size;
+    block->quota = quota;
     return block + 1;
 }
 
@@ -140,6 +150,7 @@ void secret_free(void *memory)
     struct block *block = (struct block *)memory - 1;
     size_t size = block->size;
 
+    quota_refund(block->quota, size);
     secret_wipe(block, size);
     if (size > LARGEST_POOLED) {
         pages_unmap(block, size);

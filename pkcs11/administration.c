@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "pkcs11/call.h"
+#include "pkcs11/forwarding.h"
 #include "token/backend.h"
 #include "token/backup.h"
 #include "token/check.h"
@@ -32,6 +33,8 @@ static CK_RV create_objects(struct session *session, const struct gpuhsm_templat
 CK_RV vendor_create_objects(CK_SESSION_HANDLE session, const struct gpuhsm_template *templates,
                             CK_ULONG count, CK_OBJECT_HANDLE *made)
 {
+    if (call_is_remote())
+        return call_forward(WIRE_create_objects, session, templates, count, made, &(CK_ULONG){ count });
     struct call call;
     CK_RV rv = call_begin_session(&call, session, templates && made);
     if (rv == CKR_OK && templates)
@@ -62,6 +65,8 @@ CK_RV vendor_write_backup(CK_SESSION_HANDLE session, struct gpuhsm_backup *backu
     struct store_backup_file file;
     struct call call;
     bool valid = read_request(backup, &file);
+    if (call_is_remote())
+        return valid ? forward_write_backup(session, backup) : call_check_session(__func__, session, false);
     CK_RV rv = call_begin_session(&call, session, valid);
     if (rv == CKR_OK && valid && (rv = backup_write(call.session, &file, &summary)) == CKR_OK)
         describe(&summary, backup);
@@ -74,6 +79,8 @@ CK_RV vendor_check_backup(struct gpuhsm_backup *backup)
     struct store_backup_file file;
     struct call call;
     bool valid = read_request(backup, &file);
+    if (call_is_remote())
+        return valid ? forward_check_backup(backup) : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
     if (rv == CKR_OK && valid && (rv = backup_check(&file, &summary)) == CKR_OK)
         describe(&summary, backup);
@@ -86,6 +93,9 @@ CK_RV vendor_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG
     struct store_backup_file file;
     struct call call;
     bool valid = read_request(backup, &file) && is_array(so_pin, so_pin_size);
+    if (call_is_remote())
+        return valid ? forward_restore_backup(slot, so_pin, so_pin_size, backup)
+                     : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
     if (rv == CKR_OK && valid)
         rv = backup_restore(call.application, slot, (struct bytes){ so_pin, so_pin_size }, backup->label,
@@ -117,6 +127,9 @@ CK_RV vendor_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check)
 {
     struct call call;
     bool valid = check && GPUHSM_HAS(check, unopened) && is_array(check->report, check->report_size);
+    if (call_is_remote())
+        return valid ? call_forward(WIRE_check, slot, flags, check->report, check->report_size, check)
+                     : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
     if (rv == CKR_OK && valid)
         rv = run_check(call.application, slot, flags, check);

@@ -5,6 +5,8 @@
 
 CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
 {
+    if (call_is_remote())
+        return call_forward(WIRE_async_complete, session, function, result, (CK_ULONG *)NULL);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, function != NULL);
     if (rv == CKR_OK)
@@ -14,6 +16,7 @@ CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC
 
 CK_RV C_AsyncGetID(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *id)
 {
+    FORWARD(C_AsyncGetID, session, function, id);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, function && id);
     if (rv == CKR_OK)
@@ -28,9 +31,8 @@ CK_RV C_AsyncJoin(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG id,
 {
     (void)data;
     (void)data_size;
-    struct call call;
-    CK_RV rv = call_begin_session(&call, session, function != NULL);
+    CK_RV rv = call_check_session(__func__, session, function != NULL);
     if (rv == CKR_OK)
         rv = fail(CKR_SAVED_STATE_INVALID, "%#lx is not from C_AsyncGetID, which gives no identifiers", id);
-    return call_end(&call, rv);
+    return rv;
 }

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/secret.h"
+#include "daemon/client/remote.h"
 #include "token/backend.h"
 
 #include <pthread.h>
@@ -17,10 +18,16 @@ static struct {
     alignas(CACHE_LINE) atomic_long calls;
 } counters[COUNTERS];
 
+/* At most one is set. */
 static _Atomic(struct application *) current;
+static _Atomic(struct remote *) remote;
+
+/* The flag keeps the module from thread-local memory, for the reason given in common/quota.c. */
+static atomic_bool serving;
+static _Thread_local struct application *served;
 
 static pthread_mutex_t lifecycle_lock =
-    PTHREAD_MUTEX_INITIALIZER; /* guards what follows, and setting current */
+    PTHREAD_MUTEX_INITIALIZER; /* guards what follows, and setting the first two */
 static struct backend *backend;
 
 /*
@@ -31,6 +38,7 @@ static struct backend *backend;
 static void start_clean_in_child(void)
 {
     current = NULL;
+    remote = NULL;
     backend = NULL;
     pthread_mutex_init(&lifecycle_lock, NULL);
     for (size_t i = 0; i < COUNTERS; i++)
@@ -46,23 +54,39 @@ __attribute__((constructor)) static void watch_forks(void)
     forks_are_watched = pthread_atfork(NULL, NULL, start_clean_in_child) == 0;
 }
 
-static CK_RV initialize_inlock(bool may_create_threads)
+static CK_RV start_here_inlock(const struct config *config, bool may_create_threads)
 {
-    if (current)
-        return fail(CKR_CRYPTOKI_ALREADY_INITIALIZED, "C_Initialize: the module is already initialised");
-    if (!forks_are_watched)
-        return fail(CKR_HOST_MEMORY, "there was no memory for a fork handler");
-
     struct application *application = NULL;
-    CK_RV rv = backend_open(may_create_threads, &backend);
+    CK_RV rv = backend_open(config, may_create_threads, &backend);
     if (rv == CKR_OK)
-        rv = application_new(backend, &application);
+        rv = application_new(backend, NULL, &application);
     if (rv != CKR_OK) {
         backend_close(backend);
         backend = NULL;
     }
     current = application;
     return rv;
+}
+
+static CK_RV start_remote_inlock(const struct config *config)
+{
+    struct remote *made = NULL;
+    CK_RV rv = remote_open(config, &made);
+    remote = made;
+    return rv;
+}
+
+static CK_RV initialize_inlock(bool may_create_threads)
+{
+    static struct config config; /* too large for a host's small stacks */
+    char problem[CONFIG_PROBLEM_SIZE];
+    if (current || remote)
+        return fail(CKR_CRYPTOKI_ALREADY_INITIALIZED, "C_Initialize: the module is already initialised");
+    if (!forks_are_watched)
+        return fail(CKR_HOST_MEMORY, "there was no memory for a fork handler");
+    if (!config_load(&config, problem))
+        return fail(CKR_GENERAL_ERROR, "%s", problem);
+    return config.socket[0] ? start_remote_inlock(&config) : start_here_inlock(&config, may_create_threads);
 }
 
 CK_RV call_initialize(bool may_create_threads)
@@ -90,9 +114,11 @@ CK_RV call_finalize(void)
 {
     pthread_mutex_lock(&lifecycle_lock);
     struct application *application = atomic_exchange(&current, NULL);
-    CK_RV rv = application ? CKR_OK : not_initialized("C_Finalize");
+    struct remote *client = atomic_exchange(&remote, NULL);
+    CK_RV rv = application || client ? CKR_OK : not_initialized("C_Finalize");
+    wait_for_calls();
+    remote_close(client);
     if (application) {
-        wait_for_calls();
         application_free(application);
         backend_close(backend);
         backend = NULL;
@@ -106,20 +132,24 @@ static CK_RV check_arguments(const char *function, bool arguments_ok)
     return arguments_ok ? CKR_OK : fail(CKR_ARGUMENTS_BAD, "%s: a pointer argument is wrong", function);
 }
 
+/* Finds whichever kind of application there is. */
+static void enter(struct call *call)
+{
+    *call = (struct call){ .application = serving ? served : NULL };
+    /* The first look keeps refused calls out of the count, where a stream of them could starve C_Finalize. */
+    if (!current && !remote)
+        return;
+    /* Count, then look; C_Finalize clears, then reads the counts. One of the two sees the other. */
+    call->counter = &counters[(unsigned)sched_getcpu() % COUNTERS].calls;
+    ++*call->counter;
+    call->application = current;
+    call->remote = remote;
+}
+
 CK_RV call_begin_as(const char *function, struct call *call, bool arguments_ok)
 {
-    *call = (struct call){ .counter = (unsigned)sched_getcpu() % COUNTERS };
-    /* The first look keeps refused calls out of the count, where a stream of them could starve C_Finalize. */
-    if (!current)
-        return not_initialized(function);
-    /* Count, then look; C_Finalize clears, then reads the counts. One of the two sees the other. */
-    counters[call->counter].calls++;
-    call->application = current;
-    if (!call->application) {
-        counters[call->counter].calls--;
-        return not_initialized(function);
-    }
-    return check_arguments(function, arguments_ok);
+    enter(call);
+    return call->application ? check_arguments(function, arguments_ok) : not_initialized(function);
 }
 
 CK_RV call_begin_session_as(const char *function, struct call *call, CK_SESSION_HANDLE session,
@@ -138,7 +168,46 @@ CK_RV call_end(struct call *call, CK_RV rv)
 {
     if (call->session)
         session_unpin(call->session);
-    if (call->application)
-        counters[call->counter].calls--;
+    if (call->counter)
+        --*call->counter;
     return rv;
+}
+
+CK_RV call_check(const char *function, bool arguments_ok)
+{
+    return current || remote ? check_arguments(function, arguments_ok) : not_initialized(function);
+}
+
+CK_RV call_check_session(const char *function, CK_SESSION_HANDLE session, bool arguments_ok)
+{
+    struct call call;
+    if (!call_is_remote())
+        return call_end(&call, call_begin_session_as(function, &call, session, arguments_ok));
+    CK_RV rv = call_forward(WIRE_C_GetSessionInfo, session, &(CK_SESSION_INFO){ 0 });
+    return rv == CKR_OK ? check_arguments(function, arguments_ok) : rv;
+}
+
+bool call_is_remote(void)
+{
+    return remote != NULL;
+}
+
+CK_RV call_forward(enum wire_id id, ...)
+{
+    struct wire_call forwarded;
+    struct call call;
+    va_list parameters;
+    va_start(parameters, id);
+    wire_call_collect(&forwarded, id, parameters);
+    va_end(parameters);
+    enter(&call);
+    return call_end(&call, call.remote ? remote_call(call.remote, &forwarded)
+                                       : not_initialized(forwarded.row->name));
+}
+
+void call_serve(struct application *application)
+{
+    if (!serving)
+        serving = true;
+    served = application;
 }

@@ -1,8 +1,13 @@
-/* The process's one application, and the bracket around every call that keeps C_Finalize and fork from it. */
+/*
+ * The process's one application, and the bracket around every call that keeps C_Finalize and fork from it.
+ * With GPUHSM_SOCKET the application is in the daemon: calls are forwarded, and come through here again
+ * there.
+ */
 #ifndef PKCS11_CALL_H
 #define PKCS11_CALL_H
 
 #include "common/cryptoki.h"
+#include "daemon/wire/calls.h"
 #include "token/application.h"
 #include "token/session.h"
 
@@ -11,7 +16,8 @@
 struct call {
     struct application *application;
     struct session *session;
-    unsigned counter;
+    struct remote *remote;
+    atomic_long *counter; /* NULL unless the call is counted */
 };
 
 MUST_CHECK CK_RV call_initialize(bool may_create_threads);
@@ -33,6 +39,25 @@ MUST_CHECK CK_RV call_begin_session_as(const char *function, struct call *call, 
 
 /* Returns rv. */
 CK_RV call_end(struct call *call, CK_RV rv);
+
+/* For entry points that need no more than these checks, wherever the application is. */
+MUST_CHECK CK_RV call_check(const char *function, bool arguments_ok);
+MUST_CHECK CK_RV call_check_session(const char *function, CK_SESSION_HANDLE session, bool arguments_ok);
+
+/* Comes first in an entry point, with its name and all its parameters. */
+#define FORWARD(name, ...)                                                                                   \
+    do {                                                                                                     \
+        if (call_is_remote())                                                                                \
+            return call_forward(WIRE_##name, __VA_ARGS__);                                                   \
+    } while (0)
+
+bool call_is_remote(void);
+
+/* The parameters are those of the call's row in daemon/wire/calls.h, in exactly their types. */
+MUST_CHECK CK_RV call_forward(enum wire_id id, ...);
+
+/* In the daemon, which never calls C_Initialize: this thread's calls are that application's from now on. */
+void call_serve(struct application *application);
 
 /* Whether a pointer and a count can be an array. */
 static inline bool is_array(const void *items, CK_ULONG length)

@@ -33,12 +33,14 @@ extern "C" {
 #define GPUHSM_HAS(pointer, member)                                                                          \
     ((size_t)((const char *)(&(pointer)->member + 1) - (const char *)(pointer)) <= (pointer)->size)
 
+#define GPUHSM_SIZE_BUCKETS 8
+
 /* Strings are terminated, and may hold any other byte. */
 struct gpuhsm_status {
     /* Set this to sizeof(struct gpuhsm_status). It comes back as the number of bytes filled. */
     CK_ULONG size;
 
-    /* Counted since C_Initialize. These operations are uses of an RSA private key. */
+    /* Counted since C_Initialize, or the daemon's start. These operations are uses of an RSA private key. */
     uint64_t cpu_operations;
     uint64_t gpu_operations;
     uint64_t gpu_batches;
@@ -55,6 +57,11 @@ struct gpuhsm_status {
      */
     uint64_t cpu_public_operations;
     uint64_t gpu_public_operations;
+
+    /* gpu_batches again, by their sizes: bucket i has those of at most 4^i requests, and the last all others.
+     */
+    uint64_t gpu_batch_sizes[GPUHSM_SIZE_BUCKETS];
+    uint64_t gpus_running, gpus_failed;
 };
 
 /*
@@ -62,6 +69,31 @@ struct gpuhsm_status {
  * fraction of a second, or longer if OpenCL has to compile. Children forked afterwards cannot use a GPU.
  */
 #define GPUHSM_START_GPU 0x1UL
+
+#define GPUHSM_LATENCY_BUCKETS 24
+
+/* The daemon's own figures. All but the numbers of clients and connections count from its start. */
+struct gpuhsm_daemon_status {
+    CK_ULONG size; /* as in struct gpuhsm_status */
+
+    uint64_t microseconds; /* since its start */
+    uint64_t clients;
+    uint64_t connections;
+    uint64_t calls;
+    uint64_t refused_connections; /* for want of access, or past a limit */
+    uint64_t dropped_connections; /* for a malformed, oversized or stalled message */
+    uint64_t wrong_pins;
+    uint64_t lost_audit_records;
+    uint64_t batches; /* a large one counts once for each part that it travels in */
+    uint64_t batch_requests;
+
+    /*
+     * The time in the daemon of calls that end an operation, as C_Sign does. Bucket i counts those that took
+     * at most 2^i microseconds and fit no earlier one. The last has no bound.
+     */
+    uint64_t latency_sum; /* in microseconds */
+    uint64_t latency[GPUHSM_LATENCY_BUCKETS];
+};
 
 /* The most requests in one batch. */
 #define GPUHSM_MAX_BATCH 1048576UL
@@ -201,6 +233,9 @@ struct gpuhsm_functions {
      * itself. With either role logged in it also authenticates what is sealed; a token's repair needs that.
      */
     CK_RV (*check)(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check);
+
+    /* CKR_FUNCTION_NOT_SUPPORTED unless the module is a client of gpuhsmd. */
+    CK_RV (*get_daemon_status)(struct gpuhsm_daemon_status *status);
 };
 
 #ifdef __cplusplus

@@ -9,11 +9,10 @@
 /* C_GetInfo tells the version of the table that it was called through. */
 static CK_RV get_info(CK_BYTE major, CK_BYTE minor, CK_INFO *info)
 {
-    struct call call;
-    CK_RV rv = call_begin_as("C_GetInfo", &call, info != NULL);
+    CK_RV rv = call_check("C_GetInfo", info != NULL);
     if (rv == CKR_OK)
         info_get_library((CK_VERSION){ major, minor }, info);
-    return call_end(&call, rv);
+    return rv;
 }
 
 CK_RV C_GetInfo(CK_INFO *info)

@@ -5,6 +5,8 @@ libpkcs11_la_SOURCES = \
 	pkcs11/async.c \
 	pkcs11/call.c \
 	pkcs11/call.h \
+	pkcs11/forwarding.c \
+	pkcs11/forwarding.h \
 	pkcs11/interfaces.c \
 	pkcs11/messages.c \
 	pkcs11/objects.c \

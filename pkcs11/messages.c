@@ -34,12 +34,14 @@ static CK_RV end(const char *name, CK_SESSION_HANDLE session, enum function func
 
 CK_RV C_MessageSignInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
+    FORWARD(C_MessageSignInit, session, mechanism, key);
     return begin(__func__, session, FUNCTION_SIGN, mechanism, key);
 }
 
 CK_RV C_SignMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
                     CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
 {
+    FORWARD(C_SignMessage, session, parameter, parameter_size, data, data_size, signature, signature_size);
     struct message_call message = { .type = MESSAGE_WHOLE,
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
@@ -49,6 +51,7 @@ CK_RV C_SignMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG paramet
 
 CK_RV C_SignMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
 {
+    FORWARD(C_SignMessageBegin, session, parameter, parameter_size);
     struct message_call message = { .type = MESSAGE_BEGIN, .parameter = { parameter, parameter_size } };
     return advance(__func__, session, FUNCTION_SIGN, message);
 }
@@ -56,6 +59,8 @@ CK_RV C_SignMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG pa
 CK_RV C_SignMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
                         CK_ULONG data_size, CK_BYTE *signature, CK_ULONG *signature_size)
 {
+    FORWARD(C_SignMessageNext, session, parameter, parameter_size, data, data_size, signature,
+            signature_size);
     struct message_call message = { .type = signature_size ? MESSAGE_LAST_PART : MESSAGE_PART,
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
@@ -65,17 +70,20 @@ CK_RV C_SignMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG par
 
 CK_RV C_MessageSignFinal(CK_SESSION_HANDLE session)
 {
+    FORWARD(C_MessageSignFinal, session);
     return end(__func__, session, FUNCTION_SIGN);
 }
 
 CK_RV C_MessageVerifyInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
+    FORWARD(C_MessageVerifyInit, session, mechanism, key);
     return begin(__func__, session, FUNCTION_VERIFY, mechanism, key);
 }
 
 CK_RV C_VerifyMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
                       CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
 {
+    FORWARD(C_VerifyMessage, session, parameter, parameter_size, data, data_size, signature, signature_size);
     struct message_call message = { .type = MESSAGE_WHOLE,
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
@@ -85,6 +93,7 @@ CK_RV C_VerifyMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG param
 
 CK_RV C_VerifyMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
 {
+    FORWARD(C_VerifyMessageBegin, session, parameter, parameter_size);
     struct message_call message = { .type = MESSAGE_BEGIN, .parameter = { parameter, parameter_size } };
     return advance(__func__, session, FUNCTION_VERIFY, message);
 }
@@ -92,6 +101,8 @@ CK_RV C_VerifyMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG 
 CK_RV C_VerifyMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
                           CK_ULONG data_size, CK_BYTE *signature, CK_ULONG signature_size)
 {
+    FORWARD(C_VerifyMessageNext, session, parameter, parameter_size, data, data_size, signature,
+            signature_size);
     struct message_call message = { .type = signature ? MESSAGE_LAST_PART : MESSAGE_PART,
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
@@ -101,5 +112,6 @@ CK_RV C_VerifyMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG p
 
 CK_RV C_MessageVerifyFinal(CK_SESSION_HANDLE session)
 {
+    FORWARD(C_MessageVerifyFinal, session);
     return end(__func__, session, FUNCTION_VERIFY);
 }

@@ -6,6 +6,7 @@
 
 CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *made)
 {
+    FORWARD(C_CreateObject, session, items, length, made);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length) && made);
     if (rv == CKR_OK)
@@ -16,6 +17,7 @@ CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG le
 CK_RV C_CopyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items, CK_ULONG length,
                    CK_OBJECT_HANDLE *made)
 {
+    FORWARD(C_CopyObject, session, object, items, length, made);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length) && made);
     if (rv == CKR_OK)
@@ -25,6 +27,7 @@ CK_RV C_CopyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIB
 
 CK_RV C_DestroyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object)
 {
+    FORWARD(C_DestroyObject, session, object);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
@@ -34,6 +37,7 @@ CK_RV C_DestroyObject(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object)
 
 CK_RV C_GetObjectSize(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ULONG *size)
 {
+    FORWARD(C_GetObjectSize, session, object, size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, size != NULL);
     if (rv == CKR_OK)
@@ -44,6 +48,7 @@ CK_RV C_GetObjectSize(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ULO
 CK_RV C_GetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items,
                           CK_ULONG length)
 {
+    FORWARD(C_GetAttributeValue, session, object, items, length);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length));
     if (rv == CKR_OK)
@@ -54,6 +59,7 @@ CK_RV C_GetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK
 CK_RV C_SetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items,
                           CK_ULONG length)
 {
+    FORWARD(C_SetAttributeValue, session, object, items, length);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length));
     if (rv == CKR_OK)
@@ -63,6 +69,7 @@ CK_RV C_SetAttributeValue(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK
 
 CK_RV C_FindObjectsInit(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length)
 {
+    FORWARD(C_FindObjectsInit, session, items, length);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(items, length));
     if (rv == CKR_OK)
@@ -72,6 +79,7 @@ CK_RV C_FindObjectsInit(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG
 
 CK_RV C_FindObjects(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE *found, CK_ULONG room, CK_ULONG *length)
 {
+    FORWARD(C_FindObjects, session, found, room, length);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(found, room) && length);
     if (rv == CKR_OK)
@@ -81,6 +89,7 @@ CK_RV C_FindObjects(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE *found, CK_ULONG
 
 CK_RV C_FindObjectsFinal(CK_SESSION_HANDLE session)
 {
+    FORWARD(C_FindObjectsFinal, session);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
@@ -92,6 +101,8 @@ CK_RV C_GenerateKeyPair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_A
                         CK_ULONG public_length, CK_ATTRIBUTE *private_items, CK_ULONG private_length,
                         CK_OBJECT_HANDLE *public_key, CK_OBJECT_HANDLE *private_key)
 {
+    FORWARD(C_GenerateKeyPair, session, mechanism, public_items, public_length, private_items, private_length,
+            public_key, private_key);
     struct call call;
     CK_RV rv = call_begin_session(&call, session,
                                   mechanism && is_array(public_items, public_length) &&
@@ -106,6 +117,7 @@ CK_RV C_GenerateKeyPair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_A
 CK_RV C_GenerateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRIBUTE *items, CK_ULONG length,
                     CK_OBJECT_HANDLE *key)
 {
+    FORWARD(C_GenerateKey, session, mechanism, items, length, key);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
     if (rv == CKR_OK)
@@ -116,6 +128,7 @@ CK_RV C_GenerateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_ATTRI
 CK_RV C_WrapKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE wrapping_key,
                 CK_OBJECT_HANDLE key, CK_BYTE *wrapped, CK_ULONG *wrapped_size)
 {
+    FORWARD(C_WrapKey, session, mechanism, wrapping_key, key, wrapped, wrapped_size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, mechanism && wrapped_size);
     if (rv == CKR_OK)
@@ -128,6 +141,7 @@ CK_RV C_UnwrapKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_
                   CK_BYTE *wrapped, CK_ULONG wrapped_size, CK_ATTRIBUTE *items, CK_ULONG length,
                   CK_OBJECT_HANDLE *key)
 {
+    FORWARD(C_UnwrapKey, session, mechanism, unwrapping_key, wrapped, wrapped_size, items, length, key);
     struct call call;
     CK_RV rv = call_begin_session(
         &call, session, mechanism && is_array(wrapped, wrapped_size) && is_array(items, length) && key);
@@ -140,6 +154,7 @@ CK_RV C_UnwrapKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_
 CK_RV C_DeriveKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE base_key,
                   CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *key)
 {
+    FORWARD(C_DeriveKey, session, mechanism, base_key, items, length, key);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
     if (rv == CKR_OK)

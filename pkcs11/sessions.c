@@ -8,6 +8,7 @@
 CK_RV C_OpenSession(CK_SLOT_ID slot, CK_FLAGS flags, void *context, CK_NOTIFY notify,
                     CK_SESSION_HANDLE *session)
 {
+    FORWARD(C_OpenSession, slot, flags, context, notify, session);
     (void)context; /* there is never anything to notify */
     (void)notify;
     struct call call;
@@ -19,6 +20,7 @@ CK_RV C_OpenSession(CK_SLOT_ID slot, CK_FLAGS flags, void *context, CK_NOTIFY no
 
 CK_RV C_CloseSession(CK_SESSION_HANDLE session)
 {
+    FORWARD(C_CloseSession, session);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
@@ -28,6 +30,7 @@ CK_RV C_CloseSession(CK_SESSION_HANDLE session)
 
 CK_RV C_CloseAllSessions(CK_SLOT_ID slot)
 {
+    FORWARD(C_CloseAllSessions, slot);
     struct call call;
     CK_RV rv = call_begin(&call, true);
     if (rv == CKR_OK)
@@ -37,6 +40,7 @@ CK_RV C_CloseAllSessions(CK_SLOT_ID slot)
 
 CK_RV C_GetSessionInfo(CK_SESSION_HANDLE session, CK_SESSION_INFO *info)
 {
+    FORWARD(C_GetSessionInfo, session, info);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, info != NULL);
     if (rv == CKR_OK)
@@ -46,6 +50,7 @@ CK_RV C_GetSessionInfo(CK_SESSION_HANDLE session, CK_SESSION_INFO *info)
 
 CK_RV C_SessionCancel(CK_SESSION_HANDLE session, CK_FLAGS flags)
 {
+    FORWARD(C_SessionCancel, session, flags);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
@@ -55,6 +60,7 @@ CK_RV C_SessionCancel(CK_SESSION_HANDLE session, CK_FLAGS flags)
 
 CK_RV C_GetOperationState(CK_SESSION_HANDLE session, CK_BYTE *state, CK_ULONG *size)
 {
+    FORWARD(C_GetOperationState, session, state, size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, size != NULL);
     if (rv == CKR_OK)
@@ -65,6 +71,7 @@ CK_RV C_GetOperationState(CK_SESSION_HANDLE session, CK_BYTE *state, CK_ULONG *s
 CK_RV C_SetOperationState(CK_SESSION_HANDLE session, CK_BYTE *state, CK_ULONG size,
                           CK_OBJECT_HANDLE encryption_key, CK_OBJECT_HANDLE authentication_key)
 {
+    FORWARD(C_SetOperationState, session, state, size, encryption_key, authentication_key);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, state != NULL);
     if (rv == CKR_OK)
@@ -75,6 +82,7 @@ CK_RV C_SetOperationState(CK_SESSION_HANDLE session, CK_BYTE *state, CK_ULONG si
 
 CK_RV C_Login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK_ULONG pin_size)
 {
+    FORWARD(C_Login, session, user, pin, pin_size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin != NULL);
     if (rv == CKR_OK)
@@ -86,6 +94,7 @@ CK_RV C_Login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK
 CK_RV C_LoginUser(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK_ULONG pin_size,
                   CK_UTF8CHAR *name, CK_ULONG name_size)
 {
+    FORWARD(C_LoginUser, session, user, pin, pin_size, name, name_size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin && is_array(name, name_size));
     if (rv == CKR_OK)
@@ -95,6 +104,7 @@ CK_RV C_LoginUser(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin
 
 CK_RV C_Logout(CK_SESSION_HANDLE session)
 {
+    FORWARD(C_Logout, session);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
@@ -105,12 +115,14 @@ CK_RV C_Logout(CK_SESSION_HANDLE session)
 /* Accepted and not used: the bytes come from the kernel's generator, which seeds itself. */
 CK_RV C_SeedRandom(CK_SESSION_HANDLE session, CK_BYTE *seed, CK_ULONG size)
 {
+    FORWARD(C_SeedRandom, session, seed, size);
     struct call call;
     return call_end(&call, call_begin_session(&call, session, is_array(seed, size)));
 }
 
 CK_RV C_GenerateRandom(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG size)
 {
+    FORWARD(C_GenerateRandom, session, out, size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, is_array(out, size));
     if (rv == CKR_OK)

@@ -25,6 +25,7 @@ CK_RV C_Finalize(void *unused)
 
 CK_RV C_GetSlotList(CK_BBOOL token_present, CK_SLOT_ID *slots, CK_ULONG *length)
 {
+    FORWARD(C_GetSlotList, token_present, slots, length);
     (void)token_present; /* every slot holds a token */
     struct call call;
     CK_RV rv = call_begin(&call, length != NULL);
@@ -35,6 +36,7 @@ CK_RV C_GetSlotList(CK_BBOOL token_present, CK_SLOT_ID *slots, CK_ULONG *length)
 
 CK_RV C_GetSlotInfo(CK_SLOT_ID slot, CK_SLOT_INFO *info)
 {
+    FORWARD(C_GetSlotInfo, slot, info);
     struct call call;
     CK_RV rv = call_begin(&call, info != NULL);
     if (rv == CKR_OK)
@@ -44,6 +46,7 @@ CK_RV C_GetSlotInfo(CK_SLOT_ID slot, CK_SLOT_INFO *info)
 
 CK_RV C_GetTokenInfo(CK_SLOT_ID slot, CK_TOKEN_INFO *info)
 {
+    FORWARD(C_GetTokenInfo, slot, info);
     struct call call;
     CK_RV rv = call_begin(&call, info != NULL);
     if (rv == CKR_OK)
@@ -53,17 +56,17 @@ CK_RV C_GetTokenInfo(CK_SLOT_ID slot, CK_TOKEN_INFO *info)
 
 CK_RV C_WaitForSlotEvent(CK_FLAGS flags, CK_SLOT_ID *slot, void *unused)
 {
-    struct call call;
-    CK_RV rv = call_begin(&call, slot && !unused);
+    CK_RV rv = call_check(__func__, slot && !unused);
     if (rv == CKR_OK)
         rv = flags & CKF_DONT_BLOCK ? CKR_NO_EVENT
                                     : fail(CKR_FUNCTION_NOT_SUPPORTED,
                                            "tokens are never removed, so there is no event to wait for");
-    return call_end(&call, rv);
+    return rv;
 }
 
 CK_RV C_GetMechanismList(CK_SLOT_ID slot, CK_MECHANISM_TYPE *types, CK_ULONG *length)
 {
+    FORWARD(C_GetMechanismList, slot, types, length);
     struct call call;
     CK_RV rv = call_begin(&call, length != NULL);
     if (rv == CKR_OK)
@@ -73,6 +76,7 @@ CK_RV C_GetMechanismList(CK_SLOT_ID slot, CK_MECHANISM_TYPE *types, CK_ULONG *le
 
 CK_RV C_GetMechanismInfo(CK_SLOT_ID slot, CK_MECHANISM_TYPE type, CK_MECHANISM_INFO *info)
 {
+    FORWARD(C_GetMechanismInfo, slot, type, info);
     struct call call;
     CK_RV rv = call_begin(&call, info != NULL);
     if (rv == CKR_OK)
@@ -82,6 +86,7 @@ CK_RV C_GetMechanismInfo(CK_SLOT_ID slot, CK_MECHANISM_TYPE type, CK_MECHANISM_I
 
 CK_RV C_InitToken(CK_SLOT_ID slot, CK_UTF8CHAR *pin, CK_ULONG pin_size, CK_UTF8CHAR *label)
 {
+    FORWARD(C_InitToken, slot, pin, pin_size, label);
     struct call call;
     CK_RV rv = call_begin(&call, pin && label);
     if (rv == CKR_OK)
@@ -91,6 +96,7 @@ CK_RV C_InitToken(CK_SLOT_ID slot, CK_UTF8CHAR *pin, CK_ULONG pin_size, CK_UTF8C
 
 CK_RV C_InitPIN(CK_SESSION_HANDLE session, CK_UTF8CHAR *pin, CK_ULONG pin_size)
 {
+    FORWARD(C_InitPIN, session, pin, pin_size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin != NULL);
     if (rv == CKR_OK)
@@ -101,6 +107,7 @@ CK_RV C_InitPIN(CK_SESSION_HANDLE session, CK_UTF8CHAR *pin, CK_ULONG pin_size)
 CK_RV C_SetPIN(CK_SESSION_HANDLE session, CK_UTF8CHAR *old_pin, CK_ULONG old_size, CK_UTF8CHAR *new_pin,
                CK_ULONG new_size)
 {
+    FORWARD(C_SetPIN, session, old_pin, old_size, new_pin, new_size);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, old_pin && new_pin);
     if (rv == CKR_OK)

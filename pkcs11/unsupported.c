@@ -6,9 +6,8 @@
 
 static CK_RV decline(const char *name, CK_SESSION_HANDLE session, CK_RV answer)
 {
-    struct call call;
-    CK_RV rv = call_begin_session_as(name, &call, session, true);
-    return call_end(&call, rv == CKR_OK ? fail(answer, "the token does not offer %s", name) : rv);
+    CK_RV rv = call_check_session(name, session, true);
+    return rv == CKR_OK ? fail(answer, "the token does not offer %s", name) : rv;
 }
 
 #define DECLINE(answer, name, ...)                                                                           \

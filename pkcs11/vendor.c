@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "pkcs11/administration.h"
 #include "pkcs11/call.h"
+#include "pkcs11/forwarding.h"
 #include "queue/queue.h"
 #include "token/backend.h"
 #include "token/batch.h"
@@ -14,6 +15,8 @@
 enum {
     FIRST_STATUS_SIZE = offsetof(struct gpuhsm_status, store) + sizeof(((struct gpuhsm_status *)0)->store)
 };
+
+_Static_assert(GPUHSM_SIZE_BUCKETS == QUEUE_FLIGHT_BUCKETS, "the public buckets are the queue's");
 
 static void fill_status(const struct backend *backend, bool start_gpu, struct gpuhsm_status *out)
 {
@@ -30,7 +33,10 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
         .wide_operations = queue.wide_operations,
         .cpu_public_operations = queue.cpu_public_operations,
         .gpu_public_operations = queue.gpu_public_operations,
+        .gpus_running = queue.gpus_running,
+        .gpus_failed = queue.gpus_failed,
     };
+    memcpy(status.gpu_batch_sizes, queue.flights_by_size, sizeof(status.gpu_batch_sizes));
     snprintf(status.engine, sizeof(status.engine), "%s", queue.engine != NULL ? queue.engine : "");
     snprintf(status.device, sizeof(status.device), "%s", queue.device);
     snprintf(status.problem, sizeof(status.problem), "%s", queue.problem);
@@ -40,6 +46,8 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
 
 static CK_RV get_status(CK_FLAGS flags, struct gpuhsm_status *status)
 {
+    if (call_is_remote())
+        return forward_get_status(flags, status && status->size >= FIRST_STATUS_SIZE ? status : NULL);
     struct call call;
     CK_RV rv = call_begin(&call, status != NULL);
 
@@ -54,9 +62,24 @@ static CK_RV get_status(CK_FLAGS flags, struct gpuhsm_status *status)
     return call_end(&call, rv);
 }
 
+/* The structure as first released ends with `latency`. */
+static CK_RV get_daemon_status(struct gpuhsm_daemon_status *status)
+{
+    CK_RV rv = call_check(__func__, status && GPUHSM_HAS(status, latency));
+
+    if (rv != CKR_OK || status == NULL)
+        return rv;
+    if (!call_is_remote())
+        return CKR_FUNCTION_NOT_SUPPORTED;
+    status->size = sizeof(*status);
+    return call_forward(WIRE_get_daemon_status, status);
+}
+
 static CK_RV run_batch(const char *name, enum function function, CK_SESSION_HANDLE session,
                        struct batch_requests requests, CK_FLAGS flags)
 {
+    if (call_is_remote())
+        return forward_batch(name, function, session, requests, flags);
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, is_array(requests.first, requests.count));
 
@@ -110,4 +133,5 @@ struct gpuhsm_functions vendor_functions = {
     .check_backup = vendor_check_backup,
     .restore_backup = vendor_restore_backup,
     .check = vendor_check,
+    .get_daemon_status = get_daemon_status,
 };

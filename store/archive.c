@@ -23,7 +23,7 @@ enum {
     MAX_SEALED_SIZE = 1 + STORE_MAX_OBJECT_SIZE + SEAL_OVERHEAD,
 };
 
-static CK_RV write_all(struct archive *archive, const struct buffer *bytes)
+CK_RV archive_write_all(struct archive *archive, const struct buffer *bytes)
 {
     if (bytes->failed)
         return fail(CKR_HOST_MEMORY, "no memory to write a backup");
@@ -41,8 +41,7 @@ static CK_RV write_all(struct archive *archive, const struct buffer *bytes)
     return CKR_OK;
 }
 
-/* *got falls short of size only at the end of the file. */
-static CK_RV read_some(struct archive *archive, uint8_t *out, size_t size, size_t *got)
+CK_RV archive_read_some(struct archive *archive, uint8_t *out, size_t size, size_t *got)
 {
     for (*got = 0; *got < size;) {
         ssize_t count = pread(archive->descriptor, out + *got, size - *got, archive->offset);
@@ -66,7 +65,7 @@ static CK_RV truncated(void)
 static CK_RV read_all(struct archive *archive, uint8_t *out, size_t size)
 {
     size_t got;
-    CK_RV rv = read_some(archive, out, size, &got);
+    CK_RV rv = archive_read_some(archive, out, size, &got);
 
     return rv == CKR_OK && got < size ? truncated() : rv;
 }
@@ -110,7 +109,7 @@ CK_RV archive_create(struct archive *archive, const struct store_backup_file *fi
         (rv = seal_encrypt(archive->key, &preamble, NULL, 0, &header)) == CKR_OK) {
         digest_once(&digest_sha256, header.data, header.size, checksum);
         buffer_put(&header, checksum, SHA256_DIGEST_LENGTH);
-        rv = write_all(archive, &header);
+        rv = archive_write_all(archive, &header);
     }
     buffer_clear(&preamble);
     buffer_clear(&header);
@@ -123,7 +122,7 @@ static CK_RV read_header(struct archive *archive, uint8_t header[HEADER_SIZE], s
     struct reader fields = { .data = header + sizeof magic, .size = PREAMBLE_SIZE - sizeof magic };
     uint8_t checksum[DIGEST_MAX_SIZE];
     size_t got;
-    CK_RV rv = read_some(archive, header, HEADER_SIZE, &got);
+    CK_RV rv = archive_read_some(archive, header, HEADER_SIZE, &got);
 
     if (rv != CKR_OK)
         return rv;
@@ -179,7 +178,7 @@ CK_RV archive_put(struct archive *archive, struct buffer *record)
     if (record->failed)
         rv = fail(CKR_HOST_MEMORY, "no memory to encode a backup's record");
     else if ((rv = seal_encrypt(archive->key, &context, record->data, record->size, &field)) == CKR_OK)
-        rv = write_all(archive, &field);
+        rv = archive_write_all(archive, &field);
     buffer_clear(&context);
     buffer_clear(&field);
     buffer_clear(record);
@@ -214,7 +213,7 @@ CK_RV archive_check_end(struct archive *archive)
 {
     uint8_t byte;
     size_t got;
-    CK_RV rv = read_some(archive, &byte, 1, &got);
+    CK_RV rv = archive_read_some(archive, &byte, 1, &got);
 
     return rv == CKR_OK && got > 0 ? archive_damage(archive, "is the last, but more follows") : rv;
 }

@@ -37,4 +37,8 @@ void archive_rewind(struct archive *archive);
 /* Logs a fault of the record last read, and returns CKR_ENCRYPTED_DATA_INVALID. */
 CK_RV archive_damage(const struct archive *archive, const char *fault);
 
+/* Plain bytes at the archive's offset. *got falls short of size only at the end of the file. */
+MUST_CHECK CK_RV archive_write_all(struct archive *archive, const struct buffer *bytes);
+MUST_CHECK CK_RV archive_read_some(struct archive *archive, uint8_t *out, size_t size, size_t *got);
+
 #endif

@@ -1,6 +1,7 @@
 #include "store/attrs.h"
 
 #include "common/log.h"
+#include "common/quota.h"
 #include "common/secret.h"
 
 #include <stdlib.h>
@@ -31,7 +32,7 @@ static void release(struct attr *attr)
         secret_free(attr->value);
     } else if (attr->value) {
         secret_wipe(attr->value, attr->size);
-        free(attr->value);
+        quota_free(attr->value);
     }
 }
 
@@ -67,7 +68,7 @@ static CK_RV duplicate(struct attr *copy, const struct attr *attr)
         return copy->nested ? attrs_copy(copy->nested, attr->nested) : no_memory(attr);
     }
     if (attr->size) {
-        copy->value = attr->secret ? secret_alloc(attr->size) : malloc(attr->size);
+        copy->value = attr->secret ? secret_alloc(attr->size) : quota_alloc(attr->size);
         if (!copy->value)
             return no_memory(attr);
         memcpy(copy->value, attr->value, attr->size);

@@ -20,8 +20,18 @@
 
 struct backend;
 
+/* What the daemon sets for each of its clients. */
+struct application_terms {
+    size_t sessions; /* open at once */
+    uint32_t era;    /* no handle is valid in the eras that follow its own */
+    /* Whether it may use the token with this padded label. NULL allows all, and the blank one too. */
+    bool (*may_use)(const void *context, const uint8_t *label);
+    const void *context;
+};
+
 struct application {
     struct backend *backend;
+    struct application_terms terms;
     struct handles *sessions;
     struct handles *objects;
     struct handles *keys;
@@ -31,7 +41,9 @@ struct application {
     _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
 };
 
-MUST_CHECK CK_RV application_new(struct backend *backend, struct application **application);
+/* terms is NULL for the one application of a process. */
+MUST_CHECK CK_RV application_new(struct backend *backend, const struct application_terms *terms,
+                                 struct application **application);
 
 /* Closes its sessions and wipes its keys. No call on it may be in progress. */
 void application_free(struct application *application);

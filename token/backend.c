@@ -6,24 +6,15 @@
 
 #include <stdlib.h>
 
-static CK_RV load_settings(struct config *config)
-{
-    char problem[CONFIG_PROBLEM_SIZE];
-    bool loaded = config_load(config, problem);
-    log_set_level(config->log);
-    return loaded ? CKR_OK : fail(CKR_GENERAL_ERROR, "%s", problem);
-}
-
-CK_RV backend_open(bool may_create_threads, struct backend **backend)
+CK_RV backend_open(const struct config *config, bool may_create_threads, struct backend **backend)
 {
     *backend = NULL;
     struct backend *made = calloc(1, sizeof *made);
     if (!made)
         return fail(CKR_HOST_MEMORY, "no memory for the settings");
     made->may_create_threads = may_create_threads;
-    CK_RV rv = load_settings(&made->config);
-    if (rv == CKR_OK)
-        rv = crypto_library_open();
+    made->config = *config;
+    CK_RV rv = crypto_library_open();
     if (rv != CKR_OK) {
         free(made);
         return rv;

@@ -14,8 +14,8 @@ struct backend {
     struct queue *queue;
 };
 
-/* Reads the settings. Touches neither the store's files nor the GPU. */
-MUST_CHECK CK_RV backend_open(bool may_create_threads, struct backend **backend);
+/* Copies the settings. Touches neither the store's files nor the GPU. */
+MUST_CHECK CK_RV backend_open(const struct config *config, bool may_create_threads, struct backend **backend);
 
 /* Its applications must have been freed. NULL is ignored. */
 void backend_close(struct backend *backend);

@@ -36,13 +36,7 @@ struct stretch {
     alignas(64) atomic_bool failed;
 };
 
-static struct gpuhsm_request *request_at(const struct batch_requests *requests, size_t index)
-{
-    return (void *)((char *)requests->first + index * requests->item_size);
-}
-
-/* A member from a newer header asks for something that this module would silently not do. */
-static bool has_unknown_members(const struct gpuhsm_request *request, size_t size)
+bool batch_has_unknown_members(const struct gpuhsm_request *request, size_t size)
 {
     for (size_t at = sizeof *request; at < size; at++)
         if (((const uint8_t *)request)[at])
@@ -76,7 +70,7 @@ static CK_RV run_single(const struct stretch *stretch, struct gpuhsm_request *re
 {
     struct session *session = stretch->uses.session;
     struct operation operation = { .function = stretch->uses.function };
-    if (has_unknown_members(request, stretch->requests.item_size))
+    if (batch_has_unknown_members(request, stretch->requests.item_size))
         return fail(CKR_ARGUMENTS_BAD, "a request sets a member that this version does not know");
     if (!request->mechanism)
         return fail(CKR_ARGUMENTS_BAD, "a request has no mechanism");
@@ -97,7 +91,7 @@ static void *run_shares(void *argument)
         if (first >= stretch->single_count)
             return NULL;
         for (size_t i = first; i < first + SINGLES_PER_SHARE && i < stretch->single_count; i++) {
-            struct gpuhsm_request *request = request_at(&stretch->requests, stretch->singles[i]);
+            struct gpuhsm_request *request = batch_request_at(&stretch->requests, stretch->singles[i]);
             set_status(stretch, request, run_single(stretch, request));
         }
     }
@@ -150,7 +144,7 @@ static void prefetch_request(const struct stretch *stretch, size_t index)
 {
     if (index >= stretch->length || !stretch->keys[index])
         return;
-    const struct gpuhsm_request *request = request_at(&stretch->requests, index);
+    const struct gpuhsm_request *request = batch_request_at(&stretch->requests, index);
     __builtin_prefetch(&stretch->uses.items[stretch->use_indices[index]]);
     __builtin_prefetch(request->input);
     for (size_t at = 0; at < request->signature_size && at < RSA_MAX_BYTES; at += 64)
@@ -161,7 +155,7 @@ static CK_RV fill(void *context, size_t index, uint8_t *block)
 {
     const struct stretch *stretch = context;
     const struct use *use = &stretch->uses.items[stretch->use_indices[index]];
-    struct job job = job_of(use, request_at(&stretch->requests, index));
+    struct job job = job_of(use, batch_request_at(&stretch->requests, index));
     uint8_t digest[DIGEST_MAX_SIZE];
 
     /* A batch may run for minutes, and must not go on with a key that the application has given up. */
@@ -180,7 +174,7 @@ static CK_RV fill(void *context, size_t index, uint8_t *block)
 static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
 {
     struct stretch *stretch = context;
-    struct gpuhsm_request *request = request_at(&stretch->requests, index);
+    struct gpuhsm_request *request = batch_request_at(&stretch->requests, index);
     struct job job = job_of(&stretch->uses.items[stretch->use_indices[index]], request);
     uint8_t digest[DIGEST_MAX_SIZE];
     if (rv == CKR_OK && stretch->uses.function == FUNCTION_VERIFY)
@@ -194,13 +188,13 @@ static size_t sort_requests(struct stretch *stretch)
     const struct batch_requests requests = stretch->requests;
     stretch->single_count = 0;
     for (size_t i = 0; i < requests.count; i++) {
-        const struct gpuhsm_request *request = request_at(&requests, i);
+        const struct gpuhsm_request *request = batch_request_at(&requests, i);
         const struct use *use = NULL;
         if (stretch->uses.count == USES_MAX)
             return i;
         if (i + PREFETCH_DISTANCE < requests.count)
-            __builtin_prefetch(request_at(&requests, i + PREFETCH_DISTANCE));
-        if (request->mechanism && !has_unknown_members(request, requests.item_size))
+            __builtin_prefetch(batch_request_at(&requests, i + PREFETCH_DISTANCE));
+        if (request->mechanism && !batch_has_unknown_members(request, requests.item_size))
             use = uses_find(&stretch->uses, request->key, request->mechanism);
         if (use && is_plain(use, request)) {
             stretch->keys[i] = use->queued;
@@ -228,12 +222,12 @@ static void run_stretches(struct stretch *stretch)
             queue_run_batch(backend->queue, &batch);
         uses_clear(&stretch->uses);
         run_singles(stretch, backend);
-        stretch->requests.first = request_at(&stretch->requests, batch.count);
+        stretch->requests.first = batch_request_at(&stretch->requests, batch.count);
         stretch->requests.count -= batch.count;
     }
 }
 
-CK_RV batch_run(struct session *session, enum function function, struct batch_requests requests)
+CK_RV batch_check(struct batch_requests requests)
 {
     if (requests.count > GPUHSM_MAX_BATCH)
         return fail(CKR_ARGUMENTS_BAD, "a batch has at most %lu requests, not %zu", GPUHSM_MAX_BATCH,
@@ -241,15 +235,20 @@ CK_RV batch_run(struct session *session, enum function function, struct batch_re
     if (requests.item_size < sizeof *requests.first || requests.item_size > LARGEST_REQUEST ||
         requests.item_size % alignof(struct gpuhsm_request) != 0)
         return fail(CKR_ARGUMENTS_BAD, "%zu is not the size of a struct gpuhsm_request", requests.item_size);
-    if (requests.count == 0)
-        return CKR_OK;
+    return CKR_OK;
+}
+
+CK_RV batch_run(struct session *session, enum function function, struct batch_requests requests)
+{
+    CK_RV rv = batch_check(requests);
+    if (rv != CKR_OK || requests.count == 0)
+        return rv;
 
     struct stretch stretch = { .requests = requests,
                                .uses = { .session = session, .function = function },
                                .keys = malloc(requests.count * sizeof(struct queue_key *)),
                                .use_indices = malloc(requests.count * sizeof *stretch.use_indices),
                                .singles = malloc(requests.count * sizeof *stretch.singles) };
-    CK_RV rv = CKR_OK;
     if (stretch.keys && stretch.use_indices && stretch.singles)
         run_stretches(&stretch);
     else

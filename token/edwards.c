@@ -117,11 +117,7 @@ const struct key_family edwards_family = {
 static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
     (void)material;
-    struct { /* CK_EDDSA_PARAMS, which older headers lack */
-        CK_BBOOL prehash;
-        CK_ULONG context_size;
-        CK_BYTE *context;
-    } asked = { 0 };
+    struct eddsa_parameters asked = { 0 };
     operation->max_input = LIMIT_MESSAGE_SIZE;
     operation->max_output = ED25519_SIGNATURE_SIZE;
     CK_RV rv = mechanism_read_parameter(operation->mechanism, given, &asked,

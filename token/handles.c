@@ -7,13 +7,14 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    INDEX_BITS = 21, /* a handle is its generation above its entry's index plus 1, and so never 0 */
-    PIN_BITS = 23,   /* Linux allows 2^22 threads, and none holds more than two pins on an item */
-    CHUNK_ENTRIES = 256,
+    INDEX_BITS = 21,      /* a handle is its generation above its entry's index plus 1, and so never 0 */
+    PIN_BITS = 23,        /* Linux allows 2^22 threads, and none holds more than two pins on an item */
+    FIRST_CHUNK_BITS = 4, /* each chunk is twice the one before, so an idle table is small */
+    CHUNKS = INDEX_BITS - FIRST_CHUNK_BITS,
     CACHE_LINE = 64,
+    ERAS = 4096, /* each starts its entries at another generation */
 };
 
 /* An entry's state is its generation, above LIVE, above the number of pins. */
@@ -33,8 +34,9 @@ struct handles {
     _Atomic uint64_t free_list; /* a count of changes, against the ABA problem, above an index plus 1 */
     _Atomic size_t used;        /* entries ever handed out; their chunks exist */
     alignas(CACHE_LINE) size_t capacity;
+    uint64_t first_state;
     void (*destroy)(void *item);
-    _Atomic(struct entry *) *chunks; /* never moved or freed while the table lives */
+    _Atomic(struct entry *) chunks[CHUNKS]; /* never moved or freed while the table lives */
 };
 
 static size_t index_of(CK_ULONG handle)
@@ -47,26 +49,36 @@ static CK_ULONG handle_of(size_t index, uint64_t state)
     return (CK_ULONG)(state >> GENERATION_SHIFT) << INDEX_BITS | (index + 1);
 }
 
+static size_t chunk_of(size_t index)
+{
+    return (size_t)(31 - __builtin_clz((uint32_t)(index >> FIRST_CHUNK_BITS) + 1));
+}
+
+static size_t start_of(size_t chunk)
+{
+    return (((size_t)1 << chunk) - 1) << FIRST_CHUNK_BITS;
+}
+
 static struct entry *entry_at(const struct handles *table, size_t index)
 {
     if (index >= table->capacity)
         return NULL;
-    struct entry *chunk = atomic_load(&table->chunks[index / CHUNK_ENTRIES]);
-    return chunk ? &chunk[index % CHUNK_ENTRIES] : NULL;
+    size_t chunk = chunk_of(index);
+    struct entry *entries = atomic_load(&table->chunks[chunk]);
+    return entries ? &entries[index - start_of(chunk)] : NULL;
 }
 
 struct handles *handles_new(size_t capacity, void (*destroy)(void *item))
 {
     struct handles *table = aligned_alloc(alignof(struct handles), sizeof *table);
-    if (!table)
-        return NULL;
-    *table = (struct handles){ .capacity = capacity, .destroy = destroy };
-    table->chunks = calloc(capacity / CHUNK_ENTRIES + 1, sizeof *table->chunks);
-    if (!table->chunks) {
-        free(table);
-        return NULL;
-    }
+    if (table)
+        *table = (struct handles){ .capacity = capacity, .destroy = destroy };
     return table;
+}
+
+void handles_set_era(struct handles *table, uint32_t era)
+{
+    table->first_state = (LAST_GENERATION + 1) / ERAS * (era % ERAS) << GENERATION_SHIFT;
 }
 
 void handles_free(struct handles *table)
@@ -75,9 +87,8 @@ void handles_free(struct handles *table)
         return;
     for (size_t index = 0; index < table->used; index++)
         handles_remove(table, handle_of(index, entry_at(table, index)->state));
-    for (size_t chunk = 0; chunk <= table->capacity / CHUNK_ENTRIES; chunk++)
+    for (size_t chunk = 0; chunk < CHUNKS; chunk++)
         free(table->chunks[chunk]);
-    free(table->chunks);
     free(table);
 }
 
@@ -100,13 +111,16 @@ static bool take_freed_entry(struct handles *table, size_t *index)
 
 static bool make_chunk(struct handles *table, size_t index)
 {
+    size_t chunk = chunk_of(index), end = start_of(chunk + 1);
+    size_t count = (end < table->capacity ? end : table->capacity) - start_of(chunk);
     struct entry *absent = NULL;
-    struct entry *chunk = aligned_alloc(alignof(struct entry), CHUNK_ENTRIES * sizeof *chunk);
-    if (!chunk)
+    struct entry *entries = aligned_alloc(alignof(struct entry), count * sizeof *entries);
+    if (!entries)
         return false;
-    memset(chunk, 0, CHUNK_ENTRIES * sizeof *chunk);
-    if (!atomic_compare_exchange_strong(&table->chunks[index / CHUNK_ENTRIES], &absent, chunk))
-        free(chunk);
+    for (size_t i = 0; i < count; i++)
+        entries[i] = (struct entry){ .state = table->first_state };
+    if (!atomic_compare_exchange_strong(&table->chunks[chunk], &absent, entries))
+        free(entries);
     return true;
 }
 

@@ -11,6 +11,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { HANDLES_MAX_CAPACITY = 1 << 20 };
 
@@ -18,6 +19,9 @@ struct handles;
 
 /* Memory grows with the entries in use, up to the capacity. */
 struct handles *handles_new(size_t capacity, void (*destroy)(void *item));
+
+/* For a new table: its handles will differ from those of tables of the 4,095 eras before. */
+void handles_set_era(struct handles *table, uint32_t era);
 
 /* Destroys the items that are left. No other thread may be using the table. NULL is ignored. */
 void handles_free(struct handles *table);

@@ -34,12 +34,16 @@ void info_get_library(CK_VERSION cryptoki, CK_INFO *info)
 
 CK_RV info_list_slots(struct application *application, struct output ids)
 {
-    size_t count = 0;
-    CK_RV rv = slot_count(application, &count);
+    CK_SLOT_ID found[STORE_MAX_TOKENS];
+    size_t slots = 0, count = 0;
+    CK_RV rv = slot_count(application, &slots);
+    for (CK_SLOT_ID id = 0; rv == CKR_OK && id < slots; id++)
+        if (slot_is_in_reach(application, id))
+            found[count++] = id;
     if (rv == CKR_OK)
         rv = output_reserve(ids, count);
-    for (size_t i = 0; rv == CKR_OK && ids.items && i < count; i++)
-        ((CK_SLOT_ID *)ids.items)[i] = i;
+    if (rv == CKR_OK && ids.items)
+        memcpy(ids.items, found, count * sizeof *found);
     return rv;
 }
 
@@ -81,9 +85,9 @@ static void describe_blank(struct slot *slot, CK_TOKEN_INFO *info)
     long read_write = read_only > 0 ? sessions - read_only : sessions;
     *info = (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED |
                                       CKF_ASYNC_SESSION_SUPPORTED,
-                             .ulMaxSessionCount = LIMIT_SESSIONS,
+                             .ulMaxSessionCount = slot->application->terms.sessions,
                              .ulSessionCount = (CK_ULONG)sessions,
-                             .ulMaxRwSessionCount = LIMIT_SESSIONS,
+                             .ulMaxRwSessionCount = slot->application->terms.sessions,
                              .ulRwSessionCount = read_write > 0 ? (CK_ULONG)read_write : 0,
                              .ulMaxPinLen = LIMIT_PIN_MAX,
                              .ulMinPinLen = LIMIT_PIN_MIN,

@@ -99,8 +99,8 @@ CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHA
                                size_t size)
 {
     if (given->ulParameterLen != size || (size > 0 && !given->pParameter))
-        return fail(CKR_MECHANISM_PARAM_INVALID, "%s takes a parameter of %zu bytes, and got %lu at %p",
-                    mechanism->name, size, given->ulParameterLen, given->pParameter);
+        return fail(CKR_MECHANISM_PARAM_INVALID, "%s takes a parameter of %zu bytes, and got %lu%s",
+                    mechanism->name, size, given->ulParameterLen, given->pParameter ? "" : " with no data");
     if (size > 0)
         memcpy(parameter, given->pParameter, size);
     return CKR_OK;

@@ -16,6 +16,21 @@ CK_RV slot_count(struct application *application, size_t *count)
     return rv;
 }
 
+/* token is NULL for the blank one. */
+static bool may_use(const struct application *application, const struct store_token *token)
+{
+    const struct application_terms *terms = &application->terms;
+    return !terms->may_use || (token && terms->may_use(terms->context, token->label));
+}
+
+bool slot_is_in_reach(struct application *application, CK_SLOT_ID id)
+{
+    struct store_token token;
+    return may_use(application, NULL) ||
+           (store_token_read(application->backend->store, (uint32_t)id, &token) == CKR_OK &&
+            may_use(application, &token));
+}
+
 static CK_RV make_slot(struct application *application, CK_SLOT_ID id)
 {
     struct slot *slot = aligned_alloc(alignof(struct slot), sizeof *slot);
@@ -50,7 +65,7 @@ CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slo
             return rv;
     }
     *slot = application->slots[id];
-    return CKR_OK;
+    return application->terms.may_use ? slot_refresh(*slot) : CKR_OK;
 }
 
 /* The new login is published first, so that a thread which is loading a secret sees that it must not keep it.
@@ -102,6 +117,11 @@ CK_RV slot_refresh(struct slot *slot)
         return rv;
 
     pthread_mutex_lock(&slot->lock);
+    if (!may_use(slot->application, blank ? NULL : &token)) {
+        forget_token_inlock(slot);
+        pthread_mutex_unlock(&slot->lock);
+        return fail(CKR_SLOT_ID_INVALID, "the daemon's settings do not allow this user slot %lu", slot->id);
+    }
     if (generation > slot->checked) { /* or else another thread has read something newer */
         if (!slot->blank &&
             (blank || memcmp(token.id.instance, slot->token.instance, STORE_INSTANCE_SIZE) != 0)) {

@@ -52,6 +52,9 @@ static inline enum role role_of(uint64_t login)
 /* The number of slots: one for each token, and one that is blank. */
 MUST_CHECK CK_RV slot_count(struct application *application, size_t *count);
 
+/* Whether the application's terms let it use the slot. If not, the slot is invalid for it. */
+bool slot_is_in_reach(struct application *application, CK_SLOT_ID id);
+
 MUST_CHECK CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slot);
 
 /* NULL is ignored. */

@@ -13,6 +13,8 @@ gpuhsm_SOURCES = \
 	tools/curve.h \
 	tools/delete.c \
 	tools/export.c \
+	tools/figures.c \
+	tools/figures.h \
 	tools/generate.c \
 	tools/import.c \
 	tools/init.c \

@@ -5,6 +5,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Messages name the store, which is the daemon's. */
+static bool find_daemon(struct module *module)
+{
+    struct gpuhsm_status status = { .size = sizeof(status) };
+
+    if (module->vendor->get_status(0, &status) == CKR_OK) {
+        snprintf(module->config.store, sizeof(module->config.store), "%s", status.store);
+        return true;
+    }
+    output_error("the daemon at %s is not running, or refuses this user; GPUHSM_LOG=error says which",
+                 module->config.socket);
+    module_close();
+    return false;
+}
+
 bool module_open(struct module *module, bool explain)
 {
     CK_C_INITIALIZE_ARGS arguments = { .flags = CKF_OS_LOCKING_OK };
@@ -32,7 +47,7 @@ bool module_open(struct module *module, bool explain)
 
     if ((rv = C_Initialize(&arguments)) != CKR_OK)
         output_error("the module cannot start (PKCS#11 error %#lx)", rv);
-    return rv == CKR_OK;
+    return rv == CKR_OK && (module->config.socket[0] == '\0' || find_daemon(module));
 }
 
 void module_close(void)
@@ -79,7 +94,7 @@ const char *module_error(CK_RV rv)
         const char *text;
     } meanings[] = {
         { CKR_HOST_MEMORY, "out of memory" },
-        { CKR_DEVICE_ERROR, "the store or the engine failed; GPUHSM_LOG=error says how" },
+        { CKR_DEVICE_ERROR, "the store, the engine or the daemon failed; GPUHSM_LOG=error says how" },
         { CKR_DEVICE_MEMORY, "the token or its disk is full" },
         { CKR_DEVICE_REMOVED, "the token is gone" },
         { CKR_TOKEN_WRITE_PROTECTED, "the store is read-only" },

@@ -1,5 +1,5 @@
 #include "tools/command.h"
-#include "tools/module.h"
+#include "tools/figures.h"
 #include "tools/output.h"
 
 #include <stdio.h>
@@ -16,6 +16,8 @@ struct report {
     struct gpuhsm_status status;
     struct token *tokens;
     size_t token_count;
+    const char *socket; /* empty for a token in process, which has no rates */
+    struct rates rates;
 };
 
 static const char *token_state(const struct token *token)
@@ -53,13 +55,17 @@ static void print_line(const char *name, const char *text, const char *if_empty)
 static void print_text(const struct report *report, const struct config *config)
 {
     const struct gpuhsm_status *status = &report->status;
-    bool cpu_only = config->engine == CONFIG_ENGINE_CPU;
+    bool cpu_only = config->engine == CONFIG_ENGINE_CPU && report->socket[0] == '\0';
 
+    if (report->socket[0] != '\0')
+        print_line("Daemon:", report->socket, "");
     print_line("Store:", status->store, "");
     print_line("GPU:", status->device, cpu_only ? "not looked for, as GPUHSM_ENGINE is cpu" : "none found");
     print_line("Engine:", status->engine, "none can run");
     if (status->problem[0] != '\0')
         print_line("Reason:", status->problem, "");
+    if (report->socket[0] != '\0')
+        figures_print_text(&report->rates);
 
     printf("\n%4s  %-15s  %-16s  %s\n", "Slot", "State", "Serial", "Label");
     for (const struct token *token = report->tokens; token < report->tokens + report->token_count; token++) {
@@ -92,7 +98,13 @@ static void print_json(const struct report *report)
     print_member("gpu", report->status.device);
     print_member("engine", report->status.engine);
     print_member("reason", report->status.problem);
-    fputs("  \"tokens\": [", stdout);
+    print_member("socket", report->socket);
+    fputs("  \"daemon\": ", stdout);
+    if (report->socket[0] != '\0')
+        figures_print_json(&report->rates);
+    else
+        fputs("null", stdout);
+    fputs(",\n  \"tokens\": [", stdout);
     for (const struct token *token = report->tokens; token < report->tokens + report->token_count; token++) {
         printf("%s\n    { \"slot\": %lu, \"state\": \"%s\"", token == report->tokens ? "" : ",", token->slot,
                token_state(token));
@@ -138,13 +150,15 @@ static bool read_tokens(const struct module *module, struct report *report)
 
 static bool show_status(const struct module *module, bool json)
 {
-    struct report report = { .status.size = sizeof(report.status) };
+    struct report report = { .status.size = sizeof(report.status), .socket = module->config.socket };
     CK_RV rv = module->vendor->get_status(GPUHSM_START_GPU, &report.status);
 
     if (rv != CKR_OK) {
         output_error("the module gives no status (PKCS#11 error %#lx)", rv);
         return false;
     }
+    if (report.socket[0] != '\0' && !figures_measure(module, &report.rates))
+        return false;
     bool ok = read_tokens(module, &report);
     if (json)
         print_json(&report);
@@ -154,17 +168,31 @@ static bool show_status(const struct module *module, bool json)
     return ok && report.status.engine[0] != '\0';
 }
 
+static bool show_metrics(const struct module *module)
+{
+    struct figures figures;
+
+    if (!figures_read(module, &figures))
+        return false;
+    figures_print_prometheus(&figures);
+    return true;
+}
+
 static int run_status(int argc, char **argv)
 {
     struct module module;
-    bool json = false;
-    const struct command_option options[] = { { "json", .flag = &json }, { 0 } };
+    bool json = false, prometheus = false;
+    const struct command_option options[] = { { "json", .flag = &json },
+                                              { "prometheus", .flag = &prometheus },
+                                              { 0 } };
 
     if (!command_parse(argc, argv, options, 0))
         return EXIT_USAGE;
+    if (json && prometheus)
+        return command_complain("give --json or --prometheus, not both");
     if (!module_open(&module, true))
         return EXIT_FAILURE;
-    bool ok = show_status(&module, json);
+    bool ok = prometheus ? show_metrics(&module) : show_status(&module, json);
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -172,12 +200,14 @@ static int run_status(int argc, char **argv)
 const struct command status_command = {
     .name = "status",
     .summary = "Show the store, its tokens, the GPU and the engine that would run",
-    .help = "Usage: gpuhsm status [--json]\n"
+    .help = "Usage: gpuhsm status [--json | --prometheus]\n"
             "Show the store, its tokens, the GPU found, and the engine that would run under\n"
-            "load or why none can. It needs no PIN and changes nothing.\n"
+            "load or why none can. It needs no PIN and changes nothing. With\n"
+            "GPUHSM_SOCKET, also watch the daemon for a second and show its figures.\n"
             "\n"
             "Options:\n"
-            "  --json  Print one JSON object\n"
+            "  --json        Print one JSON object\n"
+            "  --prometheus  Print the daemon's counters in Prometheus's text format\n"
             "\n"
             "The exit status is 1 if a setting is wrong, the store cannot be read, or no\n"
             "engine can run.\n"
