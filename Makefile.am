@@ -52,6 +52,7 @@ include tests/local.mk
 include tests/unit/local.mk
 include tests/gpu/local.mk
 include tests/gpu/stand_in/local.mk
+include tests/daemon/local.mk
 include tests/fuzz/local.mk
 
 # For .ci/lint, which hands the same flags to clang-tidy.

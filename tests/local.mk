@@ -3,6 +3,8 @@ EXTRA_DIST += $(test_scripts)
 
 # Those that .ci/sanitizers also runs under ThreadSanitizer.
 threaded_tests = \
+	tests/daemon/clients \
+	tests/daemon/faults \
 	tests/gpu/public \
 	tests/gpu/queue \
 	tests/module/async \
@@ -43,6 +45,8 @@ libclient_la_SOURCES = \
 	tests/support/client.h \
 	tests/support/client_objects.c \
 	tests/support/client_operations.c \
+	tests/support/daemon.c \
+	tests/support/daemon.h \
 	tests/support/memory_search.c \
 	tests/support/memory_search.h \
 	tests/support/reference.c \

@@ -18,7 +18,7 @@ make_backup() {
 restores_into_an_empty_store() {
     local before
     before=$(contents)
-    GPUHSM_STORE=$scratch/new/store
+    use_store "$scratch/new/store"
     gpuhsm restore --check web.backup
     [[ ! -e $GPUHSM_STORE ]]
     (unset GPUHSM_PIN GPUHSM_SO_PIN && gpuhsm restore web.backup)
@@ -28,7 +28,7 @@ restores_into_an_empty_store() {
 }
 
 restores_beside_other_tokens() {
-    GPUHSM_STORE=$scratch/busy
+    use_store "$scratch/busy"
     gpuhsm init --token other
     gpuhsm generate --label kept --type ec
     gpuhsm restore web.backup
@@ -54,7 +54,7 @@ replaces_only_when_told_and_allowed() {
 refuses_output() {
     "${@:2}" >bad.backup
     changes_nothing "bad.backup: .*$1" restore --yes bad.backup
-    GPUHSM_STORE=$scratch/never fails_with 1 "$1" restore bad.backup
+    GPUHSM_SOCKET='' GPUHSM_STORE=$scratch/never fails_with 1 "$1" restore bad.backup
     [[ ! -e never ]]
 }
 
@@ -76,7 +76,7 @@ a_failed_backup_keeps_the_old_one() {
 }
 
 format_1_stays_readable() {
-    GPUHSM_STORE=$scratch/format-1
+    use_store "$scratch/format-1"
     GPUHSM_PASSPHRASE='format one' gpuhsm restore "$script_dir/../data/backup-format-1.bin"
     [[ $(count_objects) == 2 && $(id_of fixture) == 01 ]]
     # The key of RFC 8032, 7.1, test 1.

@@ -29,7 +29,7 @@ a_sound_store_passes() {
     [[ $(gpuhsm check) == 'store: sound'$'\n''token "web": 4 objects (2 not opened without a login), sound' ]]
     [[ $(gpuhsm check --token web) == *'token "web": 4 objects, sound' ]]
     [[ $(GPUHSM_PIN=wrong gpuhsm check --so) == *'4 objects, sound' ]]
-    GPUHSM_STORE=$scratch/none gpuhsm check --repair
+    GPUHSM_SOCKET='' GPUHSM_STORE=$scratch/none gpuhsm check --repair
     [[ ! -e $scratch/none ]]
 }
 
@@ -73,7 +73,7 @@ what_the_sqlite_shell_does_to_a_file_is_harmless_or_explained() {
     damage 'VACUUM; ANALYZE'
     mkdir copy
     damage '.backup copy/store.db'
-    GPUHSM_STORE=$PWD/copy gpuhsm check --token web
+    GPUHSM_SOCKET='' GPUHSM_STORE=$PWD/copy gpuhsm check --token web
     damage 'PRAGMA journal_mode = WAL'
     reports 'WAL mode; undo that'
     damage 'PRAGMA journal_mode = DELETE'

@@ -90,7 +90,7 @@ generate_refuses() {
 
 a_label_survives() {
     local uri
-    GPUHSM_STORE=$(mktemp -d -p "$scratch")
+    use_store "$(mktemp -d -p "$scratch")"
     gpuhsm init --token "$1"
     uri=$(gpuhsm generate --token "$1" --label "$1" --type ec | tail -n 1)
     [[ $(json 'token["label"] + token["objects"][0]["label"]' --token "$1") == "$1$1" ]]
@@ -99,7 +99,7 @@ a_label_survives() {
 
 control_characters_stay_off_the_terminal() {
     local label=$'a\e[2J\n\xc2\x9b\xff'
-    GPUHSM_STORE=$(mktemp -d -p "$scratch")
+    use_store "$(mktemp -d -p "$scratch")"
     set +x # the trace would show the label
     {
         gpuhsm init --token "$label"

@@ -61,6 +61,10 @@ fuzzers += tests/fuzz/uri
 tests_fuzz_uri_LDADD = $(fuzz_libs)
 tests_fuzz_uri_LDFLAGS = $(fuzz_flags)
 tests_fuzz_uri_SOURCES = tests/fuzz/uri.c tools/module.c tools/output.c tools/uri.c
+
+fuzzers += tests/fuzz/wire
+tests_fuzz_wire_LDADD = libserver.la $(fuzz_libs)
+tests_fuzz_wire_LDFLAGS = $(fuzz_flags)
 endif
 
 .PHONY: fuzzers print-fuzzers

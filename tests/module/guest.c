@@ -129,6 +129,7 @@ static void fail_without_permission(void)
 
 TEST(an_unreadable_store_is_named)
 {
+    client_need_own_store();
     const char *store = client_prepare();
     test_setenv("GPUHSM_ENGINE", "auto");
     CHECK_EQ(chmod(store, 0), 0);
@@ -162,6 +163,7 @@ static void fail_to_sign(void)
 
 TEST(a_named_engine_that_cannot_run_is_an_error)
 {
+    client_need_own_store();
     client_prepare();
     test_setenv("GPUHSM_ENGINE", "cuda");
     test_setenv("CUDA_VISIBLE_DEVICES", "");

@@ -155,6 +155,7 @@ static void work_under_an_engine(void *unused)
 
 TEST(a_default_engine_neither_sees_nor_makes_a_secret)
 {
+    client_need_own_store();
     client_prepare();
     test_wait(test_fork(work_under_an_engine, NULL));
 }

@@ -15,6 +15,7 @@ enum { TEMPLATE = 256, ATTRIBUTE = 16 << 20, SESSIONS = 1 << 18, HANDLES = 1 << 
 
 static void need_plain_memory(void)
 {
+    client_need_own_store();
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     SKIP("a sanitizer manages memory in its own way");
 #endif

@@ -224,6 +224,7 @@ static void start(void (*then)(void))
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     SKIP("a sanitizer's own memory is too large to search");
 #endif
+    client_need_own_store();
     const char *directory = client_prepare_blank();
 
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

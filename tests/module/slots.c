@@ -29,6 +29,7 @@ static void check_label(CK_SLOT_ID slot, const char *label)
 
 TEST(store_is_made_at_the_first_write)
 {
+    client_need_own_store();
     const char *home = client_prepare_blank();
     const char *store = test_format("%s/data/gpuhsm", home);
     test_setenv("GPUHSM_STORE", NULL);

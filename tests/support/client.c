@@ -1,6 +1,8 @@
 /* The client's modules, stores, tokens and sessions. */
 #include "tests/support/client.h"
 
+#include "tests/support/daemon.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -75,12 +77,23 @@ CK_FUNCTION_LIST_3_0 *client_functions_3_0(void)
     return interface->pFunctionList;
 }
 
+void client_need_own_store(void)
+{
+    if (daemon_is_wanted())
+        SKIP("it is about a token in process");
+}
+
 const char *client_prepare_blank(void)
 {
     const char *store = test_scratch_dir();
     test_setenv("GPUHSM_STORE", store);
     test_setenv("GPUHSM_CONF", NULL);
     test_setenv("GPUHSM_SOCKET", NULL);
+    if (daemon_is_wanted()) {
+        test_setenv("GPUHSM_CLIENT_SESSIONS", "262144"); /* the limits in process */
+        test_setenv("GPUHSM_CLIENT_WRONG_PINS", "1000");
+        daemon_start(store);
+    }
     client_slot = 0;
     client_load(test_module_path());
     return store;

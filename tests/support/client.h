@@ -25,12 +25,15 @@ extern CK_SLOT_ID client_slot;
 
 /*
  * Each case starts with one of these. All give it a store of its own, and finalise the module at its end.
- * GPUHSM_ENGINE, GPUHSM_KERNEL and GPUHSM_LOG are inherited.
+ * GPUHSM_ENGINE, GPUHSM_KERNEL and GPUHSM_LOG are inherited. With TEST_DAEMON, a daemon serves the store.
  */
 const char *client_prepare_blank(void);      /* an empty store, whose path is returned; no C_Initialize */
 const char *client_prepare(void);            /* the same with a token in slot 0, both PINs set */
 CK_SESSION_HANDLE client_start_public(void); /* also initialised, with a read-write session */
 CK_SESSION_HANDLE client_start(void);        /* also logged in as the user */
+
+/* Comes first in a case that has no meaning through a daemon, and skips it then. */
+void client_need_own_store(void);
 
 /* Sets p11, and returns dlopen's handle. */
 void *client_load(const char *path);

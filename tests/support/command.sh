@@ -15,7 +15,7 @@ gpuhsm() {
 
 # Gives the case a store of its own with the token "web".
 fresh_token() {
-    GPUHSM_STORE=$(mktemp -d -p "$scratch")
+    use_store "$(mktemp -d -p "$scratch")"
     gpuhsm init --token web
 }
 

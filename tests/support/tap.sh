@@ -7,15 +7,50 @@ set -u -o pipefail
 script_dir=$(cd "$(dirname "$0")" && pwd)
 TEST_MODULE=$(realpath "${TEST_MODULE:-$script_dir/../../build/.libs/libgpuhsm.so}")
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'stop_daemons; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
-export GPUHSM_STORE=$scratch/store LC_ALL=C
+export LC_ALL=C
 unset GPUHSM_CONF GPUHSM_SOCKET
 
 USER_PIN=user-pin-1234
 SO_PIN=so-pin-87654321
 cases=0
 failures=0
+
+# start_daemon [OPTION...]: serves GPUHSM_STORE, and sets GPUHSM_SOCKET, daemon_log and daemon_pid.
+# shellcheck disable=SC2120 # Only other scripts pass options.
+start_daemon() {
+    daemon_log=$(mktemp -p "$scratch" daemon-XXXXXX)
+    export GPUHSM_SOCKET=$daemon_log.socket
+    # Not a job of this shell, which a case may wait for.
+    daemon_pid=$("${TEST_MODULE%/*}/../gpuhsmd" --store "$GPUHSM_STORE" "$@" >"$daemon_log" 2>&1 & echo $!)
+    echo "$daemon_pid" >>"$scratch/.daemons"
+    until grep -q '^gpuhsmd: serving' "$daemon_log"; do
+        daemon_runs "$daemon_pid" || return
+        sleep 0.02
+    done
+}
+
+# daemon_runs PID: and is not some later process with that id.
+daemon_runs() {
+    grep -qsF "$scratch" "/proc/$1/cmdline"
+}
+
+stop_daemons() {
+    local pid
+    [[ -e $scratch/.daemons ]] || return 0
+    while read -r pid; do
+        if daemon_runs "$pid"; then kill "$pid"; fi
+    done <"$scratch/.daemons"
+}
+
+# use_store DIRECTORY: with TEST_DAEMON, through a daemon of its own.
+use_store() {
+    export GPUHSM_STORE=$1
+    [[ -z ${TEST_DAEMON:-} ]] || start_daemon
+}
+
+use_store "$scratch/store" || exit
 
 skip_all() {
     echo "1..0 # SKIP $1"

@@ -1,0 +1,389 @@
+/* What clients of one daemon can and cannot do to one another, and to the keys. */
+#include "tests/daemon/support.h"
+#include "tests/support/memory_search.h"
+
+#include <grp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+enum { GUEST = 61001, OTHER_GUEST = 61002, GUESTS = 61003, THREADS = 12 };
+
+static CK_SESSION_HANDLE session;
+static CK_OBJECT_HANDLE key;
+
+static void start(void)
+{
+    serve_token();
+    key = the_key(session = user_session());
+}
+
+static void look_for_the_parents_things(void *unused)
+{
+    (void)unused;
+    client_initialize();
+    CHECK_EQ(p11->C_GetSessionInfo(session, &(CK_SESSION_INFO){ 0 }), CKR_SESSION_HANDLE_INVALID);
+    CK_SESSION_HANDLE own = client_open(READ_WRITE);
+    CHECK_EQ(client_state(own), CKS_RW_PUBLIC_SESSION);
+    CHECK_EQ(p11->C_SignInit(own, MECH(CKM_RSA_PKCS), key), CKR_KEY_HANDLE_INVALID);
+    CHECK_EQ(client_count(own, NO_ATTRS), 0);
+    CHECK_EQ(client_count(client_login(own), NO_ATTRS), 1);
+    CHECK_OK(p11->C_CloseAllSessions(0));
+}
+
+TEST(each_client_has_its_own_login_sessions_and_objects)
+{
+    start();
+    client_create(session, attrs_of_data("the parent's", NO_ATTRS));
+    test_wait(test_fork(look_for_the_parents_things, NULL));
+    CHECK_EQ(client_count(session, NO_ATTRS), 2);
+    ref_check_signs(session, key, ref_usual_key());
+}
+
+static void sleep_for_ever(void *unused)
+{
+    (void)unused;
+    for (;;)
+        pause();
+}
+
+static void end_process(pid_t process)
+{
+    CHECK_EQ(kill(process, SIGKILL), 0);
+    CHECK_EQ(waitpid(process, NULL, 0), process);
+}
+
+TEST(a_child_does_not_keep_its_parents_client_alive)
+{
+    start();
+    pid_t child = test_fork(sleep_for_ever, NULL);
+    client_restart();
+    WAIT_UNTIL(daemon_figures().clients == 1);
+    end_process(child);
+}
+
+/* ---- Memory. The secret is made after the forks, so that only the module can have brought it there. */
+
+static int orders[2];
+
+static void await_order(void)
+{
+    char order = 0;
+    CHECK_EQ(read(orders[0], &order, 1), 1);
+}
+
+static void sign_and_stop(void *unused)
+{
+    await_order();
+    session = client_start_in_child();
+    client_sign(session, MECH(CKM_SHA256_RSA_PKCS), client_find(session, LABELLED("later")), TEXT("message"));
+    raise(SIGSTOP);
+    sleep_for_ever(unused);
+}
+
+TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("a sanitizer's own memory is too large to search");
+#endif
+    if (geteuid() != 0)
+        SKIP("only root can read the daemon's memory");
+    test_setenv("GPUHSM_ENGINE", "cpu");
+    const struct daemon *daemon = daemon_start(prepare_token());
+    CHECK_EQ(pipe(orders), 0);
+    pid_t signer = test_fork(sign_and_stop, NULL);
+    const struct ref_key *later = ref_key_new(1024, 1024, "10001", 77);
+    struct memory_search *search = memory_search_new();
+    memory_search_add(search, "p", ref_bytes(later->p).data, ref_bytes(later->p).size);
+    client_initialize();
+    client_create(user_session(),
+                  ref_private_attrs(later, ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_LABEL, "later"))));
+    client_restart();
+    CHECK_EQ(write(orders[1], "", 1), 1);
+    CHECK_EQ(waitpid(signer, NULL, WUNTRACED), signer);
+    CHECK(!memory_search_run(search, signer)->anywhere);
+
+    for (int alive = 1; alive >= 0; alive--) {
+        WAIT_UNTIL(daemon_figures().clients == 1U + (unsigned)alive);
+        CHECK(kill(daemon->pid, SIGSTOP) == 0 && waitpid(daemon->pid, NULL, WUNTRACED) == daemon->pid);
+        const struct memory_finding *finding = memory_search_run(search, daemon->pid);
+        CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
+        CHECK_EQ(finding->anywhere != NULL, alive);
+        if (alive)
+            end_process(signer);
+    }
+    close(orders[0]);
+    close(orders[1]);
+}
+
+/* ---- An Init that was sent ahead */
+
+/* From the second time on, the next Init travels with each signature. */
+static void sign_repeatedly(void)
+{
+    for (int i = 0; i < 3; i++)
+        client_sign(session, MECH(CKM_RSA_PKCS), key, TEXT("message"));
+}
+
+TEST(an_init_sent_ahead_begins_nothing_that_the_application_can_see)
+{
+    start();
+    uint64_t calls = daemon_figures().calls;
+    sign_repeatedly();
+    CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_OPERATION_NOT_INITIALIZED);
+    CHECK(daemon_figures().calls - calls > 1 + 3 * 3 + 1); /* so one was sent ahead, and cancelled */
+    sign_repeatedly();
+    CHECK_EQ(p11->C_SignInit(session, NULL, CK_INVALID_HANDLE), CKR_ARGUMENTS_BAD);
+    sign_repeatedly();
+    CHECK_SAME(client_sign(session, MECH(CKM_SHA1_RSA_PKCS), key, TEXT("m")),
+               ref_sign(ref_usual_key(), MECH(CKM_SHA1_RSA_PKCS), TEXT("m")));
+    sign_repeatedly();
+    CHECK_OK(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key));
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_OPERATION_ACTIVE);
+    CHECK_SAME(client_output(p11->C_Sign, session, TEXT("m")),
+               ref_sign(ref_usual_key(), MECH(CKM_RSA_PKCS), TEXT("m")));
+    sign_repeatedly();
+    CHECK_OK(p11->C_Logout(client_open(READ_ONLY)));
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_KEY_HANDLE_INVALID);
+}
+
+static int replies[2];
+
+static void forbid_and_allow_on_order(void *unused)
+{
+    (void)unused;
+    key = the_key(session = client_start_in_child());
+    for (int round = 0;; round++) {
+        CHECK_EQ(write(replies[1], "", 1), 1);
+        await_order();
+        CHECK_OK(client_set(session, key, ATTRS(A_BOOL(CKA_SIGN, round % 2 == 1))));
+    }
+}
+
+TEST(another_clients_change_overtakes_an_init_sent_ahead)
+{
+    char reply = 0;
+    start();
+    CHECK(pipe(orders) == 0 && pipe(replies) == 0);
+    pid_t child = test_fork(forbid_and_allow_on_order, NULL);
+    CHECK_EQ(read(replies[0], &reply, 1), 1);
+    for (int round = 0; round < 20; round++) {
+        sign_repeatedly();
+        CHECK(write(orders[1], "", 1) == 1 && read(replies[0], &reply, 1) == 1);
+        CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_KEY_FUNCTION_NOT_PERMITTED);
+        CHECK(write(orders[1], "", 1) == 1 && read(replies[0], &reply, 1) == 1);
+    }
+    end_process(child);
+    for (size_t i = 0; i < 2; i++)
+        CHECK(close(orders[i]) == 0 && close(replies[i]) == 0);
+}
+
+/* ---- Access */
+
+static void become(uid_t user, gid_t group)
+{
+    CHECK(setgroups(1, &group) == 0 && setgid(user) == 0 && setuid(user) == 0);
+    client_initialize();
+}
+
+static void be_refused(void *unused)
+{
+    (void)unused;
+    become(OTHER_GUEST, OTHER_GUEST);
+    CHECK_EQ(p11->C_GetSlotList(CK_TRUE, NULL, &(CK_ULONG){ 0 }), CKR_DEVICE_ERROR);
+}
+
+static void check_only_slot(CK_SLOT_ID allowed)
+{
+    CK_SLOT_ID slots[4];
+    CK_ULONG count = TEST_COUNT(slots);
+    CHECK_OK(p11->C_GetSlotList(CK_TRUE, slots, &count));
+    CHECK(count == 1 && slots[0] == allowed);
+    for (CK_SLOT_ID slot = 0; slot < 3; slot++) {
+        struct gpuhsm_check check = { .size = sizeof check };
+        CK_RV expected = slot == allowed ? CKR_OK : CKR_SLOT_ID_INVALID;
+        CHECK_EQ(p11->C_GetTokenInfo(slot, &(CK_TOKEN_INFO){ 0 }), expected);
+        CHECK_EQ(p11->C_OpenSession(slot, READ_ONLY, NULL, NULL, &session), expected);
+        CHECK_EQ(vendor->check(slot, 0, &check), expected);
+        CHECK_EQ(vendor->check(GPUHSM_WHOLE_STORE, 0, &check), CKR_ACTION_PROHIBITED);
+        if (slot != allowed)
+            CHECK_EQ(client_init_token(slot, SO_PIN, TOKEN_LABEL), CKR_SLOT_ID_INVALID);
+    }
+}
+
+static void use_as_user(void *unused)
+{
+    (void)unused;
+    become(GUEST, GUEST);
+    check_only_slot(0);
+    session = user_session();
+    ref_check_signs(session, the_key(session), ref_usual_key());
+}
+
+static void use_as_member(void *unused)
+{
+    (void)unused;
+    become(OTHER_GUEST, GUESTS);
+    check_only_slot(1);
+    CHECK_OK(p11->C_CloseAllSessions(1));
+    CHECK_OK(client_init_token(1, SO_PIN, "renamed"));
+    CHECK_EQ(p11->C_OpenSession(1, READ_ONLY, NULL, NULL, &session), CKR_SLOT_ID_INVALID);
+}
+
+static void need_root(void)
+{
+    if (geteuid() != 0)
+        SKIP("only root can become other users");
+}
+
+TEST(by_default_only_the_owner_gets_in_whatever_the_sockets_mode)
+{
+    struct stat status;
+    need_root();
+    const struct daemon *daemon = serve_token();
+    CHECK(stat(daemon->socket, &status) == 0 && (status.st_mode & ALLPERMS) == (S_IRUSR | S_IWUSR));
+    CHECK_EQ(chmod(daemon->socket, DEFFILEMODE), 0);
+    test_wait(test_fork(be_refused, NULL));
+    CHECK(daemon_figures().refused_connections > 0);
+}
+
+TEST(users_and_groups_get_the_tokens_named_for_them)
+{
+    need_root();
+    const char *store = prepare_token(), *settings = test_format("%s/settings", test_scratch_dir());
+    FILE *file = fopen(settings, "w");
+    CHECK(file);
+    fprintf(file, "allow = root, %d: " TOKEN_LABEL "\nallow = @%d : second: one\n", GUEST, GUESTS);
+    CHECK_EQ(fclose(file), 0);
+    test_setenv("GPUHSM_CONF", settings);
+    daemon_start(store);
+    test_setenv("GPUHSM_CONF", NULL);
+    client_initialize();
+    client_make_token(1, "second: one");
+    test_wait(test_fork(be_refused, NULL));
+    test_wait(test_fork(use_as_user, NULL));
+    test_wait(test_fork(use_as_member, NULL));
+}
+
+/* ---- Limits */
+
+static void sign_as_another_client(void *unused)
+{
+    (void)unused;
+    session = client_start_in_child();
+    ref_check_signs(session, the_key(session), ref_usual_key());
+}
+
+TEST(a_client_runs_out_of_sessions_alone)
+{
+    test_setenv("GPUHSM_CLIENT_SESSIONS", "3");
+    start();
+    CHECK_EQ(client_token_info(0).ulMaxSessionCount, 3);
+    client_open(READ_ONLY);
+    CK_SESSION_HANDLE last = client_open(READ_ONLY);
+    CHECK_EQ(p11->C_OpenSession(0, READ_ONLY, NULL, NULL, &(CK_SESSION_HANDLE){ 0 }), CKR_SESSION_COUNT);
+    test_wait(test_fork(sign_as_another_client, NULL));
+    CHECK_OK(p11->C_CloseSession(last));
+    client_open(READ_ONLY);
+}
+
+TEST(a_client_runs_out_of_memory_alone_and_recovers)
+{
+    test_setenv("GPUHSM_CLIENT_MIB", "8");
+    start();
+    CK_SESSION_HANDLE hoarder = client_open(READ_ONLY);
+    struct attrs large = attrs_of_data("large", ATTRS(A_BYTES(CKA_VALUE, bytes_filled(1 << 20, 1))));
+    size_t made = 0;
+    CK_RV rv = CKR_OK;
+    while (made < 10 && (rv = client_try_create(hoarder, large)) == CKR_OK)
+        made++;
+    CHECK(rv == CKR_DEVICE_MEMORY && made >= 4 && made < 8);
+    test_wait(test_fork(sign_as_another_client, NULL));
+    CHECK_OK(p11->C_CloseSession(hoarder));
+    client_create(session, large);
+
+    CHECK_OK(p11->C_SignInit(session, MECH(CKM_SHA256_RSA_PKCS), key));
+    CHECK_EQ(client_try_output(p11->C_Sign, session, bytes_filled(9 << 20, 1)), CKR_DEVICE_MEMORY);
+    ref_check_signs(session, key, ref_usual_key());
+}
+
+TEST(input_past_the_wires_limit_ends_its_operation_and_no_more)
+{
+    start();
+    CHECK_OK(p11->C_SignInit(session, MECH(CKM_SHA256_RSA_PKCS), key));
+    CHECK_EQ(p11->C_SignUpdate(session, test_alloc((256 << 20) + 1), (256 << 20) + 1), CKR_DATA_LEN_RANGE);
+    ref_check_signs(session, key, ref_usual_key());
+}
+
+TEST(a_client_that_keeps_a_wrong_pin_does_not_lock_the_token)
+{
+    serve_token();
+    session = client_open(READ_ONLY);
+    for (int i = 0; i < 15; i++)
+        CHECK_EQ(p11->C_Login(session, CKU_USER, TEXT_ARGS("wrong")),
+                 i < 5 ? CKR_PIN_INCORRECT : CKR_PIN_LOCKED);
+    CHECK_EQ(daemon_figures().wrong_pins, 5);
+    test_wait(test_fork(sign_as_another_client, NULL));
+}
+
+static void *sign_a_while(void *unused)
+{
+    CK_SESSION_HANDLE own = client_open(READ_ONLY);
+    struct gpuhsm_request *request = requests_alike(key, 1);
+    for (int i = 0; i < 20; i++)
+        CHECK_OK(request_call(own, TO_SIGN, request));
+    return unused;
+}
+
+static void sign_in_threads(void)
+{
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, sign_a_while, NULL), 0);
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+TEST(calls_run_at_once_up_to_the_limit_and_the_rest_wait)
+{
+    test_setenv("GPUHSM_CLIENT_CALLS", "3");
+    start();
+    sign_in_threads();
+    CHECK_EQ(daemon_figures().connections, 3);
+    CHECK_EQ(daemon_figures().refused_connections, 0);
+}
+
+static void sign_with_no_descriptor_left(void *unused)
+{
+    (void)unused;
+    key = the_key(client_start_in_child());
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1, 1 }), 0);
+    sign_in_threads();
+}
+
+TEST(a_host_out_of_descriptors_shares_the_connection_it_has)
+{
+    serve_token();
+    test_wait(test_fork(sign_with_no_descriptor_left, NULL));
+}
+
+static bool has_threads(const struct daemon *daemon, nlink_t count)
+{
+    struct stat status;
+    CHECK_EQ(stat(test_format("/proc/%d/task", daemon->pid), &status), 0);
+    return status.st_nlink - 2 <= count;
+}
+
+TEST(idle_clients_hold_no_thread)
+{
+    test_setenv("GPUHSM_ENGINE", "cpu");
+    const struct daemon *daemon = serve_token();
+    key = the_key(session = user_session());
+    sign_in_threads();
+    WAIT_UNTIL(has_threads(daemon, 3)); /* the main one, one that waits, and ThreadSanitizer's */
+    CHECK(daemon_figures().connections > 1);
+    ref_check_signs(session, key, ref_usual_key());
+}

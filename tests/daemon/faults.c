@@ -1,0 +1,235 @@
+/* A daemon that is missing, dies or stops, and peers that speak nonsense to one. */
+#include "daemon/channel.h"
+#include "daemon/wire/message.h"
+#include "tests/daemon/support.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+static CK_SESSION_HANDLE session;
+static CK_OBJECT_HANDLE key;
+
+static struct daemon *start(void)
+{
+    struct daemon *daemon = serve_token();
+    key = the_key(session = user_session());
+    return daemon;
+}
+
+static void check_serves_again(void)
+{
+    CK_SESSION_HANDLE fresh = user_session();
+    ref_check_signs(fresh, the_key(fresh), ref_usual_key());
+}
+
+TEST(a_client_may_start_before_its_daemon)
+{
+    struct daemon *daemon = daemon_start(prepare_token());
+    daemon_stop(daemon, SIGTERM);
+    CHECK(access(daemon->socket, F_OK) != 0);
+    client_initialize();
+    CHECK_OK(p11->C_GetInfo(&(CK_INFO){ 0 }));
+    CHECK_EQ(p11->C_GetSlotList(CK_TRUE, NULL, &(CK_ULONG){ 0 }), CKR_DEVICE_ERROR);
+    daemon_start_again(daemon);
+    check_serves_again();
+}
+
+TEST(a_killed_daemon_loses_nothing_acknowledged_and_no_old_handle_comes_back)
+{
+    struct daemon *daemon = start();
+    client_create(session, attrs_of_data("kept", ATTRS(A_TRUE(CKA_TOKEN))));
+    daemon_stop(daemon, SIGKILL);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_DEVICE_ERROR);
+    CHECK_EQ(p11->C_OpenSession(0, READ_ONLY, NULL, NULL, &(CK_SESSION_HANDLE){ 0 }), CKR_DEVICE_ERROR);
+    daemon_start_again(daemon);
+
+    CK_SESSION_HANDLE fresh = user_session();
+    ref_check_signs(fresh, the_key(fresh), ref_usual_key());
+    client_find(fresh, LABELLED("kept"));
+    CHECK_EQ(p11->C_SignInit(fresh, MECH(CKM_RSA_PKCS), key), CKR_KEY_HANDLE_INVALID);
+    CHECK_EQ(p11->C_GetSessionInfo(session, &(CK_SESSION_INFO){ 0 }), CKR_SESSION_HANDLE_INVALID);
+}
+
+TEST(a_restart_between_calls_costs_only_the_sessions)
+{
+    struct daemon *daemon = start();
+    daemon_stop(daemon, SIGTERM);
+    daemon_start_again(daemon);
+    check_serves_again();
+}
+
+TEST(a_frozen_daemon_is_an_error_and_no_hang)
+{
+    test_setenv("GPUHSM_TIMEOUT", "2");
+    const struct daemon *daemon = start();
+    CHECK_EQ(kill(daemon->pid, SIGSTOP), 0);
+    CHECK_EQ(waitpid(daemon->pid, NULL, WUNTRACED), daemon->pid);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_DEVICE_ERROR);
+    CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
+    check_serves_again();
+}
+
+/* ---- With a batch in flight. Its first part signs, and the rest only ask for sizes, which is quick. */
+
+enum { SIGNED = 1500, BATCH = 3 * 16384 };
+
+static struct gpuhsm_request *requests;
+static CK_RV batch_rv;
+
+static void *run_batch(void *unused)
+{
+    batch_rv = vendor->sign_batch(session, requests, BATCH, sizeof *requests, 0);
+    return unused;
+}
+
+static void interrupt_batch(int signal)
+{
+    pthread_t thread;
+    test_setenv("GPUHSM_ENGINE", "cpu");
+    struct daemon *daemon = start();
+    requests = requests_alike(key, BATCH);
+    for (size_t i = SIGNED; i < BATCH; i++)
+        requests[i] =
+            (struct gpuhsm_request){ .mechanism = requests[0].mechanism, .key = key, .status = CKR_CANCEL };
+    CHECK_EQ(pthread_create(&thread, NULL, run_batch, NULL), 0);
+    WAIT_UNTIL(daemon_figures().batches > 0);
+    daemon_stop(daemon, signal);
+    pthread_join(thread, NULL);
+}
+
+TEST(sigterm_finishes_the_work_in_flight)
+{
+    interrupt_batch(SIGTERM);
+    CHECK_OK(batch_rv);
+    CHECK_SAME(request_output(&requests[SIGNED - 1]), requests_usual_signature());
+    CHECK(requests[BATCH - 1].status == CKR_OK && requests[BATCH - 1].output_size == USUAL_SIZE);
+}
+
+TEST(a_call_in_flight_fails_with_its_daemon)
+{
+    interrupt_batch(SIGKILL);
+    if (batch_rv == CKR_OK)
+        SKIP("the batch was over before the signal");
+    CHECK_EQ(batch_rv == GPUHSM_REQUEST_FAILED ? requests[BATCH - 1].status : batch_rv, CKR_DEVICE_ERROR);
+}
+
+/* ---- Peers that are no module */
+
+static void close_socket(void *socket)
+{
+    close(*(int *)socket);
+}
+
+static int connect_raw(const struct daemon *daemon)
+{
+    int *socket = test_alloc(sizeof *socket);
+    CHECK((*socket = daemon_connect(daemon)) >= 0);
+    test_defer(close_socket, socket);
+    return *socket;
+}
+
+static void say(int socket, struct bytes bytes)
+{
+    CHECK_EQ(send(socket, bytes.data, bytes.size, MSG_NOSIGNAL), bytes.size);
+}
+
+static struct bytes greeting_of(struct wire_greeting greeting)
+{
+    struct buffer frame = { 0 };
+    wire_frame_begin(&frame);
+    wire_put_greeting(&frame, &greeting);
+    CHECK(wire_frame_end(&frame));
+    struct bytes copy = bytes_copy(frame.data, frame.size);
+    buffer_clear(&frame);
+    return copy;
+}
+
+static struct wire_welcome greet(int socket, struct bytes greeting)
+{
+    struct wire_welcome welcome = { 0 };
+    struct buffer frame = { 0 };
+    say(socket, greeting);
+    CHECK_EQ(channel_receive(socket, &frame, WIRE_HEADER_SIZE, clock_now() + 600 * SECONDS), CHANNEL_DONE);
+    CHECK_EQ(wire_get_welcome(wire_frame_body(&frame), &welcome), WIRE_SOUND);
+    buffer_clear(&frame);
+    return welcome;
+}
+
+static void check_closed(int socket)
+{
+    char byte = 0;
+    CHECK(read(socket, &byte, 1) <= 0);
+}
+
+#define RAW(text) ((struct bytes){ (CK_BYTE *)(text), sizeof(text) - 1 })
+
+TEST(a_bad_message_closes_that_one_connection)
+{
+    const struct {
+        const char *name;
+        bool greets;
+        struct bytes message;
+    } faults[] = {
+        { "silence", false, RAW("") },
+        { "another protocol", false, RAW("GET / HTTP/1.1\r\n\r\n") },
+        { "a request for a greeting", false, RAW("\0\0\0\x09\x0b\0\0\0\0\0\0\0\0") },
+        { "an empty request", true, RAW("\0\0\0\0") },
+        { "an unknown call", true, RAW("\0\0\0\1\xff") },
+        { "a short argument", true, RAW("\0\0\0\2\x0b\0") },
+        { "a flag that is neither", true, RAW("\0\0\0\x0a\x02\0\0\0\0\0\0\0\0\x02") },
+        { "bytes after the frame", true, RAW("\0\0\0\x09\x0b\0\0\0\0\0\0\0\0more") },
+        { "an oversized frame", true, RAW("\xff\xff\xff\xff") },
+        { "half a header", true, RAW("\0\0") },
+        { "half a body", true, RAW("\0\1\0\0half") },
+    };
+    int sockets[TEST_COUNT(faults)];
+    test_setenv("GPUHSM_TIMEOUT", "2");
+    const struct daemon *daemon = start();
+    for (size_t i = 0; i < TEST_COUNT(faults); i++) {
+        sockets[i] = connect_raw(daemon);
+        if (faults[i].greets)
+            CHECK_OK(greet(sockets[i], greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND })).rv);
+        say(sockets[i], faults[i].message);
+    }
+    ref_check_signs(session, key, ref_usual_key());
+    for (size_t i = 0; i < TEST_COUNT(faults); i++) {
+        test_context("%s", faults[i].name);
+        check_closed(sockets[i]);
+    }
+    CHECK_EQ(daemon_figures().dropped_connections, TEST_COUNT(faults));
+    WAIT_UNTIL(daemon_figures().clients == 1);
+    ref_check_signs(session, key, ref_usual_key());
+}
+
+TEST(another_version_is_told_so)
+{
+    int socket = connect_raw(serve_token());
+    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND });
+    greeting.data[WIRE_HEADER_SIZE + strlen("gpuhsm") + 3]++;
+    struct wire_welcome welcome = greet(socket, greeting);
+    CHECK_EQ(welcome.rv, CKR_DEVICE_ERROR);
+    CHECK_CONTAINS(welcome.reason, "version");
+    check_closed(socket);
+}
+
+static struct wire_greeting joining = { .purpose = WIRE_JOIN };
+
+static void fail_to_join(void *daemon)
+{
+    CHECK_EQ(greet(connect_raw(daemon), greeting_of(joining)).rv, CKR_DEVICE_ERROR);
+}
+
+TEST(a_ticket_serves_its_own_process_up_to_the_limit)
+{
+    test_setenv("GPUHSM_CLIENT_CALLS", "2");
+    struct daemon *daemon = serve_token();
+    struct wire_welcome founded =
+        greet(connect_raw(daemon), greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND }));
+    fail_to_join(daemon);
+    memcpy(joining.ticket, founded.ticket, sizeof joining.ticket);
+    test_wait(test_fork(fail_to_join, daemon));
+    CHECK_OK(greet(connect_raw(daemon), greeting_of(joining)).rv);
+    fail_to_join(daemon);
+}

@@ -1,0 +1,49 @@
+test_programs += tests/daemon/clients tests/daemon/faults tests/daemon/wire
+test_scripts += tests/daemon/operation.sh
+noinst_HEADERS += tests/daemon/support.h
+
+test_programs += tests/daemon/gpus
+tests_daemon_gpus_LDADD = libserver.la $(stand_in_libs)
+tests_daemon_gpus_LDFLAGS = $(stand_in_flags)
+
+# Built with the tests, and run by hand.
+check_PROGRAMS += tests/daemon/speed
+
+# These run a second time, through a daemon. TEST_DAEMON=1 does the same for any other.
+through_daemon = \
+	tests/clients/examples.sh \
+	tests/clients/pkcs11-tool.sh \
+	tests/command/backup.sh \
+	tests/command/check.sh \
+	tests/module/aes \
+	tests/module/async \
+	tests/module/backup \
+	tests/module/batch \
+	tests/module/curves \
+	tests/module/digests \
+	tests/module/ecdh \
+	tests/module/guest \
+	tests/module/hmac \
+	tests/module/interfaces \
+	tests/module/key_policy \
+	tests/module/messages \
+	tests/module/misuse \
+	tests/module/model \
+	tests/module/objects \
+	tests/module/pins \
+	tests/module/processes \
+	tests/module/random \
+	tests/module/rsa_encrypt \
+	tests/module/rsa_keys \
+	tests/module/rsa_sign \
+	tests/module/sessions \
+	tests/module/slots \
+	tests/module/threads \
+	tests/module/wrap_policy \
+	tests/module/wrapping
+TESTS += $(through_daemon:=.daemon.sh)
+check_SCRIPTS = $(through_daemon:=.daemon.sh)
+CLEANFILES += $(through_daemon:=.daemon.sh)
+
+%.daemon.sh: %
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo 'TEST_DAEMON=1 exec $(if $(filter %.sh,$<),bash )"$(abspath $<)"' >$@

@@ -1,0 +1,155 @@
+# shellcheck shell=bash
+# gpuhsmd as its operator meets it: options, the socket, the audit log and the figures.
+unset TEST_DAEMON
+# shellcheck source=../support/command.sh
+source "$(dirname "$0")/../support/command.sh"
+need python3
+
+gpuhsmd=${TEST_MODULE%/*}/../gpuhsmd
+top=$script_dir/../..
+
+# refuses_to_start STATUS PATTERN ARGUMENT...
+refuses_to_start() {
+    local status=0
+    timeout 60 "$gpuhsmd" "${@:3}" 2>errors || status=$?
+    cat errors
+    [[ $status == "$1" && $(wc -l <errors) == 1 ]]
+    grep -qE -- "^gpuhsmd: .*$2" errors
+}
+
+wrong_options_and_settings_are_named() {
+    refuses_to_start 2 '"--sockets" is no option' --sockets s
+    refuses_to_start 2 '"-xy" is no option' --socket s -xy
+    refuses_to_start 2 '"extra" is no option' --socket s extra
+    refuses_to_start 2 '"--store" needs a value' --store
+    refuses_to_start 2 '--store needs a value' --store=
+    refuses_to_start 1 'no socket'
+    GPUHSM_STORE='' refuses_to_start 1 'no store' --socket s
+    refuses_to_start 1 'at most 107 bytes' --socket "$(printf 's%.0s' {1..120})"
+    refuses_to_start 1 'absent/s' --socket absent/s
+    refuses_to_start 1 'audit log' --socket s --audit absent/audit
+    GPUHSM_ALLOW='no-such-user: web' refuses_to_start 1 '"no-such-user" is no user' --socket s
+    GPUHSM_ALLOW='root' refuses_to_start 1 'must read USER' --socket s
+    GPUHSM_ALLOW=': web' refuses_to_start 1 'no user or group' --socket s
+    GPUHSM_CLIENT_MIB=0 refuses_to_start 1 'number from 1 to' --socket s
+    GPUHSM_ENGINE=cuda CUDA_VISIBLE_DEVICES='' refuses_to_start 1 'no engine' --socket s
+    [[ ! -e s ]]
+}
+
+it_takes_no_path_that_is_in_use() {
+    echo precious >file
+    refuses_to_start 1 'is no socket' --socket file
+    grep precious file
+    start_daemon
+    refuses_to_start 1 'another daemon' --socket "$GPUHSM_SOCKET"
+    gpuhsm list --json
+}
+
+a_missing_daemon_is_named() {
+    GPUHSM_SOCKET=$scratch/absent fails_with 1 "daemon at $scratch/absent" list
+    GPUHSM_SOCKET=$scratch/absent refuses gpuhsm status 2>errors
+    grep 'No such file' errors
+    refuses gpuhsm status --prometheus 2>errors
+    grep 'only a daemon' errors
+}
+
+it_serves_a_socket_that_is_passed() {
+    trap stop_jobs EXIT
+    python3 - "$gpuhsmd" <<'END' &
+import os, socket, sys
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("passing")
+listener.listen()
+os.rename("passing", "passed")
+os.dup2(listener.fileno(), 3)
+os.set_inheritable(3, True)
+os.environ.update(LISTEN_PID=str(os.getpid()), LISTEN_FDS="1")
+os.execv(sys.argv[1], sys.argv[1:])
+END
+    eventually test -S passed
+    GPUHSM_SOCKET=passed gpuhsm list --json
+    kill $!
+    wait $!
+    [[ -S passed ]]
+}
+
+the_audit_log_has_logins_and_changes_and_no_secret() {
+    GPUHSM_STORE=$scratch/audited
+    start_daemon --audit audit
+    gpuhsm init --token web
+    gpuhsm generate --label $'a "key"\\' --id 0a0b --type ed25519
+    GPUHSM_PIN=a-wrong-pin refuses gpuhsm list --token web
+    mv audit rotated
+    gpuhsm backup web.backup
+    gpuhsm delete --yes --id 0a0b
+    [[ $(stat -c %a audit) == 600 ]]
+    refuses grep -e "$USER_PIN" -e "$SO_PIN" -e a-wrong-pin -e "$GPUHSM_PASSPHRASE" audit rotated "$daemon_log"
+    python3 - <<'END'
+import json, os
+lines = [json.loads(line) for name in ("rotated", "audit") for line in open(name)]
+assert all(line["uid"] == os.getuid() and line["token"] == "web" for line in lines), lines
+calls = [line["call"] for line in lines]
+assert {"C_InitToken", "C_InitPIN", "write_backup"} <= set(calls), calls
+assert [(line["call"], line["role"], line["rv"]) for line in lines if not line["ok"]] == [("C_Login", "user", "0xa0")]
+made = [line["made"] for line in lines if "made" in line]
+gone = [line["object"] for line in lines if line["call"] == "C_DestroyObject"]
+assert sorted(key["class"] for key in made) == ["private key", "public key"], made
+assert all(key["label"] == 'a "key"\\' and key["id"] == "0a0b" and key in gone for key in made), (made, gone)
+END
+}
+
+a_line_that_the_audit_log_cannot_take_is_kept_and_counted() {
+    GPUHSM_STORE=$scratch/unaudited
+    mkdir logs
+    start_daemon --audit logs/audit
+    rm -r logs
+    gpuhsm init --token web
+    grep 'cannot write to the audit log.*C_InitToken' "$daemon_log"
+    gpuhsm status --prometheus | grep '^gpuhsm_lost_audit_records_total [1-9]'
+}
+
+status_shows_the_work_of_all_clients() {
+    trap stop_jobs EXIT
+    GPUHSM_STORE=$scratch/watched
+    start_daemon
+    GPUHSM_STORE=$scratch/not-the-daemons
+    gpuhsm init --token web
+    gpuhsm generate --label www
+    touch one two three
+    gpuhsm sign one two three
+    gpuhsm status --prometheus >metrics
+    grep -x 'gpuhsm_rsa_operations_total{key="private",device="cpu"} 3' metrics
+    grep -x 'gpuhsm_batch_requests_total 3' metrics
+    grep -x 'gpuhsm_engine_info{engine="cpu"} 1' metrics
+    refuses grep -vxE '# (HELP|TYPE) gpuhsm_[a-z_]+ .+|gpuhsm_[a-z_]+(\{[a-z]+="[^"]+"(,[a-z]+="[^"]+")*\})? [0-9.e+-]+' metrics
+
+    "$command_path" bench --module "$TEST_MODULE" --token web --threads 2 --seconds 600 &
+    eventually sh -c "'$command_path' status | grep '^Latency: mean'"
+    gpuhsm status --json >status.json
+    python3 - <<'END'
+import json
+status = json.load(open("status.json"))
+live = status["daemon"]
+assert status["store"].endswith("/watched") and live["clients"] >= 2, status
+assert live["cpu_private_per_s"] > 0 == live["gpu_private_per_s"] and live["mean_flight_size"] is None, live
+assert 0 < live["p50_within_ms"] <= live["p99_within_ms"], live
+END
+}
+
+the_manual_has_every_call_by_its_number() {
+    local number name
+    sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/daemon/wire/calls.h" | grep . >calls
+    while read -r number name; do
+        grep -qE "\b$number .$name\b" "$top/docs/wire.md"
+    done <calls
+}
+
+check wrong_options_and_settings_are_named
+check it_takes_no_path_that_is_in_use
+check a_missing_daemon_is_named
+check it_serves_a_socket_that_is_passed
+check the_audit_log_has_logins_and_changes_and_no_secret
+check a_line_that_the_audit_log_cannot_take_is_kept_and_counted
+check status_shows_the_work_of_all_clients
+check the_manual_has_every_call_by_its_number
+finish

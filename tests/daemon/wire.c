@@ -1,0 +1,112 @@
+/* The wire format on its own: its bytes, and what neither end lets the other do. */
+#include "daemon/wire/message.h"
+#include "tests/support/harness.h"
+#include "token/rules.h"
+
+static struct buffer bytes;
+static struct arena arena;
+static struct wire_call sent, received[WIRE_MAX_CALLS];
+
+static void clear(void *unused)
+{
+    (void)unused;
+    buffer_clear(&bytes);
+    arena_clear(&arena);
+}
+
+static void put_call(enum wire_id id, ...)
+{
+    va_list parameters;
+    va_start(parameters, id);
+    wire_call_collect(&sent, id, parameters);
+    va_end(parameters);
+    buffer_rewind(&bytes);
+    test_defer(clear, NULL);
+    wire_put_call(&bytes, &sent);
+}
+
+static size_t receive(void)
+{
+    return wire_get_request((struct reader){ .data = bytes.data, .size = bytes.size }, &arena, received);
+}
+
+TEST(a_signature_is_the_example_in_the_manual)
+{
+    static const char expected[] = "\x24"
+                                   "\0\0\0\0\0\0\0\1"
+                                   "\1\0\0\0\0\0\0\0\2hi"
+                                   "\1\1\0\0\0\0\0\0\1\0";
+    CK_BYTE output[256];
+    put_call(WIRE_C_Sign, 1UL, "hi", 2UL, output, &(CK_ULONG){ sizeof output });
+    CHECK_BYTES(bytes.data, bytes.size, expected, sizeof expected - 1);
+    CHECK_EQ(receive(), 1);
+    for (bytes.size--; bytes.size > 0; bytes.size--)
+        CHECK_EQ(receive(), 0);
+}
+
+TEST(the_nested_attributes_are_those_that_the_token_follows)
+{
+    for (const struct attribute_rule *rule = attribute_rules; rule < attribute_rules + attribute_rule_count;
+         rule++)
+        CHECK_MSG(wire_is_nested(rule->type) == (rule->form == FORM_TEMPLATE), "%s", rule->name);
+}
+
+TEST(a_template_inside_a_nested_one_arrives_without_its_pointers)
+{
+    CK_ATTRIBUTE innermost = { CKA_LABEL, "x", 1 },
+                 inner = { CKA_UNWRAP_TEMPLATE, &innermost, sizeof innermost };
+    CK_ATTRIBUTE outer = { CKA_WRAP_TEMPLATE, &inner, sizeof inner };
+    put_call(WIRE_C_FindObjectsInit, 1UL, &outer, 1UL);
+    CHECK_EQ(receive(), 1);
+    const CK_ATTRIBUTE *arrived = ((const CK_ATTRIBUTE *)received[0].values[1].data)->pValue;
+    CHECK(arrived->type == CKA_UNWRAP_TEMPLATE && !arrived->pValue &&
+          arrived->ulValueLen == sizeof innermost);
+
+    inner.type = CKA_UNWRAP_TEMPLATE & ~CKF_ARRAY_ATTRIBUTE; /* so that its bytes travel */
+    put_call(WIRE_C_FindObjectsInit, 1UL, &outer, 1UL);
+    CHECK_EQ(receive(), 1);
+    bytes.data[bytes.size - sizeof innermost - 9 - 4] = CKF_ARRAY_ATTRIBUTE >> 24;
+    CHECK_EQ(receive(), 0);
+}
+
+TEST(a_parameter_with_pointers_never_arrives_as_its_bytes)
+{
+    static const CK_MECHANISM_TYPE types[] = { CKM_AES_CBC,      CKM_RSA_PKCS_OAEP, CKM_AES_GCM,
+                                               CKM_ECDH1_DERIVE, CKM_EDDSA,         CKM_VENDOR_DEFINED };
+    CK_GCM_PARAMS parameter = { 0 };
+    for (size_t i = 0; i < TEST_COUNT(types); i++) {
+        test_context("mechanism %#lx", types[i]);
+        put_call(WIRE_C_SignInit, 1UL, &(CK_MECHANISM){ CKM_AES_CBC, &parameter, sizeof parameter }, 1UL);
+        buffer_set_u32(&bytes, 1 + 8 + 1 + 4, (uint32_t)types[i]);
+        CHECK_EQ(receive(), types[i] == CKM_AES_CBC);
+    }
+}
+
+/* An answer of CKR_OK with a length, and then plenty of data. */
+static CK_RV answer_with(CK_ULONG length)
+{
+    bool ran = false;
+    buffer_rewind(&bytes);
+    buffer_put_u64(&bytes, CKR_OK);
+    buffer_put_u8(&bytes, true);
+    buffer_put_u64(&bytes, length);
+    buffer_extend(&bytes, 1024);
+    return wire_get_answer(&(struct reader){ .data = bytes.data, .size = bytes.size }, &sent, &ran);
+}
+
+TEST(a_reply_cannot_overrun_the_callers_room)
+{
+    CK_ULONG room[4], size = 3;
+    CK_ATTRIBUTE item = { CKA_LABEL, room, 3 };
+    for (CK_ULONG length = 4; length >= 3; length--) {
+        CK_RV expected = length == 3 ? CKR_OK : CKR_DEVICE_ERROR;
+        put_call(WIRE_C_SignFinal, 1UL, room, &size);
+        CHECK_EQ(answer_with(length), expected);
+        put_call(WIRE_C_GetMechanismList, 0UL, room, &size);
+        CHECK_EQ(answer_with(length), expected);
+        put_call(WIRE_C_FindObjects, 1UL, room, 3UL, &size);
+        CHECK_EQ(answer_with(length), expected);
+        put_call(WIRE_C_GetAttributeValue, 1UL, 1UL, &item, 1UL);
+        CHECK_EQ(answer_with(length), expected);
+    }
+}

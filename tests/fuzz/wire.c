@@ -1,0 +1,252 @@
+/*
+ * The wire format. The first byte chooses a direction. With 0 the rest is requests, as fields, from a client
+ * that is logged in; with 1 a greeting or its answer; with more the reply to one of the examples.
+ */
+#include "daemon/server/dispatch.h"
+#include "daemon/wire/batch.h"
+#include "tests/fuzz/support/token.h"
+
+#include <string.h>
+
+enum { REQUESTS, GREETING, FIRST_REPLY };
+enum { MAX_REQUESTS = 8, MAX_EXAMPLES = 64, ROOM = 128, KEY_SIZE = 32 };
+
+/* A new client's first session, and the handles that its first search gives. */
+#define SESSION 1UL
+#define KEY(specimen) ((CK_ULONG)SPECIMEN_##specimen + 1)
+#define TEXT(text) (text), (CK_ULONG)strlen(text)
+
+static struct server *server;
+static struct wire_call examples[MAX_EXAMPLES];
+static size_t example_count, opening_count;
+
+static void add(enum wire_id id, ...)
+{
+    va_list parameters;
+    CHECK(example_count < MAX_EXAMPLES);
+    va_start(parameters, id);
+    wire_call_collect(&examples[example_count++], id, parameters);
+    va_end(parameters);
+}
+
+/* In a block of just its size, which lasts. */
+static void *lasting(const void *data, size_t size)
+{
+    return memcpy(test_alloc(size), data, size);
+}
+
+#define NEW(type, ...) ((type *)lasting(&(type){ __VA_ARGS__ }, sizeof(type)))
+#define OUTPUT test_alloc(ROOM), NEW(CK_ULONG, ROOM)
+#define PLACE NEW(CK_ULONG, 0)
+#define MECHANISM(type) NEW(CK_MECHANISM, type, NULL, 0)
+#define MECHANISM_WITH(type, kind, ...) NEW(CK_MECHANISM, type, NEW(kind, __VA_ARGS__), sizeof(kind))
+
+static void add_objects(void)
+{
+    CK_ATTRIBUTE *label = NEW(CK_ATTRIBUTE, CKA_LABEL, TEXT("label"));
+    CK_ATTRIBUTE *nested = NEW(CK_ATTRIBUTE, CKA_WRAP_TEMPLATE, label, sizeof *label);
+    CK_ATTRIBUTE *room = NEW(CK_ATTRIBUTE, CKA_VALUE, test_alloc(ROOM), ROOM);
+    struct gpuhsm_template data = fuzz_token_template(SPECIMEN_DATA);
+    add(WIRE_C_CreateObject, SESSION, data.attributes, data.count, PLACE);
+    add(WIRE_create_objects, SESSION, lasting(&data, sizeof data), 1UL, PLACE, NEW(CK_ULONG, 1));
+    add(WIRE_C_CopyObject, SESSION, KEY(AES), label, 1UL, PLACE);
+    add(WIRE_C_SetAttributeValue, SESSION, KEY(DATA), label, 1UL);
+    add(WIRE_C_FindObjectsInit, SESSION, nested, 1UL);
+    add(WIRE_C_GetAttributeValue, SESSION, KEY(AES), room, 1UL);
+    add(WIRE_C_GetAttributeValue, SESSION, KEY(AES),
+        NEW(CK_ATTRIBUTE, CKA_WRAP_TEMPLATE, lasting(room, sizeof *room), sizeof *room), 1UL);
+    add(WIRE_C_WrapKey, SESSION, MECHANISM(CKM_AES_KEY_WRAP_KWP), KEY(AES_WRAPPING), KEY(AES), OUTPUT);
+    add(WIRE_C_DestroyObject, SESSION, KEY(CERTIFICATE));
+}
+
+static void add_operations(void)
+{
+    struct gpuhsm_request *request = NEW(struct gpuhsm_request, MECHANISM(CKM_RSA_PKCS), KEY(RSA_PRIVATE),
+                                         (const CK_BYTE *)"m", 1, test_alloc(ROOM), ROOM, NULL, 0, 0);
+    add(WIRE_C_SignInit, SESSION, MECHANISM(CKM_SHA256_RSA_PKCS), KEY(RSA_PRIVATE));
+    add(WIRE_C_Sign, SESSION, TEXT("message"), OUTPUT);
+    add(WIRE_async_complete, SESSION, "C_Sign", OUTPUT);
+    add(WIRE_C_EncryptInit, SESSION,
+        MECHANISM_WITH(CKM_AES_GCM, CK_GCM_PARAMS, (CK_BYTE *)"twelve bytes", 12, 96, (CK_BYTE *)"more", 4,
+                       128),
+        KEY(AES));
+    add(WIRE_C_Encrypt, SESSION, TEXT("message"), OUTPUT);
+    add(WIRE_C_EncryptInit, SESSION,
+        MECHANISM_WITH(CKM_RSA_PKCS_OAEP, CK_RSA_PKCS_OAEP_PARAMS, CKM_SHA_1, CKG_MGF1_SHA1,
+                       CKZ_DATA_SPECIFIED, "label", 5),
+        KEY(RSA_PUBLIC));
+    add(WIRE_C_Encrypt, SESSION, TEXT("message"), OUTPUT);
+    add(WIRE_batch, SESSION, 0UL,
+        NEW(struct wire_batch, FUNCTION_SIGN, { request, 1, sizeof *request }, 0, false));
+}
+
+static void add_examples(void)
+{
+    add(WIRE_C_OpenSession, 0UL, CKF_SERIAL_SESSION | CKF_RW_SESSION | CKF_ASYNC_SESSION, NULL,
+        (CK_NOTIFY)NULL, PLACE);
+    add(WIRE_C_Login, SESSION, CKU_USER, TEXT(fuzz_user_pin));
+    add(WIRE_C_FindObjectsInit, SESSION, NULL, 0UL);
+    add(WIRE_C_FindObjects, SESSION, test_alloc(SPECIMENS * sizeof(CK_ULONG)), (CK_ULONG)SPECIMENS, PLACE);
+    add(WIRE_C_FindObjectsFinal, SESSION);
+    opening_count = example_count;
+    add_operations();
+    add_objects();
+    add(WIRE_C_GetSlotList, CK_TRUE, test_alloc(2 * sizeof(CK_ULONG)), NEW(CK_ULONG, 2));
+    add(WIRE_C_GetTokenInfo, 0UL, test_alloc(sizeof(CK_TOKEN_INFO)));
+    add(WIRE_C_GenerateRandom, SESSION, test_alloc(ROOM), (CK_ULONG)ROOM);
+    add(WIRE_check, 0UL, 0UL, test_alloc(ROOM), (CK_ULONG)ROOM, test_alloc(sizeof(struct gpuhsm_check)));
+    add(WIRE_get_status, 0UL, test_alloc(sizeof(struct gpuhsm_status)));
+    add(WIRE_get_daemon_status, test_alloc(sizeof(struct gpuhsm_daemon_status)));
+    add(WIRE_C_InitToken, 1UL, TEXT("officer"), "second");
+    add(WIRE_check_backup, TEXT("no backup"), TEXT("passphrase"), test_alloc(sizeof(struct gpuhsm_backup)));
+}
+
+static struct buffer *request_of(size_t example)
+{
+    struct buffer *request = fuzz_buffer();
+    wire_put_call(request, &examples[example]);
+    return request;
+}
+
+static struct buffer *serve(struct client *client, const uint8_t *request, size_t size)
+{
+    struct buffer *reply = fuzz_buffer();
+    struct arena arena = { 0 };
+    enum dispatch_outcome outcome =
+        dispatch(client, (struct reader){ .data = request, .size = size }, &arena, reply);
+    arena_clear(&arena);
+    CHECK(!reply->failed && (outcome == DISPATCH_MALFORMED) == (reply->size == 0));
+    for (size_t at = 0; at + KEY_SIZE < reply->size; at++)
+        if (reply->data[at] == KEY_SIZE)
+            fuzz_token_check_output(reply->data + at + 1, KEY_SIZE);
+    return reply;
+}
+
+static CK_RV code_of(const struct buffer *reply)
+{
+    return reader_get_u64(&(struct reader){ .data = reply->data, .size = reply->size });
+}
+
+static void leave(void *client)
+{
+    client_leave(client);
+}
+
+static void free_server(void *unused)
+{
+    (void)unused;
+    server_free(server);
+}
+
+static struct client *start_client(void)
+{
+    static struct config config;
+    char problem[CONFIG_PROBLEM_SIZE];
+    fuzz_token_reset();
+    CHECK(config_read(&config, problem) && (server = server_new(&config, problem)));
+    test_defer(free_server, NULL);
+    struct client *client =
+        client_admit(server, &(struct peer){ .uid = server->access.owner },
+                     &(struct wire_greeting){ .purpose = WIRE_FOUND }, &(struct wire_welcome){ 0 });
+    CHECK(client);
+    test_defer(leave, client);
+    for (size_t i = 0; i < opening_count; i++) {
+        const struct buffer *request = request_of(i);
+        CHECK_EQ(code_of(serve(client, request->data, request->size)), CKR_OK);
+    }
+    return client;
+}
+
+static void seed(uint8_t direction, const struct buffer *bytes)
+{
+    struct buffer *whole = fuzz_buffer();
+    buffer_put_u8(whole, direction);
+    buffer_put(whole, bytes->data, bytes->size);
+    fuzz_seed(whole->data, whole->size);
+}
+
+/* A seed has an example after the two before it, which may have begun its operation. */
+static void make_seeds(void)
+{
+    struct client *client = start_client();
+    for (size_t i = opening_count; i < example_count; i++) {
+        struct buffer *requests = fuzz_buffer();
+        for (size_t j = i - 2; j <= i; j++) {
+            const struct buffer *each = request_of(j);
+            buffer_put_field(requests, each->data, each->size);
+        }
+        const struct buffer *request = request_of(i);
+        seed(REQUESTS, requests);
+        const struct buffer *reply = serve(client, request->data, request->size);
+        CHECK_MSG(code_of(reply) == CKR_OK || code_of(reply) == CKR_PENDING ||
+                      examples[i].id == WIRE_check_backup,
+                  "%s gives %#lx", examples[i].row->name, code_of(reply));
+        seed((uint8_t)(FIRST_REPLY + i), reply);
+    }
+    struct buffer *greeting = fuzz_buffer(), *welcome = fuzz_buffer();
+    wire_put_greeting(greeting, &(struct wire_greeting){ .purpose = WIRE_JOIN });
+    seed(GREETING, greeting);
+    wire_put_welcome(welcome, &(struct wire_welcome){ .reason = "why" });
+    seed(GREETING, welcome);
+}
+
+void fuzz_set_up(void)
+{
+    test_setenv("GPUHSM_AUDIT", "/dev/null");
+    test_setenv("GPUHSM_CLIENT_MIB", "8");
+    fuzz_token_set_up();
+    add_examples();
+    make_seeds();
+}
+
+/* Each request gets a block of its own size. */
+static void send_requests(struct reader *input)
+{
+    struct client *client = start_client();
+    for (size_t i = 0, size = 0; i < MAX_REQUESTS && input->size > 0; i++) {
+        const uint8_t *request = reader_get_field(input, &size);
+        if (!request)
+            return;
+        serve(client, lasting(request, size), size);
+    }
+}
+
+static void read_greeting(struct reader input)
+{
+    struct wire_greeting greeting;
+    struct wire_welcome welcome;
+    if (wire_get_greeting(input, &greeting) == WIRE_SOUND) {
+        struct buffer *again = fuzz_buffer();
+        wire_put_greeting(again, &greeting);
+        CHECK_BYTES(again->data, again->size, input.data, input.size);
+    }
+    if (wire_get_welcome(input, &welcome) == WIRE_SOUND)
+        CHECK(strnlen(welcome.reason, sizeof welcome.reason) < sizeof welcome.reason);
+}
+
+/* A reply changes the lengths that tell the room, so the examples are made anew, and put back afterwards. */
+static void read_reply(struct reader *input, size_t example)
+{
+    struct wire_call saved[MAX_EXAMPLES];
+    char reason[WIRE_REASON_SIZE];
+    bool ran = false;
+    memcpy(saved, examples, sizeof saved);
+    example_count = 0;
+    add_examples();
+    request_of(example);
+    wire_get_answer(input, &examples[example], &ran);
+    wire_get_reason(input, reason);
+    CHECK(strnlen(reason, sizeof reason) < sizeof reason);
+    memcpy(examples, saved, sizeof saved);
+}
+
+void fuzz_one(struct reader *input)
+{
+    uint8_t direction = reader_get_u8(input);
+    if (direction == REQUESTS)
+        send_requests(input);
+    else if (direction == GREETING)
+        read_greeting(*input);
+    else
+        read_reply(input, (size_t)(direction - FIRST_REPLY) % example_count);
+}

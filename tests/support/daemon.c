@@ -1,0 +1,99 @@
+#include "tests/support/daemon.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+bool daemon_is_wanted(void)
+{
+    const char *wanted = getenv("TEST_DAEMON");
+    return wanted && *wanted;
+}
+
+static void run_daemon(void *argument)
+{
+    const struct daemon *daemon = argument;
+    const char *module = test_module_path(), *slash = strrchr(module, '/');
+    CHECK(slash);
+    const char *program = test_format("%.*s/../gpuhsmd", (int)(slash - module), module);
+    CHECK(dup2(open(daemon->log, O_WRONLY | O_APPEND | O_CLOEXEC), STDERR_FILENO) >= 0);
+    execl(program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, (char *)NULL);
+    FAIL("cannot run %s: %m", program);
+}
+
+const char *daemon_log(const struct daemon *daemon)
+{
+    struct stat status;
+    int descriptor = open(daemon->log, O_RDONLY | O_CLOEXEC);
+    CHECK(descriptor >= 0 && fstat(descriptor, &status) == 0);
+    char *text = test_alloc((size_t)status.st_size + 1);
+    CHECK_EQ(read(descriptor, text, (size_t)status.st_size), status.st_size);
+    close(descriptor);
+    return text;
+}
+
+int daemon_connect(const struct daemon *daemon)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CHECK(descriptor >= 0);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", daemon->socket);
+    if (connect(descriptor, (struct sockaddr *)&address, sizeof address) == 0)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+void daemon_start_again(struct daemon *daemon)
+{
+    size_t before = strlen(daemon_log(daemon));
+    daemon->pid = test_fork(run_daemon, daemon);
+    while (!strstr(daemon_log(daemon) + before, "gpuhsmd: serving")) {
+        if (waitpid(daemon->pid, NULL, WNOHANG) != 0) {
+            daemon->pid = 0;
+            FAIL("the daemon did not start:\n%s", daemon_log(daemon));
+        }
+        usleep(2000);
+    }
+}
+
+void daemon_stop(struct daemon *daemon, int signal)
+{
+    pid_t pid = daemon->pid;
+    int status = 0;
+    daemon->pid = 0;
+    CHECK_EQ(kill(pid, signal), 0);
+    CHECK_EQ(kill(pid, SIGCONT), 0);
+    CHECK_EQ(waitpid(pid, &status, 0), pid);
+    const char *log = daemon_log(daemon);
+    size_t size = strlen(log), shown = size < 3500 ? size : 3500;
+    CHECK_MSG(status == (signal == SIGKILL ? SIGKILL : 0), "the daemon ended with %#x:\n%s", status,
+              log + size - shown);
+}
+
+static void stop_if_running(void *argument)
+{
+    struct daemon *daemon = argument;
+    if (daemon->pid)
+        daemon_stop(daemon, SIGTERM);
+}
+
+struct daemon *daemon_start(const char *store)
+{
+    const char *folder = test_scratch_dir();
+    struct daemon *daemon = test_alloc(sizeof *daemon);
+    *daemon = (struct daemon){ 0, store, test_format("%s/socket", folder), test_format("%s/log", folder) };
+    CHECK_EQ(chmod(folder, S_IRWXU | S_IXGRP | S_IXOTH), 0);
+    CHECK_EQ(close(creat(daemon->log, S_IRUSR | S_IWUSR)), 0);
+    test_defer(stop_if_running, daemon);
+    test_setenv("GPUHSM_SOCKET", daemon->socket);
+    daemon_start_again(daemon);
+    return daemon;
+}

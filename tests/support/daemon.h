@@ -1,0 +1,30 @@
+/* A gpuhsmd for one case, from beside the module under test. It inherits the settings in the environment. */
+#ifndef TESTS_SUPPORT_DAEMON_H
+#define TESTS_SUPPORT_DAEMON_H
+
+#include "tests/support/harness.h"
+
+struct daemon {
+    pid_t pid; /* 0 while it is not running */
+    const char *store, *socket;
+    const char *log; /* its standard error, and so its audit log */
+};
+
+/* Whether TEST_DAEMON asks for the module's tests to go through a daemon. */
+bool daemon_is_wanted(void);
+
+/* Starts one and points GPUHSM_SOCKET at it. If it still runs when the case ends, it must stop cleanly. */
+struct daemon *daemon_start(const char *store);
+
+/* Sends the signal and waits. After any but SIGKILL, it must end with status 0. */
+void daemon_stop(struct daemon *daemon, int signal);
+
+/* On the same store and socket. */
+void daemon_start_again(struct daemon *daemon);
+
+const char *daemon_log(const struct daemon *daemon);
+
+/* A socket that is connected to it and has said nothing, or -1. */
+int daemon_connect(const struct daemon *daemon);
+
+#endif
