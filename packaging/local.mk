@@ -1,9 +1,16 @@
-# What makes an installed copy easy to find: for p11-kit, the dynamic linker, man and bash.
+# What makes an installed copy easy to find: for p11-kit, the dynamic linker, man, bash and systemd.
 
-dist_man_MANS += man/gpuhsm.1 man/gpuhsm.conf.5 man/libgpuhsm.7
+dist_man_MANS += man/gpuhsm.1 man/gpuhsm.conf.5 man/libgpuhsm.7 man/gpuhsmd.8
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 dist_bashcompletion_DATA = completion/gpuhsm
+
+# systemd reads these under both /usr and /usr/local.
+systemdunitdir = $(prefix)/lib/systemd/system
+dist_systemdunit_DATA = packaging/gpuhsmd.socket
+service_file = $(DESTDIR)$(systemdunitdir)/gpuhsmd.service
+sysusers_file = $(DESTDIR)$(prefix)/lib/sysusers.d/gpuhsm.conf
+EXTRA_DIST += packaging/gpuhsm.sysusers packaging/gpuhsmd.service.in
 
 # p11-kit reads no directory under /usr/local, so both system prefixes use its own. Any other prefix may be
 # unprivileged and keeps the file inside. Make decides, because `make install prefix=DIR` must count too.
@@ -16,12 +23,16 @@ install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(p11kitdir)' '$(DESTDIR)$(docdir)/docs'
 	printf '%s\n' '# Registers gpuhsm with p11-kit; see pkcs11.conf(5) and libgpuhsm(7).' \
 		'module: $(libdir)/libgpuhsm.so' >'$(module_file)'
-	chmod 644 '$(module_file)'
+	$(MKDIR_P) '$(DESTDIR)$(systemdunitdir)' '$(DESTDIR)$(prefix)/lib/sysusers.d'
+	sed 's|[@]bindir@|$(bindir)|' $(srcdir)/packaging/gpuhsmd.service.in >'$(service_file)'
+	chmod 644 '$(module_file)' '$(service_file)'
+	$(INSTALL_DATA) $(srcdir)/packaging/gpuhsm.sysusers '$(sysusers_file)'
 	$(INSTALL_DATA) $(srcdir)/README.md '$(DESTDIR)$(docdir)'
 	$(INSTALL_DATA) $(manual_pages:%=$(srcdir)/docs/%) '$(DESTDIR)$(docdir)/docs'
 
 uninstall-local:
-	rm -f '$(module_file)' '$(DESTDIR)$(docdir)/README.md' $(manual_pages:%='$(DESTDIR)$(docdir)/docs/%')
+	rm -f '$(module_file)' '$(service_file)' '$(sysusers_file)'
+	rm -f '$(DESTDIR)$(docdir)/README.md' $(manual_pages:%='$(DESTDIR)$(docdir)/docs/%')
 
 # The dynamic linker sees /usr/local/lib only through its cache, which libtool leaves as it was.
 install-exec-hook uninstall-hook:

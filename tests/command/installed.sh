@@ -44,6 +44,16 @@ the_module_file_names_the_module() {
     [[ $stage$(sed -n 's/^module: //p' "$(staged gpuhsm.module)") == $(staged libgpuhsm.so) ]]
 }
 
+the_service_names_the_daemon() {
+    [[ $stage$(sed -n 's/^ExecStart=\([^ ]*\).*/\1/p' "$(staged gpuhsmd.service)") == $(staged bin/gpuhsmd) ]]
+}
+
+the_units_are_well_formed() {
+    cp "$(staged gpuhsmd.socket)" "$(staged gpuhsmd.service)" .
+    sed -i "s|^ExecStart=|&$stage|" gpuhsmd.service
+    [[ -z $(systemd-analyze verify --man=no ./gpuhsmd.socket ./gpuhsmd.service 2>&1) ]]
+}
+
 only_a_system_prefix_writes_outside_itself() {
     stage=$scratch/private
     staged_make install-data-local prefix=/opt/mine P11_KIT_DIR= datadir=/opt/mine/share
@@ -55,7 +65,7 @@ only_a_system_prefix_writes_outside_itself() {
 
 the_man_pages_are_well_formed() {
     local page
-    for page in man1/gpuhsm.1 man3/gpuhsm_batch.3 man5/gpuhsm.conf.5 man7/libgpuhsm.7; do
+    for page in man1/gpuhsm.1 man3/gpuhsm_batch.3 man5/gpuhsm.conf.5 man7/libgpuhsm.7 man8/gpuhsmd.8; do
         page=$(staged $page)
         [[ -z $(groff -man -ww -z "$page" 2>&1) ]]
     done
@@ -109,6 +119,8 @@ check staged_make install
 check the_command_signs
 check_with pkcs11-tool pkcs11_tool_loads_it_by_name
 check the_module_file_names_the_module
+check the_service_names_the_daemon
+check_with systemd-analyze the_units_are_well_formed
 check only_a_system_prefix_writes_outside_itself
 check_with groff the_man_pages_are_well_formed
 check the_man_page_has_every_command_and_option
