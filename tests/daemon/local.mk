@@ -42,7 +42,6 @@ through_daemon = \
 	tests/module/wrap_policy \
 	tests/module/wrapping
 TESTS += $(through_daemon:=.daemon.sh)
-check_SCRIPTS = $(through_daemon:=.daemon.sh)
 CLEANFILES += $(through_daemon:=.daemon.sh)
 
 %.daemon.sh: %
