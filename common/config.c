@@ -265,6 +265,11 @@ static bool setting_apply(struct parser *parser, const struct setting *setting, 
     return refuse(parser, "%s is \"%.100s\", but must be %s", setting->name, value, choices);
 }
 
+static bool starts_comment(const char *text)
+{
+    return text[0] == '#' || text[0] == ';';
+}
+
 /* Drops the quotes around a value and any comment after it. NULL if the quotes do not enclose it. */
 static char *bare_value(char *value)
 {
@@ -274,10 +279,12 @@ static char *bare_value(char *value)
             return NULL;
         *end = '\0';
         const char *rest = text_trim(end + 1);
-        return rest[0] == '\0' || rest[0] == '#' ? value + 1 : NULL;
+        return rest[0] == '\0' || starts_comment(rest) ? value + 1 : NULL;
     }
     for (char *at = value; *at != '\0'; at++) {
-        if (*at == '#' && (at == value || at[-1] == ' ' || at[-1] == '\t')) {
+        size_t blank = text_blank_size(at);
+
+        if ((at == value || blank > 0) && starts_comment(at + blank)) {
             *at = '\0';
             break;
         }
@@ -288,7 +295,7 @@ static char *bare_value(char *value)
 /* No message shows more of a line than a setting's name or value: a PIN may have strayed into the file. */
 static bool parse_line(struct parser *parser, char *line)
 {
-    if (line[0] == '\0' || line[0] == '#')
+    if (line[0] == '\0' || starts_comment(line))
         return true;
     char *equals = strchr(line, '=');
     if (equals == NULL)

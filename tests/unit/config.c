@@ -98,6 +98,17 @@ TEST(an_untidy_file_reads_well_and_the_environment_wins)
     CHECK_EQ(config.engine, CONFIG_ENGINE_CPU);
 }
 
+TEST(no_kind_of_comment_becomes_part_of_the_store)
+{
+    static const char *const files[] = { "; first\nstore = /a;b ; second", "store = '/a;b' ; quoted",
+                                         "store = /a;b\u00a0# pasted" };
+
+    for (size_t i = 0; i < TEST_COUNT(files); i++) {
+        use_file(files[i]);
+        check_store("/a;b");
+    }
+}
+
 TEST(gpus_are_given_by_their_number_or_as_all)
 {
     use_file("store = /keys\ngpus = All");
