@@ -102,6 +102,8 @@ signs_lists_as_people_save_them() {
     sha256sum --binary one 't w o' empty | gpuhsm sign --digests - | diff expected -
     sha256sum --tag one 't w o' empty | gpuhsm sign --digests - | diff expected -
     openssl dgst -sha256 one 't w o' empty | gpuhsm sign --digests - | diff expected -
+    openssl dgst -sha256 one 't w o' empty | sed 's/^[^(]*//' | gpuhsm sign --digests - | diff expected -
+    sed 's/  /\xc2\xa0 /' sums | gpuhsm sign --digests - | diff expected -
     sed 's/^/0x/; s/ .*//' sums | gpuhsm sign --digests - | diff <(cut -d' ' -f1,2 expected) -
 }
 

@@ -10,11 +10,15 @@ static const char blanks[] = " \t";
 /* Ends the first word, and returns what follows its blanks. */
 static char *cut_word(char *text)
 {
-    char *rest = text + strcspn(text, blanks);
+    char *end = text;
 
-    if (*rest != '\0')
-        *rest++ = '\0';
-    return rest + strspn(rest, blanks);
+    while (*end != '\0' && text_blank_size(end) == 0)
+        end++;
+    char *rest = end;
+    for (size_t blank; (blank = text_blank_size(rest)) > 0;)
+        rest += blank;
+    *end = '\0';
+    return rest;
 }
 
 static bool parse_digest(const struct signer *signer, const char *text, struct item *item)
@@ -46,7 +50,8 @@ static bool parse_tagged(const struct signer *signer, char *line, struct item *i
     if (open == NULL || close == NULL || close < open || close[1 + strspn(close + 1, blanks)] != '=')
         return false;
     *open = *close = '\0';
-    if (hash_find(text_trim(line)) != signer->hash)
+    /* Before version 3, OpenSSL names no hash for its standard input. */
+    if (open != line && hash_find(text_trim(line)) != signer->hash)
         item_fail(item, "the line names a hash other than %s", signer->hash->name);
     else if (parse_digest(signer, text_trim(strchr(close + 1, '=') + 1), item))
         item_set_name(item, open + 1);
