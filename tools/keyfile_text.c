@@ -142,10 +142,46 @@ static bool read_blocks(struct keyfile *file, char *text, bool *found)
     }
 }
 
+/* Joining files can put DER or UTF-16 beside plain PEM, where it would pass for text around the blocks. */
+static bool is_mixed(const struct buffer *bytes)
+{
+    size_t size = bytes->size;
+
+    while (size > 0 && bytes->data[size - 1] <= ' ')
+        size--;
+    return memmem(bytes->data, size, BEGIN, strlen(BEGIN)) != NULL && memchr(bytes->data, '\0', size) != NULL;
+}
+
+/* Whatever has become of the line's dashes, which word processors replace. */
+static bool begins_a_private_key(const char *text)
+{
+    static const char words[] = "PRIVATE KEY";
+
+    for (const char *at = text; (at = strstr(at, "BEGIN ")) != NULL; at++) {
+        if (memmem(at, strnlen(at, MAX_LABEL), words, strlen(words)) != NULL)
+            return true;
+    }
+    return false;
+}
+
+/* A key that is overlooked would let its certificate be imported alone, and that be called success. */
+static bool read_pem(struct keyfile *file, char *text, bool *found)
+{
+    bool has_key = begins_a_private_key(text);
+
+    return read_blocks(file, text, found) &&
+           (file->is_private || !has_key ||
+            keyfile_refuse(file,
+                           "the private key's BEGIN and END lines need five plain hyphens at each end"));
+}
+
 bool keyfile_read_text(struct keyfile *file, const struct buffer *bytes, bool *found)
 {
     struct buffer text = { 0 }, inner = { 0 };
-    bool ok = keyfile_normalise(bytes, &text) ? read_blocks(file, (char *)text.data, found)
+
+    if (is_mixed(bytes))
+        return keyfile_refuse(file, "mixes plain PEM with UTF-16 or binary data; import each part by itself");
+    bool ok = keyfile_normalise(bytes, &text) ? read_pem(file, (char *)text.data, found)
                                               : keyfile_refuse(file, "out of memory");
 
     /* Secret stores hand out whole files in base64. Each round shrinks the text, which ends the recursion. */

@@ -78,6 +78,7 @@ spaced() { sed G; }
 titled() { echo '0 Bag Attributes: see below' && echo '# -----BEGIN OLD KEY-----' && cat && echo Regards; }
 unfinished() { sed -z 's/-\n-/--/g;s/\n$//'; }
 quoted() { printf '{"key": "%s"}' "$(sed -z 's/\n/\\n/g')"; }
+terminated() { cat && printf '\0'; }
 in_base64() { base64; }
 
 saved() {
@@ -163,7 +164,7 @@ check an_empty_passphrase_is_not_asked_for -legacy
 check a_passphrase_as_old_openssl_spelled_it
 check joined rsa.key rsa.crt middle.crt root.crt
 check joined root.crt rsa.crt middle.crt rsa.key
-for way in crlf cr marked utf16 utf16_big utf16_unmarked indented spaced titled unfinished quoted in_base64; do
+for way in crlf cr marked utf16 utf16_big utf16_unmarked indented spaced titled unfinished quoted terminated in_base64; do
     check saved $way
 done
 check on_one_line

@@ -2,6 +2,7 @@
 # A file that cannot be imported gets one line with its name and the cause, and the token stays as it was.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
+need iconv
 
 PASS=(-passout env:GPUHSM_PASSPHRASE)
 
@@ -56,6 +57,15 @@ cut_in_a_begin_line() {
     cat ec.key && head -c 8 ec.crt
 }
 
+# certificate_and COMMAND...
+certificate_and() {
+    cat ec.crt && "$@"
+}
+
+utf16_then_plain() {
+    iconv -t UTF-16 ec.crt && cat ec.key
+}
+
 openssh_key() {
     printf '%s\n' '-----BEGIN OPENSSH PRIVATE KEY-----' b3BlbnNzaC1rZXktdjEA '-----END OPENSSH PRIVATE KEY-----'
 }
@@ -98,6 +108,10 @@ check refuses_output truncated cut_in_a_begin_line
 check refuses_output 'lost its BEGIN' sed 1d ec.key ec.crt
 check refuses_output damaged sed '3s/./!/' ec.key
 check refuses_output truncated sed 3d rsa.key
+check refuses_output mixes certificate_and iconv -t UTF-16LE ec.key
+check refuses_output mixes certificate_and openssl pkey -in ec.key -outform DER
+check refuses_output mixes utf16_then_plain
+check refuses_output hyphens certificate_and sed 's/-----/—–/g' ec.key
 check refuses_output empty true
 check refuses_output 'no key or certificate' echo 'not a key at all.'
 check refuses_output 'does not match the certificate' cat ec.key rsa.crt
