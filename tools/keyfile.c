@@ -174,7 +174,11 @@ bool keyfile_read(struct keyfile *file)
 {
     struct buffer bytes = { 0 };
 
-    /* RC2, RC4 and DES are in the legacy provider. The module has a library context of its own. */
+    /*
+     * RC2, RC4, DES and PBKDF1 are in the legacy provider. It takes its hashes from the providers that are
+     * active when it loads, and the question activates the default one. The module has a context of its own.
+     */
+    (void)OSSL_PROVIDER_available(NULL, "default");
     OSSL_PROVIDER *legacy = OSSL_PROVIDER_try_load(NULL, "legacy", 1);
     file->others = sk_X509_new_null();
     bool ok = (file->others != NULL || keyfile_refuse(file, "out of memory")) && read_bytes(file, &bytes) &&
