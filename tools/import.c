@@ -95,22 +95,24 @@ static bool adopt_id(struct import *job, bool *adopted)
 static bool choose_id(struct import *job)
 {
     struct names *names = &job->names;
-    bool fixed = names->hex_id != NULL;
+    bool given = names->hex_id != NULL, adopted = false;
     CK_OBJECT_HANDLE holder;
 
     if (job->class == CKO_SECRET_KEY)
         return names_choose_unused_id(names, &job->target, job->file.path);
-    if (!fixed && !job->file.is_private && job->identity != NULL && !adopt_id(job, &fixed))
+    if (!given && !job->file.is_private && job->identity != NULL && !adopt_id(job, &adopted))
         return false;
-    if (!fixed && !material_key_id(job->identity, names->id))
-        return names_draw_id(names, &job->target);
-    if (!fixed)
+    if (!given && !adopted) {
+        if (!material_key_id(job->identity, names->id))
+            return names_draw_id(names, &job->target);
         names->id_size = SHA_DIGEST_LENGTH;
+    }
     if (!check_id(job, &holder))
         return false;
     if (holder == CK_INVALID_HANDLE)
         return true;
-    if (fixed) {
+    /* A certificate under another id than its key's would be of no use. */
+    if (given || (adopted && job->file.leaf != NULL)) {
         names_report_taken(names, &job->target, holder, job->file.path);
         return false;
     }
