@@ -19,7 +19,14 @@ loads_without_a_gpu_driver() {
 
 never_ends_or_prints_for_its_host() {
     nm --dynamic --undefined-only --format=just-symbols "$TEST_MODULE" >symbols
-    refuses grep -E '^(_?exit|abort|__assert_fail|stdout|puts|printf|__printf_chk|signal|sigaction)(@|$)' symbols
+    refuses grep -E '^(_?exit|abort|__assert_fail|stdout|puts|printf|__printf_chk|signal)(@|$)' symbols
+}
+
+# The one caller puts back the host's handlers that an OpenCL driver has replaced.
+sets_no_signal_handler_of_its_own() {
+    nm --print-file-name --undefined-only "${TEST_MODULE%/*}"/lib{pkcs11,remote,token,queue,gpu,store,hsmcrypto,common}.a >symbols
+    grep -w sigaction symbols >callers
+    refuses grep -v 'host_signals\.o:' callers
 }
 
 is_hardened_and_stays_loaded() {
@@ -32,5 +39,6 @@ is_hardened_and_stays_loaded() {
 check exports_only_pkcs11
 check loads_without_a_gpu_driver
 check never_ends_or_prints_for_its_host
+check sets_no_signal_handler_of_its_own
 check is_hardened_and_stays_loaded
 finish
