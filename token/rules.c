@@ -225,6 +225,8 @@ CK_RV rules_check_stored(const struct object_kind *kind, const struct attrs *att
         bool own = rule->kinds & kind->bit;
         if (own && (rule->flags & RULE_SECRET) && !(attr && attr->secret))
             return fail(CKR_DEVICE_ERROR, "a stored %s has no sealed %s", kind->name, rule->name);
+        if (attr && (attr->kind == ATTR_TEMPLATE) != (rule->form == FORM_TEMPLATE))
+            return fail(CKR_DEVICE_ERROR, "a stored %s has %s in the wrong form", kind->name, rule->name);
         if (!own && attr && kind->family && !rules_find(kind, rule->type))
             return fail(CKR_DEVICE_ERROR, "a stored %s cannot have %s", kind->name, rule->name);
     }

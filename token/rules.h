@@ -66,7 +66,8 @@ const struct object_kind *rules_kind_of(const struct attrs *attrs);
 
 /*
  * Anyone who can write to the store can forge a row that is not sealed. This refuses one that poses as a key
- * with secrets, or as a public key with the powers of a private one.
+ * with secrets, or as a public key with the powers of a private one. A backup can hold any object, so this
+ * also refuses bytes in place of a template, in which the reader would follow pointers, and the reverse.
  */
 MUST_CHECK CK_RV rules_check_stored(const struct object_kind *kind, const struct attrs *attrs);
 
