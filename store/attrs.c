@@ -76,6 +76,23 @@ static CK_RV duplicate(struct attr *copy, const struct attr *attr)
     return CKR_OK;
 }
 
+/* A list grows by a few items at once. It counts against a quota, since it outweighs most values. */
+static bool make_room(struct attrs *list)
+{
+    enum { STEP = 4 };
+
+    if (list->count % STEP != 0)
+        return true;
+    struct attr *items = quota_alloc((list->count + STEP) * sizeof *items);
+    if (!items)
+        return false;
+    if (list->count > 0)
+        memcpy(items, list->items, list->count * sizeof *items);
+    quota_free(list->items);
+    list->items = items;
+    return true;
+}
+
 /* On success the list owns the attribute's value. */
 static CK_RV adopt(struct attrs *list, const struct attr *attr)
 {
@@ -86,11 +103,9 @@ static CK_RV adopt(struct attrs *list, const struct attr *attr)
     } else {
         if (list->count == ATTRS_MAX_COUNT)
             return fail(CKR_TEMPLATE_INCONSISTENT, "more than %d attributes in one list", ATTRS_MAX_COUNT);
-        struct attr *items = realloc(list->items, (list->count + 1) * sizeof *items);
-        if (!items)
+        if (!make_room(list))
             return no_memory(attr);
-        memmove(items + at + 1, items + at, (list->count - at) * sizeof *items);
-        list->items = items;
+        memmove(list->items + at + 1, list->items + at, (list->count - at) * sizeof *list->items);
         list->count++;
     }
     list->items[at] = *attr;
@@ -196,6 +211,6 @@ void attrs_clear(struct attrs *list)
 {
     for (size_t i = 0; i < list->count; i++)
         release(&list->items[i]);
-    free(list->items);
+    quota_free(list->items);
     *list = (struct attrs){ 0 };
 }

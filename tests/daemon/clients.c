@@ -310,6 +310,20 @@ TEST(a_client_runs_out_of_memory_alone_and_recovers)
     ref_check_signs(session, key, ref_usual_key());
 }
 
+TEST(small_objects_count_for_more_than_their_values)
+{
+    enum { LEAST_BYTES_EACH = 400 };
+    test_setenv("GPUHSM_CLIENT_MIB", "1");
+    start();
+    struct attrs small = attrs_of_data("", NO_ATTRS);
+    CK_RV rv = CKR_OK;
+    for (size_t made = 0; rv == CKR_OK && made < (1 << 20) / LEAST_BYTES_EACH; made++)
+        rv = client_try_create(session, small);
+    CHECK_EQ(rv, CKR_DEVICE_MEMORY);
+    CHECK_OK(p11->C_CloseSession(session));
+    client_create(user_session(), small);
+}
+
 TEST(input_past_the_wires_limit_ends_its_operation_and_no_more)
 {
     start();
