@@ -242,7 +242,8 @@ void audit_end(const struct audit_entry *entry, struct client *client, CK_RV rv)
         else if (rv == CKR_OK && value->kind == &wire_kind_LIST)
             lines += record_made(entry, client, value->data, *value->length);
     }
-    if (lines == 0 &&
-        (entry->rule->when != AUDIT_TOKEN_OBJECTS || (entry->has_subject && entry->subject.on_token)))
+    /* An object that could not be described, and yet was changed, may have been the token's. */
+    bool on_token = entry->has_subject ? entry->subject.on_token : entry->rule->subject && rv == CKR_OK;
+    if (lines == 0 && (entry->rule->when != AUDIT_TOKEN_OBJECTS || on_token))
         record(entry, client, rv, NULL);
 }
