@@ -19,6 +19,7 @@ struct client {
     unsigned long wrong_pins; /* in a row */
     uint64_t last_wrong_at;
 
+    _Atomic uint32_t attended; /* connections that have a thread */
     uint32_t connections;
     LIST_ENTRY(client) in_server;
 };

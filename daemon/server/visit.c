@@ -182,7 +182,11 @@ bool visit_serve(struct visit *visit)
     visit->server->attended++;
     bool goes_on = visit->client || greet(visit, &space.request);
     wire_frame_reset(&space.request);
-    goes_on = goes_on && serve_requests(visit, &space);
+    if (goes_on) {
+        visit->client->attended++;
+        goes_on = serve_requests(visit, &space);
+        visit->client->attended--;
+    }
     buffer_clear(&space.request);
     buffer_clear(&space.reply);
     arena_clear(&space.arena);

@@ -19,6 +19,9 @@ enum {
 
 #define PAUSE_AFTER_FAILURE (100 * MILLISECONDS)
 
+/* Longer than most stops take, so that a passed socket keeps its newcomers for the next daemon. */
+#define PAUSE_WHILE_STOPPING (250 * MILLISECONDS)
+
 struct workers {
     struct server *server;
     int listener, epoll, stop; /* stop becomes readable, and stays so */
@@ -96,8 +99,8 @@ static void attend(struct workers *workers, struct visit *visit)
 {
     int change = visit->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
     bool goes_on = visit_serve(visit);
-    visit->watched = true;
     pthread_mutex_lock(&workers->lock); /* which the thread that attends it next takes first */
+    visit->watched = goes_on;
     goes_on = goes_on && watch(workers, change, visit->socket, visit);
     pthread_mutex_unlock(&workers->lock);
     if (!goes_on)
@@ -179,13 +182,43 @@ struct workers *workers_start(struct server *server, int listener)
     return NULL;
 }
 
+/*
+ * Nobody is left to wait for a daemon that is finishing a slow call. A refusal is also the sign of life
+ * without which that call's client would give it up. Such a client keeps its idle connections, because with
+ * one of them it would lose the rest of its batch.
+ */
+static void turn_away_inlock(struct workers *workers)
+{
+    for (const struct visit *each = LIST_FIRST(&workers->visits); each; each = LIST_NEXT(each, in_crew))
+        if (each->watched && each->client->attended == 0)
+            shutdown(each->socket, SHUT_RDWR);
+    for (int left = SOMAXCONN, socket;
+         left > 0 && (socket = accept4(workers->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; left--) {
+        struct visit *visit = visit_new(workers->server, socket);
+        if (visit) {
+            visit_refuse(visit, "it is stopping");
+            visit_free(visit);
+        }
+    }
+}
+
+static bool pause_expires_inlock(struct workers *workers)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t later = (uint64_t)now.tv_nsec + PAUSE_WHILE_STOPPING;
+    struct timespec end = { now.tv_sec + (time_t)(later / SECONDS), (long)(later % SECONDS) };
+    return pthread_cond_timedwait(&workers->all_ended, &workers->lock, &end) == ETIMEDOUT;
+}
+
 void workers_stop(struct workers *workers)
 {
     workers->server->stopped_at = clock_now();
     eventfd_write(workers->stop, 1);
     pthread_mutex_lock(&workers->lock);
     while (workers->threads > 0)
-        pthread_cond_wait(&workers->all_ended, &workers->lock);
+        if (pause_expires_inlock(workers))
+            turn_away_inlock(workers);
     pthread_mutex_unlock(&workers->lock);
     pthread_join(workers->last_ended, NULL);
     for (struct visit *visit = LIST_FIRST(&workers->visits), *next = NULL; visit; visit = next) {

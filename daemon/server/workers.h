@@ -14,7 +14,7 @@ struct workers;
 /* Serves a listening socket that does not block, which stays the caller's. On failure errno says why. */
 struct workers *workers_start(struct server *server, int listener);
 
-/* Finishes the calls in flight, and closes every connection. */
+/* Finishes the calls in flight, turns others away meanwhile, and closes every connection. */
 void workers_stop(struct workers *workers);
 
 #endif

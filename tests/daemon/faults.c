@@ -3,6 +3,7 @@
 #include "daemon/wire/message.h"
 #include "tests/daemon/support.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -232,4 +233,49 @@ TEST(a_ticket_serves_its_own_process_up_to_the_limit)
     test_wait(test_fork(fail_to_join, daemon));
     CHECK_OK(greet(connect_raw(daemon), greeting_of(joining)).rv);
     fail_to_join(daemon);
+}
+
+/* ---- A call that waits for the store's lock, which docs/store.md describes */
+
+enum { LOCK_START = 1 << 30, LOCK_BYTES = 512 };
+
+static void *create_slowly(void *rv)
+{
+    CK_OBJECT_CLASS class = CKO_DATA;
+    CK_BBOOL yes = CK_TRUE;
+    CK_ATTRIBUTE items[] = { { CKA_CLASS, &class, sizeof class }, { CKA_TOKEN, &yes, sizeof yes } };
+    *(CK_RV *)rv = p11->C_CreateObject(session, items, TEST_COUNT(items), &(CK_OBJECT_HANDLE){ 0 });
+    return NULL;
+}
+
+static bool lock_has_waiter(int file)
+{
+    struct flock next = { .l_type = F_WRLCK, .l_start = LOCK_START + LOCK_BYTES, .l_len = 1 };
+    CHECK_EQ(fcntl(file, F_OFD_GETLK, &next), 0);
+    return next.l_type != F_UNLCK;
+}
+
+TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
+{
+    static CK_RV rv = CKR_CANCEL;
+    pthread_t thread;
+    test_setenv("GPUHSM_TIMEOUT", "2");
+    struct daemon *daemon = start();
+    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND });
+    int idle = connect_raw(daemon);
+    CHECK_OK(greet(idle, greeting).rv);
+    int file = open(test_format("%s/store.db", daemon->store), O_RDWR | O_CLOEXEC);
+    struct flock all = { .l_type = F_WRLCK, .l_start = LOCK_START, .l_len = LOCK_BYTES };
+    CHECK_EQ(fcntl(file, F_OFD_SETLKW, &all), 0);
+    CHECK_EQ(pthread_create(&thread, NULL, create_slowly, &rv), 0);
+    WAIT_UNTIL(lock_has_waiter(file));
+
+    CHECK_EQ(kill(daemon->pid, SIGTERM), 0);
+    check_closed(idle);
+    CHECK_CONTAINS(greet(connect_raw(daemon), (struct bytes){ greeting.data, 0 }).reason, "stopping");
+    sleep(5); /* more than twice the timeout */
+    CHECK_EQ(close(file), 0);
+    pthread_join(thread, NULL);
+    daemon_stop(daemon, 0);
+    CHECK_OK(rv);
 }
