@@ -72,6 +72,11 @@ static bool examine(const struct module *module, const struct target *token, CK_
     CK_RV rv = module->vendor->check(token != NULL ? token->slot : GPUHSM_WHOLE_STORE, flags, &check);
     const char *verb = flags & GPUHSM_REPAIR ? "repair" : "check";
 
+    *faults = check.faults;
+    if (rv == CKR_ACTION_PROHIBITED && token == NULL) { /* the user's own tokens can still be checked */
+        puts("store: not checked, which only root and the daemon's user may do");
+        return true;
+    }
     if (rv != CKR_OK && token != NULL)
         output_error("cannot %s token \"%s\": %s", verb, token->label, module_error(rv));
     else if (rv == CKR_DEVICE_ERROR && !(flags & GPUHSM_REPAIR))
@@ -80,7 +85,6 @@ static bool examine(const struct module *module, const struct target *token, CK_
         output_error("cannot %s the store: %s", verb, module_error(rv));
     else if (!(flags & GPUHSM_REPAIR))
         print_result(token, &check);
-    *faults = check.faults;
     return rv == CKR_OK;
 }
 

@@ -136,6 +136,21 @@ assert 0 < live["p50_within_ms"] <= live["p99_within_ms"], live
 END
 }
 
+# With copies of the programs, because that user may be unable to reach the build.
+another_user_checks_the_token_named_for_them() {
+    GPUHSM_STORE=$scratch/shared
+    GPUHSM_ALLOW='61001: web' start_daemon
+    gpuhsm init --token other
+    gpuhsm init --token web
+    chmod a+x "$scratch"
+    install -D -t guest "${TEST_MODULE%/*}/gpuhsm" "$TEST_MODULE"
+    local guest=(setpriv --reuid 61001 --regid 61001 --clear-groups env LD_LIBRARY_PATH=guest guest/gpuhsm)
+    "${guest[@]}" check --token web | grep 'token "web".*sound'
+    "${guest[@]}" check >report
+    grep 'store: not checked' report
+    [[ $(grep -c ^token report) == 1 ]]
+}
+
 the_manual_has_every_call_by_its_number() {
     local number name
     sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/daemon/wire/calls.h" | grep . >calls
@@ -151,5 +166,8 @@ check it_serves_a_socket_that_is_passed
 check the_audit_log_has_logins_and_changes_and_no_secret
 check a_line_that_the_audit_log_cannot_take_is_kept_and_counted
 check status_shows_the_work_of_all_clients
+if ((EUID == 0)) && command -v setpriv >/dev/null; then
+    check another_user_checks_the_token_named_for_them
+fi
 check the_manual_has_every_call_by_its_number
 finish
