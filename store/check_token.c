@@ -19,6 +19,8 @@ struct job {
     struct ledger found;
     bool found_is_exact; /* no damaged object has made its sums doubtful */
     bool unreadable;     /* SQLite failed, so not even the count holds */
+    bool ledger_asked;   /* only once, at the first damage, because a repair changes it */
+    bool none_put_back;  /* its answer */
 };
 
 static CK_RV check_pins(const struct store_access *access, struct store_check *check)
@@ -50,16 +52,25 @@ static CK_RV open_as(const struct store_access *access, const struct head *head,
 
 /*
  * Where only one of the two heads is damaged, the body opens under the other. One that is older than the
- * catalog says may have been put back, with weaker attributes, and is not taken. *head is NULL if neither
- * fits.
+ * catalog says may have been put back, with weaker attributes, and is taken only if the ledger sides with it.
+ * *head is NULL if neither fits.
  */
-static CK_RV salvage(const struct store_access *access, const struct head heads[ROW_TABLES],
-                     const struct head **head, struct attrs *attrs)
+static CK_RV salvage(struct job *job, const struct head heads[ROW_TABLES], const struct head **head,
+                     struct attrs *attrs)
 {
+    const struct store_access *access = job->access;
+    CK_RV rv;
+
+    if (!job->ledger_asked) {
+        job->ledger_asked = true;
+        if ((rv = ledger_confirms_objects(access->store, access->token.slot, &job->none_put_back)) != CKR_OK)
+            return rv;
+    }
     for (*head = heads; *head < heads + ROW_TABLES; ++*head) {
-        if ((*head)->slot == ROW_NO_SLOT || (*head)->revision < heads[ROW_CATALOG].revision)
+        if ((*head)->slot == ROW_NO_SLOT ||
+            ((*head)->revision < heads[ROW_CATALOG].revision && !job->none_put_back))
             continue;
-        CK_RV rv = open_as(access, *head, attrs);
+        rv = open_as(access, *head, attrs);
         if (!transaction_found_damage(access->store, rv))
             return rv;
     }
@@ -71,18 +82,18 @@ static CK_RV salvage(const struct store_access *access, const struct head heads[
 static CK_RV mend(struct job *job, const struct head *head, const struct attrs *attrs)
 {
     struct head mended = { .id = head->id, .revision = head->revision + 1 };
-    CK_RV rv = row_delete(job->access->store, (uint64_t)head->id);
+    CK_RV rv = row_delete(job->access->store, job->access->token.slot, (uint64_t)head->id);
 
     ledger_count(&job->found, &mended, 1);
     return rv == CKR_OK ? envelope_put(job->access, (uint64_t)mended.id, (uint64_t)mended.revision, attrs)
                         : rv;
 }
 
-static CK_RV discard(struct store *store, uint64_t id)
+static CK_RV discard(const struct store_access *access, uint64_t id)
 {
-    CK_RV rv = removals_note(store, id);
+    CK_RV rv = removals_note(access->store, id);
 
-    return rv == CKR_OK ? row_delete(store, id) : rv;
+    return rv == CKR_OK ? row_delete(access->store, access->token.slot, id) : rv;
 }
 
 static bool may_be_another_tokens(const struct store_access *access, const struct head heads[ROW_TABLES])
@@ -101,7 +112,7 @@ static CK_RV deal_with_damage(struct job *job, uint64_t id, struct attrs *attrs)
     CK_RV rv;
 
     if ((rv = row_get_heads(access->store, id, heads)) != CKR_OK ||
-        (rv = salvage(access, heads, &good, attrs)) != CKR_OK)
+        (rv = salvage(job, heads, &good, attrs)) != CKR_OK)
         return rv;
     bool foreign = !good && may_be_another_tokens(access, heads);
     const struct head *listed = good ? good : row_best_head(heads);
@@ -113,7 +124,7 @@ static CK_RV deal_with_damage(struct job *job, uint64_t id, struct attrs *attrs)
     if (job->check->repair && good)
         return mend(job, good, attrs);
     if (job->check->repair)
-        return foreign ? CKR_OK : discard(access->store, id);
+        return foreign ? CKR_OK : discard(access, id);
     ledger_count(&job->found, listed, 1);
     job->found_is_exact = false;
     return CKR_OK;

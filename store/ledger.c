@@ -10,17 +10,31 @@ void ledger_count(struct ledger *ledger, const struct head *head, int sign)
     ledger->revisions += (uint64_t)sign * (uint64_t)head->revision;
 }
 
-CK_RV ledger_update(struct store *store, const struct head *head, int sign)
+CK_RV ledger_update(struct store *store, uint32_t slot, const struct head *head, int sign)
 {
     struct ledger ledger;
+    CK_RV rv = record_get_ledger(store, slot, &ledger);
 
-    if (head->slot < 0 || head->slot >= STORE_MAX_TOKENS)
-        return CKR_OK;
-    CK_RV rv = record_get_ledger(store, (uint32_t)head->slot, &ledger);
     if (rv != CKR_OK)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
     ledger_count(&ledger, head, sign);
-    return record_put_ledger(store, (uint32_t)head->slot, &ledger);
+    return record_put_ledger(store, slot, &ledger);
+}
+
+CK_RV ledger_confirms_objects(struct store *store, uint32_t slot, bool *confirms)
+{
+    struct ledger ledger;
+    sqlite3_stmt *row;
+    CK_RV rv = record_get_ledger(store, slot, &ledger);
+
+    *confirms = false;
+    if (rv != CKR_OK)
+        return transaction_found_damage(store, rv) ? CKR_OK : rv;
+    /* Unlike sum(), total() cannot overflow on a damaged number. */
+    rv = sql_query(&store->sql, "SELECT count(*) = ? AND total(revision) = ? FROM objects WHERE slot = ?",
+                   SQL_VALUES(SQL_INT(ledger.objects), SQL_INT(ledger.revisions), SQL_INT(slot)), &row);
+    *confirms = row && sqlite3_column_int(row, 0);
+    return rv;
 }
 
 static CK_RV count_rows(struct store *store, const char *select, uint32_t slot, int64_t *count)

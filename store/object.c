@@ -82,7 +82,7 @@ static CK_RV update(const struct store_access *access, uint64_t id, uint64_t rev
         return STORE_STALE;
     if (head.sealing != SEALING_NONE && (rv = key_require(access->key, &access->token)) != CKR_OK)
         return rv;
-    rv = row_delete(access->store, id);
+    rv = row_delete(access->store, access->token.slot, id);
     return rv == CKR_OK ? envelope_put(access, id, revision + 1, attrs) : rv;
 }
 
@@ -109,6 +109,6 @@ CK_RV store_object_delete(const struct store_access *access, uint64_t id)
         (rv == CKR_OK && head.sealing == SEALING_WHOLE))
         rv = key_require(access->key, &access->token);
     if (rv == CKR_OK && (rv = removals_note(store, id)) == CKR_OK)
-        rv = row_delete(store, id);
+        rv = row_delete(store, access->token.slot, id);
     return transaction_end(store, rv);
 }

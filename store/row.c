@@ -95,7 +95,7 @@ CK_RV row_insert(struct store *store, const struct head *head, const struct body
     values.count = HEAD_COLUMNS;
     if (rv == CKR_OK)
         rv = transaction_change(store, "INSERT INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?)", values);
-    return rv == CKR_OK ? ledger_update(store, head, 1) : rv;
+    return rv == CKR_OK ? ledger_update(store, (uint32_t)head->slot, head, 1) : rv;
 }
 
 static CK_RV delete_from_both(struct store *store, const char *objects, const char *catalog, uint64_t number)
@@ -105,13 +105,13 @@ static CK_RV delete_from_both(struct store *store, const char *objects, const ch
     return rv == CKR_OK ? transaction_change(store, catalog, SQL_VALUES(SQL_INT(number))) : rv;
 }
 
-CK_RV row_delete(struct store *store, uint64_t id)
+CK_RV row_delete(struct store *store, uint32_t slot, uint64_t id)
 {
     struct head heads[ROW_TABLES];
     CK_RV rv;
 
     if ((rv = row_get_heads(store, id, heads)) != CKR_OK ||
-        (rv = ledger_update(store, row_best_head(heads), -1)) != CKR_OK)
+        (rv = ledger_update(store, slot, row_best_head(heads), -1)) != CKR_OK)
         return rv;
     return delete_from_both(store, "DELETE FROM objects WHERE id = ?", "DELETE FROM catalog WHERE id = ?",
                             id);

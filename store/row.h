@@ -53,9 +53,9 @@ MUST_CHECK CK_RV row_get_head(struct store *store, uint32_t slot, uint64_t id, s
 /* The body lasts until the next change or the end of the transaction. */
 MUST_CHECK CK_RV row_get_body(struct store *store, uint64_t id, struct body *body);
 
-/* These keep the token's ledger. */
+/* These keep the token's ledger. They are told the slot, since a damaged row may name another. */
 MUST_CHECK CK_RV row_insert(struct store *store, const struct head *head, const struct body *body);
-MUST_CHECK CK_RV row_delete(struct store *store, uint64_t id);
+MUST_CHECK CK_RV row_delete(struct store *store, uint32_t slot, uint64_t id);
 MUST_CHECK CK_RV row_delete_all(struct store *store, uint32_t slot);
 
 #endif

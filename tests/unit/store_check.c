@@ -68,6 +68,7 @@ TEST(a_damaged_object_is_named_and_is_mended_if_its_body_is_whole)
         { "DELETE FROM catalog", "is not in the catalog", true },
         { "UPDATE catalog SET label_tag = 1", "disagrees with the catalog", true },
         { "UPDATE catalog SET slot = 7", "disagrees with the catalog", true },
+        { "UPDATE catalog SET revision = 9", "disagrees with the catalog", true },
         { "UPDATE objects SET slot = 7", "disagrees with the catalog", true },
         { "UPDATE objects SET revision = 9", "disagrees with the catalog", true },
         { "UPDATE objects SET class_tag = 1", "disagrees with the catalog", true },
@@ -111,6 +112,16 @@ TEST(a_repair_does_not_bring_back_an_old_revision)
     rig_sql(rig, PUT_BACK("objects"));
     struct store_access access = check_one_fault(rig, "a repair removes it");
     CHECK_EQ(sample_read(&access, KEY, KIND_PRIVATE, "stricter"), CKR_OBJECT_HANDLE_INVALID);
+}
+
+TEST(one_repair_mends_every_key_whose_catalog_entry_is_too_new)
+{
+    struct rig *rig = rig_filled();
+
+    rig_sql(rig, "UPDATE catalog SET revision = 65");
+    check_all(&rig->user, true);
+    CHECK_STR(check_all(&rig->user, false).report, "");
+    CHECK_EQ(rig_count(&rig->user), 4);
 }
 
 TEST(both_rows_put_back_are_reported)
@@ -199,6 +210,22 @@ TEST(a_repair_leaves_an_object_that_may_be_another_tokens)
     CHECK_CONTAINS(check_all(&second, true).report, "so a repair leaves it");
     struct store_access access = check_one_fault(rig, "mends it");
     OK(sample_read(&access, KEY, KIND_PRIVATE, "www"));
+}
+
+TEST(an_object_listed_in_the_wrong_slot_stays_in_its_own_tokens_ledger)
+{
+    struct rig *rig = rig_filled();
+
+    OK(rig_init(rig->store, 1, true, "second", SO_PIN));
+    struct store_access second = rig_login(rig->store, 1, STORE_SO, SO_PIN);
+    rig_sql(rig, "UPDATE catalog SET slot = 1 WHERE id = 3");
+    check_one_fault(rig, "mends it");
+    CHECK_STR(check_all(&second, false).report, "");
+
+    rig_sql(rig, "UPDATE catalog SET slot = 1 WHERE id = 3");
+    OK(store_object_delete(&rig->user, KEY));
+    CHECK_EQ(rig_count(&rig->user), 3);
+    CHECK_STR(check_all(&second, false).report, "");
 }
 
 static bool all_usable(const struct store_access *access)

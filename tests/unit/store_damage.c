@@ -115,7 +115,7 @@ static void forge(const struct rig *rig, uint64_t id, void (*edit)(struct head *
     body.checksum = (struct reader){ .data = checksum, .size = sizeof checksum };
     body.clear = (struct reader){ .data = clear.data, .size = clear.size };
     body.sealed = (struct reader){ .data = sealed.data, .size = sealed.size };
-    OK(row_delete(rig->store, id));
+    OK(row_delete(rig->store, rig->user.token.slot, id));
     OK(transaction_end(rig->store, row_insert(rig->store, &head, &body)));
     buffer_clear(&clear);
     buffer_clear(&sealed);
