@@ -25,6 +25,7 @@ struct search {
     char *name;
     uint32_t index, usable; /* the one wanted, and how many have been seen */
     const char *why_none;
+    char load_error[GPU_TEXT_SIZE];
     struct opencl_vendors vendors;
 };
 
@@ -105,7 +106,11 @@ static bool search_vendor(struct search *search, const char *library_name)
 {
     struct opencl_api *api = &search->device->api;
     void *library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL), *platforms[MOST_PLATFORMS];
-    void *symbol = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
+    if (!library) {
+        snprintf(search->load_error, sizeof search->load_error, "%s", dlerror());
+        return false;
+    }
+    void *symbol = dlsym(library, "clGetExtensionFunctionAddress");
     void *(*look_up)(const char *name);
     memcpy(&look_up, &symbol, sizeof symbol);
     if (!symbol || !(symbol = look_up("clIcdGetPlatformIDsKHR")))
@@ -134,6 +139,8 @@ static bool search_drivers(struct driver *driver, struct search *search, bool al
     for (size_t i = 0; i < search->vendors.count; i++)
         if (search_vendor(search, search->vendors.libraries[i]))
             return true;
+    if (*search->load_error && !*search->name)
+        driver_give_up(driver, "the OpenCL driver is missing", search->load_error);
     return false;
 }
 

@@ -212,6 +212,13 @@ CHILD_TEST(a_missing_driver_is_named)
     check_refused("the OpenCL driver is missing");
 }
 
+CHILD_TEST(a_missing_driver_is_named_beside_a_cpu_driver_too)
+{
+    register_driver("stand-in.icd", "/nowhere/libgone.so\n");
+    register_driver("pocl.icd", "libpocl.so.2\n");
+    check_refused_by(CONFIG_ENGINE_AUTO, "the OpenCL driver is missing: /nowhere/libgone.so");
+}
+
 CHILD_TEST(a_device_before_opencl_1_2_is_named)
 {
     icd.is_too_old = true;
