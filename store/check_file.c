@@ -4,9 +4,20 @@
 #include "store/blank.h"
 #include "store/finding.h"
 #include "store/record.h"
+#include "store/schema.h"
 
 #include <stdio.h>
 #include <string.h>
+
+/* One row may hold several lines, under a heading that names the database. */
+static void add_lines(struct store_check *check, const char *text)
+{
+    for (size_t length; *text; text += length + (text[length] == '\n')) {
+        length = strcspn(text, "\n");
+        if (strncmp(text, "*** in database", strlen("*** in database")) != 0)
+            finding_add(check, "SQLite reports: %.*s", (int)length, text);
+    }
+}
 
 static CK_RV check_pages(struct store *store, struct store_check *check)
 {
@@ -20,12 +31,30 @@ static CK_RV check_pages(struct store *store, struct store_check *check)
         if (!text)
             return CKR_HOST_MEMORY;
         if (strcmp(text, "ok") != 0)
-            finding_add(check, "SQLite reports: %s", text);
+            add_lines(check, text);
     }
     rv = finding_of(store, rv, "a part of the file", "", check);
     if (rv == CKR_OK && check->repair && check->faults > before)
         rv = transaction_change(store, "REINDEX", SQL_NO_VALUES);
     return rv;
+}
+
+static CK_RV check_schema(struct store *store, struct store_check *check)
+{
+    CK_RV rv = CKR_OK;
+
+    for (const struct schema_part *part = schema_parts; rv == CKR_OK && store->sql.db && part->name; part++) {
+        sqlite3_stmt *row;
+
+        rv = sql_query(&store->sql, "SELECT 1 FROM sqlite_master WHERE name = CAST(? AS TEXT)",
+                       SQL_VALUES(SQL_BLOB(part->name, strlen(part->name))), &row);
+        if (rv != CKR_OK || row)
+            continue;
+        finding_add(check, "the table or index %s is missing; a repair makes it anew", part->name);
+        if (check->repair)
+            rv = transaction_change(store, part->create, SQL_NO_VALUES);
+    }
+    return check->repair ? rv : finding_of(store, rv, "the list of tables", "", check);
 }
 
 /* The highest id that the rows show to have been used. One that damage has made absurd is left out. */
@@ -47,8 +76,9 @@ static CK_RV check_counters(struct store *store, uint32_t tokens, struct store_c
     struct counters counters, implied = { .tokens = tokens };
     CK_RV rv = get_last_id(store, &implied.last_object);
 
-    if (rv == CKR_OK && (rv = record_get_counters(store, &counters)) == CKR_OK &&
-        counters.last_object < implied.last_object)
+    if (rv != CKR_OK)
+        return finding_of(store, rv, "the highest id of an object", "", check);
+    if ((rv = record_get_counters(store, &counters)) == CKR_OK && counters.last_object < implied.last_object)
         rv = transaction_damage(store, "counter record", 0, "is out of date");
     bool repair = check->repair && transaction_found_damage(store, rv);
     rv = finding_of(store, rv, "the record of counters", "a repair rebuilds it", check);
@@ -90,7 +120,7 @@ static CK_RV check_file(struct store *store, struct store_check *check)
     uint32_t tokens = 0;
     CK_RV rv = check_pages(store, check);
 
-    if (rv != CKR_OK)
+    if (rv != CKR_OK || (rv = check_schema(store, check)) != CKR_OK)
         return rv;
     if ((rv = record_count_tokens(store, &tokens)) != CKR_OK)
         return finding_of(store, rv, "the record of counters", "no token's is left either", check);
@@ -104,5 +134,5 @@ CK_RV store_check_file(struct store *store, struct store_check *check)
 {
     CK_RV rv = transaction_begin(store, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
 
-    return rv == CKR_OK ? transaction_end(store, check_file(store, check)) : rv;
+    return rv == CKR_OK ? finding_end(store, check_file(store, check), check) : rv;
 }

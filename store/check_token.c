@@ -215,5 +215,5 @@ CK_RV store_check_token(const struct store_access *access, struct store_check *c
 
     if (rv == CKR_OK)
         rv = transaction_begin(access->store, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
-    return rv == CKR_OK ? transaction_end(access->store, check_token(&job)) : rv;
+    return rv == CKR_OK ? finding_end(access->store, check_token(&job), check) : rv;
 }

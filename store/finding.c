@@ -35,3 +35,11 @@ CK_RV finding_of(struct store *store, CK_RV rv, const char *subject, const char 
     store->sql.failed = SQLITE_OK; /* so that the next step is judged by itself */
     return CKR_OK;
 }
+
+/* Once SQLite has met a malformed page, it refuses to commit even a transaction that only read. */
+CK_RV finding_end(struct store *store, CK_RV rv, const struct store_check *check)
+{
+    CK_RV ended = transaction_end(store, rv == CKR_OK && !check->repair ? CKR_CANCEL : rv);
+
+    return check->repair ? ended : rv;
+}

@@ -16,30 +16,33 @@
 #define NUMBER(macro) QUOTE(macro)
 
 /* clang-format off */
-#define RECORD_TABLE(name) "CREATE TABLE " name " (id INTEGER PRIMARY KEY, record BLOB);"
-#define INDEX(table, column) "CREATE INDEX " table "_" column " ON " table " (slot, " column ");"
+#define TABLE(name, columns) { name, "CREATE TABLE " name " (id INTEGER PRIMARY KEY, " columns ")" }
+#define INDEX(table, column) { table "_" column, "CREATE INDEX " table "_" column " ON " table " (slot, " column ")" }
 #define OBJECT_TABLE(name, more) \
-    "CREATE TABLE " name " (id INTEGER PRIMARY KEY, slot INTEGER, revision INTEGER, sealing INTEGER, " \
-    "class_tag INTEGER, id_tag INTEGER, label_tag INTEGER" more ");" \
-    INDEX(name, "sealing") INDEX(name, "class_tag") INDEX(name, "id_tag") INDEX(name, "label_tag")
+    TABLE(name, "slot INTEGER, revision INTEGER, sealing INTEGER, class_tag INTEGER, id_tag INTEGER, " \
+                "label_tag INTEGER" more), \
+    INDEX(name, "sealing"), INDEX(name, "class_tag"), INDEX(name, "id_tag"), INDEX(name, "label_tag")
+
+const struct schema_part schema_parts[] = {
+    TABLE("counters", "record BLOB"),
+    TABLE("tokens", "record BLOB"),
+    TABLE("pins", "record BLOB"),
+    TABLE("ledgers", "record BLOB"),
+    TABLE("removals", "object INTEGER"),
+    OBJECT_TABLE("catalog", ""),
+    OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB"),
+    { NULL, NULL },
+};
 
 /* The draft is private until it is synced and renamed, so it needs no journal. */
-static const char schema[] =
+static const char prologue[] =
     "PRAGMA journal_mode = OFF;"
     "PRAGMA synchronous = OFF;"
     "PRAGMA page_size = 4096;"
     "PRAGMA auto_vacuum = NONE;"
     "BEGIN;"
     "PRAGMA application_id = " NUMBER(SCHEMA_APPLICATION_ID) ";"
-    "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT) ";"
-    RECORD_TABLE("counters")
-    RECORD_TABLE("tokens")
-    RECORD_TABLE("pins")
-    RECORD_TABLE("ledgers")
-    "CREATE TABLE removals (id INTEGER PRIMARY KEY, object INTEGER);"
-    OBJECT_TABLE("catalog", "")
-    OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB")
-    "COMMIT;";
+    "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT) ";";
 /* clang-format on */
 
 static CK_RV cannot(const char *action, const char *path)
@@ -87,7 +90,11 @@ static CK_RV write_tables(const char *draft)
     int status = sqlite3_open_v2(draft, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
 
     if (status == SQLITE_OK)
-        status = sqlite3_exec(db, schema, NULL, NULL, NULL);
+        status = sqlite3_exec(db, prologue, NULL, NULL, NULL);
+    for (const struct schema_part *part = schema_parts; status == SQLITE_OK && part->name; part++)
+        status = sqlite3_exec(db, part->create, NULL, NULL, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(db, "COMMIT", NULL, NULL, NULL);
     if (status != SQLITE_OK) {
         int error = status == SQLITE_NOMEM  ? ENOMEM
                     : status == SQLITE_FULL ? ENOSPC

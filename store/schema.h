@@ -16,4 +16,10 @@
  */
 MUST_CHECK CK_RV schema_create(const char *path);
 
+/* The tables and their indexes, up to one with no name. */
+extern const struct schema_part {
+    const char *name;
+    const char *create;
+} schema_parts[];
+
 #endif

@@ -274,6 +274,58 @@ TEST(a_changed_byte_that_does_harm_is_reported_and_a_repair_gives_no_wrong_objec
     CHECK(harmful > 100 && cured > 20);
 }
 
+TEST(a_lost_page_is_a_finding_and_does_not_end_the_check)
+{
+    enum { PAGE = 4096, FIRST_AFTER_PINS = 4 };
+    struct rig *rig = rig_filled();
+    struct bytes whole = read_file(rig->path);
+    struct store_access access = rig->user;
+
+    for (size_t at = (size_t)FIRST_AFTER_PINS * PAGE; at < whole.size; at += PAGE) {
+        uint8_t *damaged = memcpy(test_alloc(whole.size), whole.data, whole.size);
+
+        test_context("the page at %zu", at);
+        memset(damaged + at, 0, PAGE);
+        write_file(rig->path, damaged, whole.size);
+        OK(store_open(rig->directory, &access.store));
+        const char *report = check_all(&access, false).report;
+        CHECK_MSG(*report && !strstr(report, "counters") && !strstr(report, "\\x0a"), "%s", report);
+        store_close(access.store);
+    }
+}
+
+TEST(a_dropped_index_or_table_is_named_and_made_anew)
+{
+    struct rig *rig = rig_filled();
+
+    rig_sql(rig, "DROP INDEX objects_label_tag");
+    struct store_access access = check_one_fault(rig, "objects_label_tag is missing");
+    CHECK(all_usable(&access));
+
+    rig_sql(rig, "DROP TABLE catalog; DROP TABLE ledgers; DROP TABLE removals");
+    CHECK_CONTAINS(check_all(&access, true).report, "ledgers is missing");
+    CHECK_STR(check_all(&access, false).report, "");
+    CHECK(all_usable(&access));
+}
+
+/* As docs/check.md has it. */
+TEST(indexes_that_have_lost_a_page_can_be_cut_out_and_made_anew)
+{
+    enum { PAGE = 4096, LAST_INDEX = 15 };
+    struct rig *rig = rig_filled();
+    struct bytes file = read_file(rig->path);
+
+    memset(file.data + (size_t)LAST_INDEX * PAGE, 0, PAGE);
+    write_file(rig->path, file.data, file.size);
+    CHECK(!all_usable(&rig->user));
+    rig_sql(rig, "PRAGMA writable_schema = ON; DELETE FROM sqlite_master WHERE type = 'index';"
+                 "PRAGMA writable_schema = RESET; VACUUM");
+    struct store_access access = rig_reopen(rig);
+    check_all(&access, true);
+    CHECK_STR(check_all(&access, false).report, "");
+    CHECK(all_usable(&access));
+}
+
 TEST(a_report_is_cut_between_lines_and_escapes_labels)
 {
     struct rig *rig = rig_filled();
