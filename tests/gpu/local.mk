@@ -85,8 +85,11 @@ check_PROGRAMS += tests/gpu/timing
 tests_gpu_timing_SOURCES = tests/gpu/timing.c tests/gpu/timing_rig.c tests/gpu/timing_rig.h $(timing_method) \
 	tests/gpu/leaky.c tests/gpu/leaky.h tests/gpu/stopwatch.c tests/gpu/stopwatch.h tests/gpu/stopwatch_layout.h
 tests_gpu_timing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel
+if HAVE_CUDA
+leaky_fatbin = tests/gpu/leaky.fatbin
+endif
 leaky_object = tests/gpu/leaky.o
-$(leaky_object): tests/gpu/leaky.cl
+$(leaky_object): tests/gpu/leaky.cl $(leaky_fatbin)
 tests_gpu_timing_LDADD = $(tests_gpu_timing_method_LDADD)
 
 test_scripts += tests/gpu/machine_code.sh
@@ -101,7 +104,6 @@ tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
 tests/gpu/leaky.fatbin: gpu/kernels/narrow.cu
 tests/gpu/stopwatch.fatbin: tests/gpu/stopwatch_layout.h
 stopwatch_object = tests/gpu/stopwatch.o
-$(leaky_object): tests/gpu/leaky.fatbin
 $(stopwatch_object): tests/gpu/stopwatch.fatbin
 CLEANFILES += tests/gpu/leaky.fatbin tests/gpu/stopwatch.fatbin
 evidence_fatbins = gpu/bigint.fatbin
