@@ -5,8 +5,11 @@ EXTRA_DIST += $(test_scripts)
 threaded_tests = \
 	tests/daemon/clients \
 	tests/daemon/faults \
+	tests/gpu/faults \
 	tests/gpu/public \
 	tests/gpu/queue \
+	tests/gpu/races \
+	tests/gpu/several \
 	tests/module/async \
 	tests/module/batch \
 	tests/module/threads \
@@ -34,6 +37,8 @@ LDADD = libclient.la libharness.la $(layers) $(system_libs)
 
 check_LTLIBRARIES += libharness.la
 libharness_la_SOURCES = \
+	tests/support/crew.c \
+	tests/support/crew.h \
 	tests/support/harness.c \
 	tests/support/harness.h \
 	tests/support/harness_tools.c

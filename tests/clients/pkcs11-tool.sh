@@ -2,8 +2,8 @@
 # A token's life with OpenSC's pkcs11-tool, checked by the openssl command.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
-need pkcs11-tool openssl
-need_plain_module
+need openssl
+need_module_for_pkcs11_tool
 
 openssl rand -out message 5000
 openssl rand -out secret 48

@@ -2,8 +2,7 @@
 # gpuhsm backup and restore. tests/module/backup.c has the cases that need the module's interface.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
-need pkcs11-tool
-need_plain_module
+need_module_for_pkcs11_tool
 
 make_backup() {
     make_samples

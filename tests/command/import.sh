@@ -2,8 +2,8 @@
 # gpuhsm import takes keys and certificates in the forms in which people have them.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
-need pkcs11-tool iconv
-need_plain_module
+need iconv
+need_module_for_pkcs11_tool
 
 OLD=(-provider legacy -provider default)
 PASS=(-passout env:GPUHSM_PASSPHRASE)

@@ -2,8 +2,8 @@
 # gpuhsm init, pin, generate, list, export and delete.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
-need python3 pkcs11-tool
-need_plain_module
+need python3
+need_module_for_pkcs11_tool
 
 # json EXPRESSION LIST_ARGUMENT...: evaluates it for the first token listed.
 json() {

@@ -2,8 +2,8 @@
 # Secret keys come in from files, and the keys that gpuhsm makes do what their options say and no more.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
-need pkcs11-tool basenc iconv
-need_plain_module
+need basenc iconv
+need_module_for_pkcs11_tool
 
 KEY=000102030405060708090A0B0C0D0E0F
 IV=00000000000000000000000000000000

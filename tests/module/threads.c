@@ -1,64 +1,13 @@
 /* Many threads in the module at once. */
+#include "tests/support/crew.h"
 #include "tests/support/reference.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
-enum { KEYS = 4, MOST_THREADS = 64, PATIENCE_MS = 60000 };
+enum { KEYS = 4, MOST_THREADS = 64 };
 
 static const struct ref_key *keys[KEYS];
 static CK_OBJECT_HANDLE objects[KEYS];
-
-/* The threads of a case. Each repeats round() a number of times, or until it is told to stop. */
-static struct {
-    pthread_t threads[MOST_THREADS];
-    size_t size, rounds_each;
-    void (*round)(void);
-    atomic_size_t rounds_done;
-    atomic_bool stop;
-} crew;
-
-static void *crew_work(void *unused)
-{
-    for (size_t i = 0; i < crew.rounds_each && !crew.stop; i++) {
-        crew.round();
-        crew.rounds_done++;
-    }
-    return unused;
-}
-
-static void crew_join(void)
-{
-    while (crew.size > 0)
-        pthread_join(crew.threads[--crew.size], NULL);
-}
-
-static void crew_stop(void)
-{
-    crew.stop = true;
-    crew_join();
-}
-
-static void crew_start(size_t size, size_t rounds_each, void (*round)(void))
-{
-    crew.rounds_each = rounds_each;
-    crew.round = round;
-    crew.rounds_done = 0;
-    crew.stop = false;
-    test_before_cleanup(crew_stop);
-    for (; crew.size < size; crew.size++)
-        CHECK_EQ(pthread_create(&crew.threads[crew.size], NULL, crew_work, NULL), 0);
-}
-
-static void crew_await_more_rounds(size_t rounds)
-{
-    size_t goal = crew.rounds_done + rounds;
-    for (int waited = 0; crew.rounds_done < goal; waited++) {
-        CHECK(waited < PATIENCE_MS);
-        usleep(1000);
-    }
-}
 
 static CK_SESSION_HANDLE start(void)
 {
@@ -91,9 +40,7 @@ static void use_any_key(void)
 TEST(every_thread_gets_its_own_result)
 {
     start();
-    crew_start(MOST_THREADS, 12, use_any_key);
-    crew_join();
-    CHECK_EQ(crew.rounds_done, MOST_THREADS * 12);
+    CHECK_EQ(crew_join(crew_start(MOST_THREADS, 12, use_any_key)), MOST_THREADS * 12);
 }
 
 static void keep_one_object_of_two(void)
@@ -110,8 +57,7 @@ static void keep_one_object_of_two(void)
 TEST(threads_store_and_search_at_once)
 {
     CK_SESSION_HANDLE session = client_start();
-    crew_start(8, 8, keep_one_object_of_two);
-    crew_join();
+    crew_join(crew_start(8, 8, keep_one_object_of_two));
     CHECK_EQ(client_count(session, NO_ATTRS), 64);
     CHECK_EQ(client_count(client_login(client_restart()), LABELLED("kept")), 64);
 }
@@ -142,14 +88,14 @@ TEST(keys_logins_and_sessions_may_end_under_signers)
     enum { LOG_OUT, CLOSE_ALL, DESTROY };
     CK_SESSION_HANDLE session = start();
     for (int ending = LOG_OUT; ending <= DESTROY; ending++) {
-        crew_start(16, SIZE_MAX, sign_if_possible);
-        crew_await_more_rounds(50);
+        struct crew *signers = crew_start(16, SIZE_MAX, sign_if_possible);
+        crew_await(signers, 50);
         if (ending == DESTROY)
             CHECK_OK(p11->C_DestroyObject(session, objects[0]));
         else
             CHECK_OK(ending == LOG_OUT ? p11->C_Logout(session) : p11->C_CloseAllSessions(0));
-        crew_await_more_rounds(50);
-        crew_stop();
+        crew_await(signers, 50);
+        crew_stop(signers);
         session = client_open(READ_WRITE);
         CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), objects[0]), CKR_KEY_HANDLE_INVALID);
         if (ending != DESTROY)
@@ -175,14 +121,14 @@ static void sign_in_child(void *want)
 
 TEST(a_child_forked_among_busy_threads_can_sign)
 {
-#ifdef __SANITIZE_THREAD__
-    SKIP("ThreadSanitizer cannot follow a fork among threads");
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("the sanitizers' allocators are not safe in the child of a threaded process");
 #endif
     start();
     struct bytes want = ref_sign(keys[0], MECH(CKM_SHA256_RSA_PKCS), TEXT("child"));
-    crew_start(2, SIZE_MAX, sign_unchecked);
+    struct crew *signers = crew_start(2, SIZE_MAX, sign_unchecked);
     for (int i = 0; i < 8; i++) {
-        crew_await_more_rounds(5);
+        crew_await(signers, 5);
         test_wait(test_fork(sign_in_child, &want));
     }
 }

@@ -58,7 +58,7 @@ signs_as() {
     *P-[235]*) how=(--mechanism ECDSA-SHA256 --signature-format openssl) ;;
     esac
     echo message >.message
-    pkcs11-tool --module "$TEST_MODULE" --token-label web --login --pin "$GPUHSM_PIN" --sign "${how[@]}" \
+    pkcs11_tool --module "$TEST_MODULE" --token-label web --login --pin "$GPUHSM_PIN" --sign "${how[@]}" \
         --id "$(id_of "$1")" --input-file .message --output-file .signature
     openssl pkeyutl -verify -pubin -inkey .public "${check[@]}" -in .message -sigfile .signature
 }

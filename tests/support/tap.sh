@@ -71,6 +71,16 @@ need_plain_module() {
     fi
 }
 
+# Or into pkcs11-tool, given the sanitizer's runtime. What the tool itself leaks is not our concern.
+need_module_for_pkcs11_tool() {
+    need pkcs11-tool
+    [[ -n ${TEST_SANITIZER_RUNTIME-} ]] || need_plain_module
+}
+
+pkcs11_tool() {
+    LD_PRELOAD=${TEST_SANITIZER_RUNTIME-} ASAN_OPTIONS=detect_leaks=0 pkcs11-tool "$@"
+}
+
 # check FUNCTION [ARGUMENT...]
 check() {
     local status
@@ -103,7 +113,7 @@ refuses() {
 }
 
 token_tool() {
-    pkcs11-tool --module "$TEST_MODULE" --slot 0 "$@"
+    pkcs11_tool --module "$TEST_MODULE" --slot 0 "$@"
 }
 
 user_tool() {

@@ -2,8 +2,8 @@
 # gpuhsm sign and verify, checked by the openssl command.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
-need pkcs11-tool openssl iconv script
-need_plain_module
+need openssl iconv script
+need_module_for_pkcs11_tool
 
 PATH=$(dirname "$TEST_MODULE")/..:$PATH
 export GPUHSM_PIN=$USER_PIN
@@ -245,7 +245,7 @@ lists_candidates_whose_uris_work() {
     grep '3 private keys fit' errors
     grep -F 'id=%03;object=ed%3B%20%C3%A9;type=private' errors
     gpuhsm sign --key "$(grep -o 'pkcs11:.*object=rsa.*' errors)" --digests sums | diff expected -
-    pkcs11-tool --module "$TEST_MODULE" --slot 1 --init-token --label second --so-pin "$SO_PIN"
+    pkcs11_tool --module "$TEST_MODULE" --slot 1 --init-token --label second --so-pin "$SO_PIN"
     exits 1 gpuhsm sign --key rsa --digests sums
     grep 'token=second' errors
     gpuhsm sign --token clients --key rsa --digests sums | diff expected -

@@ -44,6 +44,11 @@ tests_gpu_guest_of_stand_in_CPPFLAGS = $(AM_CPPFLAGS) -DSTAND_IN
 tests_gpu_guest_of_stand_in_LDADD = librealgpu.la $(stand_in_libs)
 tests_gpu_guest_of_stand_in_LDFLAGS = $(stand_in_flags)
 
+test_programs += tests/gpu/races
+tests_gpu_races_SOURCES = tests/gpu/races.c tests/unit/cheap_pins.c tests/unit/no_syncs.c
+tests_gpu_races_LDADD = $(stand_in_libs)
+tests_gpu_races_LDFLAGS = $(stand_in_flags)
+
 if HAVE_OPENCL
 check_LTLIBRARIES += tests/gpu/stand_in/libicd.la
 tests_gpu_stand_in_libicd_la_SOURCES = tests/gpu/stand_in/icd.c tests/gpu/stand_in/icd.h tests/gpu/stand_in/rsa.c
