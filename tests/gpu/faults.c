@@ -113,7 +113,7 @@ static bool try_while_starting(struct stand_in_fault fault)
 {
     stand_in_inject(fault);
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-    stand_in_inject((struct stand_in_fault){ STAND_IN_NOTHING });
+    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_NOTHING });
     const struct stand_in_counts counts = stand_in_counts();
     if (counts.strikes) {
         check_verdict(workload, fault.mishap);
@@ -130,7 +130,7 @@ static bool try_in_service(struct stand_in_fault fault)
     stand_in_inject(fault);
     use_every_interface(workload);
     workload_free_keys(workload);
-    stand_in_inject((struct stand_in_fault){ STAND_IN_NOTHING });
+    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_NOTHING });
     const bool struck = stand_in_counts().strikes;
     if (struck) {
         workload_add_key(workload, keys[0]);
