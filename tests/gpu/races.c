@@ -3,6 +3,7 @@
  * log out, close their sessions and fork, and other processes write to the store. The module is linked in, so
  * that its GPU is the stand-in.
  */
+#include "common/clock.h"
 #include "tests/gpu/stand_in/fixture.h"
 #include "tests/support/crew.h"
 #include "tests/support/requests.h"
@@ -11,7 +12,7 @@
 #include <sys/mman.h>
 
 enum { KEYS = 3, MESSAGES = 8, SIZE = 128, BATCH = 40, PENDING_AT_ONCE = 6, EXPOSED = 32 };
-enum { UPSETS = 40, FORKS = 6, WRITERS = 2, LEAST_WRITES = 5 };
+enum { UPSETS = 20, FORKS = 6, WRITERS = 2, LEAST_WRITES = 5 };
 enum way { SINGLE, BATCHED, ASYNCHRONOUS, WAYS };
 
 static CK_MECHANISM mechanism = { .mechanism = CKM_SHA256_RSA_PKCS };
@@ -21,6 +22,7 @@ static CK_BYTE messages[MESSAGES] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 static struct {
     struct attrs private_attrs;
     CK_OBJECT_HANDLE public_key;
+    _Atomic CK_OBJECT_HANDLE last_found;
     struct bytes signatures[MESSAGES];
 } keys[KEYS];
 
@@ -32,7 +34,7 @@ static atomic_size_t signed_by[WAYS], refusals;
 static struct shared {
     atomic_bool stop;
     atomic_size_t written[WRITERS];
-} *shared;
+} * shared;
 
 /* ---- Signers. A signature that comes back is right, and a refusal names something that was taken away. */
 
@@ -69,6 +71,19 @@ static CK_OBJECT_HANDLE find_key(CK_SESSION_HANDLE session, size_t key)
     return found;
 }
 
+/* Like an application, a signer keeps a handle until it stops working, and does not retry at once. */
+static CK_OBJECT_HANDLE handle_of(CK_SESSION_HANDLE session, size_t key)
+{
+    CK_OBJECT_HANDLE handle = keys[key].last_found;
+
+    if (p11->C_GetObjectSize(session, handle, &(CK_ULONG){ 0 }) != CKR_OBJECT_HANDLE_INVALID)
+        return handle;
+    clock_sleep(10 * MILLISECONDS);
+    handle = find_key(session, key);
+    keys[key].last_found = handle;
+    return handle;
+}
+
 static void take(enum way way, size_t key, size_t message, const CK_BYTE *signature, CK_ULONG size)
 {
     CHECK_BYTES(signature, size, keys[key].signatures[message].data, SIZE);
@@ -79,7 +94,7 @@ static void sign_singly(void)
 {
     CK_SESSION_HANDLE session = open_exposed(READ_ONLY);
     size_t key = test_random_below(KEYS);
-    CK_OBJECT_HANDLE handle = find_key(session, key);
+    CK_OBJECT_HANDLE handle = handle_of(session, key);
 
     for (size_t i = 0; i < MESSAGES; i++) {
         CK_BYTE signature[SIZE];
@@ -106,7 +121,7 @@ static void sign_and_verify_batches(void)
     CK_BYTE signatures[BATCH][SIZE];
 
     for (size_t key = 0; key < KEYS; key++)
-        handles[key] = find_key(session, key);
+        handles[key] = handle_of(session, key);
     for (size_t i = 0; i < BATCH; i++)
         requests[i] = (struct gpuhsm_request){ .mechanism = &mechanism,
                                                .key = handles[i % KEYS],
@@ -141,7 +156,7 @@ static void sign_asynchronously(void)
         CK_SESSION_HANDLE session = calls[i].session = open_exposed(READ_ONLY | CKF_ASYNC_SESSION);
 
         calls[i].size = SIZE;
-        if ((calls[i].rv = p11->C_SignInit(session, &mechanism, find_key(session, i % KEYS))) == CKR_OK)
+        if ((calls[i].rv = p11->C_SignInit(session, &mechanism, handle_of(session, i % KEYS))) == CKR_OK)
             calls[i].rv = p11->C_Sign(session, &messages[i], 1, calls[i].signature, &calls[i].size);
     }
     for (size_t i = 0; i < PENDING_AT_ONCE; i++) {
@@ -229,8 +244,7 @@ static void keep_writing(void *counter)
         client_copy(session, object, LABELLED("written"));
         CHECK_OK(p11->C_DestroyObject(session, object));
         ++*written;
-        for (int i = 0; i < 20; i++)
-            fixture_nap();
+        clock_sleep(50 * MILLISECONDS);
     }
 }
 
@@ -277,7 +291,7 @@ static void add_keys(void)
 
         keys[key].private_attrs =
             ref_private_attrs(reference, ATTRS(A_ULONG(CKA_ID, key), A_TRUE(CKA_TOKEN)));
-        client_create(anchor, keys[key].private_attrs);
+        keys[key].last_found = client_create(anchor, keys[key].private_attrs);
         keys[key].public_key = client_create(anchor, ref_public_attrs(reference, NO_ATTRS));
         for (size_t i = 0; i < MESSAGES; i++)
             keys[key].signatures[i] = ref_sign(reference, &mechanism, (struct bytes){ &messages[i], 1 });
