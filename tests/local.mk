@@ -13,7 +13,6 @@ threaded_tests = \
 	tests/module/async \
 	tests/module/batch \
 	tests/module/threads \
-	tests/tools/sign.sh \
 	tests/unit/handles \
 	tests/unit/key_lifetime \
 	tests/unit/rsa_key \

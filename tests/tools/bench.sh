@@ -2,8 +2,8 @@
 # gpuhsm bench: what it reports and draws, what it leaves alone, and that it catches wrong answers. No speed is tested.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
-need python3
-need_module_for_pkcs11_tool
+need pkcs11-tool python3
+need_plain_module
 
 build=$(dirname "$TEST_MODULE")/..
 export TEST_MODULE GPUHSM_PIN=$USER_PIN GPUHSM_ENGINE=cpu TMPDIR=$scratch/tmp
