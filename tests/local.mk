@@ -1,7 +1,12 @@
 TESTS = $(test_programs) $(test_scripts)
 EXTRA_DIST += $(test_scripts)
 
-# Those that .ci/sanitizers also runs under ThreadSanitizer.
+# What .ci/sanitizers runs under AddressSanitizer. For time, that leaves out the allocation sweep, which counts
+# its own leaks, the OpenCL kernel, which is not instrumented, and most second runs through the daemon.
+sanitized_tests = $(filter-out tests/unit/allocation tests/gpu/portable,$(test_programs) $(test_scripts)) \
+	$(patsubst %,tests/module/%.daemon.sh,async batch misuse objects wrapping)
+
+# Those that it also runs under ThreadSanitizer.
 threaded_tests = \
 	tests/daemon/clients \
 	tests/daemon/faults \
