@@ -1,5 +1,6 @@
 /* The queue and the driver code against the stand-in: how work is gathered, and where it runs. */
 #include "common/clock.h"
+#include "queue/dispatcher.h"
 #include "queue/threads.h"
 #include "tests/gpu/stand_in/fixture.h"
 
@@ -217,8 +218,35 @@ TEST(keys_stay_on_the_device_until_others_need_their_slots)
     workload_run_polled(workload, 100, 3);
     check_counts(workload, 0, 12 + KEYS + 300, 0);
     CHECK(stand_in_counts().uploads >= uploads + KEYS - 3);
-    CHECK(stand_in_counts().device_bytes < 256 << 20);
-    CHECK(stand_in_counts().pinned_bytes < 64 << 20);
+}
+
+static bool draw_random(void *out, size_t size)
+{
+    test_random_bytes(out, size);
+    return true;
+}
+
+TEST(all_the_flights_of_one_gpu_fit_the_stated_memory)
+{
+    struct gpu_report report;
+    fixture_begin();
+    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, &report);
+    CHECK(gpu && gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC));
+    for (size_t i = 0; i < DISPATCHER_FLIGHTS + UNIT_BULK_FLIGHTS; i++) {
+        struct gpu_flight *flight =
+            gpu_flight_new(gpu, i < DISPATCHER_FLIGHTS ? GPU_FLIGHT_URGENT : GPU_FLIGHT_BULK);
+        CHECK(flight);
+        gpu_flight_free(flight);
+    }
+    for (size_t i = 0; i < UNIT_PUBLIC_FLIGHTS; i++) {
+        struct gpu_public_flight *flight = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM);
+        CHECK(flight);
+        gpu_public_flight_free(flight);
+    }
+    const struct stand_in_counts counts = stand_in_counts();
+    gpu_close(gpu);
+    test_note("%zu MiB pinned, %zu MiB on the device", counts.pinned_bytes >> 20, counts.device_bytes >> 20);
+    CHECK(counts.pinned_bytes < 64 << 20 && counts.device_bytes < 256 << 20);
 }
 
 /* ---- The choice of engine */
