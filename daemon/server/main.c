@@ -67,10 +67,10 @@ static void harden(void)
     umask(S_IRWXG | S_IRWXO);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    const int raised[] = { RLIMIT_NOFILE, RLIMIT_MEMLOCK };
-    for (size_t i = 0; i < sizeof raised / sizeof raised[0]; i++)
-        if (getrlimit(raised[i], &limit) == 0)
-            setrlimit(raised[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
 static bool store_is_readable(struct server *server)
