@@ -133,10 +133,15 @@ static bool parse_audit(struct parser *parser, const char *value)
     return parse_path(parser, parser->config->audit, value);
 }
 
+static bool is_word(const char *text, const char *word);
+
 static bool parse_socket(struct parser *parser, const char *value)
 {
     const size_t longest = sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1;
 
+    parser->config->socket[0] = '\0';
+    if (is_word(value, "none"))
+        return true;
     if (!parse_path(parser, parser->config->socket, value))
         return false;
     return strlen(parser->config->socket) <= longest ||
@@ -188,8 +193,6 @@ static void choose_log(struct config *config, size_t choice)
 {
     config->log = (enum log_level)choice;
 }
-
-static bool is_word(const char *text, const char *word);
 
 static bool parse_gpus(struct parser *parser, const char *value)
 {

@@ -53,6 +53,14 @@ a_missing_daemon_is_named() {
     grep 'only a daemon' errors
 }
 
+bench_keeps_out_of_the_daemon_that_the_settings_name() {
+    GPUHSM_STORE=$scratch/untouched
+    start_daemon
+    echo "socket = $GPUHSM_SOCKET" >settings
+    GPUHSM_SOCKET='' GPUHSM_CONF=settings gpuhsm bench --interface blocking --bits 1024 --seconds 0.1
+    [[ ! -e $GPUHSM_STORE ]]
+}
+
 it_serves_a_socket_that_is_passed() {
     trap stop_jobs EXIT
     python3 - "$gpuhsmd" <<'END' &
@@ -162,6 +170,7 @@ the_manual_has_every_call_by_its_number() {
 check wrong_options_and_settings_are_named
 check it_takes_no_path_that_is_in_use
 check a_missing_daemon_is_named
+check bench_keeps_out_of_the_daemon_that_the_settings_name
 check it_serves_a_socket_that_is_passed
 check the_audit_log_has_logins_and_changes_and_no_secret
 check a_line_that_the_audit_log_cannot_take_is_kept_and_counted

@@ -96,7 +96,7 @@ static bool open_scratch(struct subject *subject)
         subject->scratch[0] = '\0';
         return false;
     }
-    if (setenv("GPUHSM_STORE", subject->scratch, 1) != 0 || unsetenv("GPUHSM_SOCKET") != 0) {
+    if (setenv("GPUHSM_STORE", subject->scratch, 1) != 0 || setenv("GPUHSM_SOCKET", "none", 1) != 0) {
         output_error("out of memory");
         return false;
     }
