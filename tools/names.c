@@ -218,6 +218,8 @@ bool names_place_token(const struct module *module, const CK_UTF8CHAR label[TOKE
     if (namesakes > 1)
         output_error("%zu tokens are labelled \"%s\"; choose another label", namesakes,
                      names_unpad(label, text));
+    else if (!placed && module->config.socket[0] != '\0')
+        output_error("the daemon offers no blank slot; only root and its own user can make a token");
     else if (!placed)
         output_error("the store %s has no room for another token", module->config.store);
     return placed && namesakes <= 1;
