@@ -9,6 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Longer than a signature takes on the CPU. In process, this core would be working meanwhile. */
+#define SPIN MILLISECONDS
+
 /* Guards the list, and is held while a socket is made or closed, so that a fork finds every one listed. */
 static pthread_mutex_t sockets_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, connection) connections;
@@ -149,6 +152,8 @@ enum exchange connection_exchange(struct connection *connection)
     while (status == CHANNEL_LATE && daemon_shows_life(connection->config));
     if (status != CHANNEL_DONE)
         return sent == 0 && status == CHANNEL_BROKEN ? EXCHANGE_UNSENT : EXCHANGE_LOST;
+    if (connection->spins)
+        channel_spin(connection->socket, clock_now() + SPIN);
     do
         status = receive_reply(connection, WIRE_MAX_FRAME);
     while (status == CHANNEL_LATE && daemon_shows_life(connection->config));

@@ -10,6 +10,7 @@
 
 struct connection {
     struct buffer request, reply;
+    bool spins;   /* for the next reply, since the last told of cores to spare */
     uint32_t era; /* these two are the pool's */
     SLIST_ENTRY(connection) idle;
     const struct config *config;

@@ -27,8 +27,9 @@ static CK_RV write_request(struct buffer *frame, const struct request *request)
 }
 
 /* False if the reply is malformed. */
-static bool read_reply(struct reader reply, struct request *request, CK_RV *rv)
+static bool read_reply(struct connection *connection, struct request *request, CK_RV *rv)
 {
+    struct reader reply = wire_frame_body(&connection->reply);
     char reason[WIRE_REASON_SIZE];
     bool ran = false;
     *rv = request->before ? wire_get_answer(&reply, NULL, &ran) : CKR_OK;
@@ -39,6 +40,7 @@ static bool read_reply(struct reader reply, struct request *request, CK_RV *rv)
     if (*rv == CKR_OK && request->after)
         request->after_done = wire_get_answer(&reply, NULL, &ran) == CKR_OK;
     wire_get_reason(&reply, reason);
+    connection->spins = wire_get_flag(&reply);
     if (*rv != CKR_OK && reason[0] != '\0')
         log_error("%s", reason);
     return reader_done(&reply);
@@ -53,7 +55,7 @@ static enum exchange try_once(struct pool *pool, struct request *request, CK_RV 
     *rv = write_request(&connection->request, request);
     request->refused = *rv != CKR_OK;
     if (*rv == CKR_OK && (outcome = connection_exchange(connection)) == EXCHANGE_DONE &&
-        !read_reply(wire_frame_body(&connection->reply), request, rv))
+        !read_reply(connection, request, rv))
         outcome = EXCHANGE_LOST;
     pool_return(pool, connection, outcome != EXCHANGE_DONE);
     return outcome;

@@ -121,6 +121,12 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
 
 /* ---- Requests */
 
+static void end_reply(const struct client *client, struct buffer *reply, const char *reason)
+{
+    wire_put_reason(reply, reason);
+    buffer_put_u8(reply, server_has_cores_to_spare(client->server));
+}
+
 void dispatch_refuse(const struct client *client, struct buffer *reply)
 {
     char reason[WIRE_REASON_SIZE] = "";
@@ -129,7 +135,7 @@ void dispatch_refuse(const struct client *client, struct buffer *reply)
               client->server->config->client_mebibytes, (uintmax_t)client->number);
     log_capture(NULL, 0);
     wire_put_answer(reply, NULL, CKR_DEVICE_MEMORY);
-    wire_put_reason(reply, reason);
+    end_reply(client, reply, reason);
 }
 
 enum dispatch_outcome dispatch(struct client *client, struct reader request, struct arena *arena,
@@ -156,7 +162,7 @@ enum dispatch_outcome dispatch(struct client *client, struct reader request, str
         wire_put_answer(reply, &calls[i], rv);
     }
     call_serve(NULL);
-    wire_put_reason(reply, rv == CKR_OK ? "" : reason);
+    end_reply(client, reply, rv == CKR_OK ? "" : reason);
 
     const struct wire_value *part = wire_call_find(&calls[0], &wire_kind_BATCH);
     bool continues = part && ((const struct wire_batch *)part->data)->more &&

@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A connection that spins takes two, and leaves as many to the rest of the machine. */
+enum { CORES_FOR_EACH_SPINNER = 4 };
+
 struct server *server_new(const struct config *config, char problem[CONFIG_PROBLEM_SIZE])
 {
     struct server *server = aligned_alloc(alignof(struct server), sizeof *server);
@@ -40,6 +43,11 @@ void server_free(struct server *server)
     sem_destroy(&server->stretching);
     pthread_mutex_destroy(&server->clients_lock);
     free(server);
+}
+
+bool server_has_cores_to_spare(const struct server *server)
+{
+    return server->attended * CORES_FOR_EACH_SPINNER <= server->cores;
 }
 
 void server_say(const char *format, ...)

@@ -40,6 +40,12 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
 /* It must have no client left. */
 void server_free(struct server *server);
 
+/*
+ * Waking a core that has gone idle takes longer than all else that the daemon adds to a call. So while this
+ * is true, both ends of a connection stay awake for a moment instead of sleeping at once.
+ */
+bool server_has_cores_to_spare(const struct server *server);
+
 /* One line on standard error, whatever the log's level. */
 void server_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -13,12 +13,8 @@
  * epoll. */
 #define LINGER (50 * MILLISECONDS)
 
-/*
- * Waking a core that has gone idle takes longer than all else that the daemon adds to a call. So while it has
- * cores to spare, a thread stays awake this long for the next request.
- */
+/* And this long without sleeping, if there are cores to spare. */
 #define SPIN (150 * MICROSECONDS)
-enum { CORES_FOR_EACH_SPINNER = 4 };
 
 /* After the daemon is told to stop, how long it still takes further parts of batches that have begun. */
 #define LONGEST_DRAIN (60 * SECONDS)
@@ -163,7 +159,7 @@ static bool serve_requests(struct visit *visit, struct workspace *space)
 {
     for (;;) {
         uint64_t until = space->continues ? deadline_of(visit) : clock_now() + LINGER;
-        if (visit->server->attended * CORES_FOR_EACH_SPINNER <= visit->server->cores)
+        if (server_has_cores_to_spare(visit->server))
             channel_spin(visit->socket, clock_now() + SPIN);
         enum channel_status status = channel_receive(visit->socket, &space->request, 1, until);
         if (status != CHANNEL_DONE)

@@ -109,7 +109,7 @@ static void put_outcomes(struct buffer *out, const struct wire_value *value, CK_
     for (size_t i = 0; i < batch->taken; i++)
         size += 2 * sizeof(uint64_t) +
                 (requests[i].output && requests[i].status == CKR_OK ? requests[i].output_size : 0);
-    buffer_reserve(out, size + sizeof(uint64_t));
+    buffer_reserve(out, size + sizeof(uint64_t)); /* and the end of the reply */
     for (const struct gpuhsm_request *request = requests; request < requests + batch->taken; request++) {
         buffer_put_u64(out, request->status);
         if (tells_size(batch, request))

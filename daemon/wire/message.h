@@ -78,8 +78,8 @@ void wire_put_call(struct buffer *out, const struct wire_call *call);
 /* Returns the number of calls, or 0 if the request is malformed or the arena exhausted. */
 size_t wire_get_request(struct reader in, struct arena *arena, struct wire_call calls[WIRE_MAX_CALLS]);
 
-/* A reply is an answer to each call up to the first that fails, then the reason. call is NULL if it did not
- * run. */
+/* A reply is an answer to each call up to the first that fails, then the reason, then a flag for cores to
+ * spare. call is NULL if it did not run. */
 void wire_put_answer(struct buffer *out, const struct wire_call *call, CK_RV rv);
 void wire_put_reason(struct buffer *out, const char *reason);
 

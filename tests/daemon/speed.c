@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 1000 };
+enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 300, LONE_ROUNDS = 3 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
 
@@ -208,13 +208,17 @@ static double median_milliseconds(void)
     return times[LONE_SAMPLES / 2];
 }
 
+/* The two ways take turns, since a core's speed drifts by more than they differ. */
 TEST(one_caller)
 {
-    const char *store = prepare();
-    double in_process = median_milliseconds();
-    daemon_start(store);
-    test_note("one caller's median: %.3f ms in process, %.3f ms through the daemon", in_process,
-              median_milliseconds());
+    const struct daemon *daemon = daemon_start(prepare());
+    for (int round = 0; round < LONE_ROUNDS; round++) {
+        test_setenv("GPUHSM_SOCKET", "none");
+        double in_process = median_milliseconds();
+        test_setenv("GPUHSM_SOCKET", daemon->socket);
+        test_note("one caller's median: %.3f ms in process, %.3f ms through the daemon", in_process,
+                  median_milliseconds());
+    }
 }
 
 static double resident_mebibytes(pid_t process)
