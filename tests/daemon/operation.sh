@@ -116,8 +116,7 @@ a_line_that_the_audit_log_cannot_take_is_kept_and_counted() {
     gpuhsm status --prometheus | grep '^gpuhsm_lost_audit_records_total [1-9]'
 }
 
-status_shows_the_work_of_all_clients() {
-    trap stop_jobs EXIT
+status_counts_the_work_of_all_clients() {
     GPUHSM_STORE=$scratch/watched
     start_daemon
     GPUHSM_STORE=$scratch/not-the-daemons
@@ -130,8 +129,15 @@ status_shows_the_work_of_all_clients() {
     grep -x 'gpuhsm_batch_requests_total 3' metrics
     grep -x 'gpuhsm_engine_info{engine="cpu"} 1' metrics
     refuses grep -vxE '# (HELP|TYPE) gpuhsm_[a-z_]+ .+|gpuhsm_[a-z_]+(\{[a-z]+="[^"]+"(,[a-z]+="[^"]+")*\})? [0-9.e+-]+' metrics
+}
 
-    "$command_path" bench --module "$TEST_MODULE" --token web --threads 2 --seconds 600 &
+status_shows_rates_under_load() {
+    trap stop_jobs EXIT
+    GPUHSM_STORE=$scratch/watched
+    start_daemon
+    GPUHSM_STORE=$scratch/not-the-daemons
+    gpuhsm init --token busy
+    "$command_path" bench --module "$TEST_MODULE" --token busy --threads 2 --seconds 600 &
     eventually sh -c "'$command_path' status | grep '^Latency: mean'"
     gpuhsm status --json >status.json
     python3 - <<'END'
@@ -174,9 +180,14 @@ check bench_keeps_out_of_the_daemon_that_the_settings_name
 check it_serves_a_socket_that_is_passed
 check the_audit_log_has_logins_and_changes_and_no_secret
 check a_line_that_the_audit_log_cannot_take_is_kept_and_counted
-check status_shows_the_work_of_all_clients
 if ((EUID == 0)) && command -v setpriv >/dev/null; then
     check another_user_checks_the_token_named_for_them
+fi
+check status_counts_the_work_of_all_clients
+if module_is_instrumented; then
+    echo "ok $((++cases)) - status_shows_rates_under_load # SKIP bench cannot load an instrumented module"
+else
+    check status_shows_rates_under_load
 fi
 check the_manual_has_every_call_by_its_number
 finish

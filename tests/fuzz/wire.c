@@ -16,7 +16,6 @@ enum { MAX_REQUESTS = 8, MAX_EXAMPLES = 64, ROOM = 128, KEY_SIZE = 32 };
 #define KEY(specimen) ((CK_ULONG)SPECIMEN_##specimen + 1)
 #define TEXT(text) (text), (CK_ULONG)strlen(text)
 
-static struct server *server;
 static struct wire_call examples[MAX_EXAMPLES];
 static size_t example_count, opening_count;
 
@@ -132,9 +131,8 @@ static void leave(void *client)
     client_leave(client);
 }
 
-static void free_server(void *unused)
+static void free_server(void *server)
 {
-    (void)unused;
     server_free(server);
 }
 
@@ -143,8 +141,10 @@ static struct client *start_client(void)
     static struct config config;
     char problem[CONFIG_PROBLEM_SIZE];
     fuzz_token_reset();
-    CHECK(config_read(&config, problem) && (server = server_new(&config, problem)));
-    test_defer(free_server, NULL);
+    CHECK(config_read(&config, problem));
+    struct server *server = server_new(&config, problem);
+    CHECK(server);
+    test_defer(free_server, server);
     struct client *client =
         client_admit(server, &(struct peer){ .uid = server->access.owner },
                      &(struct wire_greeting){ .purpose = WIRE_FOUND }, &(struct wire_welcome){ 0 });

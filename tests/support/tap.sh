@@ -26,7 +26,7 @@ start_daemon() {
     daemon_pid=$("${TEST_MODULE%/*}/../gpuhsmd" --store "$GPUHSM_STORE" "$@" >"$daemon_log" 2>&1 & echo $!)
     echo "$daemon_pid" >>"$scratch/.daemons"
     until grep -q '^gpuhsmd: serving' "$daemon_log"; do
-        daemon_runs "$daemon_pid" || return
+        kill -0 "$daemon_pid" || return
         sleep 0.02
     done
 }
@@ -65,8 +65,12 @@ need() {
 }
 
 # A module built with a sanitizer loads only into a program that was built with it too.
+module_is_instrumented() {
+    grep -qE 'lib[at]san\.so|__[at]san_init' "$TEST_MODULE"
+}
+
 need_plain_module() {
-    if grep -qE 'lib[at]san\.so|__[at]san_init' "$TEST_MODULE"; then
+    if module_is_instrumented; then
         skip_all "the module is built with a sanitizer"
     fi
 }
