@@ -56,6 +56,7 @@ a_lost_token_comes_back() {
 }
 
 a_store_that_cannot_be_opened_is_an_error() {
+    unset TEST_DAEMON GPUHSM_SOCKET # a daemon would have it open already
     fresh_token
     damage 'PRAGMA user_version = 2'
     cp "$GPUHSM_STORE/store.db" before
