@@ -15,8 +15,8 @@ void fuzz_set_up(void)
     static const char *const seeds[] = {
         "GPUHSM_STORE = /var/lib/gpuhsm # here\nGPUHSM_ENGINE=cuda\nGPUHSM_KERNEL = wide\nGPUHSM_LOG=info\n",
         "\xef\xbb\xbf# settings\r\nstore = \"~/my keys\" \r\nengine\u00a0=\u2003'opencl'\rlog = debug",
-        "socket = run/socket\naudit = ~/audit\nallow = a, @b: web\nallow = 1: c\ntimeout = 5\nclient_mib = "
-        "64\n",
+        "socket = run/socket\naudit = ~/audit\nallow = a, @b: web\nallow = 1: c\ntimeout = 5\n",
+        "client_mib = 64\n",
         "store = ../keys\nkernel = narrow\nstore = \u201ckeys\u201d\nstore = $HOME\n",
     };
 
