@@ -178,7 +178,7 @@ waits_on_non_blocking_pipes() {
 names_an_engine_that_cannot_run_once() {
     local command
     for command in sign verify; do
-        CUDA_VISIBLE_DEVICES=-1 GPUHSM_ENGINE=cuda exits 1 gpuhsm $command --digests expected >out
+        GPUHSM_SOCKET=none CUDA_VISIBLE_DEVICES=-1 GPUHSM_ENGINE=cuda exits 1 gpuhsm $command --digests expected >out
         grep 'GPUHSM_ENGINE names cannot run: .' errors
         [[ ! -s out ]]
     done
