@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 300, LONE_ROUNDS = 3 };
+enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
 
@@ -191,6 +191,12 @@ static int ascending(const void *first, const void *second)
            (*(const double *)first < *(const double *)second);
 }
 
+static double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
 static double median_milliseconds(void)
 {
     double times[LONE_SAMPLES];
@@ -204,21 +210,24 @@ static double median_milliseconds(void)
     }
     CHECK_SAME(request_output(request), right_signature);
     CHECK_OK(p11->C_Finalize(NULL));
-    qsort(times, LONE_SAMPLES, sizeof *times, ascending);
-    return times[LONE_SAMPLES / 2];
+    return median(times, LONE_SAMPLES);
 }
 
 /* The two ways take turns, since a core's speed drifts by more than they differ. */
 TEST(one_caller)
 {
     const struct daemon *daemon = daemon_start(prepare());
+    double in_process[LONE_ROUNDS], extra[LONE_ROUNDS];
     for (int round = 0; round < LONE_ROUNDS; round++) {
         test_setenv("GPUHSM_SOCKET", "none");
-        double in_process = median_milliseconds();
+        in_process[round] = median_milliseconds();
         test_setenv("GPUHSM_SOCKET", daemon->socket);
-        test_note("one caller's median: %.3f ms in process, %.3f ms through the daemon", in_process,
-                  median_milliseconds());
+        extra[round] = median_milliseconds() - in_process[round];
     }
+    const double typical = median(extra, LONE_ROUNDS);
+    test_note("one caller's median: %.3f ms in process, and %.3f ms more through the daemon (quartiles %.3f "
+              "and %.3f)",
+              median(in_process, LONE_ROUNDS), typical, extra[LONE_ROUNDS / 4], extra[3 * LONE_ROUNDS / 4]);
 }
 
 static double resident_mebibytes(pid_t process)
