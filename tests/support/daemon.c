@@ -69,8 +69,10 @@ void daemon_stop(struct daemon *daemon, int signal)
     pid_t pid = daemon->pid;
     int status = 0;
     daemon->pid = 0;
+    /* Never after it begins to exit: SIGCONT would cancel the stop that LeakSanitizer then waits for. */
+    if (signal == SIGTERM)
+        CHECK_EQ(kill(pid, SIGCONT), 0);
     CHECK_EQ(kill(pid, signal), 0);
-    CHECK_EQ(kill(pid, SIGCONT), 0);
     CHECK_EQ(waitpid(pid, &status, 0), pid);
     const char *log = daemon_log(daemon);
     size_t size = strlen(log), shown = size < 3500 ? size : 3500;
