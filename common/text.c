@@ -137,6 +137,19 @@ static int32_t text_next(struct text *text)
     return text->after_cr ? '\n' : unit;
 }
 
+/* Copies the bytes of UTF-8 at hand that need no second look, up to room. Long lists are read this way. */
+static size_t text_copy_plain(struct text *text, char *out, size_t room)
+{
+    const uint8_t *unread = text->unread;
+    size_t most = text->unread_size < room ? text->unread_size : room, size = 0;
+
+    while (size < most && unread[size] > '\r')
+        size++;
+    memcpy(out, unread, size);
+    text_skip(text, size);
+    return size;
+}
+
 /* Leaves the line, as it stands, in text->line. */
 static enum text_status text_gather(struct text *text)
 {
@@ -152,6 +165,8 @@ static enum text_status text_gather(struct text *text)
             return TEXT_BINARY;
         if (size > text->max_line)
             return TEXT_TOO_LONG;
+        if (text->encoding == ENCODING_UTF8)
+            size += text_copy_plain(text, text->line + size, text->max_line - size);
     }
     text->line[size] = '\0';
     if (unit == NO_UNIT && text->error != 0) {

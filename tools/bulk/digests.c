@@ -12,7 +12,7 @@ static char *cut_word(char *text)
 {
     char *end = text;
 
-    while (*end != '\0' && text_blank_size(end) == 0)
+    while ((*end > ' ' && *end <= '~') || (*end != '\0' && text_blank_size(end) == 0))
         end++;
     char *rest = end;
     for (size_t blank; (blank = text_blank_size(rest)) > 0;)

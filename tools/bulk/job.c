@@ -230,6 +230,7 @@ static bool run_pipeline(struct run *run)
     /* A closed pipe is to be an error with a message. A wider pipe saves switches, and may be refused. */
     signal(SIGPIPE, SIG_IGN);
     fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_SIZE);
+    fcntl(run->descriptor, F_SETPIPE_SZ, PIPE_SIZE);
     /* Lines that scroll by show progress enough, and a bar would get in the way of typing. */
     progress_begin(&run->progress, !job->quiet && !(prints && run->to_terminal) && !isatty(run->descriptor));
     bool ok = pipeline_run(&stages);
