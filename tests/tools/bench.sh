@@ -54,6 +54,10 @@ leaves_the_users_store_and_no_scratch() {
     [[ -z $(ls -A "$TMPDIR") ]]
 }
 
+names_the_portable_kernel() {
+    GPUHSM_ENGINE=opencl bench --interface blocking --threads 1 | grep 'opencl, 100.0% portable$'
+}
+
 fails_if_a_named_engine_cannot_run() {
     CUDA_VISIBLE_DEVICES='' GPUHSM_ENGINE=cuda refuses bench >out
     [[ ! -s out ]]
@@ -116,6 +120,9 @@ refuses_options() {
 check measures_every_combination
 check measures_curves
 check leaves_the_users_store_and_no_scratch
+if GPUHSM_ENGINE=opencl "$build/gpuhsm" status >/dev/null 2>&1; then
+    check names_the_portable_kernel
+fi
 check fails_if_a_named_engine_cannot_run
 check measures_a_named_token_and_adds_nothing_to_it
 for operation in sign verify decrypt encrypt; do

@@ -179,8 +179,17 @@ static void sum_up(const struct crew *crew, uint64_t began, struct result *resul
     }
 }
 
-static void name_engine(const struct gpuhsm_status *before, const struct gpuhsm_status *after,
-                        struct result *result)
+/* The module counts the wide tile alone. Which kernel does the rest follows from the engine and the settings.
+ */
+static const char *usual_kernel(const struct subject *subject, const struct gpuhsm_status *status)
+{
+    if (strcmp(status->engine, "opencl") == 0)
+        return "portable";
+    return subject->module.config.kernel == CONFIG_KERNEL_SDPF ? "sdpf" : "narrow";
+}
+
+static void name_engine(const struct subject *subject, const struct gpuhsm_status *before,
+                        const struct gpuhsm_status *after, struct result *result)
 {
     uint64_t cpu = after->cpu_operations - before->cpu_operations + after->cpu_public_operations -
                    before->cpu_public_operations;
@@ -189,7 +198,7 @@ static void name_engine(const struct gpuhsm_status *before, const struct gpuhsm_
     uint64_t wide = after->wide_operations - before->wide_operations;
     uint64_t faults = after->gpu_faults - before->gpu_faults;
     const uint64_t counts[] = { wide, gpu - wide - public, public, cpu };
-    static const char *const names[] = { "wide", "narrow", "public", "cpu" };
+    const char *const names[] = { "wide", usual_kernel(subject, after), "public", "cpu" };
     char *at = result->engine, *end = at + sizeof(result->engine);
 
     at += snprintf(at, (size_t)(end - at), "%s", gpu > 0 ? after->engine : "cpu");
@@ -246,7 +255,7 @@ static void time_round(struct crew *crew, const struct subject *subject, uint64_
 
     sum_up(crew, began, result);
     if (after.size > 0 && result->setting.interface != INTERFACE_LIBCRYPTO)
-        name_engine(&before, &after, result);
+        name_engine(subject, &before, &after, result);
 }
 
 bool measure(const struct subject *subject, const struct workload *workload, const struct method *method,
