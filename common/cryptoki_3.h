@@ -38,7 +38,7 @@
 /* clang-format on */
 
 #ifdef __cplusplus
-#define CRYPTOKI_MEMBER(name) decltype(&::name) name;
+#define CRYPTOKI_MEMBER(name) decltype(&::name) name; /* NOLINT(bugprone-macro-parentheses) */
 extern "C" {
 #else
 #define CRYPTOKI_MEMBER(name) __typeof__(name) *(name);

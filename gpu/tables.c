@@ -51,6 +51,7 @@ static uint32_t digits_entries(const struct digits *digits, uint32_t scale, uint
     for (uint32_t i = 0; i < digits->count; i++) {
         uint32_t unit = modular_product(cofactors[i], scale, m);
         for (uint32_t byte = 0; byte < 4; byte++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it assumes that 4 * count wraps to 0 */
             entries[i][byte] = modular_product(unit, digits->factors[i][byte], m);
     }
     return modular_product(m - cofactors[digits->count], scale, m);

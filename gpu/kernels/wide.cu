@@ -155,11 +155,13 @@ DEVICE void wide_end(const gpu_launch &launch)
     finish(tile);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name
 #define WIDE_KERNEL(name, size, threads, blocks)                                                             \
     KERNEL(threads, blocks) gpuhsm_##name##_##size(const __grid_constant__ gpu_launch launch)                \
     {                                                                                                        \
         name<size>(launch);                                                                                  \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 #define WIDE_KERNELS(size)                                                                                   \
     WIDE_KERNEL(wide_begin, size, narrow_threads(size), narrow_blocks_per_processor(size))                   \
     WIDE_KERNEL(wide_power, size, wide_threads(size), 1)                                                     \

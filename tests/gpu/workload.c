@@ -187,6 +187,7 @@ void workload_run_batch(struct workload *workload, size_t count)
     for (size_t i = 0; i < workload->key_count; i++)
         if (batch.stride < rsa_key_size(workload->rsa[i]))
             batch.stride = rsa_key_size(workload->rsa[i]);
+    CHECK(workload->key_count > 0);
     struct queue_key **keys = calloc(count, sizeof(void *));
     batch.outcomes = calloc(count, sizeof *batch.outcomes);
     batch.results = calloc(count, batch.stride);

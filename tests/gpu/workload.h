@@ -19,7 +19,7 @@ struct workload {
 /* Closed when the case ends, unless workload_close has done it. */
 struct workload *workload_open(enum config_engine engine, enum config_kernel kernel, bool may_create_threads);
 struct workload *workload_open_with(const struct config *config, bool may_create_threads);
-void workload_close(void *workload);
+void workload_close(void *argument);
 
 void workload_add_key(struct workload *workload, const struct rsa_key *rsa);
 void workload_free_keys(struct workload *workload);
