@@ -70,7 +70,7 @@ static int give_address(cuda_address *out, uint64_t address)
 
 static int give_handle(void **out, struct object *object)
 {
-    *out = (char *)object + take_flip(NULL);
+    *out = object ? (char *)object + take_flip(NULL) : NULL;
     return SUCCESS;
 }
 
