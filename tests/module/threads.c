@@ -121,9 +121,7 @@ static void sign_in_child(void *want)
 
 TEST(a_child_forked_among_busy_threads_can_sign)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    SKIP("the sanitizers' allocators are not safe in the child of a threaded process");
-#endif
+    test_need_fork_among_threads();
     start();
     struct bytes want = ref_sign(keys[0], MECH(CKM_SHA256_RSA_PKCS), TEXT("child"));
     struct crew *signers = crew_start(2, SIZE_MAX, sign_unchecked);

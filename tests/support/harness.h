@@ -61,6 +61,8 @@ void test_setenv(const char *name, const char *value);
 /* Runs body(argument) in a forked child. test_wait checks that none of its checks failed. */
 pid_t test_fork(void (*body)(void *), void *argument);
 void test_wait(pid_t child);
+/* Skips the case in a build where a child may hang on a lock that another thread held at the fork. */
+void test_need_fork_among_threads(void);
 
 /* Numbers that depend only on $TEST_SEED (default 1) and the case's name. Any thread may draw them. */
 uint64_t test_random(void);

@@ -134,3 +134,10 @@ const char *test_module_path(void)
     }
     FAIL("set TEST_MODULE to the path of libgpuhsm.so");
 }
+
+void test_need_fork_among_threads(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("the sanitizers' allocators are not safe in the child of a threaded process");
+#endif
+}

@@ -216,9 +216,7 @@ static void work_in_child(void *argument)
 
 TEST(a_child_forked_among_busy_threads_works_and_draws_its_own_bytes)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    SKIP("the sanitizers' allocators are not safe in the child of a threaded process");
-#endif
+    test_need_fork_among_threads();
     struct rsa_key *key = fixture_generate(1024, NULL);
     struct child_job job = { .key = key };
     pthread_t threads[3];

@@ -142,6 +142,7 @@ static void write_afresh(void *argument)
 TEST(a_child_forked_beside_a_busy_writer_opens_the_store_afresh)
 {
     enum { FORKS = 20 };
+    test_need_fork_among_threads();
     struct rig *rig = rig_token();
     pthread_t thread;
 
