@@ -2,7 +2,7 @@
 
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include -I$(top_builddir) \
 	$(patsubst -I%,-isystem %,$(P11_KIT_CFLAGS)) $(LIBCRYPTO_CFLAGS) $(SQLITE_CFLAGS) $(ARGON2_CFLAGS) $(CUDA_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARN_CFLAGS) $(HARDEN_FLAGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=c++17 -pthread $(WARN_CXXFLAGS) $(HARDEN_FLAGS) $(SANITIZER_FLAGS)
@@ -43,6 +43,7 @@ include store/local.mk
 include gpu/local.mk
 include queue/local.mk
 include token/local.mk
+include remote/local.mk
 include pkcs11/local.mk
 include daemon/local.mk
 include tools/local.mk
@@ -51,7 +52,8 @@ include packaging/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/gpu/local.mk
-include tests/gpu/stand_in/local.mk
+include tests/queue/local.mk
+include tests/command/local.mk
 include tests/daemon/local.mk
 include tests/fuzz/local.mk
 

@@ -4,7 +4,7 @@
 
 #include <p11-kit/pkcs11.h>
 
-#include "common/cryptoki_3.h"
+#include "include/gpuhsm/cryptoki_3.h"
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 

@@ -6,11 +6,10 @@ libcommon_la_SOURCES = \
 	common/config.c \
 	common/config.h \
 	common/cryptoki.h \
-	common/cryptoki_3.h \
-	common/errand.c \
-	common/errand.h \
 	common/escape.c \
 	common/escape.h \
+	common/handles.c \
+	common/handles.h \
 	common/log.c \
 	common/log.h \
 	common/quota.c \
@@ -19,5 +18,9 @@ libcommon_la_SOURCES = \
 	common/secret.h \
 	common/text.c \
 	common/text.h \
+	common/threads.c \
+	common/threads.h \
 	common/utf8.c \
-	common/utf8.h
+	common/utf8.h \
+	common/watchdog.c \
+	common/watchdog.h

@@ -2,8 +2,8 @@
 
 #include "common/log.h"
 #include "common/secret.h"
-#include "crypto/library.h"
-#include "crypto/provider.h"
+#include "crypto/openssl/context.h"
+#include "crypto/openssl/direct.h"
 
 #include <openssl/core_names.h>
 #include <openssl/params.h>
@@ -26,7 +26,7 @@ static struct provider_algorithm algorithms[AES_MODES][3] = {
     [AES_MODE_GCM] = KEY_SIZES("GCM"),
 };
 
-/* Closes the bracket of crypto/library.h. */
+/* Closes the bracket of crypto/openssl/context.h. */
 static CK_RV leave(const struct aes *aes, bool done)
 {
     crypto_library_leave();

@@ -3,52 +3,52 @@ noinst_LTLIBRARIES += libhsmcrypto.la
 libhsmcrypto_la_SOURCES = \
 	crypto/aes.c \
 	crypto/aes.h \
-	crypto/bignum.c \
-	crypto/bignum.h \
 	crypto/ct.h \
 	crypto/der.c \
 	crypto/der.h \
 	crypto/digest.c \
 	crypto/digest.h \
-	crypto/ec_key.c \
-	crypto/ec_key.h \
-	crypto/ecdsa.c \
-	crypto/ecdsa.h \
-	crypto/ed25519.c \
-	crypto/ed25519.h \
 	crypto/hmac.c \
 	crypto/hmac.h \
-	crypto/inverse.c \
-	crypto/inverse.h \
 	crypto/kdf.c \
 	crypto/kdf.h \
 	crypto/key_wrap.c \
 	crypto/key_wrap.h \
-	crypto/library.c \
-	crypto/library.h \
-	crypto/mgf1.c \
-	crypto/mgf1.h \
-	crypto/oaep.c \
-	crypto/oaep.h \
 	crypto/pin.c \
 	crypto/pin.h \
-	crypto/pkcs1.c \
-	crypto/pkcs1.h \
-	crypto/provider.c \
-	crypto/provider.h \
-	crypto/pss.c \
-	crypto/pss.h \
 	crypto/random.c \
 	crypto/random.h \
-	crypto/rejection.c \
-	crypto/rejection.h \
-	crypto/rsa_generate.c \
-	crypto/rsa_import.c \
-	crypto/rsa_internal.h \
-	crypto/rsa_key.c \
-	crypto/rsa_key.h \
-	crypto/rsa_private.c \
 	crypto/seal.c \
 	crypto/seal.h \
-	crypto/shelter.c \
-	crypto/shelter.h
+	crypto/ec/ecdsa.c \
+	crypto/ec/ecdsa.h \
+	crypto/ec/ed25519.c \
+	crypto/ec/ed25519.h \
+	crypto/ec/inverse.c \
+	crypto/ec/inverse.h \
+	crypto/ec/key.c \
+	crypto/ec/key.h \
+	crypto/openssl/bignum.c \
+	crypto/openssl/bignum.h \
+	crypto/openssl/bignum_secret.c \
+	crypto/openssl/bignum_secret.h \
+	crypto/openssl/context.c \
+	crypto/openssl/context.h \
+	crypto/openssl/direct.c \
+	crypto/openssl/direct.h \
+	crypto/rsa/generate.c \
+	crypto/rsa/implicit_rejection.c \
+	crypto/rsa/implicit_rejection.h \
+	crypto/rsa/import.c \
+	crypto/rsa/internal.h \
+	crypto/rsa/key.c \
+	crypto/rsa/key.h \
+	crypto/rsa/mgf1.c \
+	crypto/rsa/mgf1.h \
+	crypto/rsa/oaep.c \
+	crypto/rsa/oaep.h \
+	crypto/rsa/pkcs1.c \
+	crypto/rsa/pkcs1.h \
+	crypto/rsa/private.c \
+	crypto/rsa/pss.c \
+	crypto/rsa/pss.h

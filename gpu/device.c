@@ -1,10 +1,10 @@
 #include "gpu/device.h"
 
-#include "common/errand.h"
-#include "gpu/cuda.h"
-#include "gpu/images.h"
-#include "gpu/opencl.h"
-#include "gpu/portable.h"
+#include "common/watchdog.h"
+#include "gpu/cuda/driver.h"
+#include "gpu/cuda/images.h"
+#include "gpu/opencl/driver.h"
+#include "gpu/rsa/portable.h"
 
 #include <stdio.h>
 #include <stdlib.h>

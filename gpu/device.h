@@ -3,7 +3,7 @@
 #define GPU_DEVICE_H
 
 #include "gpu/driver.h"
-#include "gpu/public_layout.h"
+#include "gpu/rsa/public_layout.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

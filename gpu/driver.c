@@ -1,6 +1,6 @@
 #include "gpu/driver.h"
 
-#include "common/errand.h"
+#include "common/watchdog.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define GPU_FAMILY_H
 
 #include "gpu/gpu.h"
-#include "gpu/tables.h"
+#include "gpu/rsa/tables.h"
 
 enum { GPU_MAX_STAGES = 3 };
 

@@ -1,7 +1,7 @@
 /* Flights: batches of requests in pinned memory, which the kernels read and write in place. */
 #include "common/secret.h"
+#include "gpu/completion.h"
 #include "gpu/device.h"
-#include "gpu/landing.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
 
-#include "gpu/layout.h"
+#include "gpu/rsa/layout.h"
 
 #include <openssl/bn.h>
 #include <stdbool.h>

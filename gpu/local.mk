@@ -1,12 +1,8 @@
 noinst_LTLIBRARIES += libgpu.la
 libgpu_la_CPPFLAGS = $(AM_CPPFLAGS) -DFATBINS='$(foreach name,$(fatbin_names),FATBIN($(name)))'
 libgpu_la_SOURCES = \
-	gpu/basis.c \
-	gpu/basis.h \
-	gpu/cuda.c \
-	gpu/cuda.h \
-	gpu/cuda_abi.h \
-	gpu/cuda_families.c \
+	gpu/completion.c \
+	gpu/completion.h \
 	gpu/device.c \
 	gpu/device.h \
 	gpu/driver.c \
@@ -14,74 +10,82 @@ libgpu_la_SOURCES = \
 	gpu/family.h \
 	gpu/flight.c \
 	gpu/gpu.h \
-	gpu/host_signals.c \
-	gpu/host_signals.h \
-	gpu/images.c \
-	gpu/images.h \
-	gpu/key.c \
-	gpu/key_image.c \
-	gpu/key_image.h \
-	gpu/landing.c \
-	gpu/landing.h \
-	gpu/layout.h \
-	gpu/opencl.c \
-	gpu/opencl.h \
-	gpu/opencl_abi.h \
-	gpu/opencl_find.c \
-	gpu/opencl_find.h \
-	gpu/opencl_vendors.c \
-	gpu/opencl_vendors.h \
-	gpu/portable.c \
-	gpu/portable.h \
-	gpu/public.c \
-	gpu/public.h \
-	gpu/public_family.h \
-	gpu/public_layout.h \
-	gpu/residue.h \
-	gpu/sdpf.c \
-	gpu/sdpf.h \
-	gpu/self_test.c \
-	gpu/tables.c \
-	gpu/tables.h
+	gpu/key_slots.c \
+	gpu/cuda/abi.h \
+	gpu/cuda/driver.c \
+	gpu/cuda/driver.h \
+	gpu/cuda/families.c \
+	gpu/cuda/images.c \
+	gpu/cuda/images.h \
+	gpu/opencl/abi.h \
+	gpu/opencl/driver.c \
+	gpu/opencl/driver.h \
+	gpu/opencl/find.c \
+	gpu/opencl/find.h \
+	gpu/opencl/host_signals.c \
+	gpu/opencl/host_signals.h \
+	gpu/opencl/vendors.c \
+	gpu/opencl/vendors.h \
+	gpu/rsa/basis.c \
+	gpu/rsa/basis.h \
+	gpu/rsa/key_image.c \
+	gpu/rsa/key_image.h \
+	gpu/rsa/layout.h \
+	gpu/rsa/portable.c \
+	gpu/rsa/portable.h \
+	gpu/rsa/public.c \
+	gpu/rsa/public.h \
+	gpu/rsa/public_family.h \
+	gpu/rsa/public_layout.h \
+	gpu/rsa/residue.h \
+	gpu/rsa/sdpf.c \
+	gpu/rsa/sdpf.h \
+	gpu/rsa/self_test.c \
+	gpu/rsa/tables.c \
+	gpu/rsa/tables.h
 
 kernel_headers = \
-	gpu/kernels/bigint.cuh \
-	gpu/kernels/bigint_divide.cuh \
-	gpu/kernels/bigint_limbs.cuh \
-	gpu/kernels/bigint_montgomery.cuh \
-	gpu/kernels/bigint_multiply.cuh \
-	gpu/kernels/blind.cuh \
-	gpu/kernels/convert.cuh \
-	gpu/kernels/finish.cuh \
+	gpu/kernels/bigint/bigint.cuh \
+	gpu/kernels/bigint/divide.cuh \
+	gpu/kernels/bigint/limbs.cuh \
+	gpu/kernels/bigint/montgomery.cuh \
+	gpu/kernels/bigint/multiply.cuh \
 	gpu/kernels/instructions.cuh \
 	gpu/kernels/ladder.cuh \
-	gpu/kernels/narrow_tile.cuh \
-	gpu/kernels/sdpf.cuh \
-	gpu/kernels/sdpf_number.cuh \
-	gpu/kernels/sdpf_orup.cuh \
-	gpu/kernels/sdpf_steps.cuh \
+	gpu/kernels/rns/blind.cuh \
+	gpu/kernels/rns/convert.cuh \
+	gpu/kernels/rns/finish.cuh \
+	gpu/kernels/rns/narrow_tile.cuh \
+	gpu/kernels/rns/wide_tile.cuh \
+	gpu/kernels/sdpf/number.cuh \
+	gpu/kernels/sdpf/orup.cuh \
+	gpu/kernels/sdpf/sdpf.cuh \
+	gpu/kernels/sdpf/steps.cuh \
 	gpu/kernels/types.cuh \
-	gpu/kernels/wide_tile.cuh \
-	gpu/layout.h \
-	gpu/residue.h
+	gpu/rsa/layout.h \
+	gpu/rsa/residue.h
 
-# Each has gpu/kernels/NAME.cu, and a row in gpu/cuda_families.c.
-cuda_families = narrow
-cuda_families += wide
-cuda_families += sdpf4 sdpf8 sdpf16
-cuda_families += public
-EXTRA_DIST += $(kernel_headers) $(cuda_families:%=gpu/kernels/%.cu)
+# Each NAME.cu becomes gpu/NAME.fatbin, and has a row in gpu/cuda/families.c.
+cuda_sources = \
+	gpu/kernels/rns/narrow.cu \
+	gpu/kernels/rns/wide.cu \
+	gpu/kernels/sdpf/public.cu \
+	gpu/kernels/sdpf/sdpf16.cu \
+	gpu/kernels/sdpf/sdpf4.cu \
+	gpu/kernels/sdpf/sdpf8.cu
+cuda_families = $(basename $(notdir $(cuda_sources)))
+EXTRA_DIST += $(kernel_headers) $(cuda_sources)
 
 # The large-integer batches. The module does not call them, so it carries neither them nor their fatbin, and
 # they are built for the tests or by name.
 EXTRA_LTLIBRARIES = libgpubigint.la
-libgpubigint_la_SOURCES = gpu/bigint.c gpu/bigint.h gpu/bigint_cuda.c gpu/bigint_driver.h gpu/bigint_layout.h
-EXTRA_DIST += gpu/kernels/bigint.cu
+libgpubigint_la_SOURCES = gpu/bigint/bigint.c gpu/bigint/bigint.h gpu/bigint/cuda.c gpu/bigint/driver.h gpu/bigint/layout.h
+EXTRA_DIST += gpu/kernels/bigint/bigint.cu
 CLEANFILES += libgpubigint.la
 
 # The OpenCL driver compiles these at run time.
-portable_sources = gpu/kernels/portable.cl gpu/kernels/portable_number.cl
-portable_object = gpu/libgpu_la-portable.lo
+portable_sources = gpu/kernels/opencl/portable.cl gpu/kernels/opencl/number.cl
+portable_object = gpu/rsa/libgpu_la-portable.lo
 $(portable_object): $(portable_sources) gpu/kernels/ladder.cuh
 EXTRA_DIST += $(portable_sources)
 
@@ -96,20 +100,24 @@ CLEANFILES += $(fatbins)
 
 # A register that spills may put a secret in device memory, where nothing wipes it.
 nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbin -Xptxas --warn-on-spills \
-	$(if $(filter -Werror,$(WARN_CFLAGS)),--Werror all-warnings) $(NVCCFLAGS) -o $@ $<
+	$(if $(filter -Werror,$(WARN_CFLAGS)),--Werror all-warnings) $(NVCCFLAGS) -o $@
 
-gpu/%.fatbin: gpu/kernels/%.cu $(kernel_headers)
-	$(AM_V_GEN)$(nvcc_fatbin) $(or $($*_targets),$(cuda_targets))
-gpu/public.fatbin: gpu/public_layout.h
+# For a recipe whose stem is a family's name.
+kernel_source = $(wildcard $(srcdir)/gpu/kernels/*/$*.cu)
+kernel_targets = $(or $($*_targets),$(cuda_targets))
+
+gpu/%.fatbin: $(cuda_sources) $(kernel_headers)
+	$(AM_V_GEN)$(nvcc_fatbin) $(kernel_targets) $(kernel_source)
+gpu/public.fatbin: gpu/rsa/public_layout.h
 # Named through a variable, or Automake would take this for the whole rule.
-images_object = gpu/libgpu_la-images.lo
+images_object = gpu/cuda/libgpu_la-images.lo
 $(images_object): $(fatbins)
 
 # These kernels are many, and use nothing new, so they are translated once, and sm_80's code serves all of 8.x.
 bigint_targets = -arch=compute_$(firstword $(CUDA_ARCHS)) -code=compute_$(firstword $(CUDA_ARCHS)) \
 	$(addprefix -code=sm_,$(filter-out $(if $(filter 80,$(CUDA_ARCHS)),86 89),$(CUDA_ARCHS)))
-bigint_object = gpu/bigint_cuda.lo
+bigint_object = gpu/bigint/cuda.lo
 $(bigint_object): gpu/bigint.fatbin
-gpu/bigint.fatbin: gpu/bigint_layout.h
+gpu/bigint.fatbin: gpu/kernels/bigint/bigint.cu gpu/bigint/layout.h
 CLEANFILES += gpu/bigint.fatbin
 endif

@@ -39,4 +39,3 @@ install-exec-hook uninstall-hook:
 	$(if $(DESTDIR),,$(if $(is_system_prefix),PATH="$$PATH:/sbin" ldconfig || echo 'Run ldconfig as root.' >&2))
 
 EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format debian/triggers
-test_scripts += tests/command/installed.sh

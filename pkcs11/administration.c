@@ -7,8 +7,8 @@
 #include "token/backup.h"
 #include "token/check.h"
 #include "token/limits.h"
-#include "token/manage.h"
-#include "token/registry.h"
+#include "token/object/manage.h"
+#include "token/object/registry.h"
 
 #include <string.h>
 

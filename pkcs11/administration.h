@@ -1,9 +1,9 @@
-/* The vendor interface's functions for looking after a token. pkcs11/gpuhsm.h describes them. */
+/* The vendor interface's functions for looking after a token. include/gpuhsm.h describes them. */
 #ifndef PKCS11_ADMINISTRATION_H
 #define PKCS11_ADMINISTRATION_H
 
 #include "common/cryptoki.h"
-#include "pkcs11/gpuhsm.h"
+#include "include/gpuhsm.h"
 
 CK_RV vendor_create_objects(CK_SESSION_HANDLE session, const struct gpuhsm_template *templates,
                             CK_ULONG count, CK_OBJECT_HANDLE *made);

@@ -1,7 +1,7 @@
 /* Entry points: calls that have answered CKR_PENDING. */
+#include "token/operation/async.h"
 #include "common/log.h"
 #include "pkcs11/call.h"
-#include "token/pending.h"
 
 CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
 {

@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 #include "common/secret.h"
-#include "daemon/client/remote.h"
+#include "remote/client/remote.h"
 #include "token/backend.h"
 
 #include <pthread.h>

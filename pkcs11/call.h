@@ -7,7 +7,7 @@
 #define PKCS11_CALL_H
 
 #include "common/cryptoki.h"
-#include "daemon/wire/calls.h"
+#include "remote/wire/calls.h"
 #include "token/application.h"
 #include "token/session.h"
 
@@ -53,7 +53,7 @@ MUST_CHECK CK_RV call_check_session(const char *function, CK_SESSION_HANDLE sess
 
 bool call_is_remote(void);
 
-/* The parameters are those of the call's row in daemon/wire/calls.h, in exactly their types. */
+/* The parameters are those of the call's row in remote/wire/calls.h, in exactly their types. */
 MUST_CHECK CK_RV call_forward(enum wire_id id, ...);
 
 /* In the daemon, which never calls C_Initialize: this thread's calls are that application's from now on. */

@@ -1,8 +1,8 @@
 #include "pkcs11/forwarding.h"
 
-#include "daemon/backup_file.h"
-#include "daemon/wire/batch.h"
 #include "pkcs11/call.h"
+#include "remote/backup_file.h"
+#include "remote/wire/batch.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef PKCS11_FORWARDING_H
 #define PKCS11_FORWARDING_H
 
-#include "token/batch.h"
+#include "token/operation/batch.h"
 
 /* status is NULL if it is missing or too small. */
 MUST_CHECK CK_RV forward_get_status(CK_FLAGS flags, struct gpuhsm_status *status);

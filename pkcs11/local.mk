@@ -16,8 +16,8 @@ libpkcs11_la_SOURCES = \
 	pkcs11/unsupported.c \
 	pkcs11/vendor.c \
 	pkcs11/vendor.h
-include_HEADERS = pkcs11/gpuhsm.h
-pkginclude_HEADERS = common/cryptoki_3.h
+include_HEADERS = include/gpuhsm.h
+pkginclude_HEADERS = include/gpuhsm/cryptoki_3.h
 dist_man_MANS += man/gpuhsm_batch.3
 
 pkgconfigdir = $(libdir)/pkgconfig

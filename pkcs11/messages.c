@@ -1,6 +1,6 @@
 /* Entry points: message-based signing and verifying. */
 #include "pkcs11/call.h"
-#include "token/message.h"
+#include "token/operation/message.h"
 
 static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function function,
                    const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)

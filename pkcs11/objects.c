@@ -1,8 +1,8 @@
 /* Entry points: objects, searches, and generating, wrapping and deriving keys. */
 #include "pkcs11/call.h"
-#include "token/manage.h"
-#include "token/search.h"
-#include "token/wrapping.h"
+#include "token/object/manage.h"
+#include "token/object/search.h"
+#include "token/object/wrapping.h"
 
 CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *made)
 {

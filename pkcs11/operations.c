@@ -1,6 +1,6 @@
 /* Entry points: signing, verifying, encrypting, decrypting and digesting. */
 #include "pkcs11/call.h"
-#include "token/digests.h"
+#include "token/mechanism/digests.h"
 
 static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function function,
                    const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)

@@ -1,9 +1,9 @@
 /* Entry points: sessions, logins and random numbers. */
 #include "crypto/random.h"
 #include "pkcs11/call.h"
-#include "token/digests.h"
-#include "token/operation.h"
-#include "token/pin.h"
+#include "token/login.h"
+#include "token/mechanism/digests.h"
+#include "token/operation/operation.h"
 
 CK_RV C_OpenSession(CK_SLOT_ID slot, CK_FLAGS flags, void *context, CK_NOTIFY notify,
                     CK_SESSION_HANDLE *session)

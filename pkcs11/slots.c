@@ -2,7 +2,7 @@
 #include "common/log.h"
 #include "pkcs11/call.h"
 #include "token/info.h"
-#include "token/pin.h"
+#include "token/login.h"
 
 CK_RV C_Initialize(void *arguments)
 {

@@ -6,7 +6,7 @@
 #include "pkcs11/forwarding.h"
 #include "queue/queue.h"
 #include "token/backend.h"
-#include "token/batch.h"
+#include "token/operation/batch.h"
 
 #include <stdio.h>
 #include <string.h>

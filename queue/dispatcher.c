@@ -1,7 +1,7 @@
 #include "queue/dispatcher.h"
 
 #include "common/clock.h"
-#include "queue/threads.h"
+#include "common/threads.h"
 
 #include <sched.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "queue/engines.h"
 
-#include "crypto/library.h"
+#include "common/threads.h"
+#include "crypto/openssl/context.h"
 #include "queue/startup.h"
-#include "queue/threads.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef QUEUE_ENGINES_H
 #define QUEUE_ENGINES_H
 
-#include "queue/unit.h"
+#include "queue/device.h"
 
 #include <pthread.h>
 

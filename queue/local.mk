@@ -1,24 +1,22 @@
 noinst_LTLIBRARIES += libqueue.la
 libqueue_la_SOURCES = \
-	queue/cpu_batch.c \
-	queue/cpu_batch.h \
+	queue/device.c \
+	queue/device.h \
 	queue/dispatcher.c \
 	queue/dispatcher.h \
 	queue/engines.c \
 	queue/engines.h \
-	queue/flight_pool.c \
-	queue/flight_pool.h \
-	queue/gpu_batch.c \
-	queue/gpu_batch.h \
-	queue/plan.c \
-	queue/plan.h \
-	queue/public_batch.c \
-	queue/public_batch.h \
 	queue/queue.c \
 	queue/queue.h \
 	queue/startup.c \
 	queue/startup.h \
-	queue/threads.c \
-	queue/threads.h \
-	queue/unit.c \
-	queue/unit.h
+	queue/batch/cpu.c \
+	queue/batch/cpu.h \
+	queue/batch/flight_pool.c \
+	queue/batch/flight_pool.h \
+	queue/batch/gpu.c \
+	queue/batch/gpu.h \
+	queue/batch/plan.c \
+	queue/batch/plan.h \
+	queue/batch/public.c \
+	queue/batch/public.h

@@ -1,10 +1,10 @@
 /* The queue's entry points, and the choice of engine for each piece of work. */
 #include "queue/queue.h"
 
-#include "queue/cpu_batch.h"
+#include "queue/batch/cpu.h"
+#include "queue/batch/gpu.h"
+#include "queue/batch/public.h"
 #include "queue/dispatcher.h"
-#include "queue/gpu_batch.h"
-#include "queue/public_batch.h"
 
 #include <stdlib.h>
 #include <string.h>

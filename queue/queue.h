@@ -9,7 +9,7 @@
 
 #include "common/config.h"
 #include "common/cryptoki.h"
-#include "crypto/rsa_key.h"
+#include "crypto/rsa/key.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,59 +1,59 @@
 noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
-	store/access.h \
-	store/archive.c \
-	store/archive.h \
-	store/attempt.c \
-	store/attempt.h \
 	store/attrs.c \
 	store/attrs.h \
-	store/backup.c \
-	store/backup.h \
-	store/blank.c \
-	store/blank.h \
-	store/check.h \
-	store/check_file.c \
-	store/check_token.c \
-	store/encoding.c \
-	store/encoding.h \
-	store/envelope.c \
-	store/envelope.h \
-	store/file.c \
-	store/file.h \
-	store/find.c \
-	store/finding.c \
-	store/finding.h \
-	store/fork.c \
-	store/fork.h \
-	store/key.c \
-	store/key.h \
-	store/ledger.c \
-	store/ledger.h \
 	store/login.c \
 	store/login.h \
 	store/monotonic.h \
-	store/naming.c \
-	store/naming.h \
 	store/object.c \
 	store/object.h \
-	store/record.c \
-	store/record.h \
 	store/removals.c \
 	store/removals.h \
-	store/restore.c \
-	store/row.c \
-	store/row.h \
-	store/schema.c \
-	store/schema.h \
-	store/sql.c \
-	store/sql.h \
 	store/store.c \
 	store/store.h \
-	store/tag.c \
-	store/tag.h \
 	store/token.c \
 	store/token.h \
-	store/transaction.c \
-	store/transaction.h \
-	store/watch.c \
-	store/watch.h
+	store/backup/archive.c \
+	store/backup/archive.h \
+	store/backup/backup.c \
+	store/backup/backup.h \
+	store/backup/restore.c \
+	store/check/check.h \
+	store/check/describe.c \
+	store/check/describe.h \
+	store/check/finding.c \
+	store/check/finding.h \
+	store/check/token.c \
+	store/records/access.h \
+	store/records/blank.c \
+	store/records/blank.h \
+	store/records/encoding.c \
+	store/records/encoding.h \
+	store/records/envelope.c \
+	store/records/envelope.h \
+	store/records/find.c \
+	store/records/ledger.c \
+	store/records/ledger.h \
+	store/records/pin_attempt.c \
+	store/records/pin_attempt.h \
+	store/records/record.c \
+	store/records/record.h \
+	store/records/row.c \
+	store/records/row.h \
+	store/records/tag.c \
+	store/records/tag.h \
+	store/records/token_key.c \
+	store/records/token_key.h \
+	store/sqlite/check_file.c \
+	store/sqlite/file.c \
+	store/sqlite/file.h \
+	store/sqlite/fork.c \
+	store/sqlite/fork.h \
+	store/sqlite/schema.c \
+	store/sqlite/schema.h \
+	store/sqlite/sql.c \
+	store/sqlite/sql.h \
+	store/sqlite/transaction.c \
+	store/sqlite/transaction.h \
+	store/sqlite/watch.c \
+	store/sqlite/watch.h

@@ -1,6 +1,6 @@
 #include "store/login.h"
 
-#include "store/attempt.h"
+#include "store/records/pin_attempt.h"
 
 CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
                   const void *pin, size_t pin_size, struct store_key **key)

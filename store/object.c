@@ -1,8 +1,8 @@
 #include "store/object.h"
 
-#include "store/access.h"
-#include "store/envelope.h"
-#include "store/key.h"
+#include "store/records/access.h"
+#include "store/records/envelope.h"
+#include "store/records/token_key.h"
 #include "store/removals.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "store/removals.h"
 
-#include "store/transaction.h"
+#include "store/sqlite/transaction.h"
 
 static CK_RV list(struct sql *sql, uint64_t *position, uint64_t *ids, size_t *count)
 {

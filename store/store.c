@@ -1,7 +1,7 @@
 #include "store/store.h"
 
 #include "common/log.h"
-#include "store/fork.h"
+#include "store/sqlite/fork.h"
 
 #include <stdio.h>
 #include <stdlib.h>

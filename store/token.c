@@ -1,9 +1,9 @@
 #include "store/token.h"
 
 #include "crypto/random.h"
-#include "store/attempt.h"
-#include "store/blank.h"
-#include "store/row.h"
+#include "store/records/blank.h"
+#include "store/records/pin_attempt.h"
+#include "store/records/row.h"
 
 #include <string.h>
 

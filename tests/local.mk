@@ -3,26 +3,26 @@ EXTRA_DIST += $(test_scripts)
 
 # What .ci/sanitizers runs under AddressSanitizer. For time, that leaves out the allocation sweep, which counts
 # its own leaks, the OpenCL kernel, which is not instrumented, and most second runs through the daemon.
-sanitized_tests = $(filter-out tests/unit/allocation tests/gpu/portable,$(test_programs) $(test_scripts)) \
+sanitized_tests = $(filter-out tests/unit/token/allocation tests/gpu/portable,$(test_programs) $(test_scripts)) \
 	$(patsubst %,tests/module/%.daemon.sh,async batch misuse objects wrapping)
 
 # Those that it also runs under ThreadSanitizer.
 threaded_tests = \
 	tests/daemon/clients \
 	tests/daemon/faults \
-	tests/gpu/faults \
-	tests/gpu/public \
-	tests/gpu/queue \
-	tests/gpu/races \
-	tests/gpu/several \
+	tests/queue/faults \
+	tests/queue/public \
+	tests/queue/queue \
+	tests/queue/races \
+	tests/queue/several \
 	tests/module/async \
 	tests/module/batch \
 	tests/module/threads \
-	tests/unit/handles \
-	tests/unit/key_lifetime \
-	tests/unit/rsa_key \
-	tests/unit/secret \
-	tests/unit/store_sharing
+	tests/unit/common/handles \
+	tests/unit/token/key_lifetime \
+	tests/unit/crypto/rsa_key \
+	tests/unit/common/secret \
+	tests/unit/store/sharing
 
 TEST_EXTENSIONS = .sh
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
@@ -41,8 +41,8 @@ LDADD = libclient.la libharness.la $(layers) $(system_libs)
 
 check_LTLIBRARIES += libharness.la
 libharness_la_SOURCES = \
-	tests/support/crew.c \
-	tests/support/crew.h \
+	tests/support/threads.c \
+	tests/support/threads.h \
 	tests/support/harness.c \
 	tests/support/harness.h \
 	tests/support/harness_tools.c
@@ -73,6 +73,7 @@ libclient_la_SOURCES = \
 test_programs += \
 	tests/module/aes \
 	tests/module/async \
+	tests/module/backup \
 	tests/module/batch \
 	tests/module/curves \
 	tests/module/digests \
@@ -102,28 +103,17 @@ test_programs += \
 	tests/module/wrapping
 
 # Built with the tests, and run by hand.
-check_PROGRAMS += tests/module/scale_bench
+check_PROGRAMS += tests/bench/scale
 
 test_scripts += \
 	tests/module/library.sh \
 	tests/clients/examples.sh \
+	tests/clients/imported.sh \
 	tests/clients/java.sh \
 	tests/clients/knot.sh \
 	tests/clients/p11-kit.sh \
 	tests/clients/pkcs11-tool.sh \
 	tests/clients/recipes.sh \
-	tests/tools/bootstrap.sh
+	tests/project/bootstrap.sh
 
 EXTRA_DIST += tests/clients/SignInThreads.java tests/clients/SigningSpeed.java tests/support/tap.sh
-
-# Key management with the command.
-test_programs += tests/module/backup
-test_scripts += \
-	tests/clients/imported.sh \
-	tests/command/backup.sh \
-	tests/command/check.sh \
-	tests/command/import.sh \
-	tests/command/import_refusals.sh \
-	tests/command/manage.sh \
-	tests/command/uses.sh
-EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh

@@ -1,10 +1,10 @@
 #include "token/application.h"
 
+#include "common/handles.h"
 #include "common/log.h"
-#include "token/handles.h"
-#include "token/key.h"
 #include "token/limits.h"
-#include "token/object.h"
+#include "token/object/key.h"
+#include "token/object/object.h"
 #include "token/session.h"
 #include "token/slot.h"
 

@@ -16,7 +16,7 @@
 #include "common/cryptoki.h"
 #include "store/token.h"
 #include "token/limits.h"
-#include "token/pending.h"
+#include "token/operation/async.h"
 
 struct backend;
 

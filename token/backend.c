@@ -1,6 +1,6 @@
 #include "token/backend.h"
 
-#include "crypto/library.h"
+#include "crypto/openssl/context.h"
 #include "queue/queue.h"
 #include "store/store.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOKEN_BACKUP_H
 #define TOKEN_BACKUP_H
 
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "token/session.h"
 
 MUST_CHECK CK_RV backup_write(struct session *session, const struct store_backup_file *file,

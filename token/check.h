@@ -2,7 +2,7 @@
 #ifndef TOKEN_CHECK_H
 #define TOKEN_CHECK_H
 
-#include "store/check.h"
+#include "store/check/check.h"
 #include "token/application.h"
 
 /* Opens sealed objects if either role is logged in to the slot, as a repair requires. */

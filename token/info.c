@@ -2,8 +2,8 @@
 
 #include "common/log.h"
 #include "token/limits.h"
-#include "token/mechanisms.h"
-#include "token/message.h"
+#include "token/mechanism/table.h"
+#include "token/operation/message.h"
 #include "token/slot.h"
 
 #include <stdio.h>

@@ -1,81 +1,79 @@
 noinst_LTLIBRARIES += libtoken.la
 libtoken_la_SOURCES = \
-	token/aes_cbc.c \
-	token/aes_ctr.c \
-	token/aes_gcm.c \
-	token/aes_wrap.c \
 	token/application.c \
 	token/application.h \
 	token/backend.c \
 	token/backend.h \
 	token/backup.c \
 	token/backup.h \
-	token/batch.c \
-	token/batch.h \
-	token/batch_uses.c \
-	token/batch_uses.h \
 	token/bytes.c \
 	token/bytes.h \
-	token/certificate.c \
-	token/certificate.h \
 	token/check.c \
 	token/check.h \
-	token/curves.c \
-	token/curves.h \
-	token/digests.c \
-	token/digests.h \
-	token/ec.h \
-	token/ec_keys.c \
-	token/ec_schemes.c \
-	token/edwards.c \
-	token/edwards.h \
-	token/handles.c \
-	token/handles.h \
-	token/hmac_schemes.c \
-	token/index.c \
-	token/index.h \
 	token/info.c \
 	token/info.h \
-	token/key.c \
-	token/key.h \
 	token/limits.h \
-	token/manage.c \
-	token/manage.h \
-	token/mechanisms.c \
-	token/mechanisms.h \
-	token/message.c \
-	token/message.h \
-	token/nested.c \
-	token/nested.h \
-	token/nss.h \
-	token/object.c \
-	token/object.h \
-	token/operation.c \
-	token/operation.h \
-	token/pending.c \
-	token/pending.h \
-	token/pin.c \
-	token/pin.h \
-	token/pkcs8.c \
-	token/pkcs8.h \
-	token/registry.c \
-	token/registry.h \
-	token/roles.c \
-	token/roles.h \
-	token/rsa.h \
-	token/rsa_keys.c \
-	token/rsa_schemes.c \
-	token/rules.c \
-	token/rules.h \
-	token/search.c \
-	token/search.h \
-	token/secret_keys.c \
-	token/secret_keys.h \
+	token/login.c \
+	token/login.h \
 	token/session.c \
 	token/session.h \
 	token/slot.c \
 	token/slot.h \
-	token/template.c \
-	token/template.h \
-	token/wrapping.c \
-	token/wrapping.h
+	token/mechanism/aes_cbc.c \
+	token/mechanism/aes_ctr.c \
+	token/mechanism/aes_gcm.c \
+	token/mechanism/aes_wrap.c \
+	token/mechanism/curves.c \
+	token/mechanism/curves.h \
+	token/mechanism/digests.c \
+	token/mechanism/digests.h \
+	token/mechanism/ec.h \
+	token/mechanism/ec_keys.c \
+	token/mechanism/ec_schemes.c \
+	token/mechanism/edwards.c \
+	token/mechanism/edwards.h \
+	token/mechanism/hmac.c \
+	token/mechanism/pkcs8.c \
+	token/mechanism/pkcs8.h \
+	token/mechanism/rsa.h \
+	token/mechanism/rsa_keys.c \
+	token/mechanism/rsa_schemes.c \
+	token/mechanism/secret_keys.c \
+	token/mechanism/secret_keys.h \
+	token/mechanism/table.c \
+	token/mechanism/table.h \
+	token/object/certificate.c \
+	token/object/certificate.h \
+	token/object/index.c \
+	token/object/index.h \
+	token/object/key.c \
+	token/object/key.h \
+	token/object/manage.c \
+	token/object/manage.h \
+	token/object/nested.c \
+	token/object/nested.h \
+	token/object/nss.h \
+	token/object/object.c \
+	token/object/object.h \
+	token/object/registry.c \
+	token/object/registry.h \
+	token/object/rules.c \
+	token/object/rules.h \
+	token/object/search.c \
+	token/object/search.h \
+	token/object/template.c \
+	token/object/template.h \
+	token/object/wrap_roles.c \
+	token/object/wrap_roles.h \
+	token/object/wrapping.c \
+	token/object/wrapping.h \
+	token/operation/async.c \
+	token/operation/async.h \
+	token/operation/batch.c \
+	token/operation/batch.h \
+	token/operation/batch_keys.c \
+	token/operation/batch_keys.h \
+	token/operation/message.c \
+	token/operation/message.h \
+	token/operation/operation.c \
+	token/operation/operation.h

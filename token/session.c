@@ -1,9 +1,9 @@
 #include "token/session.h"
 
+#include "common/handles.h"
 #include "common/log.h"
-#include "token/handles.h"
-#include "token/registry.h"
-#include "token/search.h"
+#include "token/object/registry.h"
+#include "token/object/search.h"
 
 #include <stdlib.h>
 

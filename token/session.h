@@ -2,7 +2,7 @@
 #ifndef TOKEN_SESSION_H
 #define TOKEN_SESSION_H
 
-#include "token/operation.h"
+#include "token/operation/operation.h"
 #include "token/slot.h"
 
 /*

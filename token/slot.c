@@ -3,7 +3,7 @@
 #include "common/log.h"
 #include "store/removals.h"
 #include "token/backend.h"
-#include "token/registry.h"
+#include "token/object/registry.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "store/object.h"
 #include "token/application.h"
-#include "token/index.h"
+#include "token/object/index.h"
 
 #include <pthread.h>
 #include <stdalign.h>

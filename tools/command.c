@@ -1,6 +1,6 @@
 #include "tools/command.h"
 
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,55 +1,11 @@
 # The gpuhsm command. A program here sets its own _LDADD: the default one is for tests.
 bin_PROGRAMS += gpuhsm
 gpuhsm_SOURCES = \
-	tools/backup.c \
-	tools/blueprint.c \
-	tools/blueprint.h \
-	tools/check.c \
 	tools/command.c \
 	tools/command.h \
-	tools/confirm.c \
-	tools/confirm.h \
-	tools/curve.c \
-	tools/curve.h \
-	tools/delete.c \
-	tools/export.c \
-	tools/figures.c \
-	tools/figures.h \
-	tools/generate.c \
-	tools/import.c \
-	tools/init.c \
-	tools/keyfile.c \
-	tools/keyfile.h \
-	tools/keyfile_der.c \
-	tools/keyfile_encrypted.c \
-	tools/keyfile_parts.h \
-	tools/keyfile_secret.c \
-	tools/keyfile_text.c \
-	tools/list.c \
 	tools/main.c \
-	tools/material.c \
-	tools/material.h \
-	tools/module.c \
-	tools/module.h \
-	tools/names.c \
-	tools/names.h \
-	tools/outfile.c \
-	tools/outfile.h \
-	tools/output.c \
-	tools/output.h \
-	tools/password.c \
-	tools/password.h \
-	tools/status.c \
-	tools/target.c \
-	tools/target.h \
-	tools/uri.c \
-	tools/uri.h \
-	tools/uses.c \
-	tools/uses.h
-gpuhsm_LDADD = libgpuhsm.la libcommon.la
-
-# sign, verify and bench
-gpuhsm_SOURCES += \
+	tools/parallel.c \
+	tools/parallel.h \
 	tools/bench/bench.c \
 	tools/bench/curves.c \
 	tools/bench/curves.h \
@@ -71,31 +27,67 @@ gpuhsm_SOURCES += \
 	tools/bench/worker.h \
 	tools/bench/workload.c \
 	tools/bench/workload.h \
-	tools/bulk/digests.c \
-	tools/bulk/digests.h \
-	tools/bulk/encoding.c \
-	tools/bulk/encoding.h \
-	tools/bulk/files.c \
-	tools/bulk/files.h \
-	tools/bulk/item.c \
-	tools/bulk/item.h \
-	tools/bulk/job.c \
-	tools/bulk/job.h \
-	tools/bulk/pipeline.c \
-	tools/bulk/pipeline.h \
-	tools/bulk/progress.c \
-	tools/bulk/progress.h \
-	tools/bulk/sign.c \
-	tools/bulk/signature_file.c \
-	tools/bulk/signature_file.h \
-	tools/bulk/signer.c \
-	tools/bulk/signer.h \
-	tools/hash.c \
-	tools/hash.h \
-	tools/parallel.c \
-	tools/parallel.h
-gpuhsm_LDADD += $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) -lm
-
-test_scripts += tests/tools/bench.sh tests/tools/sign.sh
-check_LTLIBRARIES += tests/tools/lying_module.la
-tests_tools_lying_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
+	tools/commands/backup.c \
+	tools/commands/check.c \
+	tools/commands/delete.c \
+	tools/commands/export.c \
+	tools/commands/generate.c \
+	tools/commands/import.c \
+	tools/commands/init.c \
+	tools/commands/list.c \
+	tools/commands/status.c \
+	tools/commands/status_daemon.c \
+	tools/commands/status_daemon.h \
+	tools/io/confirm.c \
+	tools/io/confirm.h \
+	tools/io/outfile.c \
+	tools/io/outfile.h \
+	tools/io/output.c \
+	tools/io/output.h \
+	tools/io/password.c \
+	tools/io/password.h \
+	tools/keyfile/der.c \
+	tools/keyfile/encrypted.c \
+	tools/keyfile/internal.h \
+	tools/keyfile/keyfile.c \
+	tools/keyfile/keyfile.h \
+	tools/keyfile/pem.c \
+	tools/keyfile/secret.c \
+	tools/sign/digests.c \
+	tools/sign/digests.h \
+	tools/sign/encoding.c \
+	tools/sign/encoding.h \
+	tools/sign/files.c \
+	tools/sign/files.h \
+	tools/sign/item.c \
+	tools/sign/item.h \
+	tools/sign/job.c \
+	tools/sign/job.h \
+	tools/sign/pipeline.c \
+	tools/sign/pipeline.h \
+	tools/sign/progress.c \
+	tools/sign/progress.h \
+	tools/sign/sign.c \
+	tools/sign/signature_file.c \
+	tools/sign/signature_file.h \
+	tools/sign/signer.c \
+	tools/sign/signer.h \
+	tools/token/curve.c \
+	tools/token/curve.h \
+	tools/token/hash.c \
+	tools/token/hash.h \
+	tools/token/key_attributes.c \
+	tools/token/key_attributes.h \
+	tools/token/key_usage.c \
+	tools/token/key_usage.h \
+	tools/token/labels.c \
+	tools/token/labels.h \
+	tools/token/module.c \
+	tools/token/module.h \
+	tools/token/target.c \
+	tools/token/target.h \
+	tools/token/template.c \
+	tools/token/template.h \
+	tools/token/uri.c \
+	tools/token/uri.h
+gpuhsm_LDADD = libgpuhsm.la libcommon.la $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) -lm

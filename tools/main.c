@@ -1,5 +1,5 @@
 #include "tools/command.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <stdbool.h>
 #include <stdio.h>

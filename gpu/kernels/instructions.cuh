@@ -1,4 +1,4 @@
-// The PTX instructions that CUDA C++ has no name for. tests/gpu/emulator.h has a host twin of each.
+// The PTX instructions that CUDA C++ has no name for. tests/gpu/emulated/emulator.h has a host twin of each.
 #ifndef GPU_KERNELS_INSTRUCTIONS_CUH
 #define GPU_KERNELS_INSTRUCTIONS_CUH
 

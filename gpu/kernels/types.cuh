@@ -2,7 +2,7 @@
 #ifndef GPU_KERNELS_TYPES_CUH
 #define GPU_KERNELS_TYPES_CUH
 
-#include "gpu/residue.h"
+#include "gpu/rsa/residue.h"
 
 using u32 = uint32_t;
 using u64 = uint64_t;

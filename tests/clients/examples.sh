@@ -5,7 +5,7 @@ source "$(dirname "$0")/../support/tap.sh"
 need cc make pkg-config pkcs11-tool openssl basenc
 need_plain_module
 
-examples=$script_dir/../../examples
+examples=$top/examples
 export GPUHSM_PIN=$USER_PIN PKG_CONFIG_PATH=$scratch${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
 
 the_module_and_its_headers_install() {

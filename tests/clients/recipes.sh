@@ -5,7 +5,7 @@ source "$(dirname "$0")/../support/tap.sh"
 need openssl python3
 need_plain_module
 
-page=$script_dir/../../docs/recipes.md
+page=$top/docs/recipes.md
 export MODULE=$TEST_MODULE PATH=${TEST_MODULE%/*}/..:$PATH HOME=$scratch no_proxy='*'
 unset SSH_AUTH_SOCK SSH_AGENT_PID OPENSSL_CONF GPUHSM_PIN
 

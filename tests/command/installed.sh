@@ -5,7 +5,6 @@ source "$(dirname "$0")/../support/command.sh"
 need make
 need_plain_module
 
-top=$script_dir/../..
 stage=$scratch/stage
 
 # staged_make TARGET [VARIABLE=VALUE...]

@@ -1,6 +1,6 @@
 /* A daemon that is missing, dies or stops, and peers that speak nonsense to one. */
-#include "daemon/channel.h"
-#include "daemon/wire/message.h"
+#include "remote/transport.h"
+#include "remote/wire/message.h"
 #include "tests/daemon/support.h"
 
 #include <fcntl.h>

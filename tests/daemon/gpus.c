@@ -1,9 +1,9 @@
 /* A daemon with two GPUs, against the stand-in. It runs in this process, and the loaded module is its client.
  */
-#include "daemon/server/listener.h"
-#include "daemon/server/workers.h"
+#include "daemon/listener.h"
+#include "daemon/workers.h"
 #include "tests/daemon/support.h"
-#include "tests/gpu/stand_in/fixture.h"
+#include "tests/queue/mock/fixture.h"
 
 static struct listener listener;
 

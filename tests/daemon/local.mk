@@ -7,7 +7,7 @@ tests_daemon_gpus_LDADD = libserver.la $(stand_in_libs)
 tests_daemon_gpus_LDFLAGS = $(stand_in_flags)
 
 # Built with the tests, and run by hand.
-check_PROGRAMS += tests/daemon/speed
+check_PROGRAMS += tests/bench/daemon
 
 # These run a second time, through a daemon. TEST_DAEMON=1 does the same for any other.
 through_daemon = \

@@ -6,7 +6,6 @@ source "$(dirname "$0")/../support/command.sh"
 need python3
 
 gpuhsmd=${TEST_MODULE%/*}/../gpuhsmd
-top=$script_dir/../..
 
 # refuses_to_start STATUS PATTERN ARGUMENT...
 refuses_to_start() {
@@ -167,7 +166,7 @@ another_user_checks_the_token_named_for_them() {
 
 the_manual_has_every_call_by_its_number() {
     local number name
-    sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/daemon/wire/calls.h" | grep . >calls
+    sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/remote/wire/calls.h" | grep . >calls
     while read -r number name; do
         grep -qE "\b$number .$name\b" "$top/docs/wire.md"
     done <calls

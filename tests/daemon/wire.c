@@ -1,7 +1,7 @@
 /* The wire format on its own: its bytes, and what neither end lets the other do. */
-#include "daemon/wire/message.h"
+#include "remote/wire/message.h"
 #include "tests/support/harness.h"
-#include "token/rules.h"
+#include "token/object/rules.h"
 
 static struct buffer bytes;
 static struct arena arena;

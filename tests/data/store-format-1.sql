@@ -1,5 +1,5 @@
 -- A store of format 1, which every later version must open whole. Never regenerate it.
--- tests/unit/store_format.c has its PINs and says what it holds.
+-- tests/unit/store/format.c has its PINs and says what it holds.
 PRAGMA application_id = 1732793165;
 PRAGMA user_version = 1;
 PRAGMA foreign_keys=OFF;

@@ -1,5 +1,5 @@
 /* The portable form of an attribute list. It has one spelling, so what decodes must encode to the same. */
-#include "store/encoding.h"
+#include "store/records/encoding.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum { PARTS = ENCODING_SECRETS + 1 };

@@ -2,7 +2,7 @@
  * Backups. The input holds the records, which are sealed here as anyone with the passphrase could seal them,
  * and then changes to the file. What passes the check must restore to a sound token, and nothing else may.
  */
-#include "store/archive.h"
+#include "store/backup/archive.h"
 #include "tests/fuzz/support/token.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Key files, as far as the templates that `gpuhsm import` would hand to the module. */
 #include "tests/fuzz/support/fuzz.h"
-#include "tools/material.h"
+#include "tools/token/key_attributes.h"
 
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>

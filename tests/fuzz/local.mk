@@ -14,8 +14,8 @@ libfuzz_la_SOURCES = \
 	tests/fuzz/support/mechanisms.c \
 	tests/fuzz/support/token.c \
 	tests/fuzz/support/token.h \
-	tests/unit/cheap_pins.c \
-	tests/unit/no_syncs.c
+	tests/support/cheap_pins.c \
+	tests/support/no_syncs.c
 # Objects of its own, since test programs have the last two files too.
 libfuzz_la_CPPFLAGS = $(AM_CPPFLAGS)
 
@@ -37,9 +37,9 @@ tests_fuzz_calls_LDFLAGS = $(fuzz_flags)
 fuzzers += tests/fuzz/key_file
 tests_fuzz_key_file_LDADD = $(fuzz_libs)
 tests_fuzz_key_file_LDFLAGS = $(fuzz_flags)
-tests_fuzz_key_file_SOURCES = tests/fuzz/key_file.c tools/blueprint.c tools/curve.c tools/keyfile.c \
-	tools/keyfile_der.c tools/keyfile_encrypted.c tools/keyfile_secret.c tools/keyfile_text.c tools/material.c \
-	tools/module.c tools/output.c tools/password.c tools/target.c tools/uri.c
+tests_fuzz_key_file_SOURCES = tests/fuzz/key_file.c tools/token/template.c tools/token/curve.c tools/keyfile/keyfile.c \
+	tools/keyfile/der.c tools/keyfile/encrypted.c tools/keyfile/secret.c tools/keyfile/pem.c tools/token/key_attributes.c \
+	tools/token/module.c tools/io/output.c tools/io/password.c tools/token/target.c tools/token/uri.c
 
 fuzzers += tests/fuzz/mechanisms
 tests_fuzz_mechanisms_LDADD = $(fuzz_libs)
@@ -60,7 +60,7 @@ tests_fuzz_templates_LDFLAGS = $(fuzz_flags)
 fuzzers += tests/fuzz/uri
 tests_fuzz_uri_LDADD = $(fuzz_libs)
 tests_fuzz_uri_LDFLAGS = $(fuzz_flags)
-tests_fuzz_uri_SOURCES = tests/fuzz/uri.c tools/module.c tools/output.c tools/uri.c
+tests_fuzz_uri_SOURCES = tests/fuzz/uri.c tools/token/module.c tools/io/output.c tools/token/uri.c
 
 fuzzers += tests/fuzz/wire
 tests_fuzz_wire_LDADD = libserver.la $(fuzz_libs)

@@ -2,9 +2,9 @@
  * A store changed by someone who can write its file and compute its checksums, but has no PIN. The module
  * then reads, uses, checks and repairs it, and must never reveal the guarded key.
  */
-#include "store/encoding.h"
-#include "store/key.h"
 #include "store/object.h"
+#include "store/records/encoding.h"
+#include "store/records/token_key.h"
 #include "tests/fuzz/support/token.h"
 
 #include <openssl/sha.h>

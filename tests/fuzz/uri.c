@@ -1,5 +1,5 @@
 /* PKCS#11 URIs. The input is read as one, and also written into one as a label and an id. */
-#include "tools/uri.h"
+#include "tools/token/uri.h"
 
 #include "tests/fuzz/support/fuzz.h"
 

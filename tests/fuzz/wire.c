@@ -2,8 +2,8 @@
  * The wire format. The first byte chooses a direction. With 0 the rest is requests, as fields, from a client
  * that is logged in; with 1 a greeting or its answer; with more the reply to one of the examples.
  */
-#include "daemon/server/dispatch.h"
-#include "daemon/wire/batch.h"
+#include "daemon/dispatch.h"
+#include "remote/wire/batch.h"
 #include "tests/fuzz/support/token.h"
 
 #include <string.h>

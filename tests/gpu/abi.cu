@@ -1,9 +1,9 @@
-// Compiles only if gpu/cuda_abi.h agrees with the toolkit's cuda.h.
+// Compiles only if gpu/cuda/abi.h agrees with the toolkit's cuda.h.
 #define __CUDA_API_VERSION_INTERNAL // declares the older versions of functions too
 #include <cuda.h>
 
 #define _Alignas alignas
-#include "tests/gpu/stand_in/host_abi.h"
+#include "tests/queue/mock/host_abi.h"
 
 #include <type_traits>
 

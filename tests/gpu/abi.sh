@@ -7,7 +7,7 @@
 
 # compile DIRECTORY: with the headers there before the project's.
 compile() {
-    "$NVCC" -std=c++17 -x c++ -c -I "$1" -I "$script_dir/../.." -o abi.o "$script_dir/abi.cu"
+    "$NVCC" -std=c++17 -x c++ -c -I "$1" -I "$top" -o abi.o "$script_dir/abi.cu"
 }
 
 declarations_agree_with_cuda_h() {
@@ -15,8 +15,8 @@ declarations_agree_with_cuda_h() {
 }
 
 a_wrong_declaration_is_caught() {
-    mkdir -p wrong/gpu
-    sed 's/address, size_t size/address, unsigned size/' "$script_dir/../../gpu/cuda_abi.h" >wrong/gpu/cuda_abi.h
+    mkdir -p wrong/gpu/cuda
+    sed 's/address, size_t size/address, unsigned size/' "$top/gpu/cuda/abi.h" >wrong/gpu/cuda/abi.h
     refuses compile wrong 2>errors
     grep 'static.assert.*cuMemAlloc_v2' errors
 }

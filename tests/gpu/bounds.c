@@ -2,8 +2,8 @@
  * The residue constants, and the bounds at the top of narrow_tile.cuh and wide_tile.cuh. Random operands
  * never come near those, so each sum is worked out here with every byte at its largest, on the real tables.
  */
-#include "gpu/residue.h"
-#include "gpu/tables.h"
+#include "gpu/rsa/residue.h"
+#include "gpu/rsa/tables.h"
 #include "tests/support/harness.h"
 
 #include <sys/param.h>

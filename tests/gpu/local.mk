@@ -4,115 +4,115 @@ check_LTLIBRARIES += libgpusamples.la
 libgpusamples_la_SOURCES = tests/gpu/samples.c tests/gpu/samples.h tests/gpu/workload.c tests/gpu/workload.h
 
 check_LTLIBRARIES += librealgpu.la
-librealgpu_la_SOURCES = tests/gpu/host_cuda.c tests/gpu/host_cuda.h tests/gpu/real.c tests/gpu/real.h
+librealgpu_la_SOURCES = tests/gpu/device/host_cuda.c tests/gpu/device/host_cuda.h tests/gpu/device/real.c tests/gpu/device/real.h
 real_gpu_libs = librealgpu.la libgpusamples.la $(LDADD)
 
-test_programs += tests/gpu/bounds tests/gpu/device tests/gpu/guest tests/gpu/wiping
-tests_gpu_device_LDADD = $(real_gpu_libs)
-tests_gpu_guest_LDADD = $(real_gpu_libs)
-tests_gpu_wiping_LDADD = $(real_gpu_libs)
-tests_gpu_wiping_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=driver_alloc,--wrap=driver_alloc_pinned
+test_programs += tests/gpu/bounds tests/gpu/device/results tests/gpu/device/guest tests/gpu/device/wiping
+tests_gpu_device_results_LDADD = $(real_gpu_libs)
+tests_gpu_device_guest_LDADD = $(real_gpu_libs)
+tests_gpu_device_wiping_LDADD = $(real_gpu_libs)
+tests_gpu_device_wiping_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=driver_alloc,--wrap=driver_alloc_pinned
 
-check_PROGRAMS += tests/gpu/soak
-tests_gpu_soak_LDADD = $(real_gpu_libs)
+check_PROGRAMS += tests/bench/soak
+tests_bench_soak_LDADD = $(real_gpu_libs)
 
 test_scripts += tests/gpu/abi.sh
-EXTRA_DIST += tests/gpu/abi.cu tests/gpu/flipping.cu
+EXTRA_DIST += tests/gpu/abi.cu tests/gpu/device/flipping.cu
 
 # Made only on request, since it compiles every kernel once more.
-EXTRA_PROGRAMS = tests/gpu/flipped
-tests_gpu_flipped_SOURCES = tests/gpu/flipped.c tests/gpu/flipping.h
-tests_gpu_flipped_LDADD = $(real_gpu_libs)
-tests_gpu_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
+EXTRA_PROGRAMS = tests/gpu/device/flipped
+tests_gpu_device_flipped_SOURCES = tests/gpu/device/flipped.c tests/gpu/device/flipping.h
+tests_gpu_device_flipped_LDADD = $(real_gpu_libs)
+tests_gpu_device_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
 if HAVE_CUDA
 flipping_fatbins = $(foreach name,narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
-tests/gpu/flipping-%.fatbin: tests/gpu/flipping.cu gpu/kernels/%.cu $(kernel_headers)
-	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -DKERNELS='"gpu/kernels/$*.cu"' \
-		$(or $($*_targets),$(cuda_targets))
-flipped_object = tests/gpu/flipped.o
+tests/gpu/flipping-%.fatbin: tests/gpu/device/flipping.cu $(cuda_sources) $(kernel_headers)
+	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -DKERNELS='"$(abspath $(kernel_source))"' \
+		$(kernel_targets) $<
+flipped_object = tests/gpu/device/flipped.o
 $(flipped_object): $(flipping_fatbins)
-CLEANFILES += $(flipping_fatbins) tests/gpu/flipped
+CLEANFILES += $(flipping_fatbins) tests/gpu/device/flipped
 endif
 
-check_PROGRAMS += tests/gpu/kernel_bench
-tests_gpu_kernel_bench_LDADD = libgpusamples.la $(LDADD)
+check_PROGRAMS += tests/bench/kernels
+tests_bench_kernels_LDADD = libgpusamples.la $(LDADD)
 
 if HAVE_CXX
-test_programs += tests/gpu/emulated_public
-tests_gpu_emulated_public_SOURCES = tests/gpu/emulated_public.cc tests/gpu/emulator.cc tests/gpu/emulator.h
+test_programs += tests/gpu/emulated/public
+tests_gpu_emulated_public_SOURCES = tests/gpu/emulated/public.cc tests/gpu/emulated/emulator.cc tests/gpu/emulated/emulator.h
 tests_gpu_emulated_public_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 
-test_programs += tests/gpu/emulated_kernels
-tests_gpu_emulated_kernels_SOURCES = tests/gpu/emulated_kernels.cc tests/gpu/emulator.cc tests/gpu/emulator.h
+test_programs += tests/gpu/emulated/kernels
+tests_gpu_emulated_kernels_SOURCES = tests/gpu/emulated/kernels.cc tests/gpu/emulated/emulator.cc tests/gpu/emulated/emulator.h
 tests_gpu_emulated_kernels_CXXFLAGS = $(AM_CXXFLAGS) -Wno-unknown-pragmas -fno-strict-aliasing
 tests_gpu_emulated_kernels_LDADD = libgpusamples.la $(LDADD)
 
-test_programs += tests/gpu/sdpf_number
-tests_gpu_sdpf_number_SOURCES = tests/gpu/sdpf_number.cc tests/gpu/emulator.cc tests/gpu/emulator.h
-tests_gpu_sdpf_number_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
+test_programs += tests/gpu/emulated/sdpf_number
+tests_gpu_emulated_sdpf_number_SOURCES = tests/gpu/emulated/sdpf_number.cc tests/gpu/emulated/emulator.cc tests/gpu/emulated/emulator.h
+tests_gpu_emulated_sdpf_number_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 endif
 
 if HAVE_GMP
-bigint_operands = tests/gpu/bigint_operands.c tests/gpu/bigint_operands.h
+bigint_operands = tests/gpu/bigint/operands.c tests/gpu/bigint/operands.h
 
-test_programs += tests/gpu/bigint
-tests_gpu_bigint_SOURCES = tests/gpu/bigint.c $(bigint_operands)
-tests_gpu_bigint_LDADD = libgpubigint.la $(LDADD) -lgmp
+test_programs += tests/gpu/bigint/bigint
+tests_gpu_bigint_bigint_SOURCES = tests/gpu/bigint/bigint.c $(bigint_operands)
+tests_gpu_bigint_bigint_LDADD = libgpubigint.la $(LDADD) -lgmp
 
-check_PROGRAMS += tests/gpu/bigint_bench
-tests_gpu_bigint_bench_SOURCES = tests/gpu/bigint_bench.c $(bigint_operands)
-tests_gpu_bigint_bench_LDADD = $(tests_gpu_bigint_LDADD)
+check_PROGRAMS += tests/bench/bigint
+tests_bench_bigint_SOURCES = tests/bench/bigint.c $(bigint_operands)
+tests_bench_bigint_LDADD = $(tests_gpu_bigint_bigint_LDADD)
 
 if HAVE_CXX
-test_programs += tests/gpu/emulated_bigint
-tests_gpu_emulated_bigint_SOURCES = $(tests_gpu_bigint_SOURCES) gpu/bigint.c tests/gpu/bigint_emulated_driver.c \
-	tests/gpu/bigint_emulator.cc tests/gpu/bigint_emulator.h tests/gpu/emulator.cc
-tests_gpu_emulated_bigint_CPPFLAGS = $(AM_CPPFLAGS) -DEMULATED
-tests_gpu_emulated_bigint_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
-tests_gpu_emulated_bigint_LDADD = $(LDADD) -lgmp
+test_programs += tests/gpu/bigint/emulated
+tests_gpu_bigint_emulated_SOURCES = $(tests_gpu_bigint_bigint_SOURCES) gpu/bigint/bigint.c tests/gpu/bigint/emulated_driver.c \
+	tests/gpu/bigint/emulator.cc tests/gpu/bigint/emulator.h tests/gpu/emulated/emulator.cc
+tests_gpu_bigint_emulated_CPPFLAGS = $(AM_CPPFLAGS) -DEMULATED
+tests_gpu_bigint_emulated_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
+tests_gpu_bigint_emulated_LDADD = $(LDADD) -lgmp
 endif
 endif
 
 # The evidence of constant time: measurements, and a check of the machine code.
-timing_method = tests/gpu/timing_keys.c tests/gpu/timing_keys.h tests/gpu/timing_verdict.c \
-	tests/gpu/timing_verdict.h tests/support/statistics.c tests/support/statistics.h
+timing_method = tests/gpu/timing/keys.c tests/gpu/timing/keys.h tests/gpu/timing/verdict.c \
+	tests/gpu/timing/verdict.h tests/support/statistics.c tests/support/statistics.h
 
-test_programs += tests/gpu/timing_method
-tests_gpu_timing_method_SOURCES = tests/gpu/timing_method.c $(timing_method)
+test_programs += tests/gpu/timing/method
+tests_gpu_timing_method_SOURCES = tests/gpu/timing/method.c $(timing_method)
 tests_gpu_timing_method_LDADD = libgpusamples.la $(LDADD) -lm
 
-check_PROGRAMS += tests/gpu/timing
-tests_gpu_timing_SOURCES = tests/gpu/timing.c tests/gpu/timing_rig.c tests/gpu/timing_rig.h $(timing_method) \
-	tests/gpu/leaky.c tests/gpu/leaky.h tests/gpu/stopwatch.c tests/gpu/stopwatch.h tests/gpu/stopwatch_layout.h
-tests_gpu_timing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel
+check_PROGRAMS += tests/gpu/timing/measure
+tests_gpu_timing_measure_SOURCES = tests/gpu/timing/measure.c tests/gpu/timing/rig.c tests/gpu/timing/rig.h $(timing_method) \
+	tests/gpu/timing/leaky.c tests/gpu/timing/leaky.h tests/gpu/timing/stopwatch.c tests/gpu/timing/stopwatch.h tests/gpu/timing/stopwatch_layout.h
+tests_gpu_timing_measure_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel
 if HAVE_CUDA
-leaky_fatbin = tests/gpu/leaky.fatbin
+leaky_fatbin = tests/gpu/timing/leaky.fatbin
 endif
-leaky_object = tests/gpu/leaky.o
-$(leaky_object): tests/gpu/leaky.cl $(leaky_fatbin)
-tests_gpu_timing_LDADD = $(tests_gpu_timing_method_LDADD)
+leaky_object = tests/gpu/timing/leaky.o
+$(leaky_object): tests/gpu/timing/leaky.cl $(leaky_fatbin)
+tests_gpu_timing_measure_LDADD = $(tests_gpu_timing_method_LDADD)
 
-test_scripts += tests/gpu/machine_code.sh
-check_PROGRAMS += tests/gpu/public_fields
-EXTRA_DIST += tests/gpu/leaky.cl tests/gpu/leaky.cu tests/gpu/stopwatch.cu tests/gpu/sass/check.py \
-	tests/gpu/sass/listing.py tests/gpu/sass/pointers.py tests/gpu/sass/taint.py tests/gpu/sass/test_taint.py
+test_scripts += tests/gpu/timing/machine_code.sh
+check_PROGRAMS += tests/gpu/timing/public_fields
+EXTRA_DIST += tests/gpu/timing/leaky.cl tests/gpu/timing/leaky.cu tests/gpu/timing/stopwatch.cu tests/gpu/timing/sass/check.py \
+	tests/gpu/timing/sass/listing.py tests/gpu/timing/sass/pointers.py tests/gpu/timing/sass/taint.py tests/gpu/timing/sass/test_taint.py
 
 if HAVE_CUDA
 # Machine code for the oldest GPU, and PTX for the others. These may spill registers.
 tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
-	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -arch=sm_$(firstword $(CUDA_ARCHS))
-tests/gpu/leaky.fatbin: gpu/kernels/narrow.cu
-tests/gpu/stopwatch.fatbin: tests/gpu/stopwatch_layout.h
-stopwatch_object = tests/gpu/stopwatch.o
-$(stopwatch_object): tests/gpu/stopwatch.fatbin
-CLEANFILES += tests/gpu/leaky.fatbin tests/gpu/stopwatch.fatbin
+	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -arch=sm_$(firstword $(CUDA_ARCHS)) $<
+tests/gpu/timing/leaky.fatbin: gpu/kernels/rns/narrow.cu
+tests/gpu/timing/stopwatch.fatbin: tests/gpu/timing/stopwatch_layout.h
+stopwatch_object = tests/gpu/timing/stopwatch.o
+$(stopwatch_object): tests/gpu/timing/stopwatch.fatbin
+CLEANFILES += tests/gpu/timing/leaky.fatbin tests/gpu/timing/stopwatch.fatbin
 evidence_fatbins = gpu/bigint.fatbin
 endif
 
 .PHONY: timing
-timing: tests/gpu/timing tests/gpu/public_fields $(evidence_fatbins)
-	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/machine_code.sh
-	TEST_TIMEOUT=$${TEST_TIMEOUT:-0} tests/gpu/timing
+timing: tests/gpu/timing/measure tests/gpu/timing/public_fields $(evidence_fatbins)
+	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/timing/machine_code.sh
+	TEST_TIMEOUT=$${TEST_TIMEOUT:-0} tests/gpu/timing/measure
 
 test_programs += tests/gpu/portable
 tests_gpu_portable_LDADD = libgpusamples.la $(LDADD)

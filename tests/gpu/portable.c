@@ -2,9 +2,9 @@
  * The portable kernel on a real OpenCL driver: a GPU's if there is one, and otherwise PoCL's. Each case runs
  * in a child, so that it meets the driver as a new process does.
  */
-#include "crypto/library.h"
+#include "crypto/openssl/context.h"
 #include "crypto/random.h"
-#include "gpu/opencl.h"
+#include "gpu/opencl/driver.h"
 #include "tests/gpu/workload.h"
 #include "tests/support/reference.h"
 
@@ -45,7 +45,7 @@ static void run_on_driver(void (*body)(void *unused))
 {
     int status = 0;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    SKIP("a sanitizer does not see into the kernel, and tests/gpu/opencl has the host's part");
+    SKIP("a sanitizer does not see into the kernel, and tests/queue/opencl has the host's part");
 #endif
     CHECK(waitpid(test_fork(look_for_device, NULL), &status, 0) > 0);
     if (WIFEXITED(status) && WEXITSTATUS(status) == NO_DEVICE)

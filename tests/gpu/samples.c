@@ -1,6 +1,6 @@
 #include "tests/gpu/samples.h"
 
-#include "crypto/library.h"
+#include "crypto/openssl/context.h"
 #include "tests/support/harness.h"
 
 #include <string.h>

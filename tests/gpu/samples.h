@@ -7,7 +7,7 @@
 extern "C" {
 #endif
 
-#include "crypto/rsa_key.h"
+#include "crypto/rsa/key.h"
 #include "gpu/gpu.h"
 
 enum sample_primes { SAMPLE_RANDOM, SAMPLE_LARGEST, SAMPLE_SMALLEST };

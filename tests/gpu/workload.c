@@ -1,7 +1,7 @@
 #include "tests/gpu/workload.h"
 
-#include "crypto/library.h"
-#include "queue/threads.h"
+#include "common/threads.h"
+#include "crypto/openssl/context.h"
 #include "tests/support/harness.h"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* The vendor interface's backups, and its making of several objects at once. */
 #include "tests/support/reference.h"
 
-#include "pkcs11/gpuhsm.h"
+#include "include/gpuhsm.h"
 
 #include <fcntl.h>
 #include <openssl/sha.h>

@@ -2,8 +2,8 @@
  * Where secrets lie in a process's memory, and when they go. A child uses the module and stops, and the test
  * searches it from outside. The child's own copies of the secrets are in shared memory, which is left out.
  */
-#include "crypto/library.h"
-#include "store/key.h"
+#include "crypto/openssl/context.h"
+#include "store/records/token_key.h"
 #include "tests/support/client.h"
 #include "tests/support/memory_search.h"
 

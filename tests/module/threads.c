@@ -1,5 +1,5 @@
 /* Many threads in the module at once. */
-#include "tests/support/crew.h"
+#include "tests/support/threads.h"
 #include "tests/support/reference.h"
 
 #include <unistd.h>

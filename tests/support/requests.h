@@ -4,7 +4,7 @@
 
 #include "tests/support/reference.h"
 
-#include "pkcs11/gpuhsm.h"
+#include "include/gpuhsm.h"
 
 enum purpose { TO_SIGN, TO_VERIFY, TO_ENCRYPT, TO_DECRYPT };
 enum { USUAL_SIZE = 256, UNTOUCHED = 0xa5 };

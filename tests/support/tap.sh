@@ -4,8 +4,10 @@
 
 set -u -o pipefail
 
+# shellcheck disable=SC2034 # For the scripts.
 script_dir=$(cd "$(dirname "$0")" && pwd)
-TEST_MODULE=$(realpath "${TEST_MODULE:-$script_dir/../../build/.libs/libgpuhsm.so}")
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+TEST_MODULE=$(realpath "${TEST_MODULE:-$top/build/.libs/libgpuhsm.so}")
 scratch=$(mktemp -d)
 trap 'stop_daemons; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit

@@ -3,7 +3,7 @@
 #include "tools/bench/plot.h"
 #include "tools/bench/worker.h"
 #include "tools/command.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "tools/bench/curves.h"
 
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>

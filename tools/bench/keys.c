@@ -1,8 +1,8 @@
 #include "tools/bench/keys.h"
 
-#include "tools/hash.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 #include "tools/parallel.h"
+#include "tools/token/hash.h"
 
 #include <openssl/core_names.h>
 #include <openssl/param_build.h>

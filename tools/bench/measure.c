@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "tools/bench/curves.h"
 #include "tools/bench/worker.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <errno.h>
 #include <pthread.h>

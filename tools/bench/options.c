@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "tools/bench/curves.h"
 #include "tools/command.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <stdlib.h>
 #include <string.h>

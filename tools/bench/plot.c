@@ -2,7 +2,7 @@
 
 #include "common/escape.h"
 #include "tools/bench/curves.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/text.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <fcntl.h>
 #include <sqlite3.h>

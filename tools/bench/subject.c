@@ -1,7 +1,7 @@
 #include "tools/bench/subject.h"
 
 #include "tools/bench/curves.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 #include <dlfcn.h>
 #include <ftw.h>

@@ -4,7 +4,7 @@
 
 #include "tools/bench/keys.h"
 #include "tools/parallel.h"
-#include "tools/target.h"
+#include "tools/token/target.h"
 
 /* Start from { 0 }. Whatever subject_open returns, subject_close follows. */
 struct subject {

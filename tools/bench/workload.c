@@ -1,7 +1,7 @@
 #include "tools/bench/workload.h"
 
 #include "tools/bench/curves.h"
-#include "tools/output.h"
+#include "tools/io/output.h"
 #include "tools/parallel.h"
 
 #include <stdlib.h>

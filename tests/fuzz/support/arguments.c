@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/arguments.h"
 
-#include "crypto/rsa_key.h"
+#include "crypto/rsa/key.h"
 #include "tests/fuzz/support/attribute_types.h"
 
 enum { MAX_SIZE = 70000, ENOUGH = 2048, MAX_EDITS = 12, MAX_DEPTH = 2 };

@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/attribute_types.h"
 
-#include "token/rules.h"
+#include "token/object/rules.h"
 
 bool attribute_type_at(size_t row, CK_ATTRIBUTE_TYPE *type)
 {

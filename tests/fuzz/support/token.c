@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/token.h"
 
-#include "crypto/library.h"
+#include "crypto/openssl/context.h"
 #include "tests/fuzz/support/attribute_types.h"
 #include "tests/support/reference.h"
 

@@ -3,7 +3,7 @@
 #define TESTS_FUZZ_SUPPORT_TOKEN_H
 
 #include "common/cryptoki.h"
-#include "pkcs11/gpuhsm.h"
+#include "include/gpuhsm.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* In the order in which they are stored. No call may ever reveal the value of the last. */

@@ -1,0 +1,65 @@
+#include "common/threads.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The file holds a quota, or "max", and its period. Returns 0 if there is no quota. */
+static long cores_of_quota(void)
+{
+    char line[64], *rest;
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (!file)
+        return 0;
+    const bool has_line = fgets(line, sizeof line, file);
+    fclose(file);
+    if (!has_line)
+        return 0;
+    const long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
+}
+
+uint32_t threads_count_cores(void)
+{
+    cpu_set_t allowed;
+    long cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
+    const long quota = cores_of_quota();
+    if (quota && quota < cores)
+        cores = quota;
+    return cores > 1 ? (uint32_t)cores : 1;
+}
+
+void threads_run_together(uint32_t count, void *(*body)(void *), void *argument)
+{
+    pthread_t *others = count > 1 ? calloc(count - 1, sizeof *others) : NULL;
+    uint32_t started = 0;
+    while (others && started < count - 1 && threads_create(&others[started], body, argument))
+        started++;
+    body(argument);
+    while (started)
+        pthread_join(others[--started], NULL);
+    free(others);
+}
+
+void threads_sleep_on(_Atomic uint32_t *word, uint32_t value)
+{
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void threads_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void threads_pause(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

@@ -1,0 +1,26 @@
+/* What the queue needs of threads: a count of cores, short-lived helpers, and sleeping on a word. */
+#ifndef COMMON_THREADS_H
+#define COMMON_THREADS_H
+
+#include "common/watchdog.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The cores that this process may use, by its affinity and its container's quota. At least 1. */
+uint32_t threads_count_cores(void);
+
+/* Runs body in the calling thread and in up to count - 1 others, and waits for them all. */
+void threads_run_together(uint32_t count, void *(*body)(void *), void *argument);
+
+/* Sleeps while the word holds that value, but may return sooner. */
+void threads_sleep_on(_Atomic uint32_t *word, uint32_t value);
+
+/* The word need no longer exist. */
+void threads_wake(_Atomic uint32_t *word);
+
+/* One turn of a spin loop. */
+void threads_pause(void);
+
+#endif

@@ -1,0 +1,123 @@
+/*
+ * The context is made once in each process and never freed. OpenSSL keeps a pointer to it for every thread
+ * that has drawn on its generators, and follows that pointer when the thread ends; those threads are the
+ * host's and may outlive C_Finalize.
+ */
+#include "crypto/openssl/context.h"
+
+#include "common/log.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/provider.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+struct library {
+    OSSL_LIB_CTX *context;
+    OSSL_PROVIDER *provider;
+};
+
+static struct library *_Atomic current;
+
+/* Set in a forked child: threads that it lacks may hold the locks of the context that it inherited. */
+static atomic_bool inherited;
+
+static void mark_inherited(void)
+{
+    atomic_store(&inherited, true);
+}
+
+/* No handler runs before the fork: one that took a lock could deadlock with the host's own handlers. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, mark_inherited);
+}
+
+/* False once OpenSSL's exit handler has run. */
+static bool openssl_is_alive(void)
+{
+    return OPENSSL_init_crypto(0, NULL) == 1;
+}
+
+static void library_free(struct library *library)
+{
+    if (library->provider != NULL)
+        OSSL_PROVIDER_unload(library->provider);
+    OSSL_LIB_CTX_free(library->context);
+    free(library);
+}
+
+static struct library *library_new(void)
+{
+    struct library *library = calloc(1, sizeof *library);
+    if (library == NULL)
+        return NULL;
+    crypto_library_enter();
+    if ((library->context = OSSL_LIB_CTX_new()) == NULL ||
+        (library->provider = OSSL_PROVIDER_load(library->context, "default")) == NULL) {
+        library_free(library);
+        library = NULL;
+    }
+    crypto_library_leave();
+    return library;
+}
+
+CK_RV crypto_library_open(void)
+{
+    struct library *old = atomic_load(&current);
+
+    if (!openssl_is_alive())
+        return fail(CKR_GENERAL_ERROR, "OpenSSL has been shut down in this process");
+    if (old != NULL && !atomic_load(&inherited))
+        return CKR_OK;
+
+    struct library *library = library_new();
+    if (library == NULL)
+        return fail(CKR_HOST_MEMORY, "cannot make an OpenSSL library context");
+    if (!atomic_compare_exchange_strong(&current, &old, library))
+        library_free(library);
+    atomic_store(&inherited, false);
+    return CKR_OK;
+}
+
+/* Wipes what OpenSSL holds for this thread in our context. It is made again on demand. */
+void crypto_library_close(void)
+{
+    OSSL_LIB_CTX *context = crypto_library_context();
+
+    if (context != NULL && !atomic_load(&inherited) && openssl_is_alive())
+        OPENSSL_thread_stop_ex(context);
+}
+
+OSSL_LIB_CTX *crypto_library_context(void)
+{
+    const struct library *library = atomic_load(&current);
+    return library ? library->context : NULL;
+}
+
+const OSSL_PROVIDER *crypto_library_provider(void)
+{
+    const struct library *library = atomic_load(&current);
+    return library ? library->provider : NULL;
+}
+
+void crypto_library_enter(void)
+{
+    errno = 0;
+    ERR_set_mark();
+}
+
+void crypto_library_leave(void)
+{
+    ERR_pop_to_mark();
+}
+
+/* The error queue cannot tell: it needs memory itself, and not every routine adds to it. */
+CK_RV crypto_library_failure(CK_RV rv)
+{
+    return errno == ENOMEM ? CKR_HOST_MEMORY : rv;
+}

@@ -1,0 +1,45 @@
+#include "crypto/openssl/direct.h"
+
+#include "crypto/openssl/context.h"
+
+#include <openssl/provider.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* Names are separated by colons. */
+static bool is_among(const char *name, const char *names)
+{
+    size_t length = strlen(name);
+    for (const char *at = strstr(names, name); at; at = strstr(at + 1, name))
+        if ((at == names || at[-1] == ':') && (at[length] == ':' || at[length] == '\0'))
+            return true;
+    return false;
+}
+
+static const OSSL_DISPATCH *look_up(const struct provider_algorithm *algorithm)
+{
+    int no_cache = 0;
+    const OSSL_ALGORITHM *offered =
+        OSSL_PROVIDER_query_operation(crypto_library_provider(), algorithm->operation, &no_cache);
+    for (; offered && offered->algorithm_names; offered++)
+        if (is_among(algorithm->name, offered->algorithm_names))
+            return offered->implementation;
+    return NULL;
+}
+
+const OSSL_DISPATCH *provider_entry(struct provider_algorithm *algorithm, int function)
+{
+    static const OSSL_DISPATCH absent = { 0, NULL };
+    const OSSL_DISPATCH *entry = algorithm->functions;
+    if (!entry)
+        algorithm->functions = entry = look_up(algorithm);
+    for (; entry && entry->function_id != 0; entry++)
+        if (entry->function_id == function)
+            return entry;
+    return &absent;
+}
+
+void *provider_context(void)
+{
+    return OSSL_PROVIDER_get0_provider_ctx(crypto_library_provider());
+}

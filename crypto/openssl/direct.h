@@ -1,0 +1,22 @@
+/*
+ * The algorithms of OpenSSL's default provider, called without EVP. EVP would offer each key to a host's
+ * default ENGINE first, and takes shared locks to find an algorithm.
+ */
+#ifndef CRYPTO_OPENSSL_DIRECT_H
+#define CRYPTO_OPENSSL_DIRECT_H
+
+#include <openssl/core_dispatch.h>
+
+struct provider_algorithm {
+    int operation; /* OSSL_OP_CIPHER and the like */
+    const char *name;
+    const OSSL_DISPATCH *_Atomic functions; /* a constant of libcrypto, so good in a forked child too */
+};
+
+/* The entry for one of an algorithm's functions. It holds NULL if the provider lacks either. */
+const OSSL_DISPATCH *provider_entry(struct provider_algorithm *algorithm, int function);
+
+/* The first argument of the functions that make a context or a key. */
+void *provider_context(void);
+
+#endif

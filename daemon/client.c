@@ -1,0 +1,118 @@
+#include "daemon/client.h"
+
+#include "common/quota.h"
+#include "common/secret.h"
+#include "crypto/random.h"
+
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Enough parts of batches to keep a GPU busy, and few enough that another client's soon gets its turn. */
+enum { LARGE_FRAMES_AT_ONCE = 8 };
+
+static bool may_use(const void *context, const uint8_t *label)
+{
+    const struct client *client = context;
+    return access_allows(&client->server->access, &client->peer, label);
+}
+
+static void client_free(struct client *client)
+{
+    if (client->application)
+        application_free(client->application);
+    quota_close(client->quota);
+    peer_clear(&client->peer);
+    sem_destroy(&client->large_frames);
+    sem_destroy(&client->labour);
+    pthread_mutex_destroy(&client->pin_lock);
+    secret_free(client);
+}
+
+static struct client *client_new(struct server *server, const struct peer *peer, uint32_t era)
+{
+    struct client *client = secret_alloc(sizeof *client);
+    if (!client)
+        return NULL;
+    uint64_t memory = (uint64_t)server->config->client_mebibytes << 20;
+    *client = (struct client){ .server = server,
+                               .quota = quota_new(wire_at_most(memory, PTRDIFF_MAX)),
+                               .pin_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .connections = 1 };
+    sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
+    sem_init(&client->labour, 0, server->cores);
+    struct application_terms terms = { server->config->client_sessions, era,
+                                       access_is_owner(&server->access, peer) ? NULL : may_use, client };
+    if (client->quota && peer_copy(&client->peer, peer) &&
+        random_bytes(client->ticket, sizeof client->ticket) == CKR_OK &&
+        application_new(server->backend, &terms, &client->application) == CKR_OK)
+        return client;
+    client_free(client);
+    return NULL;
+}
+
+static struct client *found(struct server *server, const struct peer *peer, uint32_t era)
+{
+    struct client *client = client_new(server, peer, era);
+    if (!client)
+        return NULL;
+    pthread_mutex_lock(&server->clients_lock);
+    client->number = ++server->clients_founded;
+    LIST_INSERT_HEAD(&server->clients, client, in_server);
+    pthread_mutex_unlock(&server->clients_lock);
+    server->metrics.clients++;
+    log_info("client %ju is process %d of user %u", (uintmax_t)client->number, peer->pid, peer->uid);
+    return client;
+}
+
+/* A ticket is no use to another process. The process's id alone would not do: it is 0 across namespaces. */
+static bool is_founder(const struct client *client, const struct peer *peer, const uint8_t *ticket)
+{
+    return client->peer.pid == peer->pid && client->peer.uid == peer->uid &&
+           CRYPTO_memcmp(client->ticket, ticket, sizeof client->ticket) == 0;
+}
+
+static struct client *join(struct server *server, const struct peer *peer, const uint8_t *ticket)
+{
+    pthread_mutex_lock(&server->clients_lock);
+    struct client *client = LIST_FIRST(&server->clients);
+    while (client && !is_founder(client, peer, ticket))
+        client = LIST_NEXT(client, in_server);
+    if (client && client->connections < server->config->client_calls)
+        client->connections++;
+    else
+        client = NULL;
+    pthread_mutex_unlock(&server->clients_lock);
+    return client;
+}
+
+struct client *client_admit(struct server *server, const struct peer *peer,
+                            const struct wire_greeting *greeting, struct wire_welcome *welcome)
+{
+    bool joins = greeting->purpose == WIRE_JOIN;
+    struct client *client = joins ? join(server, peer, greeting->ticket) : found(server, peer, greeting->era);
+    *welcome = (struct wire_welcome){ .rv = client ? CKR_OK : CKR_DEVICE_ERROR,
+                                      .connections = (uint32_t)server->config->client_calls };
+    if (client)
+        memcpy(welcome->ticket, client->ticket, sizeof welcome->ticket);
+    else
+        snprintf(welcome->reason, sizeof welcome->reason, "%s",
+                 joins ? "this process has no such client with room for a connection"
+                       : "it is out of memory");
+    return client;
+}
+
+void client_leave(struct client *client)
+{
+    struct server *server = client->server;
+    pthread_mutex_lock(&server->clients_lock);
+    bool last = --client->connections == 0;
+    if (last)
+        LIST_REMOVE(client, in_server);
+    pthread_mutex_unlock(&server->clients_lock);
+    if (!last)
+        return;
+    log_info("client %ju has gone", (uintmax_t)client->number);
+    client_free(client);
+    server->metrics.clients--;
+}

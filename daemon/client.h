@@ -1,0 +1,34 @@
+/* One application. It lives as long as any of its connections, and is wiped with the last. */
+#ifndef DAEMON_CLIENT_H
+#define DAEMON_CLIENT_H
+
+#include "daemon/server.h"
+#include "remote/wire/message.h"
+#include "token/application.h"
+
+struct client {
+    struct server *server;
+    uint64_t number; /* for the logs */
+    struct peer peer;
+    uint8_t ticket[WIRE_TICKET_SIZE];
+    struct application *application;
+    struct quota *quota;
+    sem_t large_frames, labour; /* turns; a call that finds none waits */
+
+    pthread_mutex_t pin_lock; /* guards the next two, and is held while a PIN is stretched */
+    unsigned long wrong_pins; /* in a row */
+    uint64_t last_wrong_at;
+
+    _Atomic uint32_t attended; /* connections that have a thread */
+    uint32_t connections;
+    LIST_ENTRY(client) in_server;
+};
+
+/* Founds or joins a client as the greeting asks, and fills in the welcome. NULL if that is a refusal. */
+struct client *client_admit(struct server *server, const struct peer *peer,
+                            const struct wire_greeting *greeting, struct wire_welcome *welcome);
+
+/* For each connection that was admitted, when it has ended. */
+void client_leave(struct client *client);
+
+#endif

@@ -1,0 +1,10 @@
+/* From a call as it arrived to the entry point that it names. */
+#ifndef DAEMON_INVOKE_H
+#define DAEMON_INVOKE_H
+
+#include "daemon/adapters.h"
+
+/* The thread must be serving the client's application. */
+MUST_CHECK CK_RV invoke(const struct adapter_context *context, const struct wire_call *call);
+
+#endif

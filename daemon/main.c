@@ -1,0 +1,151 @@
+/* gpuhsmd (docs/daemon.md). */
+#include "daemon/audit.h"
+#include "daemon/listener.h"
+#include "daemon/workers.h"
+#include "queue/queue.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+enum { EXIT_USAGE = 2, GO_ON = -1 };
+
+static const char help[] = "Usage: gpuhsmd --socket PATH --store DIR [OPTION...]\n"
+                           "Serve the tokens of a store, and the GPU, to many processes. A program uses\n"
+                           "them through libgpuhsm.so with GPUHSM_SOCKET=PATH, and cannot read their keys.\n"
+                           "\n"
+                           "  --socket PATH  Listen here; not needed with socket activation\n"
+                           "  --store DIR    The store\n"
+                           "  --audit FILE   Append the audit log here, and not to standard error\n"
+                           "  --conf FILE    Read the settings of gpuhsm.conf(5) from here\n"
+                           "  --help, --version\n"
+                           "\n"
+                           "It runs in the foreground. SIGTERM or SIGINT finishes the calls in flight and\n"
+                           "ends it; a second ends it at once.\n";
+
+/* Each option stands for its setting's variable, so that the settings are read and checked in one place. */
+static int read_options(int argc, char **argv)
+{
+    static const char *const variables[] = { "GPUHSM_SOCKET", "GPUHSM_STORE", "GPUHSM_AUDIT", "GPUHSM_CONF" };
+    static const struct option options[] = {
+        { "socket", required_argument, NULL, 's' },
+        { "store", required_argument, NULL, 's' },
+        { "audit", required_argument, NULL, 's' },
+        { "conf", required_argument, NULL, 's' },
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
+        { 0 },
+    };
+    int letter, index = 0, at = optind;
+    for (; (letter = getopt_long(argc, argv, "+:h", options, &index)) == 's' && optarg[0] != '\0';
+         at = optind)
+        if (setenv(variables[index], optarg, 1) != 0)
+            return EXIT_FAILURE;
+    if (letter == 'h' || letter == 'v')
+        return fputs(letter == 'h' ? help : "gpuhsmd " PACKAGE_VERSION "\n", stdout) < 0 ||
+               fflush(stdout) != 0;
+    if (letter == -1 && optind == argc)
+        return GO_ON;
+    if (letter == 's')
+        server_say("--%s needs a value; try gpuhsmd --help", options[index].name);
+    else
+        server_say("\"%s\" %s; try gpuhsmd --help", argv[letter == -1 ? optind : at],
+                   letter == ':' ? "needs a value" : "is no option");
+    return EXIT_USAGE;
+}
+
+/* Other processes of the same user can neither trace the daemon nor read its memory, and it leaves no core.
+ */
+static void harden(void)
+{
+    struct rlimit limit;
+    prctl(PR_SET_DUMPABLE, 0);
+    umask(S_IRWXG | S_IRWXO);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static bool store_is_readable(struct server *server)
+{
+    char problem[CONFIG_PROBLEM_SIZE] = "";
+    uint32_t tokens = 0;
+    log_capture(problem, sizeof problem);
+    CK_RV rv = store_token_count(server->backend->store, &tokens);
+    log_capture(NULL, 0);
+    if (rv != CKR_OK)
+        server_say("cannot read the store: %s", problem);
+    return rv == CKR_OK;
+}
+
+/* At once, unlike in a process: the daemon never forks, and the first burst should not wait for it. */
+static bool start_engine(struct server *server)
+{
+    struct queue_status status;
+    queue_get_status(server->backend->queue, true, &status);
+    if (!status.engine)
+        server_say("no engine can run: %s", status.problem);
+    else
+        server_say("serving %s with the %s engine%s%s", server->config->store, status.engine,
+                   status.problem[0] ? "; no GPU: " : "", status.problem);
+    return status.engine != NULL;
+}
+
+static int serve(struct server *server)
+{
+    struct listener listener;
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &endings, NULL);
+    if (!listener_open(&listener, server->config->socket, server->access.count > 0))
+        return EXIT_FAILURE;
+    struct workers *workers = workers_start(server, listener.socket);
+    if (!workers)
+        server_say("cannot start serving: %m");
+    int ending = 0;
+    bool served = workers && start_engine(server) && sigwait(&endings, &ending) == 0;
+    pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+    if (workers)
+        workers_stop(workers);
+    listener_close(&listener);
+    return served ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static struct server *prepare(void)
+{
+    static struct config config;
+    char problem[CONFIG_PROBLEM_SIZE];
+    struct server *server = NULL;
+    if (!config_load(&config, problem))
+        server_say("%s", problem);
+    else if (config.store[0] == '\0')
+        server_say("there is no store to serve; name one with --store");
+    else if (!audit_is_writable(&config))
+        server_say("cannot write to the audit log %s: %m", config.audit);
+    else if (!(server = server_new(&config, problem)))
+        server_say("cannot start: %s", problem);
+    return server;
+}
+
+int main(int argc, char **argv)
+{
+    int status = read_options(argc, argv);
+    if (status != GO_ON)
+        return status;
+    harden();
+    struct server *server = prepare();
+    if (!server)
+        return EXIT_FAILURE;
+    status = store_is_readable(server) ? serve(server) : EXIT_FAILURE;
+    server_free(server);
+    return status;
+}

@@ -1,0 +1,62 @@
+#include "daemon/server.h"
+
+#include "common/escape.h"
+#include "common/threads.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A connection that spins takes two, and leaves as many to the rest of the machine. */
+enum { CORES_FOR_EACH_SPINNER = 4 };
+
+struct server *server_new(const struct config *config, char problem[CONFIG_PROBLEM_SIZE])
+{
+    struct server *server = aligned_alloc(alignof(struct server), sizeof *server);
+    snprintf(problem, CONFIG_PROBLEM_SIZE, "out of memory");
+    if (!server)
+        return NULL;
+    *server = (struct server){ .clients_lock = PTHREAD_MUTEX_INITIALIZER, .cores = threads_count_cores() };
+    struct config settings = *config;
+    settings.gpus = config->gpus ? config->gpus : CONFIG_MOST_GPUS;
+    metrics_init(&server->metrics);
+    sem_init(&server->stretching, 0, server->cores / 2 + 1);
+    if (access_init(&server->access, config->allow, problem)) {
+        problem[0] = '\0';
+        log_capture(problem, CONFIG_PROBLEM_SIZE);
+        CK_RV rv = backend_open(&settings, true, &server->backend);
+        log_capture(NULL, 0);
+        if (rv == CKR_OK) {
+            server->config = &server->backend->config;
+            return server;
+        }
+    }
+    server_free(server);
+    return NULL;
+}
+
+void server_free(struct server *server)
+{
+    backend_close(server->backend);
+    access_clear(&server->access);
+    sem_destroy(&server->stretching);
+    pthread_mutex_destroy(&server->clients_lock);
+    free(server);
+}
+
+bool server_has_cores_to_spare(const struct server *server)
+{
+    return server->attended * CORES_FOR_EACH_SPINNER <= server->cores;
+}
+
+void server_say(const char *format, ...)
+{
+    char text[2 * CONFIG_PROBLEM_SIZE], safe[ESCAPED_SIZE(sizeof text)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    escape_terminal(safe, sizeof safe, text, strlen(text));
+    fprintf(stderr, "gpuhsmd: %s\n", safe);
+}

@@ -1,0 +1,85 @@
+/* The table of CUDA's kernel families, and the programs of the two tiles. */
+#include "gpu/cuda/driver.h"
+#include "gpu/family.h"
+#include "gpu/rsa/key_image.h"
+#include "gpu/rsa/public_family.h"
+#include "gpu/rsa/sdpf.h"
+
+#include <stdio.h>
+
+enum { HOPPER = 90 };
+
+bool family_add_stage(struct driver *driver, void *module, const char *name, uint32_t size,
+                      struct gpu_program *program, struct gpu_stage stage)
+{
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "gpuhsm_%s_%u", name, size);
+    if (!cuda_load_kernel(driver, module, symbol, &stage.kernel))
+        return false;
+    program->stages[program->stage_count++] = stage;
+    return true;
+}
+
+/* Five bits save 3% over four, but only if the table leaves room for the blocks that the registers allow. */
+static uint32_t choose_window(uint32_t size, uint32_t shared_bytes)
+{
+    uint32_t window = 5;
+    while (window > 4 && narrow_shared_bytes(size, window) * narrow_blocks_per_processor(size) > shared_bytes)
+        window--;
+    while (window > NARROW_MIN_WINDOW && narrow_shared_bytes(size, window) > shared_bytes)
+        window--;
+    return window;
+}
+
+static struct gpu_stage narrow_stage(uint32_t size, uint32_t window, bool brief)
+{
+    const struct driver_kernel kernel = { NULL, narrow_threads(size), narrow_shared_bytes(size, window) };
+    return (struct gpu_stage){ kernel, 2 * NARROW_REQUESTS, brief };
+}
+
+static bool load_narrow(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
+{
+    program->window = choose_window(size, driver->shared_bytes);
+    return family_add_stage(driver, module, "narrow", size, program,
+                            narrow_stage(size, program->window, false));
+}
+
+static bool load_wide(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
+{
+    program->window = NARROW_MIN_WINDOW;
+    const struct gpu_stage narrow = narrow_stage(size, program->window, true);
+    const struct driver_kernel wide = { NULL, wide_threads(size), wide_shared_bytes(size) };
+    return family_add_stage(driver, module, "wide_begin", size, program, narrow) &&
+           family_add_stage(driver, module, "wide_power", size, program,
+                            (struct gpu_stage){ wide, wide_requests(size), false }) &&
+           family_add_stage(driver, module, "wide_end", size, program, narrow);
+}
+
+/* The smallest class needs the most scratch for its share of a flight's room. */
+static size_t wide_scratch_bytes(void)
+{
+    return gpu_scratch_pairs(0) * sizeof(struct gpu_pair);
+}
+
+const struct gpu_family cuda_families[GPU_KERNELS] = {
+    [GPU_KERNEL_NARROW] = { .name = "narrow",
+                            .load = load_narrow,
+                            .fill_key = key_image_fill_tiles,
+                            .self_test = gpu_self_test },
+    [GPU_KERNEL_WIDE] = { .name = "wide",
+                          .only_capability = HOPPER,
+                          .scratch_bytes = wide_scratch_bytes,
+                          .load = load_wide,
+                          .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_4] = { .name = "sdpf4",
+                            .lazy = true,
+                            .load = sdpf_load_4,
+                            .fill_key = sdpf_fill_key,
+                            .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_8] = { .name = "sdpf8", .lazy = true, .load = sdpf_load_8, .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_16] = { .name = "sdpf16",
+                             .lazy = true,
+                             .load = sdpf_load_16,
+                             .self_test = gpu_self_test },
+    [GPU_KERNEL_PUBLIC] = { .name = "public", .lazy = true, .load = public_load, .self_test = public_start },
+};

@@ -1,4 +1,0 @@
-// sDPF-RSA with 8 threads to each prime.
-#include "gpu/kernels/sdpf.cuh"
-
-SDPF_KERNELS(8)

@@ -1,0 +1,46 @@
+/* The order in which a batch's requests go to the GPU: by kernel, by size class, and then by key. */
+#ifndef QUEUE_BATCH_PLAN_H
+#define QUEUE_BATCH_PLAN_H
+
+#include "queue/engines.h"
+
+/* Fills a run of a kernel that takes only whole ones. It has the key of the request before it. */
+#define PLAN_FILLER UINT32_MAX
+
+/* A stretch of the order that makes one flight. */
+struct parcel {
+    enum gpu_kernel kernel;
+    uint32_t size;
+    uint32_t *indices; /* the taker may overwrite them */
+    size_t count;
+};
+
+enum {
+    PLAN_SECTIONS = 2 * GPU_SIZES, /* whole runs on the wide tile, and the rest */
+    /* All bulk flights together hold well under GPU_SLOTS keys, so that single jobs find slots too. */
+    PLAN_KEYS_IN_PARCEL = 512,
+};
+
+struct plan {
+    const struct engines *engines;
+    struct queue_key *const *keys;
+    uint32_t *order;
+    size_t ends[PLAN_SECTIONS];
+    size_t next; /* the first place that is in no parcel yet */
+};
+
+enum plan_tiles {
+    PLAN_NARROW,     /* everything on the kernel for any mix of keys: the narrow tile, or sDPF */
+    PLAN_FULL_TILES, /* whole runs on the wide tile, and the rest as above */
+    PLAN_WIDE,       /* everything on the wide tile, with fillers */
+};
+
+/* Plans those of the requests from `first` on whose keys a kernel takes. Fails for lack of memory. */
+bool plan_make(struct plan *plan, const struct engines *engines, const struct queue_batch *batch,
+               size_t first, enum plan_tiles tiles);
+void plan_free(struct plan *plan);
+
+/* Returns false when none is left. Not thread-safe. */
+bool plan_next_parcel(struct plan *plan, struct parcel *parcel);
+
+#endif

@@ -1,0 +1,33 @@
+# The wire format, and the module's client of the daemon.
+noinst_LTLIBRARIES += libremote.la
+libremote_la_SOURCES = \
+	remote/backup_file.c \
+	remote/backup_file.h \
+	remote/transport.c \
+	remote/transport.h \
+	remote/client/connection.c \
+	remote/client/connection.h \
+	remote/client/pool.c \
+	remote/client/pool.h \
+	remote/client/remote.c \
+	remote/client/remote.h \
+	remote/client/request.c \
+	remote/client/request.h \
+	remote/client/session.c \
+	remote/client/session.h \
+	remote/wire/arena.c \
+	remote/wire/arena.h \
+	remote/wire/batch.c \
+	remote/wire/batch.h \
+	remote/wire/calls.c \
+	remote/wire/calls.h \
+	remote/wire/kinds.h \
+	remote/wire/layout.c \
+	remote/wire/layout.h \
+	remote/wire/mechanism.c \
+	remote/wire/message.c \
+	remote/wire/message.h \
+	remote/wire/records.c \
+	remote/wire/scalars.c \
+	remote/wire/strings.c \
+	remote/wire/templates.c

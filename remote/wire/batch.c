@@ -1,0 +1,138 @@
+#include "remote/wire/batch.h"
+
+#include "remote/wire/kinds.h"
+
+enum mechanism_tag { MECHANISM_NONE, MECHANISM_SAME, MECHANISM_NEW };
+
+/* The functions, by their numbers on the wire. */
+static const enum function functions[] = { FUNCTION_SIGN, FUNCTION_VERIFY, FUNCTION_ENCRYPT,
+                                           FUNCTION_DECRYPT };
+enum { FUNCTION_COUNT = sizeof functions / sizeof functions[0] };
+
+static void put_request(struct buffer *out, const struct wire_batch *batch, size_t index,
+                        const CK_MECHANISM **last)
+{
+    const struct gpuhsm_request *request = batch_request_at(&batch->requests, index);
+    if (!request->mechanism || batch_has_unknown_members(request, batch->requests.item_size)) {
+        buffer_put_u8(out, MECHANISM_NONE);
+    } else if (request->mechanism == *last) {
+        buffer_put_u8(out, MECHANISM_SAME);
+    } else {
+        buffer_put_u8(out, MECHANISM_NEW);
+        wire_put_mechanism(out, *last = request->mechanism);
+    }
+    buffer_put_u64(out, request->key);
+    wire_put_bytes(out, request->input, request->input_size, WIRE_MAX_DATA - WIRE_PART_BYTES);
+    if (batch->function == FUNCTION_VERIFY) {
+        wire_put_bytes(out, request->signature, request->signature_size, WIRE_PART_BYTES);
+    } else {
+        buffer_put_u8(out, request->output != NULL);
+        buffer_put_u64(out, request->output_size);
+    }
+}
+
+static void get_request(struct wire_decoder *in, enum function function, struct gpuhsm_request *request,
+                        const CK_MECHANISM **last)
+{
+    uint8_t tag = reader_get_u8(&in->reader);
+    in->reader.failed |= tag > MECHANISM_NEW;
+    if (tag == MECHANISM_NEW)
+        *last = wire_get_mechanism(in);
+    request->mechanism = tag == MECHANISM_NONE ? NULL : *last;
+    request->key = wire_get_number(&in->reader);
+    request->input = wire_get_bytes(&in->reader, &request->input_size);
+    if (function == FUNCTION_VERIFY) {
+        request->signature = wire_get_bytes(&in->reader, &request->signature_size);
+        return;
+    }
+    bool has_output = wire_get_flag(&in->reader);
+    size_t enough = (request->input ? request->input_size : 0) + WIRE_OUTPUT_GROWTH;
+    request->output_size = wire_at_most(wire_get_number(&in->reader), enough);
+    if (has_output)
+        request->output = wire_alloc(in, 1, request->output_size);
+}
+
+/* The count is known only at the end, and so is filled in then. */
+static void put_part(struct buffer *out, const struct wire_value *value)
+{
+    struct wire_batch *batch = value->data;
+    const CK_MECHANISM *last = NULL;
+    uint8_t number = 0;
+    while (number + 1 < FUNCTION_COUNT && functions[number] != batch->function)
+        number++;
+    buffer_put_u8(out, number);
+    size_t start = out->size;
+    buffer_put_u32(out, 0);
+    size_t most = wire_at_most(batch->requests.count, WIRE_PART_REQUESTS);
+    for (batch->taken = 0; batch->taken < most && out->size - start < WIRE_PART_BYTES && !out->failed;)
+        put_request(out, batch, batch->taken++, &last);
+    buffer_set_u32(out, start, (uint32_t)batch->taken);
+    batch->more = batch->taken < batch->requests.count;
+    buffer_put_u8(out, batch->more);
+}
+
+static void get_part(struct wire_decoder *in, struct wire_value *value)
+{
+    const CK_MECHANISM *last = NULL;
+    uint8_t number = reader_get_u8(&in->reader);
+    size_t count = reader_get_u32(&in->reader);
+    in->reader.failed |= number >= FUNCTION_COUNT || count > WIRE_PART_REQUESTS || count > in->reader.size;
+    struct wire_batch *batch = wire_alloc(in, 1, sizeof *batch);
+    struct gpuhsm_request *requests = wire_alloc(in, count, sizeof *requests);
+    if (!requests)
+        return;
+    for (size_t i = 0; i < count && !in->reader.failed; i++)
+        get_request(in, functions[number], &requests[i], &last);
+    *batch = (struct wire_batch){ functions[number], { requests, count, sizeof *requests }, count, false };
+    batch->more = wire_get_flag(&in->reader);
+    value->data = batch;
+}
+
+static bool has_run(CK_RV rv)
+{
+    return rv == CKR_OK || rv == GPUHSM_REQUEST_FAILED;
+}
+
+static bool tells_size(const struct wire_batch *batch, const struct gpuhsm_request *request)
+{
+    return batch->function != FUNCTION_VERIFY &&
+           (request->status == CKR_OK || request->status == CKR_BUFFER_TOO_SMALL);
+}
+
+static void put_outcomes(struct buffer *out, const struct wire_value *value, CK_RV rv)
+{
+    const struct wire_batch *batch = value->data;
+    const struct gpuhsm_request *requests = batch->requests.first;
+    if (!has_run(rv))
+        return;
+    size_t size = 0;
+    for (size_t i = 0; i < batch->taken; i++)
+        size += 2 * sizeof(uint64_t) +
+                (requests[i].output && requests[i].status == CKR_OK ? requests[i].output_size : 0);
+    buffer_reserve(out, size + sizeof(uint64_t)); /* and the end of the reply */
+    for (const struct gpuhsm_request *request = requests; request < requests + batch->taken; request++) {
+        buffer_put_u64(out, request->status);
+        if (tells_size(batch, request))
+            buffer_put_u64(out, request->output_size);
+        if (request->status == CKR_OK && request->output)
+            buffer_put(out, request->output, request->output_size);
+    }
+}
+
+static void get_outcomes(struct reader *in, const struct wire_value *value, CK_RV rv)
+{
+    const struct wire_batch *batch = value->data;
+    for (size_t i = 0; has_run(rv) && i < batch->taken && !in->failed; i++) {
+        struct gpuhsm_request *request = batch_request_at(&batch->requests, i);
+        request->status = wire_get_number(in);
+        if (!tells_size(batch, request))
+            continue;
+        CK_ULONG size = wire_get_number(in);
+        if (request->status == CKR_OK && request->output)
+            wire_get_into(in, request->output, size, request->output_size);
+        if (!in->failed)
+            request->output_size = size;
+    }
+}
+
+const struct wire_kind wire_kind_BATCH = { "d", put_part, get_part, put_outcomes, get_outcomes, NULL };

@@ -1,0 +1,138 @@
+/* The calls that travel, a row for each. docs/wire.md describes the format. */
+#ifndef REMOTE_WIRE_CALLS_H
+#define REMOTE_WIRE_CALLS_H
+
+#include "remote/wire/kinds.h"
+
+enum wire_trait {
+    WIRE_TOUCHES = 1 << 0,   /* reads or changes the session's operations */
+    WIRE_REPEATS = 1 << 1,   /* an Init that a client may send ahead of the application's next one */
+    WIRE_ADVANCES = 1 << 2,  /* a step, whose failure ends its operation */
+    WIRE_ENDS = 1 << 3,      /* the step that does an operation's work and ends it */
+    WIRE_REVOKES = 1 << 4,   /* may change what an Init answers */
+    WIRE_STRETCHES = 1 << 5, /* runs Argon2id */
+    WIRE_TRIES_PIN = 1 << 6,
+    WIRE_LABOURS = 1 << 7,  /* may keep a core for seconds */
+    WIRE_DISCREET = 1 << 8, /* why it failed may say more about a plaintext than its code does */
+
+    WIRE_BEGIN = WIRE_TOUCHES | WIRE_REPEATS,
+    WIRE_STEP = WIRE_TOUCHES | WIRE_ADVANCES,
+    WIRE_LAST = WIRE_STEP | WIRE_ENDS,
+    WIRE_PIN = WIRE_STRETCHES | WIRE_TRIES_PIN,
+};
+
+/*
+ * A row has the call's number, its name, its traits, the flag that names its operation to C_SessionCancel,
+ * and the kinds of its arguments. Any change here or to a kind needs a new WIRE_VERSION.
+ */
+/* clang-format off */
+#define WIRE_STANDARD_CALLS(X) \
+    X( 1, C_GetSlotList,        0,                         0,                  BOOLEAN, LIST) \
+    X( 2, C_GetSlotInfo,        0,                         0,                  NUMBER, SLOT_INFO) \
+    X( 3, C_GetTokenInfo,       0,                         0,                  NUMBER, TOKEN_INFO) \
+    X( 4, C_GetMechanismList,   0,                         0,                  NUMBER, LIST) \
+    X( 5, C_GetMechanismInfo,   0,                         0,                  NUMBER, NUMBER, MECHANISM_INFO) \
+    X( 6, C_InitToken,          WIRE_PIN | WIRE_REVOKES,   0,                  NUMBER, PIN, LABEL) \
+    X( 7, C_InitPIN,            WIRE_STRETCHES,            0,                  SESSION, PIN) \
+    X( 8, C_SetPIN,             WIRE_PIN,                  0,                  SESSION, PIN, PIN) \
+    X( 9, C_OpenSession,        0,                         0,                  NUMBER, NUMBER, CALLBACK, HANDLE) \
+    X(10, C_CloseSession,       WIRE_REVOKES,              0,                  SESSION) \
+    X(11, C_CloseAllSessions,   WIRE_REVOKES,              0,                  NUMBER) \
+    X(12, C_GetSessionInfo,     0,                         0,                  SESSION, SESSION_INFO) \
+    X(13, C_SessionCancel,      WIRE_TOUCHES,              0,                  SESSION, NUMBER) \
+    X(14, C_GetOperationState,  WIRE_TOUCHES,              0,                  SESSION, OUTPUT) \
+    X(15, C_SetOperationState,  WIRE_TOUCHES,              0,                  SESSION, BYTES, NUMBER, NUMBER) \
+    X(16, C_Login,              WIRE_PIN | WIRE_TOUCHES | WIRE_REVOKES, 0,     SESSION, NUMBER, PIN) \
+    X(17, C_LoginUser,          WIRE_PIN | WIRE_TOUCHES | WIRE_REVOKES, 0,     SESSION, NUMBER, PIN, BYTES) \
+    X(18, C_Logout,             WIRE_REVOKES,              0,                  SESSION) \
+    X(19, C_CreateObject,       0,                         0,                  SESSION, TEMPLATE, HANDLE) \
+    X(20, C_CopyObject,         0,                         0,                  SESSION, NUMBER, TEMPLATE, HANDLE) \
+    X(21, C_DestroyObject,      WIRE_REVOKES,              0,                  SESSION, NUMBER) \
+    X(22, C_GetObjectSize,      0,                         0,                  SESSION, NUMBER, HANDLE) \
+    X(23, C_GetAttributeValue,  0,                         0,                  SESSION, NUMBER, QUERY) \
+    X(24, C_SetAttributeValue,  WIRE_REVOKES,              0,                  SESSION, NUMBER, TEMPLATE) \
+    X(25, C_FindObjectsInit,    0,                         0,                  SESSION, TEMPLATE) \
+    X(26, C_FindObjects,        0,                         0,                  SESSION, FOUND) \
+    X(27, C_FindObjectsFinal,   0,                         0,                  SESSION) \
+    X(28, C_GenerateKey,        0,                         0,                  SESSION, MECHANISM, TEMPLATE, HANDLE) \
+    X(29, C_GenerateKeyPair,    WIRE_LABOURS,              0,                  SESSION, MECHANISM, TEMPLATE, TEMPLATE, HANDLE, HANDLE) \
+    X(30, C_WrapKey,            0,                         0,                  SESSION, MECHANISM, NUMBER, NUMBER, OUTPUT) \
+    X(31, C_UnwrapKey,          WIRE_DISCREET,             0,                  SESSION, MECHANISM, NUMBER, BYTES, TEMPLATE, HANDLE) \
+    X(32, C_DeriveKey,          WIRE_DISCREET,             0,                  SESSION, MECHANISM, NUMBER, TEMPLATE, HANDLE) \
+    X(33, C_SeedRandom,         0,                         0,                  SESSION, BYTES) \
+    X(34, C_GenerateRandom,     0,                         0,                  SESSION, FILL) \
+    X(35, C_SignInit,           WIRE_BEGIN,                CKF_SIGN,           SESSION, MECHANISM, NUMBER) \
+    X(36, C_Sign,               WIRE_LAST,                 CKF_SIGN,           SESSION, BYTES, OUTPUT) \
+    X(37, C_SignUpdate,         WIRE_STEP,                 CKF_SIGN,           SESSION, BYTES) \
+    X(38, C_SignFinal,          WIRE_LAST,                 CKF_SIGN,           SESSION, OUTPUT) \
+    X(39, C_SignRecoverInit,    WIRE_TOUCHES,              CKF_SIGN_RECOVER,   SESSION, MECHANISM, NUMBER) \
+    X(40, C_SignRecover,        WIRE_LAST,                 CKF_SIGN_RECOVER,   SESSION, BYTES, OUTPUT) \
+    X(41, C_VerifyInit,         WIRE_BEGIN,                CKF_VERIFY,         SESSION, MECHANISM, NUMBER) \
+    X(42, C_Verify,             WIRE_LAST,                 CKF_VERIFY,         SESSION, BYTES, BYTES) \
+    X(43, C_VerifyUpdate,       WIRE_STEP,                 CKF_VERIFY,         SESSION, BYTES) \
+    X(44, C_VerifyFinal,        WIRE_LAST,                 CKF_VERIFY,         SESSION, BYTES) \
+    X(45, C_VerifyRecoverInit,  WIRE_TOUCHES,              CKF_VERIFY_RECOVER, SESSION, MECHANISM, NUMBER) \
+    X(46, C_VerifyRecover,      WIRE_LAST,                 CKF_VERIFY_RECOVER, SESSION, BYTES, OUTPUT) \
+    X(47, C_EncryptInit,        WIRE_TOUCHES,              CKF_ENCRYPT,        SESSION, MECHANISM, NUMBER) \
+    X(48, C_Encrypt,            WIRE_LAST,                 CKF_ENCRYPT,        SESSION, BYTES, OUTPUT) \
+    X(49, C_EncryptUpdate,      WIRE_STEP,                 CKF_ENCRYPT,        SESSION, BYTES, OUTPUT) \
+    X(50, C_EncryptFinal,       WIRE_LAST,                 CKF_ENCRYPT,        SESSION, OUTPUT) \
+    X(51, C_DecryptInit,        WIRE_BEGIN,                CKF_DECRYPT,        SESSION, MECHANISM, NUMBER) \
+    X(52, C_Decrypt,            WIRE_LAST | WIRE_DISCREET, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
+    X(53, C_DecryptUpdate,      WIRE_STEP | WIRE_DISCREET, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
+    X(54, C_DecryptFinal,       WIRE_LAST | WIRE_DISCREET, CKF_DECRYPT,        SESSION, OUTPUT) \
+    X(55, C_DigestInit,         WIRE_TOUCHES,              CKF_DIGEST,         SESSION, MECHANISM) \
+    X(56, C_Digest,             WIRE_LAST,                 CKF_DIGEST,         SESSION, BYTES, OUTPUT) \
+    X(57, C_DigestUpdate,       WIRE_STEP,                 CKF_DIGEST,         SESSION, BYTES) \
+    X(58, C_DigestKey,          WIRE_STEP,                 CKF_DIGEST,         SESSION, NUMBER) \
+    X(59, C_DigestFinal,        WIRE_LAST,                 CKF_DIGEST,         SESSION, OUTPUT) \
+    X(60, C_MessageSignInit,    WIRE_TOUCHES,              CKF_MESSAGE_SIGN,   SESSION, MECHANISM, NUMBER) \
+    X(61, C_SignMessage,        WIRE_LAST,                 CKF_MESSAGE_SIGN,   SESSION, BYTES, BYTES, OUTPUT) \
+    X(62, C_SignMessageBegin,   WIRE_STEP,                 CKF_MESSAGE_SIGN,   SESSION, BYTES) \
+    X(63, C_SignMessageNext,    WIRE_STEP,                 CKF_MESSAGE_SIGN,   SESSION, BYTES, BYTES, OUTPUT) \
+    X(64, C_MessageSignFinal,   WIRE_TOUCHES,              CKF_MESSAGE_SIGN,   SESSION) \
+    X(65, C_MessageVerifyInit,  WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION, MECHANISM, NUMBER) \
+    X(66, C_VerifyMessage,      WIRE_LAST,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
+    X(67, C_VerifyMessageBegin, WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES) \
+    X(68, C_VerifyMessageNext,  WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
+    X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION) \
+    X(70, C_AsyncGetID,         WIRE_TOUCHES,              0,                  SESSION, NAME, HANDLE)
+
+/* Calls whose arguments have another form here than in the module. daemon/adapters.h has them. */
+#define WIRE_ADAPTED_CALLS(X) \
+    X(71, async_complete,       WIRE_TOUCHES | WIRE_DISCREET, 0,               SESSION, NAME, OUTPUT) \
+    X(72, batch,                WIRE_DISCREET,             0,                  SESSION, NUMBER, BATCH) \
+    X(73, create_objects,       0,                         0,                  SESSION, TEMPLATES, LIST) \
+    X(74, write_backup,         WIRE_STRETCHES,            0,                  SESSION, BYTES, PIN, BACKUP, FILE) \
+    X(75, check_backup,         WIRE_STRETCHES,            0,                  BYTES, PIN, BACKUP) \
+    X(76, restore_backup,       WIRE_PIN | WIRE_REVOKES,   0,                  NUMBER, PIN, BYTES, PIN, BYTES) \
+    X(77, check,                WIRE_LABOURS | WIRE_REVOKES, 0,                NUMBER, NUMBER, FILL, CHECK) \
+    X(78, get_status,           0,                         0,                  NUMBER, STATUS) \
+    X(79, get_daemon_status,    0,                         0,                  DAEMON_STATUS)
+
+#define WIRE_NUMBERED(id, name, ...) WIRE_##name = (id),
+enum wire_id { WIRE_STANDARD_CALLS(WIRE_NUMBERED) WIRE_ADAPTED_CALLS(WIRE_NUMBERED) WIRE_IDS };
+
+/* WIRE_EACH(F, a, b) is F(a, 0), F(b, 1). */
+#define WIRE_EACH(F, ...) WIRE_SEVENTH(__VA_ARGS__, WIRE_6, WIRE_5, WIRE_4, WIRE_3, WIRE_2, WIRE_1, 0)(F, __VA_ARGS__)
+#define WIRE_SEVENTH(a, b, c, d, e, f, seventh, ...) seventh
+#define WIRE_1(F, a) F(a, 0)
+#define WIRE_2(F, a, b) WIRE_1(F, a), F(b, 1)
+#define WIRE_3(F, a, b, c) WIRE_2(F, a, b), F(c, 2)
+#define WIRE_4(F, a, b, c, d) WIRE_3(F, a, b, c), F(d, 3)
+#define WIRE_5(F, a, b, c, d, e) WIRE_4(F, a, b, c, d), F(e, 4)
+#define WIRE_6(F, a, b, c, d, e, f) WIRE_5(F, a, b, c, d, e), F(f, 5)
+/* clang-format on */
+
+enum { WIRE_MAX_ARGUMENTS = 6 };
+
+struct wire_row {
+    const char *name; /* NULL for a number that no call has */
+    unsigned traits;
+    CK_FLAGS operation;
+    const struct wire_kind *kinds[WIRE_MAX_ARGUMENTS + 1]; /* up to a NULL */
+};
+
+extern const struct wire_row wire_rows[WIRE_IDS];
+
+#endif

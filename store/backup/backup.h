@@ -1,0 +1,50 @@
+/*
+ * A whole token in one encrypted file (docs/backup.md). Objects pass one at a time, so memory does not grow
+ * with the token. Each call runs Argon2id, with no lock held. Besides the codes in store/store.h:
+ *
+ *   CKR_ARGUMENTS_BAD             the descriptor is not that of a regular file, or for writing, an empty one
+ *   CKR_FUNCTION_FAILED           the file cannot be read or written
+ *   CKR_DATA_INVALID              the file is not a backup
+ *   CKR_MECHANISM_INVALID         it has a newer format
+ *   CKR_WRAPPED_KEY_INVALID       the passphrase is wrong
+ *   CKR_ENCRYPTED_DATA_INVALID    it is damaged
+ *   CKR_ENCRYPTED_DATA_LEN_RANGE  it ends too soon
+ */
+#ifndef STORE_BACKUP_BACKUP_H
+#define STORE_BACKUP_BACKUP_H
+
+#include "store/object.h"
+
+struct store_backup_file {
+    int descriptor;
+    const void *passphrase;
+    size_t passphrase_size;
+};
+
+struct store_backup_summary {
+    struct store_token token;
+    uint64_t time; /* seconds since 1970 */
+    uint64_t objects;
+};
+
+/* Where a backup is restored. */
+struct store_restore_target {
+    uint32_t slot;
+    const unsigned char *label; /* STORE_LABEL_SIZE bytes */
+    const void *so_pin;         /* of the token to replace; NULL if the slot must be the blank one */
+    size_t so_pin_size;
+};
+
+/* Writes the token as it is at one moment. Needs the key, and fails on any damaged object. Does not sync. */
+MUST_CHECK CK_RV store_backup_write(const struct store_access *access, const struct store_backup_file *file,
+                                    struct store_backup_summary *summary);
+
+/* Reads and authenticates the whole file. */
+MUST_CHECK CK_RV store_backup_check(const struct store_backup_file *file,
+                                    struct store_backup_summary *summary);
+
+/* Checks the whole file, then restores it in one transaction. Refuses as store_token_init does. */
+MUST_CHECK CK_RV store_backup_restore(struct store *store, const struct store_backup_file *file,
+                                      const struct store_restore_target *target);
+
+#endif

@@ -1,0 +1,69 @@
+/* The head of a damaged object still has its tags, which confirm a guess at its class and its label. */
+#include "store/check/describe.h"
+
+#include "store/records/encoding.h"
+#include "store/records/envelope.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A key's other half and its certificate are usually made with it, and under its label. */
+enum { NEIGHBOURS = 2, LABEL_SHOWN = 80 };
+
+static bool has_tag(const struct store_access *access, const struct head *head, enum tag_column column,
+                    const void *value, size_t size)
+{
+    int64_t tag;
+
+    return tag_compute(head->sealing == SEALING_WHOLE ? access->key : NULL, column, value, size, &tag) ==
+               CKR_OK &&
+           tag == head->tags[column];
+}
+
+static const char *guess_class(const struct store_access *access, const struct head *head)
+{
+    static const char *const nouns[] = { [CKO_DATA] = "data",
+                                         [CKO_CERTIFICATE] = "certificate",
+                                         [CKO_PUBLIC_KEY] = "public key",
+                                         [CKO_PRIVATE_KEY] = "private key",
+                                         [CKO_SECRET_KEY] = "secret key" };
+
+    for (CK_OBJECT_CLASS class = 0; class < sizeof nouns / sizeof *nouns; class ++)
+        if (has_tag(access, head, TAG_CLASS, &class, sizeof class))
+            return nouns[class];
+    return head->sealing == SEALING_WHOLE ? "private" : "public";
+}
+
+/* Whatever attributes can be had of an object, sound or not. */
+static CK_RV glean(const struct store_access *access, uint64_t id, struct attrs *attrs)
+{
+    struct head heads[ROW_TABLES];
+    struct body body;
+    CK_RV rv = row_get_heads(access->store, id, heads);
+
+    if (rv != CKR_OK || heads[ROW_OBJECTS].slot == ROW_NO_SLOT ||
+        (rv = row_get_body(access->store, id, &body)) != CKR_OK)
+        return rv;
+    if (body.clear.size > 0)
+        return encoding_get(attrs, body.clear.data, body.clear.size, ENCODING_PUBLIC);
+    return envelope_open(access, &heads[ROW_OBJECTS], &body, attrs);
+}
+
+void naming_describe(const struct store_access *access, const struct head *head, char name[NAMING_SIZE])
+{
+    const char *class = guess_class(access, head);
+    bool named = false;
+
+    snprintf(name, NAMING_SIZE, "object %" PRId64 " (%s)", head->id, class);
+    for (int offset = -NEIGHBOURS; offset <= NEIGHBOURS && !named; offset++) {
+        struct attrs attrs = { 0 };
+        CK_RV rv = glean(access, (uint64_t)head->id + (uint64_t)offset, &attrs);
+        const struct attr *label = rv == CKR_HOST_MEMORY ? NULL : attrs_find(&attrs, CKA_LABEL);
+
+        named = label && label->size > 0 && has_tag(access, head, TAG_LABEL, label->value, label->size);
+        if (named)
+            snprintf(name, NAMING_SIZE, "object %" PRId64 " (%s \"%.*s\")", head->id, class,
+                     label->size < LABEL_SHOWN ? (int)label->size : LABEL_SHOWN, (const char *)label->value);
+        attrs_clear(&attrs);
+    }
+}

@@ -1,0 +1,13 @@
+/* Inside the store: what can still be told of a damaged object. */
+#ifndef STORE_CHECK_DESCRIBE_H
+#define STORE_CHECK_DESCRIBE_H
+
+#include "store/object.h"
+#include "store/records/row.h"
+
+enum { NAMING_SIZE = 160 };
+
+/* Such as: object 7 (private key "www"). Needs a transaction. */
+void naming_describe(const struct store_access *access, const struct head *head, char name[NAMING_SIZE]);
+
+#endif

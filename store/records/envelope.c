@@ -1,0 +1,172 @@
+#include "store/records/envelope.h"
+
+#include "common/log.h"
+#include "crypto/digest.h"
+#include "store/records/encoding.h"
+#include "store/records/token_key.h"
+#include "store/sqlite/schema.h"
+
+#include <string.h>
+
+enum { KIND_OBJECT = 'O', CHECKSUM_SIZE = SHA256_DIGEST_LENGTH };
+
+static enum sealing sealing_of(const struct attrs *attrs)
+{
+    if (attrs_get_bool(attrs, CKA_PRIVATE, false))
+        return SEALING_WHOLE;
+    for (size_t i = 0; i < attrs->count; i++)
+        if (attrs->items[i].secret)
+            return SEALING_SECRETS;
+    return SEALING_NONE;
+}
+
+static bool any_withheld(const struct attrs *attrs)
+{
+    for (size_t i = 0; i < attrs->count; i++)
+        if (attrs->items[i].withheld)
+            return true;
+    return false;
+}
+
+/* What the seal authenticates. The instance names the token, so the slot is left out. */
+static void put_context(struct buffer *out, const struct store_token_id *token, const struct head *head,
+                        const struct reader *clear)
+{
+    buffer_put_u8(out, KIND_OBJECT);
+    buffer_put_u32(out, SCHEMA_FORMAT);
+    buffer_put(out, token->instance, sizeof token->instance);
+    buffer_put_u64(out, (uint64_t)head->id);
+    buffer_put_u64(out, (uint64_t)head->revision);
+    buffer_put_u64(out, (uint64_t)head->sealing);
+    for (size_t i = 0; i < TAG_COLUMNS; i++)
+        buffer_put_u64(out, (uint64_t)head->tags[i]);
+    buffer_put_field(out, clear->data, clear->size);
+}
+
+static void checksum_of(const struct buffer *context, const struct reader *sealed, uint8_t out[CHECKSUM_SIZE])
+{
+    struct digest digest;
+
+    digest_init(&digest, &digest_sha256);
+    digest_update(&digest, context->data, context->size);
+    digest_update(&digest, sealed->data, sealed->size);
+    digest_final(&digest, out);
+}
+
+static struct reader view(const struct buffer *buffer)
+{
+    return (struct reader){ .data = buffer->data, .size = buffer->size };
+}
+
+static CK_RV fill_head(const struct store_access *access, const struct attrs *attrs, struct head *head)
+{
+    CK_RV rv = CKR_OK;
+
+    head->slot = access->token.slot;
+    head->sealing = sealing_of(attrs);
+    if (any_withheld(attrs))
+        return fail(CKR_USER_NOT_LOGGED_IN, "an object that was read without its secrets cannot be written");
+    if (head->sealing != SEALING_NONE)
+        rv = key_require(access->key, &access->token);
+
+    for (enum tag_column column = 0; rv == CKR_OK && column < TAG_COLUMNS; column++) {
+        const struct attr *attr = attrs_find(attrs, tag_attributes[column]);
+        bool indexed = attr && !attr->secret;
+        rv = tag_compute(head->sealing == SEALING_WHOLE ? access->key : NULL, column,
+                         indexed ? attr->value : NULL, indexed ? attr->size : 0, &head->tags[column]);
+    }
+    return rv;
+}
+
+CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revision,
+                   const struct attrs *attrs)
+{
+    struct buffer clear = { 0 }, plain = { 0 }, context = { 0 }, sealed = { 0 };
+    struct head head = { .id = (int64_t)id, .revision = (int64_t)revision };
+    uint8_t checksum[CHECKSUM_SIZE];
+    struct body body = { .checksum = { .data = checksum, .size = sizeof checksum } };
+    CK_RV rv = fill_head(access, attrs, &head);
+
+    if (rv != CKR_OK)
+        return rv;
+    if (head.sealing != SEALING_WHOLE)
+        encoding_put(&clear, attrs, ENCODING_PUBLIC);
+    encoding_put(&plain, attrs, head.sealing == SEALING_WHOLE ? ENCODING_WHOLE : ENCODING_SECRETS);
+    body.clear = view(&clear);
+    put_context(&context, &access->token, &head, &body.clear);
+
+    if (clear.failed || plain.failed || context.failed)
+        rv = fail(CKR_HOST_MEMORY, "no memory to encode an object");
+    else if (clear.size + plain.size > STORE_MAX_OBJECT_SIZE)
+        rv = fail(CKR_DEVICE_MEMORY, "an object of %zu bytes is too large to store; the limit is %d",
+                  clear.size + plain.size, STORE_MAX_OBJECT_SIZE);
+    else if (head.sealing != SEALING_NONE)
+        rv = seal_encrypt(access->key->sealing, &context, plain.data, plain.size, &sealed);
+    buffer_clear(&plain);
+
+    if (rv == CKR_OK) {
+        body.sealed = view(&sealed);
+        checksum_of(&context, &body.sealed, checksum);
+        rv = row_insert(access->store, &head, &body);
+    }
+    buffer_clear(&clear);
+    buffer_clear(&context);
+    buffer_clear(&sealed);
+    return rv;
+}
+
+static CK_RV unseal(const struct store_access *access, const struct buffer *context,
+                    const struct reader *sealed, enum encoding_part part, struct attrs *attrs)
+{
+    struct buffer plain = { 0 };
+    CK_RV rv;
+
+    if ((rv = key_require(access->key, &access->token)) == CKR_OK &&
+        (rv = seal_decrypt(access->key->sealing, context, sealed->data, sealed->size, &plain)) == CKR_OK &&
+        (rv = encoding_get(attrs, plain.data, plain.size, part)) == CKR_OK && any_withheld(attrs))
+        rv = CKR_DATA_INVALID;
+    buffer_clear(&plain);
+    return rv;
+}
+
+static CK_RV decode(const struct store_access *access, const struct head *head, const struct body *body,
+                    const struct buffer *context, struct attrs *attrs)
+{
+    CK_RV rv;
+
+    if (head->sealing == SEALING_WHOLE) {
+        rv = unseal(access, context, &body->sealed, ENCODING_WHOLE, attrs);
+    } else {
+        rv = encoding_get(attrs, body->clear.data, body->clear.size, ENCODING_PUBLIC);
+        if (rv == CKR_OK && head->sealing == SEALING_SECRETS && access->key)
+            rv = unseal(access, context, &body->sealed, ENCODING_SECRETS, attrs);
+    }
+    /* Anyone can compute a checksum, so a clear row must not be able to pose as a private object. */
+    return rv == CKR_OK && sealing_of(attrs) != head->sealing ? CKR_DATA_INVALID : rv;
+}
+
+CK_RV envelope_open(const struct store_access *access, const struct head *head, const struct body *body,
+                    struct attrs *attrs)
+{
+    struct buffer context = { 0 };
+    uint8_t checksum[CHECKSUM_SIZE];
+    const char *fault = NULL;
+    CK_RV rv = CKR_OK;
+
+    put_context(&context, &access->token, head, &body->clear);
+    checksum_of(&context, &body->sealed, checksum);
+    if (context.failed)
+        rv = fail(CKR_HOST_MEMORY, "no memory to decode an object");
+    else if (body->checksum.size != sizeof checksum ||
+             memcmp(body->checksum.data, checksum, sizeof checksum) != 0)
+        fault = "fails its checksum";
+    else
+        rv = decode(access, head, body, &context, attrs);
+    buffer_clear(&context);
+
+    if (rv == CKR_ENCRYPTED_DATA_INVALID)
+        fault = "fails authentication";
+    else if (rv == CKR_DATA_INVALID)
+        fault = "is malformed";
+    return fault ? transaction_damage(access->store, "object", (uint64_t)head->id, fault) : rv;
+}

@@ -1,0 +1,149 @@
+#include "store/object.h"
+
+#include "common/log.h"
+#include "store/records/access.h"
+#include "store/records/ledger.h"
+#include "store/records/token_key.h"
+
+#include <stdlib.h>
+
+/*
+ * ?1 is the slot. Each column then has two values: the tag of a public object and that of a private one.
+ * They are NULL for a column that the search does not name.
+ */
+/* clang-format off */
+#define CLASS_TAGS "class_tag IN (?2, ?3)"
+#define ID_TAGS "id_tag IN (?4, ?5)"
+#define LABEL_TAGS "label_tag IN (?6, ?7)"
+#define AND_NAMED_TAGS \
+    " AND (?2 IS NULL OR " CLASS_TAGS ") AND (?4 IS NULL OR " ID_TAGS ") AND (?6 IS NULL OR " LABEL_TAGS ")"
+#define SELECT_IDS(table, column, condition) \
+    "SELECT id FROM " table " INDEXED BY " table "_" column " WHERE slot = ?1 AND " condition
+#define FROM_BOTH(column, condition) \
+    SELECT_IDS("objects", column, condition) " UNION " SELECT_IDS("catalog", column, condition) " ORDER BY id"
+/* clang-format on */
+
+static const char list_all[] = FROM_BOTH("sealing", "sealing <= ?2");
+static const char *const search_by[TAG_COLUMNS] = {
+    [TAG_CLASS] = FROM_BOTH("class_tag", CLASS_TAGS AND_NAMED_TAGS),
+    [TAG_ID] = FROM_BOTH("id_tag", ID_TAGS AND_NAMED_TAGS),
+    [TAG_LABEL] = FROM_BOTH("label_tag", LABEL_TAGS AND_NAMED_TAGS),
+};
+
+struct plan {
+    const char *text;
+    struct sql_value values[1 + 2 * TAG_COLUMNS];
+    size_t count;
+    bool by_name; /* it asks for an id or a label */
+};
+
+static const CK_ATTRIBUTE *find_in_template(const CK_ATTRIBUTE *search, size_t count, CK_ATTRIBUTE_TYPE type)
+{
+    for (size_t i = 0; i < count; i++)
+        if (search[i].type == type)
+            return &search[i];
+    return NULL;
+}
+
+/* How few objects an index is likely to yield. Many objects share an empty id or label. */
+static int selectivity(enum tag_column column, const CK_ATTRIBUTE *wanted)
+{
+    if (column == TAG_CLASS)
+        return 2;
+    if (wanted->ulValueLen == 0)
+        return 1;
+    return column == TAG_ID ? 4 : 3;
+}
+
+static CK_RV plan_tags(const struct store_key *key, enum tag_column column, const CK_ATTRIBUTE *wanted,
+                       struct sql_value pair[2])
+{
+    /* No stored value is longer than the limit, so one byte more is enough to match none. */
+    size_t size = wanted->ulValueLen > ATTRS_MAX_VALUE_SIZE ? ATTRS_MAX_VALUE_SIZE + 1 : wanted->ulValueLen;
+
+    pair[0] = SQL_INT(0);
+    CK_RV rv = tag_compute(NULL, column, wanted->pValue, size, &pair[0].number);
+    pair[1] = pair[0];
+    return rv == CKR_OK && key ? tag_compute(key, column, wanted->pValue, size, &pair[1].number) : rv;
+}
+
+static CK_RV plan_search(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
+                         struct plan *plan)
+{
+    CK_RV rv = CKR_OK;
+    int best = 0;
+
+    *plan = (struct plan){ .count = sizeof plan->values / sizeof *plan->values };
+    plan->values[0] = SQL_INT(access->token.slot);
+    for (enum tag_column column = 0; rv == CKR_OK && column < TAG_COLUMNS; column++) {
+        const CK_ATTRIBUTE *wanted = find_in_template(search, count, tag_attributes[column]);
+        struct sql_value *pair = &plan->values[1 + 2 * column];
+
+        pair[0] = pair[1] = SQL_NULL;
+        if (!wanted)
+            continue;
+        rv = plan_tags(access->key, column, wanted, pair);
+        if (selectivity(column, wanted) > best) {
+            best = selectivity(column, wanted);
+            plan->text = search_by[column];
+            plan->by_name = column != TAG_CLASS && wanted->ulValueLen > 0;
+        }
+    }
+    if (!plan->text) {
+        plan->text = list_all;
+        plan->values[1] = SQL_INT(access->key ? SEALING_WHOLE : SEALING_SECRETS);
+        plan->count = 2;
+    }
+    return rv;
+}
+
+static CK_RV collect(const struct store_access *access, const struct plan *plan, uint64_t **ids,
+                     size_t *found)
+{
+    struct sql *sql = &access->store->sql;
+    size_t capacity = 0;
+    sqlite3_stmt *row;
+
+    /* Another token's key would silently match no private object. */
+    CK_RV rv = access->key ? key_require(access->key, &access->token) : CKR_OK;
+    if (rv != CKR_OK)
+        return rv;
+
+    for (rv = sql_query(sql, plan->text, (struct sql_values){ plan->values, plan->count }, &row); row;
+         rv = sql_next(sql, &row)) {
+        uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
+        if (id == 0 || id > STORE_MAX_OBJECT_ID)
+            return transaction_damage(access->store, "object", id, "has an impossible id");
+        if (*found == capacity) {
+            capacity = capacity ? 2 * capacity : 16;
+            uint64_t *grown = reallocarray(*ids, capacity, sizeof *grown);
+            if (!grown)
+                return fail(CKR_HOST_MEMORY, "no memory to list %zu objects", capacity);
+            *ids = grown;
+        }
+        (*ids)[(*found)++] = id;
+    }
+    /* An object that left no trace may be the one that is wanted. Those that remain can be had by name. */
+    if (rv == CKR_OK && !(plan->by_name && *found > 0))
+        rv = ledger_check_none_lost(access->store, access->token.slot);
+    return rv;
+}
+
+CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
+                        uint64_t **ids, size_t *found)
+{
+    struct plan plan;
+    CK_RV rv;
+
+    *ids = NULL;
+    *found = 0;
+    if ((rv = plan_search(access, search, count, &plan)) != CKR_OK ||
+        (rv = access_begin(access, TRANSACTION_READ)) != CKR_OK)
+        return rv;
+    if ((rv = transaction_end(access->store, collect(access, &plan, ids, found))) != CKR_OK) {
+        free(*ids);
+        *ids = NULL;
+        *found = 0;
+    }
+    return rv;
+}

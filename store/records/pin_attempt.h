@@ -1,0 +1,21 @@
+/* One counted attempt at a PIN. */
+#ifndef STORE_RECORDS_PIN_ATTEMPT_H
+#define STORE_RECORDS_PIN_ATTEMPT_H
+
+#include "store/records/token_key.h"
+
+struct attempt {
+    struct store *store;
+    const struct store_token_id *token;
+    enum store_role role;
+    struct pin_record record; /* the one that the PIN was checked against */
+    struct store_key *key;    /* after success; the caller releases it */
+};
+
+/* Set the first three fields. Runs Argon2id and its own transactions. Returns as store_login does. */
+MUST_CHECK CK_RV attempt_run(struct attempt *attempt, const void *pin, size_t pin_size);
+
+/* In a later transaction: CKR_PIN_INCORRECT if the PIN has been changed since the attempt succeeded. */
+MUST_CHECK CK_RV attempt_confirm(const struct attempt *attempt);
+
+#endif

@@ -1,0 +1,142 @@
+#include "store/sqlite/schema.h"
+
+#include "common/log.h"
+#include "store/sqlite/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define QUOTE(text) #text
+#define NUMBER(macro) QUOTE(macro)
+
+/* clang-format off */
+#define TABLE(name, columns) { name, "CREATE TABLE " name " (id INTEGER PRIMARY KEY, " columns ")" }
+#define INDEX(table, column) { table "_" column, "CREATE INDEX " table "_" column " ON " table " (slot, " column ")" }
+#define OBJECT_TABLE(name, more) \
+    TABLE(name, "slot INTEGER, revision INTEGER, sealing INTEGER, class_tag INTEGER, id_tag INTEGER, " \
+                "label_tag INTEGER" more), \
+    INDEX(name, "sealing"), INDEX(name, "class_tag"), INDEX(name, "id_tag"), INDEX(name, "label_tag")
+
+const struct schema_part schema_parts[] = {
+    TABLE("counters", "record BLOB"),
+    TABLE("tokens", "record BLOB"),
+    TABLE("pins", "record BLOB"),
+    TABLE("ledgers", "record BLOB"),
+    TABLE("removals", "object INTEGER"),
+    OBJECT_TABLE("catalog", ""),
+    OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB"),
+    { NULL, NULL },
+};
+
+/* The draft is private until it is synced and renamed, so it needs no journal. */
+static const char prologue[] =
+    "PRAGMA journal_mode = OFF;"
+    "PRAGMA synchronous = OFF;"
+    "PRAGMA page_size = 4096;"
+    "PRAGMA auto_vacuum = NONE;"
+    "BEGIN;"
+    "PRAGMA application_id = " NUMBER(SCHEMA_APPLICATION_ID) ";"
+    "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT) ";";
+/* clang-format on */
+
+static CK_RV cannot(const char *action, const char *path)
+{
+    return file_fail(file_write_error(errno), action, path, errno);
+}
+
+/* Makes the name of a new file or directory durable. */
+static CK_RV sync_parent(const char *path)
+{
+    char parent[PATH_MAX] = ".";
+    const char *slash = strrchr(path, '/');
+
+    if (slash)
+        snprintf(parent, sizeof parent, "%.*s", (int)(slash - path + 1), path);
+    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) /* We may be allowed to write in a directory that we cannot read. */
+        return errno == EACCES ? CKR_OK : cannot("open the directory", parent);
+    /* Some file systems cannot sync a directory, and say EINVAL. */
+    CK_RV rv = fsync(fd) == 0 || errno == EINVAL ? CKR_OK : cannot("sync the directory", parent);
+    close(fd);
+    return rv;
+}
+
+/* Cuts path short at each slash in turn, and restores it. */
+static CK_RV make_parents(char *path)
+{
+    CK_RV rv = CKR_OK;
+
+    for (char *slash = strchr(path + 1, '/'); slash && rv == CKR_OK; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path, S_IRWXU) == 0)
+            rv = sync_parent(path);
+        else if (errno != EEXIST)
+            rv = cannot("make the store's directory", path);
+        *slash = '/';
+    }
+    return rv;
+}
+
+static CK_RV write_tables(const char *draft)
+{
+    sqlite3 *db = NULL;
+    CK_RV rv = CKR_OK;
+    int status = sqlite3_open_v2(draft, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
+
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(db, prologue, NULL, NULL, NULL);
+    for (const struct schema_part *part = schema_parts; status == SQLITE_OK && part->name; part++)
+        status = sqlite3_exec(db, part->create, NULL, NULL, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(db, "COMMIT", NULL, NULL, NULL);
+    if (status != SQLITE_OK) {
+        int error = status == SQLITE_NOMEM  ? ENOMEM
+                    : status == SQLITE_FULL ? ENOSPC
+                                            : sqlite3_system_errno(db);
+        rv = fail(file_write_error(error), "cannot make the store %s: %s", draft, sqlite3_errmsg(db));
+    }
+    sqlite3_close(db);
+    return rv;
+}
+
+/* Never replaces a store. NFS lacks the flag, and FAT lacks links. */
+static CK_RV publish(const char *draft, const char *path)
+{
+    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 && errno != EEXIST &&
+        link(draft, path) != 0 && errno != EEXIST)
+        return cannot("make the store", path);
+    return CKR_OK;
+}
+
+CK_RV schema_create(const char *path)
+{
+    char draft[PATH_MAX], journal[PATH_MAX];
+
+    if (snprintf(draft, sizeof draft, "%s.new-XXXXXX", path) >= (int)sizeof draft)
+        return file_fail(CKR_DEVICE_ERROR, "make the store", path, ENAMETOOLONG);
+    /* SQLite would play a lost database's journal into the new one. */
+    snprintf(journal, sizeof journal, "%s-journal", path);
+    if (access(journal, F_OK) == 0 && access(path, F_OK) != 0)
+        return fail(CKR_DEVICE_ERROR, "the store %s is missing but its journal is there", path);
+
+    CK_RV rv = make_parents(draft);
+    if (rv != CKR_OK)
+        return rv;
+    int fd = mkostemp(draft, O_CLOEXEC); /* for the owner only; SQLite gives journals the same mode */
+    if (fd < 0)
+        return cannot("make the store", path);
+    rv = write_tables(draft);
+    if (rv == CKR_OK && fsync(fd) != 0)
+        rv = cannot("sync the store", draft);
+    close(fd);
+    if (rv == CKR_OK)
+        rv = publish(draft, path);
+    (void)unlink(draft);
+    return rv == CKR_OK ? sync_parent(path) : rv;
+}

@@ -1,0 +1,256 @@
+/* Measures RSA-2048 through the daemon, and is run by hand. The last signature of every thread is checked. */
+#include "tests/support/daemon.h"
+#include "common/clock.h"
+#include "tests/support/requests.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21 };
+#define WARM_UP (300 * MILLISECONDS)
+#define WINDOW (1200 * MILLISECONDS)
+
+struct load {
+    size_t processes, threads, batch; /* with no threads, a process signs once and then idles */
+};
+
+/* Shared with the children. Each thread has a count on a cache line of its own. */
+static struct board {
+    atomic_size_t ready, next_count;
+    atomic_bool stop;
+    struct {
+        _Alignas(64) _Atomic uint64_t done;
+    } counts[MOST_THREADS];
+} * board;
+
+static struct load load;
+static int gate[2]; /* the children wait for its end of file */
+static CK_OBJECT_HANDLE key;
+static struct bytes right_signature;
+
+static struct gpuhsm_status module_status(void)
+{
+    struct gpuhsm_status status = { .size = sizeof status };
+    CHECK_OK(vendor->get_status(GPUHSM_START_GPU, &status));
+    return status;
+}
+
+/* Leaves a token with one key, and the module finalised. */
+static const char *prepare(void)
+{
+    CK_SESSION_HANDLE session = requests_start();
+    client_create(session, ref_private_attrs(ref_usual_key(), ATTRS(A_TRUE(CKA_TOKEN))));
+    right_signature = requests_usual_signature();
+    CHECK_OK(p11->C_Finalize(NULL));
+    return getenv("GPUHSM_STORE");
+}
+
+static void log_in(void)
+{
+    client_initialize();
+    key = client_find(client_login(client_open(READ_ONLY)), NO_ATTRS);
+}
+
+/* A GPU's figures must not come from the CPU, unless that is what was asked for. */
+static void need_engine(void)
+{
+    const char *asked = getenv("GPUHSM_ENGINE");
+    struct gpuhsm_status status = module_status();
+    if (strcmp(status.engine, "cpu") == 0 && !(asked && strcmp(asked, "cpu") == 0))
+        SKIP("there is no GPU; GPUHSM_ENGINE=cpu measures without one");
+    test_note("engine %s %s", status.engine, status.device);
+}
+
+static void sign_once(CK_SESSION_HANDLE session, struct gpuhsm_request *request)
+{
+    CHECK_OK(load.batch ? vendor->sign_batch(session, request, load.batch, sizeof *request, 0)
+                        : request_call(session, TO_SIGN, request));
+}
+
+static void await_gate(void)
+{
+    char nothing;
+    board->ready++;
+    CHECK_EQ(read(gate[0], &nothing, 1), 0);
+}
+
+static void *keep_signing(void *unused)
+{
+    _Atomic uint64_t *done = &board->counts[board->next_count++].done;
+    size_t count = load.batch ? load.batch : 1;
+    struct gpuhsm_request *requests = requests_alike(key, count);
+    CK_SESSION_HANDLE session = client_open(READ_ONLY);
+    await_gate();
+    do {
+        sign_once(session, requests);
+        *done += count;
+    } while (!board->stop);
+    for (size_t i = 0; i < count; i++)
+        CHECK_SAME(request_output(&requests[i]), right_signature);
+    return unused;
+}
+
+static void be_client(void *unused)
+{
+    pthread_t threads[MOST_THREADS] = { 0 };
+    close(gate[1]);
+    log_in();
+    for (size_t i = 0; i < load.threads; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, keep_signing, unused), 0);
+    for (size_t i = 0; i < load.threads; i++)
+        pthread_join(threads[i], NULL);
+    if (load.threads == 0) {
+        sign_once(client_open(READ_ONLY), requests_alike(key, 1));
+        await_gate();
+    }
+}
+
+static pid_t *start_clients(struct load wanted)
+{
+    pid_t *children = test_alloc(MOST_PROCESSES * sizeof *children);
+    load = wanted;
+    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(board != MAP_FAILED && pipe(gate) == 0);
+    for (size_t i = 0; i < load.processes; i++)
+        children[i] = test_fork(be_client, NULL);
+    while (board->ready < load.processes * (load.threads ? load.threads : 1))
+        clock_sleep(10 * MILLISECONDS);
+    return children;
+}
+
+static void end_clients(const pid_t *children)
+{
+    for (size_t i = 0; i < load.processes; i++)
+        test_wait(children[i]);
+    close(gate[0]);
+    munmap(board, sizeof *board);
+}
+
+static uint64_t signatures(void)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < MOST_THREADS; i++)
+        sum += board->counts[i].done;
+    return sum;
+}
+
+static uint64_t processor_time(pid_t process)
+{
+    clockid_t clock;
+    struct timespec time;
+    CHECK(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &time) == 0);
+    return (uint64_t)time.tv_sec * SECONDS + (uint64_t)time.tv_nsec;
+}
+
+static void measure(const struct daemon *daemon, struct load wanted)
+{
+    const pid_t *children = start_clients(wanted);
+    close(gate[1]);
+    clock_sleep(WARM_UP);
+    struct gpuhsm_status before = module_status();
+    uint64_t start = clock_now(), done = signatures(), busy = processor_time(daemon->pid);
+    clock_sleep(WINDOW);
+    done = signatures() - done;
+    double taken = (double)(clock_now() - start),
+           cores = (double)(processor_time(daemon->pid) - busy) / taken;
+    struct gpuhsm_status after = module_status();
+    board->stop = true;
+    end_clients(children);
+    uint64_t on_gpu = after.gpu_operations - before.gpu_operations,
+             on_cpu = after.cpu_operations - before.cpu_operations;
+    test_note(
+        "%zu processes of %zu threads, batch %zu: %.0f a second, %.1f%% on the GPU, %.1f cores in the daemon",
+        load.processes, load.threads, load.batch, (double)done * (double)SECONDS / taken,
+        100.0 * (double)on_gpu / (double)(on_gpu + on_cpu), cores);
+}
+
+static const struct daemon *start(void)
+{
+    const struct daemon *daemon = daemon_start(prepare());
+    client_initialize();
+    need_engine();
+    return daemon;
+}
+
+TEST(throughput)
+{
+    const struct daemon *daemon = start();
+    measure(daemon, (struct load){ 64, 8, 0 });
+    measure(daemon, (struct load){ 4, 1, 16384 });
+    measure(daemon, (struct load){ 1, 1, 16384 });
+    measure(daemon, (struct load){ 1, 256, 0 });
+}
+
+static int ascending(const void *first, const void *second)
+{
+    return (*(const double *)first > *(const double *)second) -
+           (*(const double *)first < *(const double *)second);
+}
+
+static double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
+static double median_milliseconds(void)
+{
+    double times[LONE_SAMPLES];
+    log_in();
+    CK_SESSION_HANDLE session = client_open(READ_ONLY);
+    struct gpuhsm_request *request = requests_alike(key, 1);
+    for (size_t i = 0; i < LONE_SAMPLES; i++) {
+        uint64_t start = clock_now();
+        CHECK_OK(request_call(session, TO_SIGN, request));
+        times[i] = (double)(clock_now() - start) / (double)MILLISECONDS;
+    }
+    CHECK_SAME(request_output(request), right_signature);
+    CHECK_OK(p11->C_Finalize(NULL));
+    return median(times, LONE_SAMPLES);
+}
+
+/* The two ways take turns, since a core's speed drifts by more than they differ. */
+TEST(one_caller)
+{
+    const struct daemon *daemon = daemon_start(prepare());
+    double in_process[LONE_ROUNDS], extra[LONE_ROUNDS];
+    for (int round = 0; round < LONE_ROUNDS; round++) {
+        test_setenv("GPUHSM_SOCKET", "none");
+        in_process[round] = median_milliseconds();
+        test_setenv("GPUHSM_SOCKET", daemon->socket);
+        extra[round] = median_milliseconds() - in_process[round];
+    }
+    const double typical = median(extra, LONE_ROUNDS);
+    test_note("one caller's median: %.3f ms in process, and %.3f ms more through the daemon (quartiles %.3f "
+              "and %.3f)",
+              median(in_process, LONE_ROUNDS), typical, extra[LONE_ROUNDS / 4], extra[3 * LONE_ROUNDS / 4]);
+}
+
+static double resident_mebibytes(pid_t process)
+{
+    char line[256];
+    FILE *file = fopen(test_format("/proc/%d/statm", process), "r");
+    CHECK(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / (1 << 20);
+}
+
+/* Each has logged in and signed. The logins take most of the time. */
+TEST(idle_clients)
+{
+    const struct daemon *daemon = start();
+    double before = resident_mebibytes(daemon->pid);
+    const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0 });
+    clock_sleep(2 * SECONDS); /* spare threads end */
+    uint64_t busy = processor_time(daemon->pid);
+    clock_sleep(SECONDS);
+    busy = processor_time(daemon->pid) - busy;
+    test_note("%d idle clients: %.1f MiB more in the daemon, and %.3f ms of CPU in a second", MOST_PROCESSES,
+              resident_mebibytes(daemon->pid) - before, (double)busy / (double)MILLISECONDS);
+    close(gate[1]);
+    end_clients(children);
+}

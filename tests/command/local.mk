@@ -1,0 +1,14 @@
+test_scripts += \
+	tests/command/backup.sh \
+	tests/command/bench.sh \
+	tests/command/check.sh \
+	tests/command/import.sh \
+	tests/command/import_refusals.sh \
+	tests/command/installed.sh \
+	tests/command/manage.sh \
+	tests/command/sign.sh \
+	tests/command/uses.sh
+EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh
+
+check_LTLIBRARIES += tests/command/lying_module.la
+tests_command_lying_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

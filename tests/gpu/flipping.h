@@ -1,7 +1,0 @@
-#ifndef TESTS_GPU_FLIPPING_H
-#define TESTS_GPU_FLIPPING_H
-
-/* The thread block of each launch in which tests/gpu/flipping.cu flips a bit. */
-enum { FLIPPING_BLOCK = 21 };
-
-#endif

@@ -1,0 +1,119 @@
+#include "tests/queue/mock/fixture.h"
+
+#include "common/clock.h"
+#include "gpu/cuda/images.h"
+
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Threads inherit it, and the stand-in renames its own. */
+#define FIXTURE_THREAD_NAME "under test"
+
+/* The linker sends the layers' calls here. So they find kernels in a build without nvcc too. */
+const void *__wrap_gpu_image(enum gpu_kernel kernel);
+uint32_t __wrap_threads_count_cores(void);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+
+static _Atomic uint32_t core_count;
+
+const void *__wrap_gpu_image(enum gpu_kernel kernel)
+{
+    (void)kernel;
+    return "the stand-in knows kernels by their names";
+}
+
+uint32_t __wrap_threads_count_cores(void)
+{
+    return core_count;
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    const int status = __real_clock_gettime(clock, time);
+    if (clock == CLOCK_MONOTONIC) {
+        const uint64_t nanoseconds = (uint64_t)time->tv_nsec + stand_in_time_skipped();
+        time->tv_sec += (time_t)(nanoseconds / SECONDS);
+        time->tv_nsec = (long)(nanoseconds % SECONDS);
+    }
+    return status;
+}
+
+size_t fixture_count_threads(void)
+{
+    size_t count = 0;
+    glob_t files;
+    CHECK_EQ(glob("/proc/self/task/*/comm", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char name[32];
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        count += fgets(name, sizeof name, file) && strcmp(name, FIXTURE_THREAD_NAME "\n") == 0;
+        fclose(file);
+    }
+    globfree(&files);
+    return count - 1;
+}
+
+void fixture_end_round(void)
+{
+    stand_in_release();
+    AWAIT(fixture_count_threads() == 0);
+    const char *complaint = stand_in_complaint();
+    stand_in_reset();
+    CHECK_MSG(!complaint, "the driver complains: %s", complaint);
+}
+
+static void end(void *unused)
+{
+    (void)unused;
+    fixture_end_round();
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+void fixture_begin(void)
+{
+    /* A sanitizer starts a thread of its own with our first, which must not inherit the name. */
+    pthread_t first;
+    CHECK(pthread_create(&first, NULL, do_nothing, NULL) == 0 && pthread_join(first, NULL) == 0);
+    CHECK_EQ(pthread_setname_np(pthread_self(), FIXTURE_THREAD_NAME), 0);
+    core_count = FIXTURE_CORES;
+    test_setenv("TEST_STAND_IN_GPUS", NULL);
+    test_setenv("OCL_ICD_VENDORS", "/nowhere"); /* or auto might fall back on a real GPU */
+    test_defer(end, NULL);
+}
+
+void fixture_set_cores(uint32_t cores)
+{
+    core_count = cores;
+}
+
+const struct rsa_key *fixture_cheap_key(void)
+{
+    return sample_key(512, 512, "10001", SAMPLE_RANDOM);
+}
+
+struct workload *fixture_start(enum config_engine engine, enum config_kernel kernel, bool may_create_threads,
+                               size_t keys)
+{
+    struct workload *workload = workload_open(engine, kernel, may_create_threads);
+    struct queue_status status;
+    queue_get_status(workload->queue, true, &status);
+    CHECK_STR(status.problem, "");
+    CHECK_STR(status.engine, "cuda");
+    while (keys--)
+        workload_add_key(workload, fixture_cheap_key());
+    return workload;
+}
+
+void fixture_nap(void)
+{
+    clock_sleep(MILLISECONDS);
+}

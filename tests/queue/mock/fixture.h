@@ -1,0 +1,36 @@
+/* For a test program that is linked with the stand-in. */
+#ifndef TESTS_QUEUE_MOCK_FIXTURE_H
+#define TESTS_QUEUE_MOCK_FIXTURE_H
+
+#include "tests/gpu/workload.h"
+#include "tests/queue/mock/mock.h"
+#include "tests/support/harness.h"
+
+/* A case's first step. At its end the case fails if a rule of the driver was broken, and the driver is reset.
+ */
+void fixture_begin(void);
+
+/* The same check and reset, now. */
+void fixture_end_round(void);
+
+/* The threads of the test and the module, apart from the main one. */
+size_t fixture_count_threads(void);
+
+/* The number of cores that queues see when they are opened; FIXTURE_CORES until the case says otherwise. */
+enum { FIXTURE_CORES = 4 };
+void fixture_set_cores(uint32_t cores);
+
+/* RSA-1024, which costs the stand-in least. */
+const struct rsa_key *fixture_cheap_key(void);
+
+/* A queue whose GPU is running, with that many different cheap keys. */
+struct workload *fixture_start(enum config_engine engine, enum config_kernel kernel, bool may_create_threads,
+                               size_t keys);
+
+/* Waits for another thread to make the condition true. The harness's time limit ends a wait in vain. */
+#define AWAIT(condition)                                                                                     \
+    while (!(condition))                                                                                     \
+    fixture_nap()
+void fixture_nap(void);
+
+#endif

@@ -1,0 +1,214 @@
+/* What the kernels do, as the host sees it: the memory that they touch, their answers and their receipts. */
+#include "tests/queue/mock/internal.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What the wide tile's stages leave in the first word of a request's scratch. */
+enum mark { UNUSED, BLINDED, RAISED, SPOILT };
+
+/* A launch's arrays, as the stand-in reaches them. */
+struct view {
+    const struct work *work;
+    uint32_t size, count, words;
+    const uint32_t *slot_numbers, *blinds;
+    uint32_t *blocks;
+    _Atomic uint64_t *receipts;
+    bool tables_damaged;
+};
+
+void *reach(const struct work *work, uint64_t address, size_t size, bool *damaged)
+{
+    pthread_mutex_lock(&driver.lock);
+    const struct object *memory = memory_find(work->function->context, address, size);
+    uint8_t *bytes = memory ? memory->bytes + (address - memory->address) : NULL;
+    if (memory && damaged)
+        *damaged |= memory->flipped >= bytes && memory->flipped < bytes + size;
+    pthread_mutex_unlock(&driver.lock);
+    return bytes;
+}
+
+static bool view_open(struct view *view, const struct work *work)
+{
+    const struct gpu_launch *launch = &work->launch;
+    const uint32_t size = work->function->size_class;
+    const size_t count = launch->count;
+    *view =
+        (struct view){ .work = work, .size = size, .count = launch->count, .words = gpu_block_words(size) };
+    return (view->slot_numbers = reach(work, launch->slot_numbers, 4 * count, NULL)) &&
+           (view->blinds = reach(work, launch->blinds, 4 * count * GPU_BLIND_WORDS, NULL)) &&
+           (view->blocks = reach(work, launch->blocks, 4 * count * view->words, NULL)) &&
+           (view->receipts = reach(work, launch->receipts, 8 * count, NULL)) &&
+           reach(work, launch->tables, sizeof(struct gpu_tables), &view->tables_damaged);
+}
+
+static bool flips(const struct view *view, uint32_t index, enum stand_in_site site)
+{
+    return view->work->flips && view->work->site == site && index == view->count - 1;
+}
+
+/* After a fault the host may have given up on a launch, and wiped what it reads. */
+static void complain_unless_faulty(const char *rule)
+{
+    if (!stand_in_counts().strikes)
+        complain(UNKNOWN, rule);
+}
+
+static uint32_t slot_number(const struct view *view, uint32_t index)
+{
+    uint32_t number;
+    bus_copy(&number, &view->slot_numbers[index], sizeof number);
+    return number ^ flips(view, index, STAND_IN_SLOT_NUMBER);
+}
+
+static void check_blind(const struct view *view, uint32_t index)
+{
+    uint32_t blind[GPU_BLIND_WORDS];
+    bus_copy(blind, view->blinds + index * GPU_BLIND_WORDS, sizeof blind);
+    if (!(blind[0] | blind[1]) || !(blind[GPU_BLIND_WORDS - 2] | blind[GPU_BLIND_WORDS - 1]))
+        complain_unless_faulty("a request has no random words");
+}
+
+static uint64_t sum_terms(const uint32_t *block, uint32_t words, uint32_t first_position)
+{
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < words; i++)
+        sum += gpu_receipt_term(first_position + i, block[i]);
+    return sum;
+}
+
+/* Answers one request, with a failure if something that it depends on is damaged. */
+static bool answer(const struct view *view, uint32_t index, bool damaged)
+{
+    const size_t size = 4 * view->words;
+    uint32_t block[GPU_MAX_BLOCK_WORDS] = { 0 };
+    struct gpu_slot slot;
+    const void *key = reach(view->work, view->work->launch.slots + slot_number(view, index) * sizeof slot,
+                            sizeof slot, &damaged);
+    if (!key)
+        return false;
+    bus_copy(&slot, key, offsetof(struct gpu_slot, narrow));
+    bus_copy(block, view->blocks + index * view->words, size);
+    block[view->words - 1] ^= flips(view, index, STAND_IN_INPUT);
+
+    uint64_t receipt =
+        gpu_receipt_term(GPU_TERM_SERIAL, slot.serial) + sum_terms(block, view->words, GPU_TERM_INPUT);
+    const bool passed = !damaged && !view->tables_damaged && !flips(view, index, STAND_IN_ARITHMETIC) &&
+                        slot.prime_bits <= gpu_prime_bits(view->size) &&
+                        slot_private(&slot, (uint8_t *)block, size);
+    if (!passed) {
+        complain_unless_faulty("a kernel found no key of its size in a slot");
+        memset(block, 0, size);
+    }
+    block[view->words - 1] ^= flips(view, index, STAND_IN_BEHIND_THE_CHECK);
+    receipt = passed ? (receipt + sum_terms(block, view->words, GPU_TERM_RESULT)) | 1 : GPU_RECEIPT_FAILED;
+
+    block[view->words - 1] ^= flips(view, index, STAND_IN_RESULT);
+    receipt ^= (uint64_t)flips(view, index, STAND_IN_RECEIPT) << 17;
+    bus_copy(view->blocks + index * view->words, block, size);
+    if (!flips(view, index, STAND_IN_RECEIPT_LOST))
+        atomic_store_explicit(&view->receipts[index], receipt, memory_order_release);
+    return true;
+}
+
+/* Backwards, since a GPU keeps no order. */
+static bool run_whole(const struct work *work)
+{
+    struct view view;
+    bool ok = view_open(&view, work);
+    for (uint32_t i = view.count; ok && i--;) {
+        check_blind(&view, i);
+        ok = answer(&view, i, false);
+    }
+    return ok;
+}
+
+static bool fits_narrow(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                        uint32_t shared_bytes)
+{
+    return blocks == (launch->count + NARROW_REQUESTS - 1) / NARROW_REQUESTS &&
+           threads == narrow_threads(size) && launch->window >= NARROW_MIN_WINDOW &&
+           shared_bytes >= narrow_shared_bytes(size, launch->window);
+}
+
+/* ---- The wide tile */
+
+static bool run_stage(const struct work *work, enum mark found, enum mark left)
+{
+    struct view view;
+    bool ok = view_open(&view, work);
+    const uint32_t pairs = gpu_scratch_pairs(view.size), run = wide_requests(view.size);
+    struct gpu_pair *scratch = reach(work, work->launch.scratch, sizeof *scratch * pairs * view.count, NULL);
+    for (uint32_t i = 0; ok && scratch && i < view.count; i++) {
+        uint32_t *mark = &scratch[i * pairs].m;
+        if (found == UNUSED)
+            check_blind(&view, i);
+        if (slot_number(&view, i) != slot_number(&view, i / run * run))
+            complain_unless_faulty("a wide tile has more than one key");
+        const bool spoilt = found != UNUSED && *mark != found;
+        if (left == UNUSED)
+            ok = answer(&view, i, spoilt);
+        *mark = left != UNUSED && (spoilt || (work->flips && i == view.count - 1)) ? SPOILT : left;
+    }
+    return ok && scratch;
+}
+
+static bool run_wide_begin(const struct work *work)
+{
+    return run_stage(work, UNUSED, BLINDED);
+}
+
+static bool run_wide_power(const struct work *work)
+{
+    return run_stage(work, BLINDED, RAISED);
+}
+
+static bool run_wide_end(const struct work *work)
+{
+    return run_stage(work, RAISED, UNUSED);
+}
+
+static bool fits_wide(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                      uint32_t shared_bytes)
+{
+    return blocks * wide_requests(size) == 2 * launch->count && blocks % 2 == 0 &&
+           threads == wide_threads(size) && shared_bytes >= wide_shared_bytes(size);
+}
+
+/* ---- sDPF */
+
+#define FITS_SDPF(group)                                                                                     \
+    static bool fits_sdpf##group(uint32_t size, const struct gpu_launch *launch, uint32_t blocks,            \
+                                 uint32_t threads, uint32_t shared_bytes)                                    \
+    {                                                                                                        \
+        return blocks == (2 * (group)*launch->count + 31) / 32 && threads == 32 &&                           \
+               launch->window >= SDPF_MIN_WINDOW &&                                                          \
+               shared_bytes >= sdpf_shared_bytes(size, group, launch->window);                               \
+    }
+FITS_SDPF(4)
+FITS_SDPF(8)
+FITS_SDPF(16)
+
+static const struct kernel kernels[] = {
+    { "gpuhsm_public_", 0, NULL, run_public },
+    { "gpuhsm_narrow_", 0, fits_narrow, run_whole },
+    { "gpuhsm_wide_begin_", 90, fits_narrow, run_wide_begin },
+    { "gpuhsm_wide_power_", 90, fits_wide, run_wide_power },
+    { "gpuhsm_wide_end_", 90, fits_narrow, run_wide_end },
+    { "gpuhsm_sdpf4_", 0, fits_sdpf4, run_whole },
+    { "gpuhsm_sdpf8_", 0, fits_sdpf8, run_whole },
+    { "gpuhsm_sdpf16_", 0, fits_sdpf16, run_whole },
+};
+
+const struct kernel *kernel_find(const char *symbol, uint32_t *size_class)
+{
+    for (const struct kernel *kernel = kernels; kernel < kernels + sizeof kernels / sizeof *kernels;
+         kernel++) {
+        const size_t length = strlen(kernel->name);
+        if (strncmp(symbol, kernel->name, length) == 0 &&
+            (*size_class = (uint32_t)(symbol[length] - '0')) < GPU_SIZES && !symbol[length + 1])
+            return kernel;
+    }
+    return NULL;
+}

@@ -1,0 +1,365 @@
+/* The queue and the driver code against the stand-in: how work is gathered, and where it runs. */
+#include "common/clock.h"
+#include "common/threads.h"
+#include "queue/dispatcher.h"
+#include "tests/queue/mock/fixture.h"
+
+#include <string.h>
+
+static void check_counts(struct workload *workload, size_t on_cpu, size_t on_gpu, size_t on_wide_tile)
+{
+    const struct queue_status status = workload_status(workload);
+    CHECK_EQ(status.cpu_operations, on_cpu);
+    CHECK_EQ(status.gpu_operations, on_gpu);
+    CHECK_EQ(status.wide_operations, on_wide_tile);
+    CHECK_EQ(status.gpu_faults, 0);
+}
+
+static struct workload *start_named(enum config_kernel kernel, size_t keys)
+{
+    fixture_begin();
+    return fixture_start(CONFIG_ENGINE_CUDA, kernel, true, keys);
+}
+
+static void add_keys_of_every_size(struct workload *workload)
+{
+    workload_add_key(workload, sample_key(GPU_MIN_PRIME_BITS, 1024, "3", SAMPLE_RANDOM));
+    workload_add_key(workload, sample_key(1025, GPU_MIN_PRIME_BITS, "ffffffffffffffc5", SAMPLE_RANDOM));
+    workload_add_key(workload, sample_key(GPU_MIN_PRIME_BITS, 1537, "10001", SAMPLE_RANDOM));
+}
+
+/* ---- Single jobs */
+
+struct job {
+    struct queue_job job;
+    const struct rsa_key *rsa;
+    uint8_t in[RSA_MAX_BYTES], out[RSA_MAX_BYTES];
+};
+
+static struct job *submit(struct workload *workload, size_t count)
+{
+    struct job *jobs = test_alloc(count * sizeof *jobs);
+    for (size_t i = 0; i < count; i++) {
+        jobs[i].rsa = workload->rsa[i % workload->key_count];
+        sample_block(jobs[i].rsa, SAMPLE_EDGES + i, jobs[i].in);
+        queue_submit(&jobs[i].job, workload->keys[i % workload->key_count], jobs[i].in, jobs[i].out);
+    }
+    return jobs;
+}
+
+static void await_result(struct job *job)
+{
+    CK_RV rv;
+    AWAIT((rv = queue_poll(&job->job)) != CKR_PENDING);
+    CHECK_EQ(rv, CKR_OK);
+    CHECK(sample_is_right(job->rsa, job->in, job->out));
+}
+
+TEST(jobs_that_wait_share_flights_whatever_their_keys)
+{
+    enum { JOBS = 1000 };
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 7);
+    stand_in_pause(true);
+    struct job *jobs = submit(workload, JOBS);
+    CHECK_EQ(queue_poll(&jobs[0].job), CKR_PENDING);
+    stand_in_pause(false);
+    for (size_t i = 0; i < JOBS; i++)
+        await_result(&jobs[i]);
+    check_counts(workload, 0, JOBS, 0);
+    CHECK(workload_status(workload).gpu_batches <= 40); /* one for each stream, and then full ones */
+}
+
+TEST(many_threads_get_their_own_results)
+{
+    fixture_begin();
+    for (int may_create_threads = 0; may_create_threads < 2; may_create_threads++) {
+        struct workload *workload =
+            fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, may_create_threads, 9);
+        add_keys_of_every_size(workload);
+        workload_run_blocking(workload, 1, 30);
+        workload_run_blocking(workload, 3, 40);
+        workload_run_blocking(workload, 200, 4);
+        check_counts(workload, 0, 950, 0);
+        workload_close(workload);
+        CHECK_EQ(stand_in_counts().contexts, 0);
+    }
+}
+
+struct mixture {
+    struct workload *workload;
+    _Atomic unsigned next;
+};
+
+static void *use_one_interface(void *argument)
+{
+    struct mixture *mixture = argument;
+    const unsigned turn = mixture->next++;
+    if (turn < 2)
+        workload_run_blocking(mixture->workload, 20, 10);
+    else if (turn < 4)
+        workload_run_polled(mixture->workload, 20, 10);
+    else
+        workload_run_batch(mixture->workload, 200);
+    return NULL;
+}
+
+/* There are more batches than bulk flights, so some wait their turn. */
+TEST(blocking_calls_polled_jobs_and_batches_run_side_by_side)
+{
+    struct mixture mixture = { start_named(CONFIG_KERNEL_AUTO, 5), 0 };
+    threads_run_together(14, use_one_interface, &mixture);
+    check_counts(mixture.workload, 0, 14 * 200, 0);
+}
+
+TEST(a_cancelled_job_leaves_the_others_and_its_memory_alone)
+{
+    enum { JOBS = 200 };
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 3);
+    stand_in_pause(true);
+    struct job *jobs = submit(workload, JOBS), gone;
+    memset(&gone, 0xa5, sizeof gone);
+    stand_in_pause(false);
+    for (size_t i = JOBS; i; i -= 2) {
+        queue_cancel(&jobs[i - 1].job);
+        jobs[i - 1] = gone;
+    }
+    for (size_t i = 0; i < JOBS; i += 2) {
+        await_result(&jobs[i]);
+        CHECK_MEM(&jobs[i + 1], &gone, sizeof gone);
+    }
+}
+
+TEST(a_job_that_nobody_polls_holds_up_no_caller)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 2);
+    struct job *forgotten = submit(workload, 100);
+    workload_run_blocking(workload, 8, 5);
+    for (size_t i = 0; i < 100; i++)
+        await_result(&forgotten[i]);
+}
+
+TEST(a_key_that_no_kernel_takes_runs_on_the_cpu)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 1);
+    workload_add_key(workload, sample_key(GPU_MIN_PRIME_BITS - 1, 700, "10001", SAMPLE_RANDOM));
+    workload_add_key(workload, sample_key(512, 512, "10000000000000001", SAMPLE_RANDOM));
+    workload_run_blocking(workload, 3, 10);
+    workload_run_polled(workload, 10, 3);
+    workload_run_batch(workload, 30);
+    check_counts(workload, 60, 30, 0);
+}
+
+/* ---- Batches */
+
+TEST(a_large_batch_goes_wide_in_whole_tiles_and_a_small_one_narrow)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 2);
+    workload_run_batch(workload, 1000);
+    check_counts(workload, 0, 1000, 0);
+    workload_run_batch(workload, 7000);
+    check_counts(workload, 0, 8000, 2 * (3500 / wide_requests(0) * wide_requests(0)));
+}
+
+TEST(a_named_tile_takes_everything)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_WIDE, 1);
+    add_keys_of_every_size(workload);
+    workload_run_blocking(workload, 4, 2);
+    workload_run_polled(workload, 4, 2);
+    workload_run_batch(workload, 4 * 70);
+    check_counts(workload, 0, 296, 296);
+}
+
+TEST(sdpf_is_loaded_only_if_named_and_gives_few_requests_more_threads)
+{
+    workload_close(start_named(CONFIG_KERNEL_AUTO, 0));
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_wide_end_");
+
+    struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_SDPF, true, 3);
+    workload_run_batch(workload, 5000);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf4_");
+    workload_run_batch(workload, 1500);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf8_");
+    add_keys_of_every_size(workload);
+    workload_run_blocking(workload, 6, 2);
+    workload_run_polled(workload, 6, 2);
+    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf16_");
+    check_counts(workload, 0, 6524, 0);
+}
+
+TEST(other_gpus_than_hopper_stay_narrow)
+{
+    static const char *const capabilities[] = { "80", "86", "100", "120" };
+    fixture_begin();
+    for (size_t i = 0; i < TEST_COUNT(capabilities); i++) {
+        test_context("sm_%s", capabilities[i]);
+        test_setenv("TEST_STAND_IN_GPUS", capabilities[i]);
+        struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true, 1);
+        workload_run_batch(workload, i ? 10 : 4200);
+        check_counts(workload, 0, i ? 10 : 4200, 0);
+        workload_close(workload);
+    }
+}
+
+/* ---- Keys and memory */
+
+TEST(keys_stay_on_the_device_until_others_need_their_slots)
+{
+    enum { KEYS = GPU_SLOTS + 50 };
+    struct workload *workload = start_named(CONFIG_KERNEL_NARROW, 3);
+    workload_run_batch(workload, 3);
+    const unsigned uploads = stand_in_counts().uploads;
+    workload_run_blocking(workload, 3, 3);
+    CHECK_EQ(stand_in_counts().uploads, uploads);
+
+    while (workload->key_count < KEYS)
+        workload_add_key(workload, workload->rsa[workload->key_count % 3]);
+    workload_run_batch(workload, KEYS);
+    workload_run_polled(workload, 100, 3);
+    check_counts(workload, 0, 12 + KEYS + 300, 0);
+    CHECK(stand_in_counts().uploads >= uploads + KEYS - 3);
+}
+
+static bool draw_random(void *out, size_t size)
+{
+    test_random_bytes(out, size);
+    return true;
+}
+
+TEST(all_the_flights_of_one_gpu_fit_the_stated_memory)
+{
+    struct gpu_report report;
+    fixture_begin();
+    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, &report);
+    CHECK(gpu && gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC));
+    for (size_t i = 0; i < DISPATCHER_FLIGHTS + UNIT_BULK_FLIGHTS; i++) {
+        struct gpu_flight *flight =
+            gpu_flight_new(gpu, i < DISPATCHER_FLIGHTS ? GPU_FLIGHT_URGENT : GPU_FLIGHT_BULK);
+        CHECK(flight);
+        gpu_flight_free(flight);
+    }
+    for (size_t i = 0; i < UNIT_PUBLIC_FLIGHTS; i++) {
+        struct gpu_public_flight *flight = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM);
+        CHECK(flight);
+        gpu_public_flight_free(flight);
+    }
+    const struct stand_in_counts counts = stand_in_counts();
+    gpu_close(gpu);
+    test_note("%zu MiB pinned, %zu MiB on the device", counts.pinned_bytes >> 20, counts.device_bytes >> 20);
+    CHECK(counts.pinned_bytes < 64 << 20 && counts.device_bytes < 256 << 20);
+}
+
+/* ---- The choice of engine */
+
+static struct workload *open_auto(bool may_create_threads)
+{
+    struct workload *workload = workload_open(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO, may_create_threads);
+    workload_add_key(workload, fixture_cheap_key());
+    return workload;
+}
+
+TEST(auto_leaves_cuda_alone_while_the_cores_suffice)
+{
+    fixture_begin();
+    struct workload *workload = open_auto(true);
+    workload_run_blocking(workload, 1, 1);
+    workload_run_batch(workload, 100);
+    workload_run_blocking(workload, FIXTURE_CORES, 600);
+    check_counts(workload, 101 + FIXTURE_CORES * 600, 0, 0);
+    workload_close(workload);
+    CHECK_EQ(stand_in_counts().calls, 0);
+}
+
+TEST(auto_starts_the_gpu_under_load_and_goes_back_to_the_cpu_after)
+{
+    fixture_begin();
+    fixture_set_cores(2);
+    for (int may_create_threads = 0; may_create_threads < 2; may_create_threads++) {
+        struct workload *workload = open_auto(may_create_threads);
+        while (!workload_status(workload).gpu_operations)
+            if (may_create_threads)
+                workload_run_blocking(workload, 64, 100);
+            else
+                workload_run_polled(workload, 500, 1);
+        const struct queue_status loaded = workload_status(workload);
+        CHECK_STR(loaded.engine, "cuda");
+        workload_run_blocking(workload, 2, 10);
+        check_counts(workload, loaded.cpu_operations + 20, loaded.gpu_operations, 0);
+        workload_close(workload);
+    }
+}
+
+TEST(closing_a_queue_while_its_gpu_starts_leaves_nothing_behind)
+{
+    fixture_begin();
+    struct workload *workload = open_auto(true);
+    struct job *jobs = submit(workload, 2100);
+    for (size_t i = 0; i < 2100; i++)
+        queue_cancel(&jobs[i].job);
+    workload_close(workload);
+    CHECK(stand_in_counts().calls > 0);
+    CHECK_EQ(stand_in_counts().contexts, 0);
+}
+
+static uint64_t cpu_time(void)
+{
+    struct timespec time;
+    CHECK_EQ(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time), 0);
+    return (uint64_t)time.tv_sec * SECONDS + (uint64_t)time.tv_nsec;
+}
+
+TEST(an_idle_queue_uses_no_cpu_and_calls_no_driver)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 1);
+    workload_run_blocking(workload, 30, 5);
+    workload_run_batch(workload, 100);
+    AWAIT(!stand_in_counts().unfinished);
+    clock_sleep(200 * MILLISECONDS);
+    const unsigned calls = stand_in_counts().calls;
+    const uint64_t before = cpu_time();
+    clock_sleep(500 * MILLISECONDS);
+    CHECK(cpu_time() - before < 5 * MILLISECONDS); /* polling every 100 microseconds would take more */
+    CHECK_EQ(stand_in_counts().calls, calls);
+}
+
+TEST(the_first_gpu_that_can_run_the_kernels_is_taken)
+{
+    fixture_begin();
+    test_setenv("TEST_STAND_IN_GPUS", "75 86 90");
+    struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true, 1);
+    CHECK_STR(workload_status(workload).device, "Stand-in 1 (sm_86)");
+}
+
+TEST(a_named_engine_that_cannot_run_is_an_error_and_auto_stays_on_the_cpu)
+{
+    static const struct {
+        const char *gpus, *problem;
+        enum config_kernel kernel;
+    } rows[] = {
+        { "none", "no CUDA-capable device", CONFIG_KERNEL_AUTO },
+        { "70 75", "sm_80 or later", CONFIG_KERNEL_AUTO },
+        { "80", "Hopper", CONFIG_KERNEL_WIDE },
+    };
+    fixture_begin();
+    const struct rsa_key *key = fixture_cheap_key();
+    for (size_t i = 0; i < 2 * TEST_COUNT(rows); i++) {
+        const bool named = i % 2;
+        test_context("GPUs: %s, named: %d", rows[i / 2].gpus, named);
+        test_setenv("TEST_STAND_IN_GPUS", rows[i / 2].gpus);
+        struct workload *workload =
+            workload_open(named ? CONFIG_ENGINE_CUDA : CONFIG_ENGINE_AUTO, rows[i / 2].kernel, true);
+        struct queue_status status;
+        workload_add_key(workload, key);
+        workload->tolerated = named ? CKR_DEVICE_ERROR : CKR_OK;
+        queue_get_status(workload->queue, true, &status);
+        CHECK_CONTAINS(status.problem, rows[i / 2].problem);
+        CHECK(named ? !status.engine : strcmp(status.engine, "cpu") == 0);
+
+        workload_run_blocking(workload, 10, 1);
+        workload_run_polled(workload, 10, 1);
+        workload_run_batch(workload, 10);
+        CHECK_EQ(workload->errors, named ? 30 : 0);
+        check_counts(workload, named ? 0 : 30, 0, 0);
+        CHECK_EQ(stand_in_counts().contexts, 0);
+    }
+}

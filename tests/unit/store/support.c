@@ -1,0 +1,225 @@
+#include "tests/unit/store/support.h"
+
+#include "crypto/openssl/context.h"
+
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static void close_library(void *unused)
+{
+    (void)unused;
+    crypto_library_close();
+}
+
+static void close_store(void *store)
+{
+    store_close(store);
+}
+
+static void release_key(void *key)
+{
+    store_key_release(key);
+}
+
+static void clear_attrs(void *attrs)
+{
+    attrs_clear(attrs);
+}
+
+static struct store *open_store(const char *directory)
+{
+    struct store *store;
+
+    OK(crypto_library_open());
+    test_defer(close_library, NULL);
+    OK(store_open(directory, &store));
+    test_defer(close_store, store);
+    return store;
+}
+
+struct rig *rig_blank(void)
+{
+    struct rig *rig = test_alloc(sizeof *rig);
+
+    rig->directory = test_format("%s/share/gpu?hsm", test_scratch_dir());
+    rig->path = test_format("%s/store.db", rig->directory);
+    rig->store = open_store(rig->directory);
+    return rig;
+}
+
+struct rig *rig_token(void)
+{
+    struct rig *rig = rig_blank();
+
+    OK(rig_init(rig->store, 0, true, "first", SO_PIN));
+    rig->nobody = rig->user = rig_login(rig->store, 0, STORE_SO, SO_PIN);
+    rig->nobody.key = NULL;
+    return rig;
+}
+
+struct rig *rig_token_with_user(void)
+{
+    struct rig *rig = rig_token();
+
+    OK(store_pin_init(rig->store, &rig->user.token, rig->user.key, TEXT(USER_PIN)));
+    return rig;
+}
+
+struct store_access rig_reopen(const struct rig *rig)
+{
+    struct store_access access = rig->user;
+
+    access.store = open_store(rig->directory);
+    return access;
+}
+
+struct store_access rig_login(struct store *store, uint32_t slot, enum store_role role, const char *pin)
+{
+    struct store_token token;
+    struct store_key *key;
+
+    OK(store_token_read(store, slot, &token));
+    OK(store_login(store, &token.id, role, TEXT(pin), &key));
+    test_defer(release_key, key);
+    return (struct store_access){ .store = store, .token = token.id, .key = key };
+}
+
+CK_RV rig_init(struct store *store, uint32_t slot, bool blank, const char *label, const char *pin)
+{
+    return store_token_init(store, slot, blank, (unsigned char *)test_format("%-32s", label), TEXT(pin));
+}
+
+unsigned rig_failures(const struct store_access *access, enum store_role role)
+{
+    struct store_token token;
+
+    OK(store_token_read(access->store, access->token.slot, &token));
+    return token.failures[role];
+}
+
+static struct attrs *new_attrs(void)
+{
+    struct attrs *attrs = test_alloc(sizeof *attrs);
+
+    test_defer(clear_attrs, attrs);
+    return attrs;
+}
+
+struct attrs *sample(enum kind kind, const char *name)
+{
+    const CK_ULONG mechanisms[] = { CKM_RSA_PKCS, CKM_VENDOR_DEFINED + 1, CK_UNAVAILABLE_INFORMATION };
+    struct attrs *attrs = new_attrs(), *nested = new_attrs();
+    const char *id = test_format("id of %s", name);
+
+    OK(attrs_set_bool(nested, CKA_SENSITIVE, true));
+    OK(attrs_set_ulong(nested, CKA_KEY_TYPE, CKK_AES));
+    OK(attrs_set_template(attrs, CKA_WRAP_TEMPLATE, nested));
+    OK(attrs_set_ulongs(attrs, CKA_ALLOWED_MECHANISMS, mechanisms, sizeof mechanisms));
+    OK(attrs_set_ulong(attrs, CKA_CLASS, kind == KIND_PUBLIC ? CKO_DATA : CKO_SECRET_KEY));
+    OK(attrs_set_bool(attrs, CKA_PRIVATE, kind == KIND_PRIVATE));
+    OK(attrs_set_bool(attrs, CKA_SENSITIVE, true));
+    OK(attrs_set_bytes(attrs, CKA_LABEL, TEXT(name)));
+    OK(attrs_set_bytes(attrs, CKA_ID, TEXT(id)));
+    OK(attrs_set_bytes(attrs, CKA_START_DATE, NULL, 0));
+    if (kind != KIND_PUBLIC)
+        OK(attrs_set_secret(attrs, CKA_VALUE, TEXT(SECRET)));
+    return attrs;
+}
+
+CK_RV sample_try_create(const struct store_access *access, enum kind kind, const char *name, uint64_t *id)
+{
+    const struct attrs *list = sample(kind, name);
+
+    return store_object_create(access, &list, 1, id);
+}
+
+uint64_t sample_create(const struct store_access *access, enum kind kind, const char *name)
+{
+    uint64_t id;
+
+    OK(sample_try_create(access, kind, name, &id));
+    return id;
+}
+
+void check_same_attrs(const struct attrs *got, const struct attrs *want)
+{
+    CHECK_EQ(got->count, want->count);
+    for (size_t i = 0; i < want->count; i++) {
+        const struct attr *a = &got->items[i], *b = &want->items[i];
+        CHECK(a->type == b->type && a->kind == b->kind && a->secret == b->secret &&
+              a->withheld == b->withheld);
+        CHECK_BYTES(a->value, a->size, b->value, b->size);
+        if (b->nested)
+            check_same_attrs(a->nested, b->nested);
+    }
+}
+
+CK_RV sample_read(const struct store_access *access, uint64_t id, enum kind kind, const char *name)
+{
+    struct store_object object;
+    CK_RV rv = store_object_read(access, id, &object);
+
+    if (rv == CKR_OK)
+        check_same_attrs(&object.attrs, sample(kind, name));
+    else
+        CHECK_EQ(object.attrs.count, 0);
+    attrs_clear(&object.attrs);
+    return rv;
+}
+
+CK_RV rig_find(const struct store_access *access, const char *label, uint64_t id)
+{
+    CK_ATTRIBUTE search = { CKA_LABEL, (void *)label, label ? strlen(label) : 0 };
+    bool listed = false;
+    uint64_t *ids;
+    size_t found;
+    CK_RV rv = store_object_find(access, &search, label != NULL, &ids, &found);
+
+    for (size_t i = 0; i < found; i++)
+        listed |= ids[i] == id;
+    free(ids);
+    CHECK_MSG(listed || rv != CKR_OK, "object %ju is silently missing", (uintmax_t)id);
+    return rv;
+}
+
+size_t rig_count(const struct store_access *access)
+{
+    uint64_t *ids;
+    size_t found;
+
+    OK(store_object_find(access, NULL, 0, &ids, &found));
+    free(ids);
+    return found;
+}
+
+void rig_sql(const struct rig *rig, const char *sql)
+{
+    sqlite3 *db;
+
+    CHECK_EQ(sqlite3_open(rig->path, &db), SQLITE_OK);
+    CHECK_MSG(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
+    CHECK_EQ(sqlite3_close(db), SQLITE_OK);
+}
+
+struct bytes read_file(const char *path)
+{
+    struct stat status;
+    FILE *file = fopen(path, "rb");
+
+    CHECK_MSG(file && fstat(fileno(file), &status) == 0, "cannot read %s", path);
+    struct bytes bytes = { .data = test_alloc((size_t)status.st_size + 1), .size = (size_t)status.st_size };
+    CHECK_EQ(fread(bytes.data, 1, bytes.size, file), bytes.size);
+    CHECK_EQ(fclose(file), 0);
+    return bytes;
+}
+
+void write_file(const char *path, const void *data, size_t size)
+{
+    FILE *file = fopen(path, "wb");
+
+    CHECK_MSG(file, "cannot write %s", path);
+    CHECK_EQ(fwrite(data, 1, size, file), size);
+    CHECK_EQ(fclose(file), 0);
+}

@@ -1,0 +1,173 @@
+#include "token/login.h"
+
+#include "common/log.h"
+#include "token/limits.h"
+
+#include <string.h>
+
+static CK_RV check_new_pin(struct bytes pin)
+{
+    if (pin.size < LIMIT_PIN_MIN || pin.size > LIMIT_PIN_MAX)
+        return fail(CKR_PIN_LEN_RANGE, "a PIN has %d to %d bytes", LIMIT_PIN_MIN, LIMIT_PIN_MAX);
+    return CKR_OK;
+}
+
+/* Refuses, without counting it, an attempt that is too long to be worth stretching. */
+static CK_RV check_attempt(struct bytes pin)
+{
+    return pin.size > LIMIT_PIN_MAX ? fail(CKR_PIN_INCORRECT, "no PIN has more than %d bytes", LIMIT_PIN_MAX)
+                                    : CKR_OK;
+}
+
+static CK_RV begin_attempt(struct slot *slot, struct bytes pin, struct view *view)
+{
+    CK_RV rv = view_begin(slot, view);
+    if (rv == CKR_OK && view->blank)
+        return fail(CKR_USER_PIN_NOT_INITIALIZED, "the token in slot %lu is blank and has no PINs", slot->id);
+    return rv == CKR_OK ? check_attempt(pin) : rv;
+}
+
+static enum store_role store_role_of(enum role role)
+{
+    return role == ROLE_SO ? STORE_SO : STORE_USER;
+}
+
+/* Some applications pass a C string, which may be shorter than the padded label that is due. */
+static void pad_label(const uint8_t *label, uint8_t padded[STORE_LABEL_SIZE])
+{
+    memset(padded, ' ', STORE_LABEL_SIZE);
+    memcpy(padded, label, strnlen((const char *)label, STORE_LABEL_SIZE));
+}
+
+CK_RV pin_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
+                     const uint8_t label[STORE_LABEL_SIZE])
+{
+    struct slot *slot = NULL;
+    CK_RV rv = slot_get(application, id, &slot);
+    if (rv != CKR_OK)
+        return rv;
+    if (slot->sessions > 0)
+        return fail(CKR_SESSION_EXISTS, "close the sessions on slot %lu before initialising its token", id);
+
+    /* No refresh: a slot that the application last saw blank must not be erased if it has been taken since.
+     */
+    pthread_mutex_lock(&slot->lock);
+    bool blank = slot->blank;
+    pthread_mutex_unlock(&slot->lock);
+    rv = blank ? check_new_pin(pin) : check_attempt(pin);
+    if (rv != CKR_OK)
+        return rv;
+
+    uint8_t padded[STORE_LABEL_SIZE];
+    pad_label(label, padded);
+    rv = store_token_init(slot->store, (uint32_t)id, blank, padded, pin.data, pin.size);
+    if (slot_refresh(slot) != CKR_OK)
+        log_info("slot %lu will be read again at its next use", id);
+    return rv;
+}
+
+CK_RV pin_init(struct session *session, struct bytes pin)
+{
+    struct view view;
+    CK_RV rv = view_begin(session->slot, &view);
+    if (rv == CKR_OK && role_of(view.login) != ROLE_SO)
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the officer can set the user's PIN");
+    if (rv == CKR_OK)
+        rv = check_new_pin(pin);
+    if (rv == CKR_OK)
+        rv = store_pin_init(view.access.store, &view.access.token, view.key, pin.data, pin.size);
+    view_end(&view);
+    return rv;
+}
+
+CK_RV pin_change(struct session *session, struct bytes old_pin, struct bytes new_pin)
+{
+    CK_RV rv = session_check_writable(session);
+    if (rv == CKR_OK)
+        rv = check_new_pin(new_pin);
+    if (rv != CKR_OK)
+        return rv;
+    struct view view;
+    rv = begin_attempt(session->slot, old_pin, &view);
+    if (rv == CKR_OK)
+        rv = store_pin_change(view.access.store, &view.access.token, store_role_of(role_of(view.login)),
+                              old_pin.data, old_pin.size, new_pin.data, new_pin.size);
+    view_end(&view);
+    return rv;
+}
+
+/* Much may have happened while the PIN was being stretched. */
+static CK_RV finish_login(struct session *session, const struct view *view, enum role role,
+                          struct store_key *key)
+{
+    struct slot *slot = session->slot;
+    pthread_mutex_lock(&slot->lock);
+    CK_RV rv = session_check_open(session);
+    if (rv == CKR_OK && memcmp(slot->token.instance, view->access.token.instance, STORE_INSTANCE_SIZE) != 0)
+        rv = fail(CKR_DEVICE_REMOVED, "the token was initialised again during the login");
+    if (rv == CKR_OK)
+        rv = slot_log_in_inlock(slot, role, key);
+    pthread_mutex_unlock(&slot->lock);
+    return rv;
+}
+
+static CK_RV log_in(struct session *session, enum role role, struct bytes pin)
+{
+    struct view view;
+    struct store_key *key = NULL;
+    CK_RV rv = begin_attempt(session->slot, pin, &view);
+    if (rv == CKR_OK)
+        rv = slot_may_log_in(session->slot, role);
+    if (rv == CKR_OK)
+        rv =
+            store_login(view.access.store, &view.access.token, store_role_of(role), pin.data, pin.size, &key);
+    if (rv == CKR_OK)
+        rv = finish_login(session, &view, role, key);
+    store_key_release(key);
+    view_end(&view);
+    return rv;
+}
+
+/* Allows one use of a key with CKA_ALWAYS_AUTHENTICATE. A locked PIN also ends the login (PKCS#11, 4.9). */
+static CK_RV authenticate_inlock(struct session *session, struct bytes pin)
+{
+    struct operation *waiting = NULL;
+    for (size_t place = 0; place < PLACES && !waiting; place++)
+        if (session->operations[place] && session->operations[place]->grant.needs_pin)
+            waiting = session->operations[place];
+    if (!waiting)
+        return fail(CKR_OPERATION_NOT_INITIALIZED, "no operation in this session is waiting for the PIN");
+
+    struct view view;
+    CK_RV rv = begin_attempt(session->slot, pin, &view);
+    if (rv == CKR_OK)
+        rv = store_login(view.access.store, &view.access.token, STORE_USER, pin.data, pin.size, NULL);
+    view_end(&view);
+    if (rv == CKR_OK)
+        waiting->grant.needs_pin = false;
+    else if (rv == CKR_PIN_LOCKED)
+        slot_log_out(session->slot);
+    return rv;
+}
+
+CK_RV pin_login(struct session *session, CK_USER_TYPE user, struct bytes pin)
+{
+    if (user == CKU_USER || user == CKU_SO)
+        return log_in(session, user == CKU_SO ? ROLE_SO : ROLE_USER, pin);
+    if (user != CKU_CONTEXT_SPECIFIC)
+        return fail(CKR_USER_TYPE_INVALID, "there is no user type %lu", user);
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = authenticate_inlock(session, pin);
+    pthread_mutex_unlock(&session->lock);
+    if (rv == CKR_PIN_LOCKED)
+        session_wipe_lapsed(session->slot);
+    return rv;
+}
+
+CK_RV pin_logout(struct session *session)
+{
+    if (!slot_log_out(session->slot))
+        return fail(CKR_USER_NOT_LOGGED_IN, "nobody is logged in");
+    session_wipe_lapsed(session->slot);
+    return CKR_OK;
+}

@@ -1,0 +1,20 @@
+/* Ed25519: its keys as objects, and EdDSA. */
+#ifndef TOKEN_MECHANISM_EDWARDS_H
+#define TOKEN_MECHANISM_EDWARDS_H
+
+#include "token/mechanism/table.h"
+
+/* CK_EDDSA_PARAMS, which older headers lack. */
+struct eddsa_parameters {
+    CK_BBOOL prehash;
+    CK_ULONG context_size;
+    CK_BYTE *context;
+};
+
+extern const struct key_family edwards_family;
+extern const struct scheme eddsa_scheme;
+
+/* Refuses an imported key that is off the curve or whose parts disagree, and adds the parts that it lacks. */
+MUST_CHECK CK_RV edwards_complete(struct attrs *attrs);
+
+#endif

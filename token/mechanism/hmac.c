@@ -1,0 +1,66 @@
+/* HMAC is a hashing mechanism whose hash starts from the key. The last step adds the outer hash. */
+#include "token/mechanism/secret_keys.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+#include "crypto/hmac.h"
+#include "token/operation/operation.h"
+
+#include <openssl/crypto.h>
+
+static void start(struct operation *operation, const struct secret_material *key, size_t size)
+{
+    struct hmac hmac;
+    hmac_init(&hmac, operation->mechanism->hash, key->value, key->size);
+    operation->digest = hmac.inner;
+    operation->max_output = size;
+    secret_wipe(&hmac, sizeof hmac);
+}
+
+static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const void *material)
+{
+    start(operation, material, operation->mechanism->hash->size);
+    return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
+}
+
+static CK_RV begin_general(struct operation *operation, const CK_MECHANISM *given, const void *material)
+{
+    const struct mechanism *mechanism = operation->mechanism;
+    CK_ULONG size = 0;
+    CK_RV rv = mechanism_read_parameter(mechanism, given, &size, sizeof size);
+    if (rv == CKR_OK && (size == 0 || size > mechanism->hash->size))
+        rv = fail(CKR_MECHANISM_PARAM_INVALID, "%s gives 1 to %zu bytes", mechanism->name,
+                  mechanism->hash->size);
+    if (rv == CKR_OK)
+        start(operation, material, size);
+    return rv;
+}
+
+static CK_RV check(const struct job *job, const uint8_t *mac, size_t size)
+{
+    CK_RV rv = mechanism_check_signature_size(job, size);
+    if (rv == CKR_OK && CRYPTO_memcmp(mac, job->signature.data, size) != 0)
+        rv = fail(CKR_SIGNATURE_INVALID, "the MAC is not of this data");
+    return rv;
+}
+
+static CK_RV finish(const struct job *job)
+{
+    const struct secret_material *key = job->material;
+    size_t size = job->operation->max_output;
+    uint8_t mac[DIGEST_MAX_SIZE];
+    struct hmac hmac;
+    hmac_init(&hmac, job->operation->mechanism->hash, key->value, key->size);
+    digest_update(&hmac.outer, job->input.data, job->input.size);
+    digest_final(&hmac.outer, mac);
+    CK_RV rv = job->operation->function == FUNCTION_VERIFY ? check(job, mac, size)
+                                                           : output_put(job->output, mac, size);
+    secret_wipe(&hmac, sizeof hmac);
+    secret_wipe(mac, sizeof mac);
+    return rv;
+}
+
+const struct scheme hmac_scheme = { .family = &generic_family, .begin = begin, .finish = finish };
+const struct scheme hmac_general_scheme = { .family = &generic_family,
+                                            .begin = begin_general,
+                                            .finish = finish };

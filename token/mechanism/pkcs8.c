@@ -1,0 +1,151 @@
+#include "token/mechanism/pkcs8.h"
+
+#include "common/log.h"
+#include "crypto/der.h"
+#include "token/mechanism/curves.h"
+#include "token/mechanism/rsa.h"
+
+#include <string.h>
+
+static struct reader reader_of(struct bytes bytes)
+{
+    return (struct reader){ .data = bytes.data, .size = bytes.size };
+}
+
+static struct bytes rest_of(struct reader reader)
+{
+    return (struct bytes){ reader.data, reader.size };
+}
+
+/* The contents of the key's AlgorithmIdentifier. */
+static struct reader algorithm_of(const struct attrs *attrs)
+{
+    struct reader whole = reader_of(attr_bytes(attrs, CKA_PUBLIC_KEY_INFO));
+    struct reader info = der_get(&whole, DER_SEQUENCE);
+    return der_get(&info, DER_SEQUENCE);
+}
+
+static CK_RV malformed(void)
+{
+    return fail(CKR_WRAPPED_KEY_INVALID, "the unwrapped bytes are not PKCS#8 of the template's key type");
+}
+
+/* RSAPrivateKey (RFC 8017, A.1.2) has its numbers in the order of enum rsa_part. */
+static void put_rsa(struct buffer *out, const struct attrs *attrs)
+{
+    size_t start = out->size;
+    der_put_integer(out, NULL, 0);
+    for (size_t part = 0; part < RSA_PARTS; part++) {
+        struct bytes number = attr_bytes(attrs, rsa_part_types[part]);
+        der_put_integer(out, number.data, number.size);
+    }
+    der_enclose(out, start, DER_SEQUENCE);
+}
+
+static CK_RV get_rsa(struct reader algorithm, struct reader *in, struct attrs *attrs)
+{
+    (void)algorithm;
+    struct reader key = der_get(in, DER_SEQUENCE);
+    CK_RV rv = CKR_OK;
+    der_get(&key, DER_INTEGER);
+    for (size_t part = 0; rv == CKR_OK && part < RSA_PARTS; part++) {
+        struct reader number = der_get(&key, DER_INTEGER);
+        CK_ATTRIBUTE item = { rsa_part_types[part], (void *)number.data, number.size };
+        rv = number.size == 0 ? malformed() : template_derive(attrs, item.type, template_value(&item));
+    }
+    return rv == CKR_OK && !reader_done(&key) ? malformed() : rv;
+}
+
+/* ECPrivateKey (RFC 5915, 3). The curve is named once, in the algorithm. */
+static void put_ec(struct buffer *out, const struct attrs *attrs)
+{
+    struct bytes scalar = attr_bytes(attrs, CKA_VALUE);
+    struct bytes point = curves_unwrapped(attr_bytes(attrs, CKA_EC_POINT));
+    size_t start = out->size;
+    der_put_integer(out, &(uint8_t){ 1 }, 1);
+    der_put(out, DER_OCTET_STRING, scalar.data, scalar.size);
+    size_t public_start = out->size;
+    der_put_bits(out, point.data, point.size);
+    der_enclose(out, public_start, DER_EXPLICIT_1);
+    der_enclose(out, start, DER_SEQUENCE);
+}
+
+static CK_RV get_ec(struct reader algorithm, struct reader *in, struct attrs *attrs)
+{
+    struct reader key = der_get(in, DER_SEQUENCE);
+    der_get(&key, DER_INTEGER);
+    struct reader scalar = der_get(&key, DER_OCTET_STRING);
+    der_get(&algorithm, DER_OID);
+    if (scalar.failed || algorithm.failed)
+        return malformed();
+    CK_RV rv = template_derive(attrs, CKA_EC_PARAMS, rest_of(algorithm));
+    return rv == CKR_OK ? template_derive(attrs, CKA_VALUE, rest_of(scalar)) : rv;
+}
+
+/* CurvePrivateKey (RFC 8410, 7). The algorithm is the curve. */
+static void put_edwards(struct buffer *out, const struct attrs *attrs)
+{
+    struct bytes seed = attr_bytes(attrs, CKA_VALUE);
+    der_put(out, DER_OCTET_STRING, seed.data, seed.size);
+}
+
+static CK_RV get_edwards(struct reader algorithm, struct reader *in, struct attrs *attrs)
+{
+    struct reader seed = der_get(in, DER_OCTET_STRING);
+    CK_RV rv = seed.failed ? malformed() : template_derive(attrs, CKA_VALUE, rest_of(seed));
+    if (rv == CKR_OK && !attrs_find(attrs, CKA_EC_PARAMS))
+        rv = template_derive(attrs, CKA_EC_PARAMS, rest_of(algorithm));
+    return rv;
+}
+
+static const struct format {
+    CK_KEY_TYPE type;
+    void (*put)(struct buffer *out, const struct attrs *attrs);
+    CK_RV (*get)(struct reader algorithm, struct reader *in, struct attrs *attrs);
+} formats[] = { { CKK_RSA, put_rsa, get_rsa },
+                { CKK_EC, put_ec, get_ec },
+                { CKK_EC_EDWARDS, put_edwards, get_edwards } };
+
+static const struct format *format_of(const struct attrs *attrs)
+{
+    for (size_t i = 0; i < sizeof formats / sizeof formats[0]; i++)
+        if (formats[i].type == attrs_get_ulong(attrs, CKA_KEY_TYPE, CK_UNAVAILABLE_INFORMATION))
+            return &formats[i];
+    return NULL;
+}
+
+CK_RV pkcs8_encode(const struct attrs *attrs, struct buffer *out)
+{
+    const struct format *format = format_of(attrs);
+    struct reader algorithm = algorithm_of(attrs);
+    if (!format || algorithm.failed)
+        return fail(CKR_KEY_NOT_WRAPPABLE, "the key has no form in PKCS#8");
+    der_put_integer(out, NULL, 0);
+    der_put(out, DER_SEQUENCE, algorithm.data, algorithm.size);
+    size_t start = out->size;
+    format->put(out, attrs);
+    der_enclose(out, start, DER_OCTET_STRING);
+    der_enclose(out, 0, DER_SEQUENCE);
+    return out->failed ? fail(CKR_HOST_MEMORY, "no memory to encode a private key") : CKR_OK;
+}
+
+static bool have_same_oid(struct reader first, struct reader second)
+{
+    first = der_get(&first, DER_OID);
+    second = der_get(&second, DER_OID);
+    return first.size > 0 && first.size == second.size && memcmp(first.data, second.data, first.size) == 0;
+}
+
+/* Attributes and a public key may follow the private one. The token has no use for them. */
+CK_RV pkcs8_decode(struct reader *in, struct attrs *attrs)
+{
+    const struct format *format = format_of(attrs);
+    struct reader info = der_get(in, DER_SEQUENCE);
+    der_get(&info, DER_INTEGER);
+    struct reader algorithm = der_get(&info, DER_SEQUENCE);
+    struct reader key = der_get(&info, DER_OCTET_STRING);
+    CK_RV rv = format && !key.failed ? format->get(algorithm, &key, attrs) : malformed();
+    if (rv == CKR_OK)
+        rv = reader_done(&key) ? rules_kind_of(attrs)->complete(attrs) : malformed();
+    return rv == CKR_OK && !have_same_oid(algorithm, algorithm_of(attrs)) ? malformed() : rv;
+}

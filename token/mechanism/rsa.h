@@ -1,0 +1,32 @@
+/* RSA: its keys as objects (rsa_keys.c) and its mechanisms (rsa_schemes.c). */
+#ifndef TOKEN_MECHANISM_RSA_H
+#define TOKEN_MECHANISM_RSA_H
+
+#include "crypto/rsa/key.h"
+#include "token/operation/operation.h"
+
+/* The material of a prepared key. */
+struct rsa_material {
+    struct rsa_key *key;
+    struct queue_key *queued;
+    _Atomic(struct pending_list *) pendings; /* NULL until a step on the key has been deferred */
+};
+
+extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];
+
+extern const struct key_family rsa_family;
+
+extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_scheme, rsa_oaep_scheme,
+    rsa_raw_scheme;
+
+/* Whether the function raises a block to the public exponent, and not to the private one. */
+bool rsa_is_public(enum function function);
+
+/* The halves of a job, before and after the key is applied to the block. */
+MUST_CHECK CK_RV rsa_job_fill(const struct job *job, uint8_t *block);
+MUST_CHECK CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block);
+
+/* Refuses an imported key whose parts disagree, and adds the parts that it lacks. */
+MUST_CHECK CK_RV rsa_complete(struct attrs *attrs);
+
+#endif

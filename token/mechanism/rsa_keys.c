@@ -1,0 +1,156 @@
+#include "token/mechanism/rsa.h"
+
+#include "common/secret.h"
+#include "queue/queue.h"
+#include "token/backend.h"
+#include "token/object/template.h"
+
+#include <openssl/asn1.h>
+#include <stdlib.h>
+#include <string.h>
+
+const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS] = {
+    [RSA_N] = CKA_MODULUS,     [RSA_E] = CKA_PUBLIC_EXPONENT, [RSA_D] = CKA_PRIVATE_EXPONENT,
+    [RSA_P] = CKA_PRIME_1,     [RSA_Q] = CKA_PRIME_2,         [RSA_DP] = CKA_EXPONENT_1,
+    [RSA_DQ] = CKA_EXPONENT_2, [RSA_QINV] = CKA_COEFFICIENT,
+};
+
+static struct rsa_integer integer_of(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
+{
+    const struct attr *attr = attrs_find(attrs, type);
+    return attr ? (struct rsa_integer){ attr->value, attr->size } : (struct rsa_integer){ 0 };
+}
+
+static void read_parts(const struct attrs *attrs, struct rsa_integer parts[RSA_PARTS])
+{
+    for (size_t part = 0; part < RSA_PARTS; part++)
+        parts[part] = integer_of(attrs, rsa_part_types[part]);
+}
+
+/* The contents of a DER INTEGER have a zero in front of a set top bit. */
+static int der_integer_size(const BIGNUM *number)
+{
+    return BN_num_bits(number) / 8 + 1;
+}
+
+static void put_der_integer(uint8_t **at, const BIGNUM *number)
+{
+    ASN1_put_object(at, 0, der_integer_size(number), V_ASN1_INTEGER, V_ASN1_UNIVERSAL);
+    *at += BN_bn2binpad(number, *at, der_integer_size(number));
+}
+
+/* SubjectPublicKeyInfo (RFC 5280, 4.1) around an RSAPublicKey (RFC 8017, A.1.1). */
+static CK_RV set_public_key_info(struct attrs *attrs, const struct rsa_key *key)
+{
+    static const uint8_t rsa_encryption[] = { 0x30, 0x0d, 0x06, 0x09, 0x2a, 0x86, 0x48, 0x86,
+                                              0xf7, 0x0d, 0x01, 0x01, 0x01, 0x05, 0x00 };
+    enum { DER_OVERHEAD = 64 };
+    const BIGNUM *n = rsa_key_part(key, RSA_N);
+    const BIGNUM *e = rsa_key_part(key, RSA_E);
+    int integers = ASN1_object_size(0, der_integer_size(n), V_ASN1_INTEGER) +
+                   ASN1_object_size(0, der_integer_size(e), V_ASN1_INTEGER);
+    int bit_string = 1 + ASN1_object_size(1, integers, V_ASN1_SEQUENCE);
+    int contents = (int)sizeof rsa_encryption + ASN1_object_size(0, bit_string, V_ASN1_BIT_STRING);
+
+    uint8_t der[2 * RSA_MAX_BYTES + DER_OVERHEAD]; /* e is below n */
+    uint8_t *at = der;
+    ASN1_put_object(&at, 1, contents, V_ASN1_SEQUENCE, V_ASN1_UNIVERSAL);
+    at = mempcpy(at, rsa_encryption, sizeof rsa_encryption);
+    ASN1_put_object(&at, 0, bit_string, V_ASN1_BIT_STRING, V_ASN1_UNIVERSAL);
+    *at++ = 0; /* no unused bits */
+    ASN1_put_object(&at, 1, integers, V_ASN1_SEQUENCE, V_ASN1_UNIVERSAL);
+    put_der_integer(&at, n);
+    put_der_integer(&at, e);
+    return template_derive(attrs, CKA_PUBLIC_KEY_INFO, (struct bytes){ der, (size_t)(at - der) });
+}
+
+static CK_RV set_part(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, const BIGNUM *number)
+{
+    size_t size = (size_t)BN_num_bytes(number);
+    uint8_t *digits = secret_alloc(size);
+    if (!digits)
+        return fail(CKR_HOST_MEMORY, "no memory for %s", rules_name(type));
+    BN_bn2bin(number, digits);
+    CK_RV rv = template_derive(attrs, type, (struct bytes){ digits, size });
+    secret_free(digits);
+    return rv;
+}
+
+/* Gives an object every value of the key that its kind has. */
+static CK_RV describe(struct attrs *attrs, const struct rsa_key *key)
+{
+    CK_ULONG bits = rsa_key_bits(key);
+    CK_RV rv =
+        template_derive(attrs, CKA_MODULUS_BITS, (struct bytes){ (const uint8_t *)&bits, sizeof bits });
+    for (enum rsa_part part = 0; rv == CKR_OK && part < RSA_PARTS; part++)
+        if (rsa_key_part(key, part))
+            rv = set_part(attrs, rsa_part_types[part], rsa_key_part(key, part));
+    return rv == CKR_OK ? set_public_key_info(attrs, key) : rv;
+}
+
+CK_RV rsa_complete(struct attrs *attrs)
+{
+    struct rsa_integer parts[RSA_PARTS];
+    struct rsa_key *key = NULL;
+    read_parts(attrs, parts);
+    CK_RV rv = rsa_key_import(parts, &key);
+    if (rv == CKR_OK)
+        rv = describe(attrs, key);
+    rsa_key_free(key);
+    return rv;
+}
+
+static CK_RV generate_pair(struct attrs *public_key, struct attrs *private_key)
+{
+    static const uint8_t usual_exponent[] = { 1, 0, 1 };
+    if (!attrs_find(public_key, CKA_MODULUS_BITS))
+        return fail(CKR_TEMPLATE_INCOMPLETE, "the public key's template lacks CKA_MODULUS_BITS");
+    struct rsa_integer exponent = integer_of(public_key, CKA_PUBLIC_EXPONENT);
+    if (!exponent.data)
+        exponent = integer_of(private_key, CKA_PUBLIC_EXPONENT);
+    if (!exponent.data)
+        exponent = (struct rsa_integer){ usual_exponent, sizeof usual_exponent };
+
+    struct rsa_key *key = NULL;
+    CK_RV rv = rsa_key_generate(attrs_get_ulong(public_key, CKA_MODULUS_BITS, 0), exponent, &key);
+    if (rv == CKR_OK)
+        rv = describe(public_key, key);
+    if (rv == CKR_OK)
+        rv = describe(private_key, key);
+    rsa_key_free(key);
+    return rv;
+}
+
+static void release(void *material)
+{
+    struct rsa_material *rsa = material;
+    pending_abandon_key(rsa);
+    queue_key_free(rsa->queued);
+    rsa_key_free(rsa->key);
+    free(rsa);
+}
+
+static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **material)
+{
+    struct rsa_integer parts[RSA_PARTS];
+    struct rsa_material *rsa = calloc(1, sizeof *rsa);
+    if (!rsa)
+        return fail(CKR_HOST_MEMORY, "no memory for an RSA key");
+    read_parts(attrs, parts);
+    CK_RV rv = rsa_key_load(parts, &rsa->key);
+    if (rv == CKR_OK)
+        rv = queue_key_new(backend->queue, rsa->key, &rsa->queued);
+    if (rv == CKR_OK)
+        *material = rsa;
+    else
+        release(rsa);
+    return rv;
+}
+
+const struct key_family rsa_family = { .type = CKK_RSA,
+                                       .min_size = RSA_MIN_BITS,
+                                       .max_size = RSA_MAX_BITS,
+                                       .prepare = prepare,
+                                       .release = release };
+
+const struct scheme rsa_generation_scheme = { .family = &rsa_family, .generate_pair = generate_pair };

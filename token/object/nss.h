@@ -1,0 +1,27 @@
+/* The objects that NSS keeps beside certificates. The numbers are those of its pkcs11n.h. */
+#ifndef TOKEN_OBJECT_NSS_H
+#define TOKEN_OBJECT_NSS_H
+
+#define NSS_VENDOR(number) (0xce534350UL + (number))
+#define NSS_TRUST(number) NSS_VENDOR(0x2000 + (number))
+
+#define CKO_NSS_CRL NSS_VENDOR(1)
+#define CKO_NSS_SMIME NSS_VENDOR(2)
+#define CKO_NSS_TRUST NSS_VENDOR(3)
+
+#define CKA_NSS_URL NSS_VENDOR(1)
+#define CKA_NSS_EMAIL NSS_VENDOR(2)
+#define CKA_NSS_SMIME_TIMESTAMP NSS_VENDOR(4)
+#define CKA_NSS_KRL NSS_VENDOR(8)
+
+#define CKA_NSS_TRUST_SERVER_AUTH NSS_TRUST(8)
+#define CKA_NSS_TRUST_CLIENT_AUTH NSS_TRUST(9)
+#define CKA_NSS_TRUST_CODE_SIGNING NSS_TRUST(10)
+#define CKA_NSS_TRUST_EMAIL NSS_TRUST(11)
+#define CKA_TRUST_STEP_UP_APPROVED NSS_TRUST(16)
+#define CKA_CERT_SHA1_HASH NSS_TRUST(100)
+#define CKA_CERT_MD5_HASH NSS_TRUST(101)
+
+#define CKT_NSS_TRUST_UNKNOWN NSS_VENDOR(5)
+
+#endif

@@ -1,0 +1,284 @@
+#include "token/object/object.h"
+
+#include "common/handles.h"
+#include "common/log.h"
+#include "token/object/key.h"
+#include "token/object/registry.h"
+
+#include <stdlib.h>
+
+/* A policy holds the CKF_ flags of the functions that a key allows, and these two. */
+enum { POLICY_ALWAYS_AUTHENTICATE = 1, POLICY_SOME_MECHANISMS = 2 };
+
+struct object *object_new(struct slot *slot, bool is_private)
+{
+    struct object *object = malloc(sizeof *object);
+    if (object)
+        *object = (struct object){ .slot = slot,
+                                   .is_private = is_private,
+                                   .loading = PTHREAD_MUTEX_INITIALIZER,
+                                   /* Many readers must not keep a logout waiting. */
+                                   .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP };
+    return object;
+}
+
+void object_destroy(void *item)
+{
+    struct object *object = item;
+    attrs_clear(&object->attrs);
+    pthread_mutex_destroy(&object->loading);
+    pthread_rwlock_destroy(&object->lock);
+    free(object);
+}
+
+static CK_RV no_such_object(CK_OBJECT_HANDLE handle)
+{
+    return fail(CKR_OBJECT_HANDLE_INVALID,
+                "there is no object %#lx in this token; it may be destroyed, or from before a logout",
+                handle);
+}
+
+CK_RV object_pin(struct session *session, CK_OBJECT_HANDLE handle, struct object **object)
+{
+    struct slot *slot = session->slot;
+    struct object *found = handles_pin(slot->application->objects, handle);
+    if (found && (found->slot != slot || (found->is_private && role_of(slot->login) != ROLE_USER))) {
+        object_unpin(found);
+        found = NULL;
+    }
+    *object = found;
+    return found ? CKR_OK : no_such_object(handle);
+}
+
+void object_unpin(struct object *object)
+{
+    handles_unpin(object->slot->application->objects, object->handle);
+}
+
+static CK_FLAGS policy_of(const struct attrs *attrs)
+{
+    const struct attr *allowed = attrs_find(attrs, CKA_ALLOWED_MECHANISMS);
+    CK_FLAGS policy = allowed && allowed->size > 0 ? POLICY_SOME_MECHANISMS : 0;
+    if (attrs_get_bool(attrs, CKA_ALWAYS_AUTHENTICATE, false))
+        policy |= POLICY_ALWAYS_AUTHENTICATE;
+    for (const struct function_rule *rule = function_rules; rule < function_rules + FUNCTION_RULES; rule++)
+        if (rule->permit && attrs_get_bool(attrs, rule->permit, false))
+            policy |= rule->flag;
+    return policy;
+}
+
+void object_install_inlock(struct object *object, const struct object_kind *kind, struct attrs *attrs,
+                           uint64_t revision)
+{
+    struct attrs former = object->attrs;
+    object->attrs = *attrs;
+    *attrs = former;
+    object->kind = kind;
+    object->policy = policy_of(&object->attrs);
+    object->revision = revision;
+}
+
+void object_unload(struct object *object)
+{
+    pthread_rwlock_wrlock(&object->lock);
+    object->revision = 0;
+    attrs_clear(&object->attrs);
+    CK_ULONG key = atomic_exchange(&object->key, 0);
+    pthread_rwlock_unlock(&object->lock);
+    key_disown(object->slot->application, key);
+}
+
+/* A client that lists a large token reads every object once. Keys that it has used stay. */
+static void make_room_for(const struct object *loaded)
+{
+    struct application *application = loaded->slot->application;
+    CK_OBJECT_HANDLE oldest =
+        atomic_exchange(&application->last_loaded[application->loads++ % LIMIT_IDLE_OBJECTS], loaded->handle);
+    struct object *object = oldest != loaded->handle ? handles_pin(application->objects, oldest) : NULL;
+    if (!object)
+        return;
+    if (pthread_rwlock_trywrlock(&object->lock) == 0) { /* this very thread may have it open */
+        if (!object->key) {
+            object->revision = 0;
+            attrs_clear(&object->attrs);
+        }
+        pthread_rwlock_unlock(&object->lock);
+    }
+    object_unpin(object);
+}
+
+/* Leaves the object unloaded if the login has changed since the view was taken. */
+static CK_RV load(struct object *object, const struct view *view)
+{
+    struct store_object stored = { 0 };
+    const struct object_kind *kind = NULL;
+    CK_RV rv = store_object_read(&view->access, object->id, &stored);
+    if (rv == CKR_OK && !(kind = rules_kind_of(&stored.attrs)))
+        rv = fail(CKR_DEVICE_ERROR, "object %#lx is of a kind that this version does not know",
+                  object->handle);
+    if (rv == CKR_OK && (rv = rules_check_stored(kind, &stored.attrs)) == CKR_OK) {
+        pthread_rwlock_wrlock(&object->lock);
+        if (object->slot->login == view->login && !object->gone) {
+            object->withheld = stored.withheld;
+            object_install_inlock(object, kind, &stored.attrs, stored.revision);
+        } else {
+            object->revision = 0;
+        }
+        pthread_rwlock_unlock(&object->lock);
+        make_room_for(object);
+    }
+    attrs_clear(&stored.attrs);
+    return rv;
+}
+
+static CK_RV check_against_store(struct object *object, uint64_t generation)
+{
+    struct view view;
+    uint64_t cached = object->revision;
+    uint64_t stored = 0;
+    CK_RV rv = view_begin(object->slot, &view);
+    if (rv == CKR_OK && object->gone)
+        rv = CKR_OBJECT_HANDLE_INVALID;
+    if (rv == CKR_OK && cached)
+        rv = store_object_revision(&view.access, object->id, &stored);
+    if (rv == CKR_OK && (!cached || stored != cached))
+        rv = load(object, &view);
+    view_end(&view);
+
+    if (rv == CKR_OK)
+        object->checked = generation;
+    if (rv == CKR_OBJECT_HANDLE_INVALID || rv == CKR_DEVICE_REMOVED) {
+        registry_forget(object);
+        return no_such_object(object->handle);
+    }
+    return rv;
+}
+
+static bool is_current(struct object *object, uint64_t generation)
+{
+    return object->checked >= generation && object->revision != 0;
+}
+
+/* On success the object has been loaded, though a login or logout may unload it again at any time. */
+static CK_RV refresh(struct object *object)
+{
+    uint64_t generation = object->id ? store_generation(object->slot->store) : 0;
+    CK_RV rv = CKR_OK;
+    while (rv == CKR_OK && !is_current(object, generation)) {
+        if (object->gone)
+            return no_such_object(object->handle);
+        pthread_mutex_lock(&object->loading);
+        if (!is_current(object, generation)) /* the newest generation also serves the threads that wait */
+            rv = check_against_store(object, store_generation(object->slot->store));
+        pthread_mutex_unlock(&object->loading);
+    }
+    return rv;
+}
+
+static CK_RV lock_current(struct object *object)
+{
+    for (;;) {
+        CK_RV rv = refresh(object);
+        if (rv != CKR_OK)
+            return rv;
+        pthread_rwlock_rdlock(&object->lock);
+        if (object->revision)
+            return CKR_OK;
+        pthread_rwlock_unlock(&object->lock);
+    }
+}
+
+CK_RV object_open(struct session *session, CK_OBJECT_HANDLE handle, struct object **object)
+{
+    CK_RV rv = object_pin(session, handle, object);
+    if (rv == CKR_OK && (rv = lock_current(*object)) != CKR_OK) {
+        object_unpin(*object);
+        *object = NULL;
+    }
+    return rv;
+}
+
+void object_close(struct object *object)
+{
+    pthread_rwlock_unlock(&object->lock);
+    object_unpin(object);
+}
+
+/* Does nothing to an object that was unloaded meanwhile. */
+static CK_RV prepare_once(struct object *object)
+{
+    CK_RV rv = CKR_OK;
+    CK_ULONG key = 0;
+    pthread_mutex_lock(&object->loading);
+    pthread_rwlock_rdlock(&object->lock);
+    if (object->revision && !object->key) {
+        if (object->withheld)
+            rv =
+                fail(CKR_USER_NOT_LOGGED_IN, "key %#lx is sealed in the store until a login", object->handle);
+        else if ((rv = key_new(object->slot->application, object->kind->family, &object->attrs, &key)) ==
+                 CKR_OK)
+            object->key = key;
+    }
+    pthread_rwlock_unlock(&object->lock);
+    pthread_mutex_unlock(&object->loading);
+    return rv;
+}
+
+CK_RV object_prepare_key(struct object *object, CK_ULONG *key)
+{
+    CK_RV rv = CKR_OK;
+    while (rv == CKR_OK && (*key = object->key) == 0)
+        if ((rv = refresh(object)) == CKR_OK)
+            rv = prepare_once(object);
+    return rv;
+}
+
+static CK_RV check_allowed(struct object *object, const struct mechanism *mechanism)
+{
+    CK_RV rv = lock_current(object);
+    if (rv != CKR_OK)
+        return rv;
+    const struct attr *allowed = attrs_find(&object->attrs, CKA_ALLOWED_MECHANISMS);
+    bool found = false;
+    for (size_t i = 0; allowed && i < allowed->size / sizeof(CK_MECHANISM_TYPE); i++)
+        found |= ((const CK_MECHANISM_TYPE *)(const void *)allowed->value)[i] == mechanism->type;
+    pthread_rwlock_unlock(&object->lock);
+    if (!found)
+        return fail(CKR_MECHANISM_INVALID, "%s is not in the key's CKA_ALLOWED_MECHANISMS", mechanism->name);
+    return CKR_OK;
+}
+
+static CK_RV grant_use(struct object *object, enum function function, const struct mechanism *mechanism,
+                       struct grant *grant)
+{
+    const struct object_kind *kind = object->kind;
+    CK_FLAGS policy = object->policy;
+    if (!kind->family)
+        return fail(CKR_KEY_HANDLE_INVALID, "object %#lx is a %s, not a key", object->handle, kind->name);
+    if (kind->family != mechanism->scheme->family)
+        return fail(CKR_KEY_TYPE_INCONSISTENT, "%s does not take a %s", mechanism->name, kind->name);
+    if (!(policy & function_rules[function].flag))
+        return fail(CKR_KEY_FUNCTION_NOT_PERMITTED, "this %s does not have %s set", kind->name,
+                    rules_name(function_rules[function].permit));
+    CK_RV rv = policy & POLICY_SOME_MECHANISMS ? check_allowed(object, mechanism) : CKR_OK;
+    if (rv != CKR_OK)
+        return rv;
+    grant->needs_pin = policy & POLICY_ALWAYS_AUTHENTICATE;
+    grant->needs_login = object->is_private || (object->id && kind->has_secrets);
+    return object_prepare_key(object, &grant->key);
+}
+
+CK_RV object_grant(struct session *session, CK_OBJECT_HANDLE handle, enum function function,
+                   const struct mechanism *mechanism, struct grant *grant)
+{
+    struct object *object = NULL;
+    grant->login = session->slot->login;
+    CK_RV rv = object_pin(session, handle, &object);
+    if (rv == CKR_OK) {
+        rv = refresh(object);
+        if (rv == CKR_OK)
+            rv = grant_use(object, function, mechanism, grant);
+        object_unpin(object);
+    }
+    return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+}

@@ -1,0 +1,275 @@
+#include "token/object/wrapping.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+#include "crypto/key_wrap.h"
+#include "token/limits.h"
+#include "token/mechanism/pkcs8.h"
+#include "token/mechanism/secret_keys.h"
+#include "token/object/manage.h"
+#include "token/object/registry.h"
+
+#include <string.h>
+
+/*
+ * A check value tells much about a short key, and each longer cut of the same secret would then give away one
+ * byte more. So a hidden key is never cut shorter than this.
+ */
+enum { SHORTEST_HIDDEN_CUT = 16 };
+
+/* The key that does the work, copied without its secrets so that no two objects are locked at once. */
+struct parent {
+    const struct mechanism *mechanism;
+    struct attrs attrs;
+};
+
+static CK_RV read_parent(struct session *session, enum function use, const CK_MECHANISM *given,
+                         CK_OBJECT_HANDLE handle, struct parent *parent)
+{
+    struct object *object = NULL;
+    struct grant grant;
+    CK_RV rv = mechanism_find(given->mechanism, function_rules[use].flag, &parent->mechanism);
+    if (rv == CKR_OK)
+        rv = object_grant(session, handle, use, parent->mechanism, &grant);
+    if (rv == CKR_OK)
+        rv = object_open(session, handle, &object);
+    if (rv != CKR_OK)
+        return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+    if (use == FUNCTION_DERIVE && !object->kind->has_secrets)
+        rv = fail(CKR_KEY_TYPE_INCONSISTENT, "nothing can be derived from a %s", object->kind->name);
+    for (size_t i = 0; rv == CKR_OK && i < object->attrs.count; i++)
+        if (!object->attrs.items[i].secret)
+            rv = attrs_set(&parent->attrs, &object->attrs.items[i]);
+    object_close(object);
+    return rv;
+}
+
+/* Wrapping and unwrapping have codes of their own for the key that does the work. */
+static CK_RV blame_parent(CK_RV rv, enum function use)
+{
+    if (rv == CKR_KEY_HANDLE_INVALID)
+        return use == FUNCTION_WRAP ? CKR_WRAPPING_KEY_HANDLE_INVALID : CKR_UNWRAPPING_KEY_HANDLE_INVALID;
+    if (rv == CKR_KEY_TYPE_INCONSISTENT)
+        return use == FUNCTION_WRAP ? CKR_WRAPPING_KEY_TYPE_INCONSISTENT
+                                    : CKR_UNWRAPPING_KEY_TYPE_INCONSISTENT;
+    return rv;
+}
+
+static const struct attrs *nested_template(const struct parent *parent, CK_ATTRIBUTE_TYPE type)
+{
+    static const struct attrs none;
+    const struct attr *attr = attrs_find(&parent->attrs, type);
+    return attr && attr->nested ? attr->nested : &none;
+}
+
+/* Wrapping */
+
+static CK_RV check_may_wrap(const struct parent *parent, const struct object *key)
+{
+    const struct attrs *demands = nested_template(parent, CKA_WRAP_TEMPLATE);
+    if ((parent->mechanism->flags & CKF_DECRYPT) && attrs_get_bool(&parent->attrs, CKA_DECRYPT, false))
+        return fail(CKR_KEY_FUNCTION_NOT_PERMITTED, "a key that can decrypt with %s may not wrap with it",
+                    parent->mechanism->name);
+    if (!key->kind->family)
+        return fail(CKR_KEY_HANDLE_INVALID, "object %#lx is a %s, not a key", key->handle, key->kind->name);
+    if (!key->kind->has_secrets ||
+        (key->kind->class == CKO_PRIVATE_KEY && parent->mechanism->scheme->family != &aes_family))
+        return fail(CKR_KEY_NOT_WRAPPABLE, "%s does not wrap a %s", parent->mechanism->name, key->kind->name);
+    if (!attrs_get_bool(&key->attrs, CKA_EXTRACTABLE, false))
+        return fail(CKR_KEY_UNEXTRACTABLE, "CKA_EXTRACTABLE is false for key %#lx", key->handle);
+    if (attrs_get_bool(&key->attrs, CKA_WRAP_WITH_TRUSTED, false) &&
+        !attrs_get_bool(&parent->attrs, CKA_TRUSTED, false))
+        return fail(CKR_KEY_NOT_WRAPPABLE, "only a trusted key may wrap key %#lx", key->handle);
+    for (size_t i = 0; i < demands->count; i++) {
+        const struct attr *demand = &demands->items[i];
+        if (!attr_equals(attrs_find(&key->attrs, demand->type), demand)) /* PKCS#11, 4.10 sets the code */
+            return fail(CKR_KEY_HANDLE_INVALID, "%s of the key does not meet CKA_WRAP_TEMPLATE",
+                        rules_name(demand->type));
+    }
+    if (key->withheld)
+        return fail(CKR_USER_NOT_LOGGED_IN, "key %#lx is sealed in the store until a login", key->handle);
+    return CKR_OK;
+}
+
+static CK_RV encode(const struct mechanism *mechanism, const struct object *key, struct buffer *plain)
+{
+    size_t unit = mechanism->scheme->wrap_unit;
+    bool is_private_key = key->kind->class == CKO_PRIVATE_KEY;
+    struct bytes value = attr_bytes(&key->attrs, CKA_VALUE);
+    CK_RV rv = CKR_OK;
+    if (is_private_key)
+        rv = pkcs8_encode(&key->attrs, plain);
+    else
+        buffer_put(plain, value.data, value.size);
+    /* PKCS#11 fills CBC's last block with zeros. RFC 3394 has no filling, but DER tells its own length. */
+    if (unit && (is_private_key || (mechanism->flags & CKF_ENCRYPT)))
+        buffer_extend(plain, (unit - plain->size % unit) % unit);
+    return rv == CKR_OK && plain->failed ? fail(CKR_HOST_MEMORY, "no memory to wrap a key") : rv;
+}
+
+static CK_RV read_key(struct session *session, const struct parent *parent, CK_OBJECT_HANDLE handle,
+                      struct buffer *plain)
+{
+    struct object *key = NULL;
+    CK_RV rv = object_open(session, handle, &key);
+    if (rv != CKR_OK)
+        return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+    if ((rv = check_may_wrap(parent, key)) == CKR_OK)
+        rv = encode(parent->mechanism, key, plain);
+    object_close(key);
+    return rv;
+}
+
+/* Through secret memory, because a cipher may work in place in its output. */
+static CK_RV encrypt(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE wrapping_key,
+                     struct bytes plain, struct output wrapped)
+{
+    CK_ULONG size = plain.size + LIMIT_WRAPPING_OVERHEAD;
+    uint8_t *out = secret_alloc(size);
+    CK_RV rv = out ? operation_run_once(session, FUNCTION_WRAP, given, wrapping_key, plain,
+                                        (struct output){ out, &size })
+                   : fail(CKR_HOST_MEMORY, "no memory to wrap a key");
+    if (rv == CKR_OK)
+        rv = output_put(wrapped, out, size);
+    secret_free(out);
+    return blame_parent(rv, FUNCTION_WRAP);
+}
+
+CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE wrapping_key,
+                    CK_OBJECT_HANDLE key, struct output wrapped)
+{
+    struct parent parent = { 0 };
+    struct buffer plain = { 0 };
+    CK_RV rv = blame_parent(read_parent(session, FUNCTION_WRAP, given, wrapping_key, &parent), FUNCTION_WRAP);
+    if (rv == CKR_OK)
+        rv = read_key(session, &parent, key, &plain);
+    if (rv == CKR_OK)
+        rv = encrypt(session, given, wrapping_key, (struct bytes){ plain.data, plain.size }, wrapped);
+    buffer_clear(&plain);
+    attrs_clear(&parent.attrs);
+    return rv;
+}
+
+/* Unwrapping and deriving */
+
+/* The caller's template and the parent's are applied as one, so they must not disagree. */
+static CK_RV start_child(struct session *session, const struct attrs *imposed, struct template template,
+                         enum template_use use, struct draft *draft)
+{
+    CK_ATTRIBUTE items[LIMIT_TEMPLATE_LENGTH];
+    CK_RV rv = template_check_length(template.length);
+    if (rv != CKR_OK || (rv = template_check_length(template.length + imposed->count)) != CKR_OK)
+        return rv;
+    struct template joined = { items, 0 };
+    for (size_t i = 0; i < template.length; i++)
+        items[joined.length++] = template.items[i];
+    for (size_t i = 0; i < imposed->count; i++)
+        items[joined.length++] =
+            (CK_ATTRIBUTE){ imposed->items[i].type, imposed->items[i].value, imposed->items[i].size };
+
+    rv = use == TEMPLATE_UNWRAP ? template_kind(joined, &draft->kind)
+                                : template_secret_kind(joined, CKK_GENERIC_SECRET, &draft->kind);
+    if (rv == CKR_OK && !draft->kind->has_secrets)
+        rv = fail(CKR_TEMPLATE_INCONSISTENT, "a %s cannot be unwrapped", draft->kind->name);
+    return rv == CKR_OK ? manage_start_draft(session, joined, use, draft) : rv;
+}
+
+static CK_RV check_cut(const struct attrs *attrs, size_t size)
+{
+    if (size < SHORTEST_HIDDEN_CUT && !rules_reveal(attrs, &(struct attr){ .secret = true }))
+        return fail(CKR_KEY_SIZE_RANGE, "a hidden key cannot be cut to fewer than %d bytes",
+                    SHORTEST_HIDDEN_CUT);
+    return CKR_OK;
+}
+
+static CK_RV set_secret(struct attrs *attrs, const uint8_t *value, size_t size)
+{
+    CK_RV rv = attrs_set_secret(attrs, CKA_VALUE, value, size);
+    return rv == CKR_OK ? secret_complete(attrs) : rv;
+}
+
+/* Less than a unit may be left over, from a mechanism that takes only whole ones. */
+static CK_RV decode(struct reader plain, size_t unit, struct draft *draft)
+{
+    size_t size = 0;
+    CK_RV rv = CKR_OK;
+    if (draft->kind->class == CKO_PRIVATE_KEY) {
+        rv = pkcs8_decode(&plain, &draft->attrs);
+        unit = unit ? unit : KEY_WRAP_UNIT; /* SoftHSM fills its PKCS#8 even for a mechanism that pads */
+    } else if ((rv = secret_wanted_size(&draft->attrs, &size)) == CKR_OK) {
+        size = size ? size : plain.size;
+        const uint8_t *value = reader_get(&plain, size);
+        if (value && plain.size > 0)
+            rv = check_cut(&draft->attrs, size);
+        if (value && rv == CKR_OK)
+            rv = set_secret(&draft->attrs, value, size);
+    }
+    if (rv == CKR_OK && (plain.failed || (plain.size > 0 && plain.size >= unit)))
+        return fail(CKR_WRAPPED_KEY_LEN_RANGE, "the wrapped key is not as long as it should be");
+    return rv == CKR_ATTRIBUTE_VALUE_INVALID ? CKR_WRAPPED_KEY_INVALID : rv;
+}
+
+/* Bad PKCS#1 v1.5 padding gives a substitute message here, as it does to C_Decrypt's caller. */
+static CK_RV unwrap_into(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE unwrapping_key,
+                         struct bytes wrapped, size_t unit, struct draft *draft)
+{
+    if (wrapped.size > LIMIT_SECRET_SIZE + LIMIT_WRAPPING_OVERHEAD)
+        return fail(CKR_WRAPPED_KEY_LEN_RANGE, "no wrapped key has %zu bytes", wrapped.size);
+    CK_ULONG size = wrapped.size;
+    uint8_t *plain = secret_alloc(size);
+    CK_RV rv = plain ? operation_run_once(session, FUNCTION_UNWRAP, given, unwrapping_key, wrapped,
+                                          (struct output){ plain, &size })
+                     : fail(CKR_HOST_MEMORY, "no memory to unwrap a key");
+    if (rv == CKR_OK)
+        rv = decode((struct reader){ .data = plain, .size = size }, unit, draft);
+    secret_free(plain);
+    return rv == CKR_ENCRYPTED_DATA_INVALID ? CKR_WRAPPED_KEY_INVALID : rv;
+}
+
+CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE unwrapping_key,
+                      struct bytes wrapped, struct template template, CK_OBJECT_HANDLE *made)
+{
+    struct parent parent = { 0 };
+    struct draft draft = { 0 };
+    CK_RV rv = read_parent(session, FUNCTION_UNWRAP, given, unwrapping_key, &parent);
+    if (rv == CKR_OK)
+        rv = start_child(session, nested_template(&parent, CKA_UNWRAP_TEMPLATE), template, TEMPLATE_UNWRAP,
+                         &draft);
+    if (rv == CKR_OK)
+        rv =
+            unwrap_into(session, given, unwrapping_key, wrapped, parent.mechanism->scheme->wrap_unit, &draft);
+    if (rv == CKR_OK)
+        rv = registry_add(session, &draft, 1, made);
+    attrs_clear(&draft.attrs);
+    attrs_clear(&parent.attrs);
+    return blame_parent(rv, FUNCTION_UNWRAP);
+}
+
+CK_RV wrapping_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE base_key,
+                      struct template template, CK_OBJECT_HANDLE *made)
+{
+    struct parent parent = { 0 };
+    struct draft draft = { 0 };
+    struct buffer secret = { 0 };
+    size_t size = 0;
+    CK_RV rv = read_parent(session, FUNCTION_DERIVE, given, base_key, &parent);
+    if (rv == CKR_OK)
+        rv = start_child(session, nested_template(&parent, CKA_DERIVE_TEMPLATE), template, TEMPLATE_GENERATE,
+                         &draft);
+    if (rv == CKR_OK && (rv = secret_wanted_size(&draft.attrs, &size)) == CKR_OK && size > 0)
+        rv = check_cut(&draft.attrs, size);
+    if (size == 0 && draft.kind && draft.kind->family == &aes_family)
+        size = aes_family.max_size;
+    if (rv == CKR_OK)
+        rv = operation_derive(session, given, base_key, size, &secret);
+    if (rv == CKR_OK)
+        rv = set_secret(&draft.attrs, secret.data, secret.size);
+    if (rv == CKR_OK)
+        rv = manage_set_history(&draft.attrs, &parent.attrs);
+    if (rv == CKR_OK)
+        rv = registry_add(session, &draft, 1, made);
+    buffer_clear(&secret);
+    attrs_clear(&draft.attrs);
+    attrs_clear(&parent.attrs);
+    return rv;
+}

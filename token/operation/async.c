@@ -1,0 +1,219 @@
+#include "token/operation/async.h"
+
+#include "common/log.h"
+#include "common/secret.h"
+#include "queue/queue.h"
+#include "token/mechanism/rsa.h"
+#include "token/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct pending {
+    struct session *session;
+    struct pending_list *list;
+    LIST_ENTRY(pending) in_list; /* guarded by the list's lock */
+
+    /* Guarded by the session's lock. */
+    const char *name;
+    void *output;
+    CK_ULONG output_size;
+    uint8_t *blocks; /* in secret memory: the block that the queue is given, then its result */
+    size_t block_size, block_room;
+
+    /* Guards the rest. Holding it with rsa set keeps the key alive, since its release has to pass here. */
+    pthread_mutex_t lock;
+    _Atomic(const struct rsa_material *) rsa; /* NULL unless the queue has the job; may be read unlocked */
+    struct queue_job job;
+};
+
+bool pending_can_take(const struct job *job)
+{
+    /* CKR_BUFFER_TOO_SMALL may not be deferred, and only decrypting tells whether a short buffer will do. */
+    return job->operation->mechanism->scheme->padding && *job->output.length >= job->operation->max_output;
+}
+
+static struct pending *pending_new(struct session *session)
+{
+    struct pending_list *list = &session->slot->application->pendings;
+    struct pending *pending = malloc(sizeof *pending);
+    if (!pending)
+        return NULL;
+    *pending = (struct pending){ .session = session, .list = list, .lock = PTHREAD_MUTEX_INITIALIZER };
+    pthread_mutex_lock(&list->lock);
+    LIST_INSERT_HEAD(&list->all, pending, in_list);
+    pthread_mutex_unlock(&list->lock);
+    return pending;
+}
+
+void pending_free(struct pending *pending)
+{
+    if (!pending)
+        return;
+    pthread_mutex_lock(&pending->list->lock);
+    LIST_REMOVE(pending, in_list);
+    pthread_mutex_unlock(&pending->list->lock);
+    secret_free(pending->blocks);
+    pthread_mutex_destroy(&pending->lock);
+    free(pending);
+}
+
+/* Sees to it that the session has a spare with room for this size of block. */
+static bool prepare_spare(struct session *session, size_t block_size)
+{
+    if (!session->spare_pending && !(session->spare_pending = pending_new(session)))
+        return false;
+    struct pending *spare = session->spare_pending;
+    if (spare->block_room < block_size) {
+        secret_free(spare->blocks);
+        spare->blocks = secret_alloc(2 * block_size);
+        spare->block_room = spare->blocks ? block_size : 0;
+    }
+    spare->block_size = block_size;
+    return spare->blocks != NULL;
+}
+
+static uint8_t *result_of(const struct pending *pending)
+{
+    return pending->blocks + pending->block_size;
+}
+
+CK_RV pending_begin(struct session *session, const char *name, const struct job *job, struct pending **begun)
+{
+    struct rsa_material *rsa =
+        (struct rsa_material *)(uintptr_t)job->material; /* NOLINT(performance-no-int-to-ptr) */
+    if (!prepare_spare(session, rsa_key_size(rsa->key)))
+        return fail(CKR_HOST_MEMORY, "no memory for a pending step");
+    struct pending *pending = session->spare_pending;
+    CK_RV rv = rsa_job_fill(job, pending->blocks);
+    if (rv != CKR_OK) {
+        secret_wipe(pending->blocks, pending->block_size);
+        return rv;
+    }
+    pending->name = name;
+    pending->output = job->output.items;
+    pending->output_size = *job->output.length;
+    session->spare_pending = NULL;
+    *begun = pending;
+
+    /* The pin keeps the key's release away, which is all that the lock is for. */
+    if (!rsa->pendings)
+        rsa->pendings = pending->list;
+    queue_submit(&pending->job, rsa->queued, pending->blocks, result_of(pending));
+    pending->rsa = rsa;
+    return CKR_PENDING;
+}
+
+/* Takes the job out of the queue, if it is there with this key. */
+static void withdraw(struct pending *pending, const struct rsa_material *rsa)
+{
+    if (!rsa || pending->rsa != rsa)
+        return;
+    pthread_mutex_lock(&pending->lock);
+    if (pending->rsa == rsa) {
+        queue_cancel(&pending->job);
+        secret_wipe(result_of(pending), pending->block_size);
+        pending->rsa = NULL;
+    }
+    pthread_mutex_unlock(&pending->lock);
+}
+
+void pending_end(struct pending *pending)
+{
+    if (!pending)
+        return;
+    withdraw(pending, pending->rsa);
+    secret_wipe(pending->blocks, 2 * pending->block_size);
+    if (pending->session->spare_pending)
+        pending_free(pending);
+    else
+        pending->session->spare_pending = pending;
+}
+
+void pending_abandon_key(const struct rsa_material *rsa)
+{
+    struct pending_list *list = rsa->pendings;
+    if (!list)
+        return;
+    pthread_mutex_lock(&list->lock);
+    for (struct pending *pending = LIST_FIRST(&list->all); pending; pending = LIST_NEXT(pending, in_list))
+        withdraw(pending, rsa);
+    pthread_mutex_unlock(&list->lock);
+}
+
+static CK_RV poll_inlock(struct pending *pending, const struct operation *operation)
+{
+    const struct rsa_material *rsa = pending->rsa;
+    CK_RV rv = grant_check(pending->session->slot, &operation->grant, rsa != NULL);
+    if (rv != CKR_OK || (rv = queue_poll(&pending->job)) == CKR_PENDING)
+        return rv;
+    /* Only decrypting looks at the input again, and its input is the block. */
+    struct job job = { .operation = operation,
+                       .material = rsa,
+                       .input = { pending->blocks, pending->block_size },
+                       .output = { pending->output, &pending->output_size } };
+    if (rv == CKR_OK)
+        rv = rsa_job_conclude(&job, result_of(pending));
+    pending->rsa = NULL;
+    return rv;
+}
+
+static CK_RV complete_inlock(struct operation *operation, CK_ASYNC_DATA *result)
+{
+    struct pending *pending = operation->pending;
+    if (!result)
+        return fail(CKR_ARGUMENTS_BAD, "%s has a result, which needs a CK_ASYNC_DATA", pending->name);
+    pthread_mutex_lock(&pending->lock);
+    CK_RV rv = poll_inlock(pending, operation);
+    pthread_mutex_unlock(&pending->lock);
+    if (rv != CKR_PENDING) {
+        *result = (CK_ASYNC_DATA){ .pValue = pending->output,
+                                   .ulValueLen = rv == CKR_OK ? pending->output_size : 0 };
+        operation_reset(operation);
+    }
+    return rv;
+}
+
+static CK_RV find_inlock(struct session *session, const char *name, struct operation **operation)
+{
+    for (size_t place = 0; place < PLACES; place++) {
+        *operation = session->operations[place];
+        if (*operation && (*operation)->pending && strcmp((*operation)->pending->name, name) == 0)
+            return CKR_OK;
+    }
+    return fail(CKR_OPERATION_NOT_INITIALIZED, "no call of %.64s is pending in this session", name);
+}
+
+static CK_RV complete(struct session *session, const char *name, CK_ASYNC_DATA *result, bool redirect)
+{
+    struct operation *operation = NULL;
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = find_inlock(session, name, &operation);
+    if (rv == CKR_OK && result && redirect) {
+        operation->pending->output = result->pValue;
+        operation->pending->output_size = result->ulValueLen;
+    }
+    if (rv == CKR_OK)
+        rv = complete_inlock(operation, result);
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}
+
+CK_RV pending_complete(struct session *session, const char *name, CK_ASYNC_DATA *result)
+{
+    return complete(session, name, result, false);
+}
+
+CK_RV pending_complete_into(struct session *session, const char *name, CK_ASYNC_DATA *result)
+{
+    return complete(session, name, result, true);
+}
+
+CK_RV pending_check(struct session *session, const char *name)
+{
+    struct operation *operation = NULL;
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = find_inlock(session, name, &operation);
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}

@@ -1,0 +1,309 @@
+#include "token/operation/operation.h"
+
+#include "common/handles.h"
+#include "common/log.h"
+#include "common/secret.h"
+#include "token/object/object.h"
+#include "token/operation/async.h"
+
+#include <stdlib.h>
+
+/* clang-format off */
+const struct function_rule function_rules[FUNCTION_RULES] = {
+    [FUNCTION_SIGN]           = { "C_Sign",          CKF_SIGN,           CKA_SIGN,           CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_SIGN_RECOVER]   = { "C_SignRecover",   CKF_SIGN_RECOVER,   CKA_SIGN_RECOVER,   CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_VERIFY]         = { "C_Verify",        CKF_VERIFY,         CKA_VERIFY,         CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_VERIFY_RECOVER] = { "C_VerifyRecover", CKF_VERIFY_RECOVER, CKA_VERIFY_RECOVER, CKR_SIGNATURE_LEN_RANGE,      true },
+    [FUNCTION_ENCRYPT]        = { "C_Encrypt",       CKF_ENCRYPT,        CKA_ENCRYPT,        CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_DECRYPT]        = { "C_Decrypt",       CKF_DECRYPT,        CKA_DECRYPT,        CKR_ENCRYPTED_DATA_LEN_RANGE, true },
+    [FUNCTION_DIGEST]         = { "C_Digest",        CKF_DIGEST,         0,                  CKR_DATA_LEN_RANGE,           false },
+    [FUNCTION_WRAP]           = { "C_WrapKey",       CKF_WRAP,           CKA_WRAP,           CKR_KEY_SIZE_RANGE,           false },
+    [FUNCTION_UNWRAP]         = { "C_UnwrapKey",     CKF_UNWRAP,         CKA_UNWRAP,         CKR_WRAPPED_KEY_LEN_RANGE,    true },
+    [FUNCTION_DERIVE]         = { "C_DeriveKey",     CKF_DERIVE,         CKA_DERIVE,         CKR_MECHANISM_PARAM_INVALID,  false },
+};
+/* clang-format on */
+
+CK_RV operation_new_state(struct operation *operation, size_t size)
+{
+    operation->state = secret_alloc(size);
+    return operation->state ? CKR_OK : fail(CKR_HOST_MEMORY, "no memory for an operation");
+}
+
+static void drop_state(struct operation *operation)
+{
+    if (operation->state && operation->mechanism->scheme->release)
+        operation->mechanism->scheme->release(operation->state);
+    secret_free(operation->state);
+    operation->state = NULL;
+}
+
+void operation_reset(struct operation *operation)
+{
+    if (!operation)
+        return;
+    pending_end(operation->pending);
+    drop_state(operation);
+    secret_free(operation->parts.data);
+    secret_wipe(operation, sizeof *operation);
+}
+
+static bool outlived_login(struct slot *slot, const struct grant *grant)
+{
+    return grant->needs_login && grant->login != slot->login;
+}
+
+/* No scheme sees the operation again, since each step first checks the grant. */
+void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
+{
+    if (!operation || !outlived_login(slot, &operation->grant))
+        return;
+    drop_state(operation);
+    secret_wipe(&operation->digest, sizeof operation->digest); /* HMAC's starts from the key */
+    if (operation->mechanism->hash)
+        digest_init(&operation->digest, operation->mechanism->hash);
+}
+
+CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists)
+{
+    if (outlived_login(slot, grant))
+        return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
+    return key_exists ? CKR_OK : fail(CKR_KEY_HANDLE_INVALID, "the operation's key has been destroyed");
+}
+
+/* Pins the key, if the operation has one and may still use it. */
+static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
+{
+    *material = NULL;
+    CK_RV rv = grant_check(slot, grant, true);
+    if (rv != CKR_OK || !grant->key)
+        return rv;
+    const struct key *key = handles_pin(slot->application->keys, grant->key);
+    if (!key)
+        return grant_check(slot, grant, false);
+    *material = key->material;
+    return CKR_OK;
+}
+
+static void unpin_key(struct slot *slot, const struct grant *grant)
+{
+    if (grant->key)
+        handles_unpin(slot->application->keys, grant->key);
+}
+
+/* use is what the mechanism and the key must allow: the operation's function, unless it wraps or unwraps. */
+static CK_RV set_up(struct session *session, struct operation *operation, enum function use,
+                    const CK_MECHANISM *given, CK_OBJECT_HANDLE key)
+{
+    const struct function_rule *rule = &function_rules[use];
+    const void *material = NULL;
+    CK_RV rv = mechanism_find(given->mechanism, rule->flag, &operation->mechanism);
+    if (rv == CKR_OK && rule->permit)
+        rv = object_grant(session, key, use, operation->mechanism, &operation->grant);
+    if (rv == CKR_OK)
+        rv = pin_key(session->slot, &operation->grant, &material);
+    if (rv != CKR_OK)
+        return rv;
+    if (operation->mechanism->hash)
+        digest_init(&operation->digest, operation->mechanism->hash);
+    rv = operation->mechanism->scheme->begin(operation, given, material);
+    unpin_key(session->slot, &operation->grant);
+    return rv;
+}
+
+CK_RV operation_set_up(struct session *session, struct operation *operation, const CK_MECHANISM *given,
+                       CK_OBJECT_HANDLE key)
+{
+    return set_up(session, operation, operation->function, given, key);
+}
+
+CK_RV operation_begin_inlock(struct session *session, enum function function, const CK_MECHANISM *given,
+                             CK_OBJECT_HANDLE key)
+{
+    struct operation *operation = session->operations[function];
+    if (!given) {
+        bool active = operation && operation->mechanism;
+        operation_reset(operation);
+        return active
+                   ? CKR_OK
+                   : fail(CKR_ARGUMENTS_BAD, "%sInit: there is no mechanism", function_rules[function].name);
+    }
+    if (operation && outlived_login(session->slot, &operation->grant))
+        operation_reset(operation);
+    if (!operation && !(operation = session->operations[function] = calloc(1, sizeof *operation)))
+        return fail(CKR_HOST_MEMORY, "no memory for an operation");
+    if (operation->mechanism)
+        return fail(CKR_OPERATION_ACTIVE, "%sInit: the last one has not been finished",
+                    function_rules[function].name);
+    operation->function = function;
+    CK_RV rv = operation_set_up(session, operation, given, key);
+    if (rv != CKR_OK)
+        operation_reset(operation);
+    return rv;
+}
+
+CK_RV operation_begin(struct session *session, enum function function, const CK_MECHANISM *given,
+                      CK_OBJECT_HANDLE key)
+{
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = operation_begin_inlock(session, function, given, key);
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}
+
+CK_RV operation_get_inlock(struct session *session, enum function function, struct operation **operation)
+{
+    *operation = session->operations[function];
+    if (!*operation || !(*operation)->mechanism)
+        return fail(CKR_OPERATION_NOT_INITIALIZED, "%sInit must come first", function_rules[function].name);
+    return CKR_OK;
+}
+
+static CK_RV check_input_size(const struct operation *operation, size_t size)
+{
+    if (!operation->mechanism->hash && size > operation->max_input - operation->parts.size)
+        return fail(function_rules[operation->function].wrong_length, "%s takes at most %zu bytes here",
+                    operation->mechanism->name, operation->max_input);
+    return CKR_OK;
+}
+
+static CK_RV absorb(struct operation *operation, struct bytes input)
+{
+    CK_RV rv = check_input_size(operation, input.size);
+    operation->in_parts = true;
+    if (rv != CKR_OK || input.size == 0)
+        return rv;
+    if (operation->mechanism->hash) {
+        digest_update(&operation->digest, input.data, input.size);
+        return CKR_OK;
+    }
+    buffer_put(&operation->parts, input.data, input.size);
+    return operation->parts.failed ? fail(CKR_HOST_MEMORY, "no memory for the parts of the input") : CKR_OK;
+}
+
+/* Hands a step to the scheme, with this input in place of the step's own. */
+static CK_RV run(struct session *session, struct operation *operation, const struct step *step,
+                 struct bytes input)
+{
+    const struct scheme *scheme = operation->mechanism->scheme;
+    struct job job = {
+        .operation = operation, .input = input, .signature = step->signature, .output = step->output
+    };
+    if (input.size == 0)
+        job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
+    CK_RV rv = pin_key(session->slot, &operation->grant, &job.material);
+    if (rv != CKR_OK)
+        return rv;
+    if (step->type == STEP_UPDATE)
+        rv = scheme->update(&job);
+    else if (step->defer_as && session->asynchronous && pending_can_take(&job))
+        rv = pending_begin(session, step->defer_as, &job, &operation->pending);
+    else
+        rv = scheme->finish(&job);
+    unpin_key(session->slot, &operation->grant);
+    return rv;
+}
+
+static CK_RV update(struct session *session, struct operation *operation, const struct step *step)
+{
+    bool asks_size = step->output.length && !step->output.items;
+    if (operation->mechanism->scheme->update) {
+        CK_RV rv = run(session, operation, step, step->input);
+        operation->in_parts |= rv == CKR_OK && !asks_size;
+        return rv;
+    }
+    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
+    if (step->output.length)
+        *step->output.length = 0;
+    return asks_size ? CKR_OK : absorb(operation, step->input);
+}
+
+static CK_RV compute(struct session *session, struct operation *operation, const struct step *step)
+{
+    const struct digest_algorithm *hash = operation->mechanism->hash;
+    struct bytes input = step->input;
+    uint8_t digest[DIGEST_MAX_SIZE];
+    if (hash) {
+        if (input.size > 0)
+            digest_update(&operation->digest, input.data, input.size);
+        digest_final(&operation->digest, digest);
+        input = (struct bytes){ digest, hash->size };
+    } else if (operation->parts.data) {
+        input = (struct bytes){ operation->parts.data, operation->parts.size };
+    }
+    return run(session, operation, step, input);
+}
+
+static CK_RV finish(struct session *session, struct operation *operation, const struct step *step)
+{
+    const struct function_rule *rule = &function_rules[operation->function];
+    if (step->type == STEP_WHOLE && operation->in_parts)
+        return fail(CKR_OPERATION_ACTIVE, "%s cannot end an operation that began in parts", rule->name);
+    if (operation->mechanism->scheme->update)
+        return run(session, operation, step, step->input);
+    CK_RV rv = check_input_size(operation, step->input.size);
+    if (rv != CKR_OK)
+        return rv;
+    /* Sizes are settled before the input is consumed. No function whose output varies hashes its input. */
+    if (step->output.length &&
+        (!step->output.items || (!rule->output_varies && *step->output.length < operation->max_output)))
+        return output_reserve(step->output, operation->max_output);
+    if (operation->grant.needs_pin)
+        return fail(CKR_USER_NOT_LOGGED_IN, "each use of this key needs a login as CKU_CONTEXT_SPECIFIC");
+    return compute(session, operation, step);
+}
+
+CK_RV operation_advance(struct session *session, struct operation *operation, const struct step *step)
+{
+    if (operation->pending)
+        return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
+    CK_RV rv =
+        step->type == STEP_UPDATE ? update(session, operation, step) : finish(session, operation, step);
+    bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
+    if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
+        operation_reset(operation);
+    return rv;
+}
+
+CK_RV operation_step(struct session *session, enum function function, const struct step *step)
+{
+    struct operation *operation = NULL;
+    pthread_mutex_lock(&session->lock);
+    CK_RV rv = operation_get_inlock(session, function, &operation);
+    if (rv == CKR_OK)
+        rv = operation_advance(session, operation, step);
+    pthread_mutex_unlock(&session->lock);
+    return rv;
+}
+
+CK_RV operation_run_once(struct session *session, enum function use, const CK_MECHANISM *given,
+                         CK_OBJECT_HANDLE key, struct bytes input, struct output output)
+{
+    enum function function = use == FUNCTION_WRAP ? FUNCTION_ENCRYPT : FUNCTION_DECRYPT;
+    struct operation operation = { .function = function };
+    struct step step = { .type = STEP_WHOLE, .input = input, .output = output };
+    CK_RV rv = set_up(session, &operation, use, given, key);
+    if (rv == CKR_OK)
+        rv = finish(session, &operation, &step);
+    operation_reset(&operation);
+    return rv == function_rules[function].wrong_length ? function_rules[use].wrong_length : rv;
+}
+
+CK_RV operation_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE key, size_t size,
+                       struct buffer *secret)
+{
+    const struct mechanism *mechanism = NULL;
+    const void *material = NULL;
+    struct grant grant = { 0 };
+    CK_RV rv = mechanism_find(given->mechanism, CKF_DERIVE, &mechanism);
+    if (rv == CKR_OK)
+        rv = object_grant(session, key, FUNCTION_DERIVE, mechanism, &grant);
+    if (rv == CKR_OK && grant.needs_pin)
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "a key that needs the PIN for each use cannot derive");
+    if (rv == CKR_OK)
+        rv = pin_key(session->slot, &grant, &material);
+    if (rv != CKR_OK)
+        return rv;
+    rv = mechanism->scheme->derive(mechanism, given, material, size, secret);
+    unpin_key(session->slot, &grant);
+    return rv;
+}

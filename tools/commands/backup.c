@@ -1,0 +1,221 @@
+/* gpuhsm backup and gpuhsm restore (docs/backup.md). */
+#include "common/secret.h"
+#include "tools/command.h"
+#include "tools/io/confirm.h"
+#include "tools/io/outfile.h"
+#include "tools/io/output.h"
+#include "tools/io/password.h"
+#include "tools/token/labels.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+struct request {
+    const char *path, *token, *so_pin_file, *passphrase_file;
+    bool yes, check_only;
+    char *passphrase, *so_pin;
+    struct gpuhsm_backup backup;
+};
+
+static const char *explain(CK_RV rv)
+{
+    switch (rv) {
+    case CKR_DATA_INVALID:
+        return "not a gpuhsm backup";
+    case CKR_MECHANISM_INVALID:
+        return "the backup was made by a newer gpuhsm";
+    case CKR_WRAPPED_KEY_INVALID:
+        return "wrong passphrase";
+    case CKR_ENCRYPTED_DATA_INVALID:
+        return "the backup is damaged";
+    case CKR_ENCRYPTED_DATA_LEN_RANGE:
+        return "the backup is truncated or damaged";
+    case CKR_FUNCTION_FAILED:
+        return "reading or writing the file failed; GPUHSM_LOG=error says how";
+    case CKR_PIN_INCORRECT:
+        return "the SO PIN of the token to replace is wrong";
+    default:
+        return module_error(rv);
+    }
+}
+
+static bool report(const struct request *request, CK_RV rv)
+{
+    if (rv != CKR_OK)
+        output_error("%s: %s", request->path, explain(rv));
+    return rv == CKR_OK;
+}
+
+static bool read_passphrase(struct request *request, enum password_use use)
+{
+    request->passphrase = password_read(&password_passphrase, request->passphrase_file, request->path, use);
+    if (request->passphrase == NULL)
+        return false;
+    request->backup.passphrase = (CK_UTF8CHAR *)request->passphrase;
+    request->backup.passphrase_size = strlen(request->passphrase);
+    if (use == PASSWORD_EXISTING || request->backup.passphrase_size >= GPUHSM_MIN_PASSPHRASE)
+        return true;
+    output_error("%s: the passphrase must have at least %d bytes", request->path, GPUHSM_MIN_PASSPHRASE);
+    return false;
+}
+
+static void print_summary(const char *verb, const struct gpuhsm_backup *backup)
+{
+    time_t seconds = (time_t)backup->time;
+    char when[32] = "an unknown time";
+    struct tm parts;
+
+    if (gmtime_r(&seconds, &parts) != NULL)
+        strftime(when, sizeof(when), "%F %T UTC", &parts);
+    printf("%s token \"", verb);
+    output_text(backup->label, module_text_size(backup->label, sizeof(backup->label)));
+    printf("\": %" PRIu64 " object%s, as of %s.\n", backup->objects, backup->objects == 1 ? "" : "s", when);
+}
+
+static bool back_up(struct request *request, const struct module *module)
+{
+    struct outfile file;
+    struct target target;
+
+    if (!target_open(&target, module, request->token, NULL, CKF_RW_SESSION) ||
+        !outfile_choose(&file, request->path, request->yes) ||
+        !target_login(&target, CKU_SO, request->so_pin_file) || !read_passphrase(request, PASSWORD_NEW) ||
+        !outfile_open(&file, S_IRUSR | S_IWUSR))
+        return false;
+    request->backup.descriptor = file.descriptor;
+    CK_RV rv = module->vendor->write_backup(target.session, &request->backup);
+    /* It may replace the last good one, so it is read back first. */
+    if (rv == CKR_OK)
+        rv = module->vendor->check_backup(&request->backup);
+    if (rv == CKR_DEVICE_MEMORY)
+        output_error("%s: no room on the disk", request->path);
+    if (!outfile_finish(&file, rv != CKR_DEVICE_MEMORY && report(request, rv)))
+        return false;
+    print_summary("Saved", &request->backup);
+    return true;
+}
+
+static bool restore_checked(struct request *request, const struct module *module)
+{
+    struct gpuhsm_backup *backup = &request->backup;
+    char name[TOKEN_LABEL_SIZE + 1];
+    CK_TOKEN_INFO info;
+    CK_SLOT_ID slot;
+
+    if ((request->token != NULL && !names_pad_token(request->token, backup->label)) ||
+        !names_place_token(module, backup->label, &slot, &info))
+        return false;
+    names_unpad(backup->label, name);
+    if (info.flags & CKF_TOKEN_INITIALIZED) {
+        if (!confirm(request->yes, "replace the existing token \"%s\" and all its keys with %s", name,
+                     request->path))
+            return false;
+        request->so_pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
+        if (request->so_pin == NULL)
+            return false;
+    }
+    return report(request,
+                  module->vendor->restore_backup(slot, (CK_UTF8CHAR *)request->so_pin,
+                                                 request->so_pin ? strlen(request->so_pin) : 0, backup));
+}
+
+static bool restore(struct request *request, const struct module *module)
+{
+    /* Opening a named pipe would otherwise wait for its writer. */
+    int descriptor = open(request->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    bool ok = false;
+
+    request->backup.descriptor = descriptor;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+        output_error("%s: %m", request->path);
+    else if (!S_ISREG(status.st_mode))
+        output_error("%s: not a regular file", request->path);
+    else
+        ok = read_passphrase(request, PASSWORD_EXISTING) &&
+             report(request, module->vendor->check_backup(&request->backup)) &&
+             (request->check_only || restore_checked(request, module));
+    if (ok)
+        print_summary(request->check_only ? "A good backup of" : "Restored", &request->backup);
+    if (descriptor >= 0)
+        close(descriptor);
+    return ok;
+}
+
+static int run(int argc, char **argv, bool (*action)(struct request *, const struct module *))
+{
+    struct request request = { .backup.size = sizeof(request.backup) };
+    const struct command_option options[] = {
+        { "token", &request.token, NULL },
+        { "so-pin-file", &request.so_pin_file, NULL },
+        { "passphrase-file", &request.passphrase_file, NULL },
+        { "yes", NULL, &request.yes },
+        { action == restore ? "check" : NULL, NULL, &request.check_only },
+        { 0 },
+    };
+    struct module module;
+
+    if (!command_parse(argc, argv, options, 1))
+        return EXIT_USAGE;
+    request.path = argv[optind];
+    if (request.path == NULL || request.path[0] == '\0' || strcmp(request.path, "-") == 0)
+        return command_refuse("the name of a file must follow", argv[0]);
+    if (!module_open(&module, false))
+        return EXIT_FAILURE;
+    bool ok = action(&request, &module);
+    secret_free(request.passphrase);
+    secret_free(request.so_pin);
+    module_close();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int run_backup(int argc, char **argv)
+{
+    return run(argc, argv, back_up);
+}
+
+static int run_restore(int argc, char **argv)
+{
+    return run(argc, argv, restore);
+}
+
+const struct command backup_command = {
+    .name = "backup",
+    .summary = "Save a whole token in one encrypted file",
+    .help = "Usage: gpuhsm backup [--token TOKEN] [OPTION...] FILE\n"
+            "Save a token, which may be in use, with its PINs and all its keys, unextractable\n"
+            "ones too. It takes the SO PIN. The passphrase alone protects the file.\n"
+            "\n"
+            "  --token TOKEN           A label or URI; needed if there are several\n"
+            "  --so-pin-file FILE      Instead of GPUHSM_SO_PIN or a prompt\n"
+            "  --passphrase-file FILE  Instead of GPUHSM_PASSPHRASE or a prompt\n"
+            "  --yes                   Overwrite FILE without asking\n"
+            "\n"
+            "Example:\n"
+            "  gpuhsm backup --token web web.backup\n",
+    .run = run_backup,
+};
+
+const struct command restore_command = {
+    .name = "restore",
+    .summary = "Bring a token back from a backup",
+    .help = "Usage: gpuhsm restore [OPTION...] FILE\n"
+            "Add the token that FILE holds to the store, with the PINs that it had then. If a\n"
+            "token has its label already, ask, and replace it; that takes its SO PIN.\n"
+            "\n"
+            "  --token LABEL           Restore under this label\n"
+            "  --check                 Only read the whole file, and say what it holds\n"
+            "  --passphrase-file FILE  Instead of GPUHSM_PASSPHRASE or a prompt\n"
+            "  --so-pin-file FILE      Instead of GPUHSM_SO_PIN or a prompt\n"
+            "  --yes                   Replace without asking\n"
+            "\n"
+            "Examples:\n"
+            "  gpuhsm restore web.backup\n"
+            "  gpuhsm restore --token web-in-may web.backup\n",
+    .run = run_restore,
+};

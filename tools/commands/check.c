@@ -1,0 +1,193 @@
+/* gpuhsm check (docs/check.md). */
+#include "tools/command.h"
+#include "tools/io/confirm.h"
+#include "tools/io/output.h"
+#include "tools/token/labels.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPORT_SIZE = 1 << 20 };
+
+struct request {
+    const struct module *module;
+    const char *token, *pin_file, *so_pin_file;
+    bool as_officer, repair, yes;
+};
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_faults(const struct gpuhsm_check *check)
+{
+    uint64_t shown = 0;
+
+    for (const char *line = check->report, *end; (end = strchr(line, '\n')) != NULL; line = end + 1, shown++)
+        printf("  %.*s\n", (int)(end - line), line);
+    if (shown < check->faults)
+        printf("  and %" PRIu64 " more\n", check->faults - shown);
+}
+
+static void print_result(const struct target *token, const struct gpuhsm_check *check)
+{
+    if (token != NULL) {
+        fputs("token \"", stdout);
+        output_text(token->label, strlen(token->label));
+        printf("\": %" PRIu64 " object%s", check->objects, plural(check->objects));
+        if (check->unopened > 0)
+            printf(" (%" PRIu64 " not opened without a login)", check->unopened);
+        fputs(", ", stdout);
+    } else {
+        fputs("store: ", stdout);
+    }
+    if (check->faults > 0)
+        printf("%" PRIu64 " fault%s\n", check->faults, plural(check->faults));
+    else
+        puts("sound");
+    print_faults(check);
+    fflush(stdout);
+}
+
+/* Only the module's log can say why a store does not open at all. */
+static void explain(const struct module *module)
+{
+    struct module again;
+
+    if (module->config.log != LOG_LEVEL_OFF)
+        return;
+    module_close();
+    if (module_open(&again, true))
+        again.vendor->check(GPUHSM_WHOLE_STORE, 0,
+                            &(struct gpuhsm_check){ .size = sizeof(struct gpuhsm_check) });
+}
+
+/* Of a token, or with NULL of what the tokens share. */
+static bool examine(const struct module *module, const struct target *token, CK_FLAGS flags, uint64_t *faults)
+{
+    static char report[REPORT_SIZE];
+    struct gpuhsm_check check = { .size = sizeof(check), .report = report, .report_size = sizeof(report) };
+    CK_RV rv = module->vendor->check(token != NULL ? token->slot : GPUHSM_WHOLE_STORE, flags, &check);
+    const char *verb = flags & GPUHSM_REPAIR ? "repair" : "check";
+
+    *faults = check.faults;
+    if (rv == CKR_ACTION_PROHIBITED && token == NULL) { /* the user's own tokens can still be checked */
+        puts("store: not checked, which only root and the daemon's user may do");
+        return true;
+    }
+    if (rv != CKR_OK && token != NULL)
+        output_error("cannot %s token \"%s\": %s", verb, token->label, module_error(rv));
+    else if (rv == CKR_DEVICE_ERROR && !(flags & GPUHSM_REPAIR))
+        output_error("cannot check the store");
+    else if (rv != CKR_OK)
+        output_error("cannot %s the store: %s", verb, module_error(rv));
+    else if (!(flags & GPUHSM_REPAIR))
+        print_result(token, &check);
+    return rv == CKR_OK;
+}
+
+static bool repair(const struct request *request, const struct target *token)
+{
+    uint64_t faults = 0;
+
+    if (!confirm(request->yes, "repair the %s as described (copy the store first)",
+                 token ? "token" : "store") ||
+        !examine(request->module, token, GPUHSM_REPAIR, &faults))
+        return false;
+    fputs("after the repair, ", stdout);
+    return examine(request->module, token, 0, &faults) && faults == 0;
+}
+
+static bool check_named(const struct request *request)
+{
+    bool as_officer = request->as_officer || request->so_pin_file != NULL;
+    struct target token;
+    uint64_t faults = 0;
+
+    return target_open(&token, request->module, request->token, NULL, CKF_RW_SESSION) &&
+           target_login(&token, as_officer ? CKU_SO : CKU_USER,
+                        as_officer ? request->so_pin_file : request->pin_file) &&
+           examine(request->module, &token, 0, &faults) &&
+           (faults == 0 || (request->repair && repair(request, &token)));
+}
+
+/* No login: one PIN tried on every token would lock those that have another. */
+static bool check_all(const struct request *request)
+{
+    size_t count = 0;
+    CK_SLOT_ID *slots = module_list_slots(request->module, &count);
+    bool sound = slots != NULL;
+
+    for (size_t i = 0; slots != NULL && i < count; i++) {
+        struct target token;
+        CK_TOKEN_INFO info;
+        uint64_t faults = 0;
+
+        /* The store's own check has named a token that cannot be read. */
+        if (request->module->p11->C_GetTokenInfo(slots[i], &info) != CKR_OK) {
+            sound = false;
+        } else if ((info.flags & CKF_TOKEN_INITIALIZED) &&
+                   !(names_open_slot(&token, request->module, slots[i], 0) &&
+                     examine(request->module, &token, 0, &faults) && faults == 0)) {
+            sound = false;
+            if (request->repair)
+                output_error("the repair of a token needs its PIN: name it with --token");
+        }
+    }
+    free(slots);
+    return sound;
+}
+
+static int run(int argc, char **argv)
+{
+    struct module module;
+    struct request request = { .module = &module };
+    const struct command_option options[] = {
+        { "token", &request.token, NULL },
+        { "pin-file", &request.pin_file, NULL },
+        { "so", NULL, &request.as_officer },
+        { "so-pin-file", &request.so_pin_file, NULL },
+        { "repair", NULL, &request.repair },
+        { "yes", NULL, &request.yes },
+        { 0 },
+    };
+
+    if (!command_parse(argc, argv, options, 0))
+        return EXIT_USAGE;
+    if (!module_open(&module, false))
+        return EXIT_FAILURE;
+    bool named = request.token || request.pin_file || request.as_officer || request.so_pin_file;
+    uint64_t faults = 0;
+    bool sound = examine(&module, NULL, 0, &faults);
+    if (sound) {
+        sound = faults == 0 || (request.repair && repair(&request, NULL));
+        sound &= named ? check_named(&request) : check_all(&request);
+    } else {
+        explain(&module);
+    }
+    module_close();
+    return sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Find and name damage in the store, and repair it",
+    .help = "Usage: gpuhsm check [--token TOKEN] [OPTION...]\n"
+            "Read the whole store and name what is damaged. With a token, log in and also\n"
+            "authenticate all that it has sealed; with none, check every token and need no\n"
+            "PIN. The exit status is 0 only if all is sound.\n"
+            "\n"
+            "  --token TOKEN       A label or URI\n"
+            "  --pin-file FILE     Instead of GPUHSM_PIN or a prompt\n"
+            "  --so                Log in with the SO PIN\n"
+            "  --so-pin-file FILE  The same, instead of GPUHSM_SO_PIN or a prompt\n"
+            "  --repair            Ask, then mend what can be mended and remove what cannot\n"
+            "  --yes               Do not ask\n"
+            "\n"
+            "Examples:\n"
+            "  gpuhsm check\n"
+            "  gpuhsm check --token web --repair\n",
+    .run = run,
+};

@@ -1,0 +1,122 @@
+/* gpuhsm delete: every object that a name fits, after asking. */
+#include "tools/command.h"
+#include "tools/io/confirm.h"
+#include "tools/io/output.h"
+#include "tools/token/labels.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool refuse(const struct target *target, CK_OBJECT_HANDLE object, CK_RV rv)
+{
+    output_error("cannot delete a %s of token \"%s\": %s",
+                 names_noun(target_number(target, object, CKA_CLASS)), target->label, module_error(rv));
+    return false;
+}
+
+/* One protected object keeps all of them, so that no key is left in part. */
+static bool all_destroyable(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        CK_BBOOL destroyable = CK_TRUE;
+        CK_ATTRIBUTE attribute = { CKA_DESTROYABLE, &destroyable, sizeof(destroyable) };
+        CK_RV rv = target->module->p11->C_GetAttributeValue(target->session, objects[i], &attribute, 1);
+
+        if (rv != CKR_OK || !destroyable)
+            return refuse(target, objects[i], rv != CKR_OK ? rv : CKR_ACTION_PROHIBITED);
+    }
+    return true;
+}
+
+static bool ask(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count, bool yes)
+{
+    for (size_t i = 0; !yes && isatty(STDIN_FILENO) && i < count; i++) {
+        fputs("  ", stderr);
+        target_print_uri(stderr, target, objects[i]);
+        fputc('\n', stderr);
+    }
+    return confirm(yes, "delete %zu object%s from token \"%s\"", count, count == 1 ? "" : "s", target->label);
+}
+
+static bool destroy_all(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        CK_RV rv = target->module->p11->C_DestroyObject(target->session, objects[i]);
+
+        if (rv != CKR_OK && rv != CKR_OBJECT_HANDLE_INVALID)
+            return refuse(target, objects[i], rv);
+    }
+    printf("Deleted %zu object%s.\n", count, count == 1 ? "" : "s");
+    return true;
+}
+
+static bool delete_named(const struct target *target, const char *pin_file, bool yes)
+{
+    const struct uri_value *given = target->object_uri.values;
+    const char *label = given[URI_OBJECT].size > 0 ? given[URI_OBJECT].data : "";
+    size_t count;
+
+    /* A shell cuts an unquoted URI at its first semicolon, and what is left fits every object. */
+    if (given[URI_OBJECT].size == 0 && given[URI_ID].size == 0) {
+        output_error("the name has neither a label nor an id; to erase a whole token, use gpuhsm init");
+        return false;
+    }
+    if (!target_login(target, CKU_USER, pin_file))
+        return false;
+    CK_OBJECT_HANDLE *objects = target_find_all(target, TARGET_ANY_CLASS, &count);
+    if (objects != NULL && count == 0)
+        output_error("token \"%s\" has no such object%s%s", target->label, label[0] ? ": " : "", label);
+    bool ok = objects != NULL && count > 0 && all_destroyable(target, objects, count) &&
+              ask(target, objects, count, yes) && destroy_all(target, objects, count);
+    free(objects);
+    return ok;
+}
+
+static int run(int argc, char **argv)
+{
+    struct names names = { 0 };
+    const char *pin_file = NULL;
+    bool yes = false;
+    const struct command_option options[] = {
+        { "token", &names.token, NULL },
+        { "label", &names.label, NULL },
+        { "id", &names.hex_id, NULL },
+        { "type", &names.type, NULL },
+        { "pin-file", &pin_file, NULL },
+        { "yes", NULL, &yes },
+        { 0 },
+    };
+    struct module module;
+    struct target target;
+
+    if (!command_parse(argc, argv, options, 1))
+        return EXIT_USAGE;
+    names.object = argv[optind];
+    if (!names_check(&names, NAMES_TO_FIND))
+        return EXIT_USAGE;
+    if (!module_open(&module, false))
+        return EXIT_FAILURE;
+    bool ok = names_open(&names, &target, &module, CKF_RW_SESSION) && delete_named(&target, pin_file, yes);
+    module_close();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command delete_command = {
+    .name = "delete",
+    .summary = "Destroy keys and certificates",
+    .help = "Usage: gpuhsm delete [--token TOKEN] [OPTION...] [LABEL | URI]\n"
+            "Show the objects that the names fit, ask, and destroy them all. A label alone\n"
+            "fits a key, its public half and its certificate.\n"
+            "\n"
+            "  --token TOKEN    A label or URI; needed if there are several\n"
+            "  --label LABEL    Objects with this label\n"
+            "  --id HEX         Objects with this id\n"
+            "  --type TYPE      Only private, public, cert, secret-key or data objects\n"
+            "  --yes            Do not ask\n"
+            "  --pin-file FILE  Instead of GPUHSM_PIN or a prompt\n"
+            "\n"
+            "Examples:\n"
+            "  gpuhsm delete --token web www\n"
+            "  gpuhsm delete --yes 'pkcs11:token=web;object=www;type=cert'\n",
+    .run = run,
+};

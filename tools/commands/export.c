@@ -1,0 +1,219 @@
+/* gpuhsm export: a public key, a certificate or its chain. Nothing secret leaves this way. */
+#include "tools/command.h"
+#include "tools/io/outfile.h"
+#include "tools/io/output.h"
+#include "tools/token/key_attributes.h"
+#include "tools/token/labels.h"
+
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_CHAIN = 32 };
+
+struct export
+{
+    struct names names;
+    const char *output, *pin_file;
+    bool der, chain, yes;
+    struct target target;
+    BIO *text;
+};
+
+/* Sets *class to the first of the wanted classes that has an object by that name, and otherwise leaves it. */
+static bool find_class(const struct target *target, const CK_OBJECT_CLASS *wanted, size_t choices,
+                       CK_OBJECT_CLASS *class)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < choices && count == 0; i++) {
+        CK_OBJECT_HANDLE *objects = target_find_all(target, wanted[i], &count);
+        if (objects == NULL)
+            return false;
+        free(objects);
+        if (count > 0)
+            *class = wanted[i];
+    }
+    return true;
+}
+
+/* A private key knows its public half, but only a login shows it. */
+static bool find_source(const struct export *job, bool certificate, CK_OBJECT_HANDLE *object,
+                        CK_OBJECT_CLASS *class)
+{
+    static const CK_OBJECT_CLASS sources[] = { CKO_PUBLIC_KEY, CKO_CERTIFICATE, CKO_PRIVATE_KEY };
+    const CK_OBJECT_CLASS *wanted = certificate ? &sources[1] : sources;
+    size_t choices = certificate ? 1 : sizeof(sources) / sizeof(*sources);
+
+    *class = TARGET_ANY_CLASS;
+    if (!find_class(&job->target, wanted, choices, class))
+        return false;
+    if (*class == TARGET_ANY_CLASS &&
+        (job->pin_file != NULL || getenv("GPUHSM_PIN") != NULL || isatty(STDIN_FILENO)) &&
+        (!target_login(&job->target, CKU_USER, job->pin_file) ||
+         !find_class(&job->target, wanted, choices, class)))
+        return false;
+    return target_find_one(&job->target, *class != TARGET_ANY_CLASS ? *class : *wanted, object);
+}
+
+static bool put_public_key(const struct export *job, CK_OBJECT_HANDLE object)
+{
+    EVP_PKEY *key = material_read_public_key(&job->target, object);
+    bool ok =
+        key != NULL && (job->der ? i2d_PUBKEY_bio(job->text, key) : PEM_write_bio_PUBKEY(job->text, key));
+
+    EVP_PKEY_free(key);
+    if (!ok)
+        output_error("cannot read the public key from token \"%s\"", job->target.label);
+    return ok;
+}
+
+/* *issuer stays NULL at a root, and where the token does not have it. */
+static bool find_issuer(const struct target *target, X509 *certificate, X509 **issuer)
+{
+    CK_OBJECT_CLASS class = CKO_CERTIFICATE;
+    const uint8_t *name = NULL;
+    size_t size = 0, count;
+
+    *issuer = NULL;
+    if (X509_self_signed(certificate, 0) == 1 ||
+        !X509_NAME_get0_der(X509_get_issuer_name(certificate), &name, &size))
+        return true;
+    CK_ATTRIBUTE wanted[] = { { CKA_CLASS, &class, sizeof(class) }, { CKA_SUBJECT, (void *)name, size } };
+    CK_OBJECT_HANDLE *candidates = target_search(target, wanted, 2, &count);
+    if (candidates == NULL)
+        return false;
+    for (size_t i = 0; i < count && *issuer == NULL; i++) {
+        X509 *candidate = material_read_certificate(target, candidates[i]);
+        if (candidate != NULL && X509_verify(certificate, X509_get0_pubkey(candidate)) == 1)
+            *issuer = candidate;
+        else
+            X509_free(candidate);
+    }
+    free(candidates);
+    return true;
+}
+
+/* Authorities that sign each other's certificates would make the chain a loop. */
+static bool repeats(X509 *const *chain, size_t last)
+{
+    for (size_t i = 0; i < last; i++) {
+        if (X509_cmp(chain[i], chain[last]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool put_certificates(const struct export *job, CK_OBJECT_HANDLE object)
+{
+    X509 *chain[MAX_CHAIN + 1] = { material_read_certificate(&job->target, object) };
+    bool written = chain[0] != NULL, ok = true;
+
+    for (size_t i = 0; written && ok && i < MAX_CHAIN && chain[i] != NULL && !repeats(chain, i); i++) {
+        written = job->der ? i2d_X509_bio(job->text, chain[i]) : PEM_write_bio_X509(job->text, chain[i]);
+        ok = !job->chain || find_issuer(&job->target, chain[i], &chain[i + 1]);
+    }
+    for (size_t i = 0; i <= MAX_CHAIN; i++)
+        X509_free(chain[i]);
+    if (!written)
+        output_error("cannot read the certificate from token \"%s\"", job->target.label);
+    return written && ok;
+}
+
+static bool deliver(const struct export *job)
+{
+    struct outfile file;
+    char *data;
+    size_t size = (size_t)BIO_get_mem_data(job->text, &data);
+
+    if (job->output == NULL || strcmp(job->output, "-") == 0) {
+        if (job->der && isatty(STDOUT_FILENO)) {
+            output_error("DER is not for a terminal; use --output");
+            return false;
+        }
+        fwrite(data, 1, size, stdout);
+        return true;
+    }
+    if (!outfile_choose(&file, job->output, job->yes) || !outfile_open(&file, DEFFILEMODE))
+        return false;
+    return outfile_finish(&file, outfile_write(&file, data, size));
+}
+
+static bool export(struct export *job, const struct module *module)
+{
+    const struct uri *uri = &job->target.object_uri;
+    CK_OBJECT_HANDLE object;
+    CK_OBJECT_CLASS source;
+
+    if (!names_open(&job->names, &job->target, module, 0))
+        return false;
+    CK_OBJECT_CLASS asked = uri->values[URI_TYPE].data != NULL ? uri->class
+                            : job->chain                       ? CKO_CERTIFICATE
+                                                               : TARGET_ANY_CLASS;
+    if (asked != TARGET_ANY_CLASS && asked != CKO_CERTIFICATE && (asked != CKO_PUBLIC_KEY || job->chain)) {
+        output_error("a %s cannot be exported%s", names_noun(asked),
+                     job->chain ? " as a chain" : ", only a public key or a certificate; see gpuhsm backup");
+        return false;
+    }
+    if (!find_source(job, asked == CKO_CERTIFICATE, &object, &source))
+        return false;
+    if ((job->text = BIO_new(BIO_s_mem())) == NULL) {
+        output_error("out of memory");
+        return false;
+    }
+    bool certificate = source == CKO_CERTIFICATE && asked != CKO_PUBLIC_KEY;
+    return (certificate ? put_certificates(job, object) : put_public_key(job, object)) && deliver(job);
+}
+
+static int run(int argc, char **argv)
+{
+    struct export job = { 0 };
+    const struct command_option options[] = {
+        { "token", &job.names.token, NULL }, { "label", &job.names.label, NULL },
+        { "id", &job.names.hex_id, NULL },   { "type", &job.names.type, NULL },
+        { "chain", NULL, &job.chain },       { "der", NULL, &job.der },
+        { "output", &job.output, NULL },     { "yes", NULL, &job.yes },
+        { "pin-file", &job.pin_file, NULL }, { 0 },
+    };
+    struct module module;
+
+    if (!command_parse(argc, argv, options, 1))
+        return EXIT_USAGE;
+    job.names.object = argv[optind];
+    if (!names_check(&job.names, NAMES_TO_FIND))
+        return EXIT_USAGE;
+    if (job.chain && job.der)
+        return command_refuse("a chain is written as PEM; leave out", "--der");
+    if (!module_open(&module, false))
+        return EXIT_FAILURE;
+    bool ok = export(&job, &module);
+    BIO_free(job.text);
+    module_close();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "Write out a public key or a certificate",
+    .help = "Usage: gpuhsm export [--token TOKEN] [OPTION...] [LABEL | URI]\n"
+            "Write a public key as PEM, or the certificate if the name fits no public key.\n"
+            "No PIN is needed for public objects. Private and secret keys are never written.\n"
+            "\n"
+            "  --token TOKEN    A label or URI; needed if there are several\n"
+            "  --label LABEL    The object's label\n"
+            "  --id HEX         The object's id\n"
+            "  --type TYPE      public or cert\n"
+            "  --chain          The certificate, then its issuers that the token has\n"
+            "  --der            Write DER\n"
+            "  --output FILE    Instead of standard output\n"
+            "  --yes            Overwrite FILE without asking\n"
+            "  --pin-file FILE  Instead of GPUHSM_PIN or a prompt\n"
+            "\n"
+            "Examples:\n"
+            "  gpuhsm export --token web www > www.pub\n"
+            "  gpuhsm export --token web --chain --output fullchain.pem www\n",
+    .run = run,
+};

@@ -1,0 +1,252 @@
+/* gpuhsm list: tokens and their objects, for people or as JSON. */
+#include "tools/command.h"
+#include "tools/io/output.h"
+#include "tools/token/curve.h"
+#include "tools/token/labels.h"
+
+#include <stdlib.h>
+
+enum { KIND_SIZE = 32 };
+
+struct listing {
+    struct names names;
+    const char *pin_file;
+    bool json, public_only, tokens_only;
+    size_t tokens; /* printed so far */
+};
+
+struct key_kind {
+    const char *algorithm; /* NULL if the object is no key, or one that this command does not know */
+    const struct curve *curve;
+    CK_ULONG bits;
+};
+
+static CK_ULONG count_bits(const uint8_t *number, size_t size)
+{
+    CK_ULONG bits = 8 * size;
+
+    for (size_t at = 0; bits > 0 && !(number[at / 8] & (0x80 >> at % 8)); at++)
+        bits--;
+    return bits;
+}
+
+static struct key_kind read_kind(const struct target *target, CK_OBJECT_HANDLE object)
+{
+    CK_KEY_TYPE type = target_number(target, object, CKA_KEY_TYPE);
+    struct key_kind kind = { 0 };
+    size_t size;
+
+    if (type == CK_UNAVAILABLE_INFORMATION)
+        return kind;
+    if (target_number(target, object, CKA_CLASS) == CKO_SECRET_KEY)
+        return (struct key_kind){ type == CKK_AES ? "AES" : "HMAC", NULL,
+                                  8 * target_number(target, object, CKA_VALUE_LEN) };
+    uint8_t *value = target_attribute(target, object, type == CKK_RSA ? CKA_MODULUS : CKA_EC_PARAMS, &size);
+    if (value != NULL && type == CKK_RSA)
+        kind = (struct key_kind){ "RSA", NULL, count_bits(value, size) };
+    else if (value != NULL && (kind.curve = curve_of_key(type, value, size)) != NULL)
+        kind = (struct key_kind){ type == CKK_EC ? "EC" : "EdDSA", kind.curve, kind.curve->bits };
+    free(value);
+    return kind;
+}
+
+static void print_label(const struct target *target, CK_OBJECT_HANDLE object,
+                        void (*print)(const void *, size_t))
+{
+    size_t size;
+    char *label = target_attribute(target, object, CKA_LABEL, &size);
+
+    print(label, size);
+    free(label);
+}
+
+static void print_object_json(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
+{
+    struct key_kind kind = read_kind(target, object);
+    size_t size;
+    uint8_t *id = target_attribute(target, object, CKA_ID, &size);
+
+    printf("{\"type\": \"%s\", \"label\": ", uri_type_name(class) != NULL ? uri_type_name(class) : "other");
+    print_label(target, object, output_json);
+    fputs(", \"id\": \"", stdout);
+    for (size_t i = 0; i < size; i++)
+        printf("%02x", id[i]);
+    free(id);
+    putchar('"');
+    if (kind.algorithm != NULL)
+        printf(", \"algorithm\": \"%s\", \"bits\": %lu", kind.algorithm, kind.bits);
+    if (kind.curve != NULL)
+        printf(", \"curve\": \"%s\"", kind.curve->name);
+    fputs(", \"uri\": \"", stdout);
+    target_print_uri(stdout, target, object);
+    fputs("\"}", stdout);
+}
+
+static void print_object_text(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
+{
+    struct key_kind kind = read_kind(target, object);
+    char text[KIND_SIZE] = "";
+
+    if (kind.curve != NULL)
+        snprintf(text, sizeof(text), "%s", kind.curve->name);
+    else if (kind.algorithm != NULL)
+        snprintf(text, sizeof(text), "%s-%lu", kind.algorithm, kind.bits);
+    printf("  %-13s %-9s ", names_noun(class), class == CKO_CERTIFICATE ? "X.509" : text);
+    print_label(target, object, output_text);
+    fputs("\n    ", stdout);
+    target_print_uri(stdout, target, object);
+    putchar('\n');
+}
+
+static const char *pin_state(const CK_TOKEN_INFO *info)
+{
+    if (!(info->flags & CKF_USER_PIN_INITIALIZED))
+        return "unset";
+    return info->flags & CKF_USER_PIN_LOCKED ? "locked" : "ready";
+}
+
+static void print_token(const struct listing *job, const struct target *target, bool logged_in)
+{
+    const CK_TOKEN_INFO *info = &target->info;
+    size_t label_size = module_text_size(info->label, sizeof(info->label));
+
+    if (job->json) {
+        fputs(job->tokens > 0 ? ",\n  {\"label\": " : "{\"tokens\": [\n  {\"label\": ", stdout);
+        output_json(info->label, label_size);
+        printf(", \"slot\": %lu, \"pin\": \"%s\", \"logged_in\": %s, \"uri\": \"", target->slot,
+               pin_state(info), logged_in ? "true" : "false");
+    } else {
+        fputs(job->tokens > 0 ? "\ntoken " : "token ", stdout);
+        output_text(info->label, label_size);
+        printf(" (slot %lu, PIN %s%s)\n    ", target->slot, pin_state(info),
+               logged_in || job->tokens_only ? "" : ", public objects only");
+    }
+    uri_print(stdout, info, NULL);
+    putchar(job->json ? '"' : '\n');
+}
+
+static bool print_objects(const struct listing *job, const struct target *target,
+                          const CK_OBJECT_HANDLE *objects, size_t count)
+{
+    const char *separator = "\n    ";
+    bool ok = true;
+
+    for (size_t i = 0; i < count; i++) {
+        CK_OBJECT_CLASS class = 0;
+        CK_RV rv = target->module->p11->C_GetAttributeValue(
+            target->session, objects[i], &(CK_ATTRIBUTE){ CKA_CLASS, &class, sizeof(class) }, 1);
+        if (rv == CKR_OK && job->json) {
+            fputs(separator, stdout);
+            separator = ",\n    ";
+            print_object_json(target, objects[i], class);
+        } else if (rv == CKR_OK) {
+            print_object_text(target, objects[i], class);
+        } else if (rv != CKR_OBJECT_HANDLE_INVALID) { /* which only means that it has just been deleted */
+            output_error("cannot read an object of token \"%s\": %s", target->label, module_error(rv));
+            ok = false;
+        }
+    }
+    return ok;
+}
+
+static bool list_token(struct listing *job, const struct target *target, bool log_in)
+{
+    CK_OBJECT_HANDLE *objects = NULL;
+    size_t count = 0;
+
+    if ((log_in && !target_login(target, CKU_USER, job->pin_file)) ||
+        (!job->tokens_only && (objects = target_find_all(target, job->names.class, &count)) == NULL))
+        return false;
+    print_token(job, target, log_in);
+    job->tokens++;
+    if (job->json && !job->tokens_only)
+        fputs(", \"objects\": [", stdout);
+    bool ok = print_objects(job, target, objects, count);
+    if (job->json)
+        fputs(job->tokens_only ? "}" : "]}", stdout);
+    free(objects);
+    return ok;
+}
+
+/* No login: one PIN tried on every token would lock those that have another. */
+static bool list_all(struct listing *job, const struct module *module)
+{
+    size_t count = 0;
+    CK_SLOT_ID *slots = module_list_slots(module, &count);
+    bool ok = slots != NULL;
+
+    for (size_t i = 0; slots != NULL && i < count; i++) {
+        struct target target;
+        CK_TOKEN_INFO info;
+        CK_RV rv = module->p11->C_GetTokenInfo(slots[i], &info);
+
+        if (rv != CKR_OK)
+            output_error("cannot read the token in slot %lu: %s", slots[i], module_error(rv));
+        if (rv != CKR_OK || (info.flags & CKF_TOKEN_INITIALIZED))
+            ok &= rv == CKR_OK && names_open_slot(&target, module, slots[i], 0) &&
+                  list_token(job, &target, false);
+    }
+    free(slots);
+    if (ok && job->tokens == 0)
+        puts(job->json ? "{\"tokens\": []}" : "There is no token yet; gpuhsm init makes one.");
+    return ok;
+}
+
+static int run(int argc, char **argv)
+{
+    struct listing job = { 0 };
+    struct names *names = &job.names;
+    const struct command_option options[] = {
+        { "token", &names->token, NULL },
+        { "label", &names->label, NULL },
+        { "id", &names->hex_id, NULL },
+        { "type", &names->type, NULL },
+        { "public", NULL, &job.public_only },
+        { "tokens", NULL, &job.tokens_only },
+        { "json", NULL, &job.json },
+        { "pin-file", &job.pin_file, NULL },
+        { 0 },
+    };
+    struct module module;
+    struct target target;
+
+    if (!command_parse(argc, argv, options, 1))
+        return EXIT_USAGE;
+    names->object = argv[optind];
+    if (!names_check(names, NAMES_OPTIONAL))
+        return EXIT_USAGE;
+    if (!module_open(&module, false))
+        return EXIT_FAILURE;
+    bool named =
+        names->token || names->object || names->label || names->hex_id || names->type || job.pin_file;
+    bool ok = named ? names_open(names, &target, &module, 0) &&
+                          list_token(&job, &target, !job.public_only && !job.tokens_only)
+                    : list_all(&job, &module);
+    if (job.json && job.tokens > 0)
+        puts("\n]}");
+    module_close();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command list_command = {
+    .name = "list",
+    .summary = "Show tokens, keys and certificates, with their URIs",
+    .help = "Usage: gpuhsm list [--token TOKEN] [OPTION...] [LABEL | URI]\n"
+            "Log in to a token and show its objects, or those that the names fit. With no\n"
+            "name at all, show every token and its public objects, and need no PIN.\n"
+            "\n"
+            "  --token TOKEN    A label or URI\n"
+            "  --label LABEL    Only objects with this label\n"
+            "  --id HEX         Only objects with this id\n"
+            "  --type TYPE      Only private, public, cert, secret-key or data objects\n"
+            "  --public         Do not log in\n"
+            "  --tokens         Show no objects\n"
+            "  --json           Print JSON\n"
+            "  --pin-file FILE  Instead of GPUHSM_PIN or a prompt\n"
+            "\n"
+            "Examples:\n"
+            "  gpuhsm list\n"
+            "  gpuhsm list --token web --json\n"
+            "  gpuhsm list 'pkcs11:token=web;type=private'\n",
+    .run = run,
+};

@@ -1,0 +1,213 @@
+#include "tools/commands/status_daemon.h"
+
+#include "common/clock.h"
+#include "tools/io/output.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+bool figures_read(const struct module *module, struct figures *figures)
+{
+    figures->engines.size = sizeof(figures->engines);
+    figures->daemon.size = sizeof(figures->daemon);
+    CK_RV rv = module->vendor->get_status(0, &figures->engines);
+
+    if (rv == CKR_OK)
+        rv = module->vendor->get_daemon_status(&figures->daemon);
+    if (rv == CKR_FUNCTION_NOT_SUPPORTED)
+        output_error("only a daemon has live figures; set GPUHSM_SOCKET");
+    else if (rv != CKR_OK)
+        output_error("the daemon gives no status (PKCS#11 error %#lx)", rv);
+    return rv == CKR_OK;
+}
+
+/* ---- Rates */
+
+static double ratio(uint64_t amount, uint64_t count)
+{
+    return count > 0 ? (double)amount / (double)count : NAN;
+}
+
+static double bound_in_ms(size_t bucket)
+{
+    return (double)(UINT64_C(1) << bucket) / 1000;
+}
+
+static double percentile(const uint64_t *counts, uint64_t total, uint64_t percent)
+{
+    uint64_t seen = 0;
+
+    for (size_t bucket = 0; total > 0 && bucket + 1 < GPUHSM_LATENCY_BUCKETS; bucket++)
+        if ((seen += counts[bucket]) * 100 >= total * percent)
+            return bound_in_ms(bucket);
+    return total > 0 ? INFINITY : NAN;
+}
+
+bool figures_measure(const struct module *module, struct rates *rates)
+{
+    struct figures first;
+    uint64_t latencies[GPUHSM_LATENCY_BUCKETS], timed = 0;
+
+    if (!figures_read(module, &first))
+        return false;
+    clock_sleep(SECONDS);
+    if (!figures_read(module, &rates->last))
+        return false;
+    if (rates->last.daemon.microseconds < first.daemon.microseconds + SECONDS / MICROSECONDS / 2) {
+        output_error("the daemon has just been restarted; try again");
+        return false;
+    }
+#define GROWTH(member) (rates->last.member - first.member)
+    double seconds = (double)GROWTH(daemon.microseconds) / 1e6;
+    uint64_t gpu_public = GROWTH(engines.gpu_public_operations);
+
+    rates->calls = (double)(GROWTH(daemon.calls) - 2) / seconds; /* two were for these figures */
+    rates->gpu_operations = (double)GROWTH(engines.gpu_operations) / seconds;
+    rates->cpu_operations = (double)GROWTH(engines.cpu_operations) / seconds;
+    rates->public_operations = (double)(gpu_public + GROWTH(engines.cpu_public_operations)) / seconds;
+    rates->flight_size = ratio(GROWTH(engines.gpu_operations) + gpu_public, GROWTH(engines.gpu_batches));
+    rates->batch_size = ratio(GROWTH(daemon.batch_requests), GROWTH(daemon.batches));
+    for (size_t i = 0; i < GPUHSM_LATENCY_BUCKETS; i++)
+        timed += latencies[i] = GROWTH(daemon.latency[i]);
+    rates->mean_ms = ratio(GROWTH(daemon.latency_sum), timed) / 1000;
+    rates->median_ms = percentile(latencies, timed, 50);
+    rates->p99_ms = percentile(latencies, timed, 99);
+#undef GROWTH
+    return true;
+}
+
+void figures_print_text(const struct rates *rates)
+{
+    const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
+    const struct gpuhsm_status *engines = &rates->last.engines;
+
+    printf("Clients: %" PRIu64 " on %" PRIu64 " connections, up for %" PRIu64 " s\n", daemon->clients,
+           daemon->connections, daemon->microseconds / 1000000);
+    printf("Rates:   %.0f calls/s; RSA private %.0f/s on the GPU and %.0f/s on the CPU, public %.0f/s\n",
+           rates->calls, rates->gpu_operations, rates->cpu_operations, rates->public_operations);
+    if (!isnan(rates->flight_size))
+        printf("Flights: %.1f requests each, on %" PRIu64 " GPU%s\n", rates->flight_size,
+               engines->gpus_running, engines->gpus_running == 1 ? "" : "s");
+    if (!isnan(rates->batch_size))
+        printf("Batches: %.1f requests each\n", rates->batch_size);
+    if (!isnan(rates->mean_ms))
+        printf("Latency: mean %.3f ms, half within %.3f ms, 99%% within %.3f ms\n", rates->mean_ms,
+               rates->median_ms, rates->p99_ms);
+    printf("Faults:  %" PRIu64 " GPU results, %" PRIu64 " GPUs, %" PRIu64 " wrong PINs, %" PRIu64
+           " audit records lost\n",
+           engines->gpu_faults, engines->gpus_failed, daemon->wrong_pins, daemon->lost_audit_records);
+    printf("Peers:   %" PRIu64 " refused, %" PRIu64 " dropped\n", daemon->refused_connections,
+           daemon->dropped_connections);
+}
+
+void figures_print_json(const struct rates *rates)
+{
+    const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
+    const struct gpuhsm_status *engines = &rates->last.engines;
+    const struct {
+        const char *name;
+        double value;
+    } members[] = {
+        { "uptime_s", (double)daemon->microseconds / 1e6 },
+        { "clients", (double)daemon->clients },
+        { "connections", (double)daemon->connections },
+        { "calls_per_s", rates->calls },
+        { "gpu_private_per_s", rates->gpu_operations },
+        { "cpu_private_per_s", rates->cpu_operations },
+        { "public_per_s", rates->public_operations },
+        { "mean_flight_size", rates->flight_size },
+        { "mean_batch_size", rates->batch_size },
+        { "mean_latency_ms", rates->mean_ms },
+        { "p50_within_ms", rates->median_ms },
+        { "p99_within_ms", rates->p99_ms },
+        { "gpus_running", (double)engines->gpus_running },
+        { "gpus_failed", (double)engines->gpus_failed },
+        { "gpu_faults", (double)engines->gpu_faults },
+        { "wrong_pins", (double)daemon->wrong_pins },
+        { "lost_audit_records", (double)daemon->lost_audit_records },
+        { "refused_connections", (double)daemon->refused_connections },
+        { "dropped_connections", (double)daemon->dropped_connections },
+    };
+
+    for (size_t i = 0; i < sizeof(members) / sizeof(*members); i++) {
+        printf("%s\n    \"%s\": ", i == 0 ? "{" : ",", members[i].name);
+        if (isfinite(members[i].value))
+            printf("%.15g", round(members[i].value * 1000) / 1000);
+        else
+            fputs("null", stdout);
+    }
+    fputs("\n  }", stdout);
+}
+
+/* ---- Prometheus's text format */
+
+static void print_head(const char *name, const char *type, const char *help)
+{
+    printf("# HELP gpuhsm_%s %s\n# TYPE gpuhsm_%s %s\n", name, help, name, type);
+}
+
+static void print_metric(const char *name, const char *type, const char *help, uint64_t value)
+{
+    print_head(name, type, help);
+    printf("gpuhsm_%s %" PRIu64 "\n", name, value);
+}
+
+/* The bound of bucket i is first * factor^i, and the last has none. */
+static void print_histogram(const char *name, const char *help, const uint64_t *counts, size_t buckets,
+                            double first, double factor, double sum)
+{
+    uint64_t total = 0;
+
+    print_head(name, "histogram", help);
+    for (size_t i = 0; i + 1 < buckets; i++)
+        printf("gpuhsm_%s_bucket{le=\"%.9g\"} %" PRIu64 "\n", name, first * pow(factor, (double)i),
+               total += counts[i]);
+    total += counts[buckets - 1];
+    printf("gpuhsm_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, total);
+    printf("gpuhsm_%s_sum %.15g\ngpuhsm_%s_count %" PRIu64 "\n", name, sum, name, total);
+}
+
+static void print_operations(const char *key, const char *device, uint64_t count)
+{
+    printf("gpuhsm_rsa_operations_total{key=\"%s\",device=\"%s\"} %" PRIu64 "\n", key, device, count);
+}
+
+void figures_print_prometheus(const struct figures *figures)
+{
+    const struct gpuhsm_daemon_status *daemon = &figures->daemon;
+    const struct gpuhsm_status *engines = &figures->engines;
+    const char *engine = engines->engine[0] != '\0' ? engines->engine : "none";
+
+    print_head("engine_info", "gauge", "The engine that runs under load, or none.");
+    fputs("gpuhsm_engine_info{engine=", stdout);
+    output_json(engine, strlen(engine));
+    puts("} 1");
+    print_metric("uptime_seconds", "gauge", "Since the daemon started.", daemon->microseconds / 1000000);
+    print_metric("clients", "gauge", "Applications that are connected.", daemon->clients);
+    print_metric("connections", "gauge", "Their connections.", daemon->connections);
+    print_metric("gpus_running", "gauge", "GPUs in use.", engines->gpus_running);
+    print_metric("gpus_failed", "gauge", "GPUs that have been given up.", engines->gpus_failed);
+    print_metric("gpu_faults_total", "counter", "Results that failed their check.", engines->gpu_faults);
+    print_metric("calls_total", "counter", "Calls of all kinds.", daemon->calls);
+    print_metric("batches_total", "counter", "Batches, or parts of large ones.", daemon->batches);
+    print_metric("batch_requests_total", "counter", "The requests in them.", daemon->batch_requests);
+    print_metric("wrong_pins_total", "counter", "Wrong PINs.", daemon->wrong_pins);
+    print_metric("lost_audit_records_total", "counter", "Lines that the audit log did not take.",
+                 daemon->lost_audit_records);
+    print_metric("refused_connections_total", "counter", "For want of access, or past a limit.",
+                 daemon->refused_connections);
+    print_metric("dropped_connections_total", "counter", "For a malformed, oversized or stalled message.",
+                 daemon->dropped_connections);
+    print_head("rsa_operations_total", "counter", "Uses of an RSA key.");
+    print_operations("private", "cpu", engines->cpu_operations);
+    print_operations("private", "gpu", engines->gpu_operations);
+    print_operations("public", "cpu", engines->cpu_public_operations);
+    print_operations("public", "gpu", engines->gpu_public_operations);
+    print_histogram("flight_requests", "Requests in each launch on a GPU.", engines->gpu_batch_sizes,
+                    GPUHSM_SIZE_BUCKETS, 1, 4,
+                    (double)(engines->gpu_operations + engines->gpu_public_operations));
+    print_histogram("latency_seconds", "The time in the daemon of calls that end an operation.",
+                    daemon->latency, GPUHSM_LATENCY_BUCKETS, 1e-6, 2, (double)daemon->latency_sum / 1e6);
+}

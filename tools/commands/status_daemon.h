@@ -1,0 +1,29 @@
+/* The daemon's live figures, for gpuhsm status. docs/daemon.md explains them. */
+#ifndef TOOLS_COMMANDS_STATUS_DAEMON_H
+#define TOOLS_COMMANDS_STATUS_DAEMON_H
+
+#include "tools/token/module.h"
+
+/* The counts at one moment. */
+struct figures {
+    struct gpuhsm_status engines;
+    struct gpuhsm_daemon_status daemon;
+};
+
+/* What happened between two readings. A mean or a latency is NAN if nothing happened that has one. */
+struct rates {
+    struct figures last;
+    double calls, gpu_operations, cpu_operations, public_operations; /* a second */
+    double flight_size, batch_size;                                  /* means */
+    double mean_ms, median_ms, p99_ms;                               /* the last two are upper bounds */
+};
+
+/* Each is false after saying what is wrong. The second takes a second. */
+bool figures_read(const struct module *module, struct figures *figures);
+bool figures_measure(const struct module *module, struct rates *rates);
+
+void figures_print_text(const struct rates *rates);
+void figures_print_json(const struct rates *rates);
+void figures_print_prometheus(const struct figures *figures);
+
+#endif

@@ -1,0 +1,199 @@
+#include "tools/keyfile/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/provider.h>
+#include <openssl/x509v3.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+void keyfile_report(const struct keyfile *file, const char *format, ...)
+{
+    char cause[OUTPUT_MAX_TEXT];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof(cause), format, arguments);
+    va_end(arguments);
+    output_error("%s: %s", strcmp(file->path, "-") == 0 ? "standard input" : file->path, cause);
+}
+
+bool keyfile_add_key(struct keyfile *file, EVP_PKEY *key, bool is_private)
+{
+    if (key == NULL)
+        return keyfile_refuse(file, "the key is damaged or of an unknown algorithm");
+    if (file->key != NULL && EVP_PKEY_eq(file->key, key) != 1) {
+        EVP_PKEY_free(key);
+        return keyfile_refuse(file, "holds more than one key; put each in a file of its own");
+    }
+    if (file->is_private) {
+        EVP_PKEY_free(key);
+        return true;
+    }
+    EVP_PKEY_free(file->key);
+    file->key = key;
+    file->is_private = is_private;
+    return true;
+}
+
+bool keyfile_add_certificate(struct keyfile *file, X509 *certificate)
+{
+    if (certificate == NULL)
+        return keyfile_refuse(file, "a certificate is damaged");
+
+    bool added = X509_add_cert(file->others, certificate, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP);
+    X509_free(certificate);
+    if (sk_X509_num(file->others) > KEYFILE_MAX_CERTIFICATES)
+        return keyfile_refuse(file, "holds more than %d certificates", KEYFILE_MAX_CERTIFICATES);
+    return added || keyfile_refuse(file, "out of memory");
+}
+
+bool keyfile_count_part(struct keyfile *file)
+{
+    return ++file->parts <= KEYFILE_MAX_PARTS ||
+           keyfile_refuse(file, "holds more than %d parts", KEYFILE_MAX_PARTS);
+}
+
+static bool read_descriptor(const struct keyfile *file, int descriptor, struct buffer *bytes)
+{
+    enum { CHUNK_SIZE = 8192 };
+
+    while (bytes->size <= KEYFILE_MAX_SIZE) {
+        uint8_t *chunk = buffer_extend(bytes, CHUNK_SIZE);
+        if (chunk == NULL)
+            return keyfile_refuse(file, "out of memory");
+        ssize_t got = read(descriptor, chunk, CHUNK_SIZE);
+        if (got < 0 && errno != EINTR)
+            return keyfile_refuse(file, "%m");
+        bytes->size -= CHUNK_SIZE - (got > 0 ? (size_t)got : 0);
+        if (got == 0)
+            return bytes->size > 0 || keyfile_refuse(file, "the file is empty");
+    }
+    return keyfile_refuse(file, "too large for a key file; the limit is %d MiB", KEYFILE_MAX_SIZE >> 20);
+}
+
+static bool read_bytes(const struct keyfile *file, struct buffer *bytes)
+{
+    if (strcmp(file->path, "-") == 0)
+        return read_descriptor(file, STDIN_FILENO, bytes);
+
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return keyfile_refuse(file, "%m");
+    bool ok = read_descriptor(file, descriptor, bytes);
+    close(descriptor);
+    return ok;
+}
+
+/* Files that people may well take for ones that we read. */
+static const char *name_other_format(const struct buffer *bytes)
+{
+    static const char java[] =
+        "a Java keystore; convert it with keytool -importkeystore -deststoretype PKCS12";
+    static const char ssh[] = "an OpenSSH public key; convert it with ssh-keygen -e -m PKCS8";
+    static const struct {
+        const char *mark, *name;
+    } formats[] = {
+        { "gpuhsm backup\r\n", "a backup; use gpuhsm restore" },
+        { "\xfe\xed\xfe\xed", java },
+        { "\xce\xce\xce\xce", java },
+        { "PuTTY-User-Key-File", "a PuTTY key; convert it with puttygen -O private-openssh" },
+        { "ssh-", ssh },
+        { "ecdsa-sha2-", ssh },
+        { "---- BEGIN SSH2 PUBLIC", ssh },
+        { "{", "JSON with no PEM inside; convert the key to PEM" },
+        { "PK\x03\x04", "a zip archive; unpack it first" },
+        { "\x1f\x8b", "compressed data; unpack it first" },
+    };
+
+    for (size_t i = 0; i < sizeof(formats) / sizeof(*formats); i++) {
+        size_t size = strlen(formats[i].mark);
+        if (bytes->size >= size && memcmp(bytes->data, formats[i].mark, size) == 0)
+            return formats[i].name;
+    }
+    return NULL;
+}
+
+static bool decode(struct keyfile *file, const struct buffer *bytes)
+{
+    bool found = keyfile_looks_like_der(bytes->data, bytes->size);
+
+    if (file->secret_format != KEYFILE_NO_SECRET)
+        return keyfile_read_secret(file, bytes);
+    if (!(found ? keyfile_read_der(file, bytes->data, bytes->size) : keyfile_read_text(file, bytes, &found)))
+        return false;
+    if (file->key != NULL || sk_X509_num(file->others) > 0)
+        return true;
+    const char *other = found ? file->passed_over : name_other_format(bytes);
+    return other != NULL ? keyfile_refuse(file, "cannot import %s", other)
+                         : keyfile_refuse(file, "no key or certificate in PEM, DER or PKCS#12 was found; a "
+                                                "bare secret key needs --type");
+}
+
+static bool issued_another(const struct keyfile *file, X509 *issuer)
+{
+    for (int i = 0; i < sk_X509_num(file->others); i++) {
+        X509 *other = sk_X509_value(file->others, i);
+        if (other != issuer && X509_NAME_cmp(X509_get_issuer_name(other), X509_get_subject_name(issuer)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Of several certificates for the key, the one that lasts longest is the renewal. */
+static X509 *find_leaf(const struct keyfile *file)
+{
+    X509 *leaf = NULL;
+
+    for (int i = 0; i < sk_X509_num(file->others); i++) {
+        X509 *candidate = sk_X509_value(file->others, i);
+        const EVP_PKEY *certified = X509_get0_pubkey(candidate);
+
+        if (file->key == NULL && !issued_another(file, candidate))
+            return candidate;
+        if (file->key != NULL && certified != NULL && EVP_PKEY_eq(certified, file->key) == 1 &&
+            (leaf == NULL || ASN1_TIME_compare(X509_get0_notAfter(candidate), X509_get0_notAfter(leaf)) > 0))
+            leaf = candidate;
+    }
+    return file->key == NULL ? sk_X509_value(file->others, 0) : leaf;
+}
+
+static bool choose_leaf(struct keyfile *file)
+{
+    if (sk_X509_num(file->others) == 0)
+        return true;
+    if ((file->leaf = find_leaf(file)) == NULL)
+        return keyfile_refuse(file, "the key does not match %s",
+                              sk_X509_num(file->others) == 1 ? "the certificate" : "any of the certificates");
+    (void)sk_X509_delete_ptr(file->others, file->leaf);
+    return true;
+}
+
+bool keyfile_read(struct keyfile *file)
+{
+    struct buffer bytes = { 0 };
+
+    /*
+     * RC2, RC4, DES and PBKDF1 are in the legacy provider. It takes its hashes from the providers that are
+     * active when it loads, and the question activates the default one. The module has a context of its own.
+     */
+    (void)OSSL_PROVIDER_available(NULL, "default");
+    OSSL_PROVIDER *legacy = OSSL_PROVIDER_try_load(NULL, "legacy", 1);
+    file->others = sk_X509_new_null();
+    bool ok = (file->others != NULL || keyfile_refuse(file, "out of memory")) && read_bytes(file, &bytes) &&
+              decode(file, &bytes) && choose_leaf(file);
+    if (legacy != NULL)
+        OSSL_PROVIDER_unload(legacy);
+    buffer_clear(&bytes);
+    return ok;
+}
+
+void keyfile_clear(struct keyfile *file)
+{
+    buffer_clear(&file->secret);
+    EVP_PKEY_free(file->key);
+    X509_free(file->leaf);
+    sk_X509_pop_free(file->others, X509_free);
+    *file = (struct keyfile){ .path = file->path };
+}

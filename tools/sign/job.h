@@ -1,0 +1,19 @@
+/* One run of gpuhsm sign or verify, from its input to its last message. */
+#ifndef TOOLS_SIGN_JOB_H
+#define TOOLS_SIGN_JOB_H
+
+#include "tools/sign/files.h"
+
+struct job {
+    struct files files; /* its signer and encoding serve digests too */
+    char **arguments;   /* the files, up to a NULL, if there is no list */
+    size_t argument_count;
+    const char *list;   /* a file, or "-" */
+    bool lists_digests; /* and not the names of files */
+    bool quiet;
+};
+
+/* Whether every item succeeded. Each failure is reported. */
+MUST_CHECK bool job_run(const struct job *job);
+
+#endif

@@ -1,0 +1,17 @@
+/* What a new key may be used for, beyond the token's defaults. generate and import share these options. */
+#ifndef TOOLS_TOKEN_KEY_USAGE_H
+#define TOOLS_TOKEN_KEY_USAGE_H
+
+#include "tools/token/template.h"
+
+struct uses {
+    bool extractable, wrap, derive;
+};
+
+/* Says so if a key of that type has no such use. subject starts the message. */
+MUST_CHECK bool uses_check(const struct uses *uses, CK_KEY_TYPE type, const char *subject);
+
+/* For a public, private or secret key. */
+void uses_add(const struct uses *uses, struct blueprint *blueprint, CK_OBJECT_CLASS class);
+
+#endif
