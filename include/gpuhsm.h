@@ -29,6 +29,9 @@ extern "C" {
 #define GPUHSM_INTERFACE_MAJOR 1
 #define GPUHSM_INTERFACE_MINOR 0
 
+/* The most bytes that the token holds at once: a message for Ed25519, or a ciphertext for GCM. */
+#define GPUHSM_MAX_MESSAGE_SIZE (1 << 30)
+
 /* Whether the module's table, or a structure that it filled, is new enough to have this member. */
 #define GPUHSM_HAS(pointer, member)                                                                          \
     ((size_t)((const char *)(&(pointer)->member + 1) - (const char *)(pointer)) <= (pointer)->size)

@@ -2,6 +2,9 @@
 #ifndef TOKEN_LIMITS_H
 #define TOKEN_LIMITS_H
 
+#include "common/cryptoki.h"
+#include "include/gpuhsm.h" /* GPUHSM_MAX_MESSAGE_SIZE */
+
 enum {
     LIMIT_PIN_MIN = 4,
     LIMIT_PIN_MAX = 255,
@@ -10,7 +13,6 @@ enum {
     LIMIT_TEMPLATE_LENGTH = 256,     /* attributes in one template */
     LIMIT_ATTRIBUTE_SIZE = 16 << 20, /* bytes in one value, or in an OAEP label */
     LIMIT_OBJECT_SIZE = 33 << 19,    /* bytes in all the values of one object or template */
-    LIMIT_MESSAGE_SIZE = 1 << 30,    /* bytes that EdDSA or GCM decryption must hold at once */
     LIMIT_SECRET_SIZE = 1 << 16,     /* bytes in a generic secret */
     LIMIT_WRAPPING_OVERHEAD = 1024, /* the most that wrapping adds to a key: a block of the largest RSA key */
     LIMIT_SESSIONS = 1 << 18,       /* open at once in one application */

@@ -23,9 +23,9 @@ static CK_RV check_parameters(const CK_GCM_PARAMS *asked)
     CK_ULONG bits = asked->ulTagBits;
     if (!asked->pIv || asked->ulIvLen == 0 || asked->ulIvLen > AES_GCM_MAX_IV_SIZE)
         return fail(CKR_MECHANISM_PARAM_INVALID, "GCM needs an IV of 1 to %d bytes", AES_GCM_MAX_IV_SIZE);
-    if (asked->ulAADLen > LIMIT_MESSAGE_SIZE || (asked->ulAADLen > 0 && !asked->pAAD))
+    if (asked->ulAADLen > GPUHSM_MAX_MESSAGE_SIZE || (asked->ulAADLen > 0 && !asked->pAAD))
         return fail(CKR_MECHANISM_PARAM_INVALID, "the associated data is missing, or has more than %d bytes",
-                    LIMIT_MESSAGE_SIZE);
+                    GPUHSM_MAX_MESSAGE_SIZE);
     if (bits != 32 && bits != 64 && (bits < 96 || bits > 128 || bits % 8 != 0)) /* SP 800-38D, 5.2.1.2 */
         return fail(CKR_MECHANISM_PARAM_INVALID, "GCM has no tag of %lu bits", bits);
     return CKR_OK;
@@ -63,7 +63,7 @@ static bool encrypts(const struct job *job)
 static CK_RV take(const struct job *job, size_t output_size)
 {
     struct gcm *gcm = job->operation->state;
-    uint64_t limit = encrypts(job) ? MAX_PLAINTEXT : LIMIT_MESSAGE_SIZE + gcm->tag_size;
+    uint64_t limit = encrypts(job) ? MAX_PLAINTEXT : GPUHSM_MAX_MESSAGE_SIZE + gcm->tag_size;
     if (job->input.size > limit - gcm->size)
         return fail(function_rules[job->operation->function].wrong_length, "GCM takes at most %ju bytes here",
                     (uintmax_t)limit);

@@ -118,7 +118,7 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
 {
     (void)material;
     struct eddsa_parameters asked = { 0 };
-    operation->max_input = LIMIT_MESSAGE_SIZE;
+    operation->max_input = GPUHSM_MAX_MESSAGE_SIZE;
     operation->max_output = ED25519_SIGNATURE_SIZE;
     CK_RV rv = mechanism_read_parameter(operation->mechanism, given, &asked,
                                         given->ulParameterLen ? sizeof asked : 0);

@@ -1,6 +1,6 @@
 #include "tools/sign/files.h"
 
-#include "token/limits.h"
+#include "include/gpuhsm.h"
 #include "tools/parallel.h"
 #include "tools/sign/signature_file.h"
 
@@ -41,7 +41,7 @@ static void hash_file(const struct run *run, int descriptor, struct item *item)
  */
 static void run_whole_file(const struct signer *signer, int descriptor, struct item *item)
 {
-    const size_t limit = LIMIT_MESSAGE_SIZE;
+    const size_t limit = GPUHSM_MAX_MESSAGE_SIZE;
     struct stat status;
     size_t room = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0, size = 0;
     uint8_t *message = NULL;
@@ -61,7 +61,7 @@ static void run_whole_file(const struct signer *signer, int descriptor, struct i
     else if (got < 0)
         item_fail(item, "%m");
     else
-        item_fail(item, "Ed25519 takes files of up to %d MiB", LIMIT_MESSAGE_SIZE >> 20);
+        item_fail(item, "Ed25519 takes files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
     free(message);
 }
 
