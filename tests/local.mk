@@ -1,6 +1,11 @@
 TESTS = $(test_programs) $(test_scripts)
 EXTRA_DIST += $(test_scripts)
 
+# What .ci/quick runs.
+quick_tests = $(filter tests/module/% tests/unit/% tests/queue/queue tests/daemon/wire,$(test_programs))
+# The programs that TESTS needs built.
+needed_programs = $(filter $(test_programs),$(TESTS:.daemon.sh=)) tests/gpu/timing/public_fields
+
 # What .ci/sanitizers runs under AddressSanitizer. For time, that leaves out the allocation sweep, which counts
 # its own leaks, the OpenCL kernel, which is not instrumented, and most second runs through the daemon.
 sanitized_tests = $(filter-out tests/unit/token/allocation tests/gpu/portable,$(test_programs) $(test_scripts)) \
