@@ -40,7 +40,7 @@ static void use_any_key(void)
 TEST(every_thread_gets_its_own_result)
 {
     start();
-    CHECK_EQ(crew_join(crew_start(MOST_THREADS, 12, use_any_key)), MOST_THREADS * 12);
+    CHECK_EQ(thread_group_join(thread_group_start(MOST_THREADS, 12, use_any_key)), MOST_THREADS * 12);
 }
 
 static void keep_one_object_of_two(void)
@@ -57,7 +57,7 @@ static void keep_one_object_of_two(void)
 TEST(threads_store_and_search_at_once)
 {
     CK_SESSION_HANDLE session = client_start();
-    crew_join(crew_start(8, 8, keep_one_object_of_two));
+    thread_group_join(thread_group_start(8, 8, keep_one_object_of_two));
     CHECK_EQ(client_count(session, NO_ATTRS), 64);
     CHECK_EQ(client_count(client_login(client_restart()), LABELLED("kept")), 64);
 }
@@ -88,14 +88,14 @@ TEST(keys_logins_and_sessions_may_end_under_signers)
     enum { LOG_OUT, CLOSE_ALL, DESTROY };
     CK_SESSION_HANDLE session = start();
     for (int ending = LOG_OUT; ending <= DESTROY; ending++) {
-        struct crew *signers = crew_start(16, SIZE_MAX, sign_if_possible);
-        crew_await(signers, 50);
+        struct thread_group *signers = thread_group_start(16, SIZE_MAX, sign_if_possible);
+        thread_group_await(signers, 50);
         if (ending == DESTROY)
             CHECK_OK(p11->C_DestroyObject(session, objects[0]));
         else
             CHECK_OK(ending == LOG_OUT ? p11->C_Logout(session) : p11->C_CloseAllSessions(0));
-        crew_await(signers, 50);
-        crew_stop(signers);
+        thread_group_await(signers, 50);
+        thread_group_stop(signers);
         session = client_open(READ_WRITE);
         CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), objects[0]), CKR_KEY_HANDLE_INVALID);
         if (ending != DESTROY)
@@ -124,9 +124,9 @@ TEST(a_child_forked_among_busy_threads_can_sign)
     test_need_fork_among_threads();
     start();
     struct bytes want = ref_sign(keys[0], MECH(CKM_SHA256_RSA_PKCS), TEXT("child"));
-    struct crew *signers = crew_start(2, SIZE_MAX, sign_unchecked);
+    struct thread_group *signers = thread_group_start(2, SIZE_MAX, sign_unchecked);
     for (int i = 0; i < 8; i++) {
-        crew_await(signers, 5);
+        thread_group_await(signers, 5);
         test_wait(test_fork(sign_in_child, &want));
     }
 }

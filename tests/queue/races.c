@@ -333,16 +333,17 @@ static struct gpuhsm_status storm(const char *engine, CK_FLAGS flags)
     add_keys();
     status_after(GPUHSM_START_GPU);
 
-    struct crew *signers[] = { crew_start(10, SIZE_MAX, sign_singly),
-                               crew_start(2, SIZE_MAX, sign_and_verify_batches),
-                               crew_start(2, SIZE_MAX, sign_asynchronously) };
-    struct crew *upsetters[] = { crew_start(1, UPSETS, replace_a_key), crew_start(1, UPSETS, log_out_and_in),
-                                 crew_start(1, UPSETS, close_others_sessions) };
+    struct thread_group *signers[] = { thread_group_start(10, SIZE_MAX, sign_singly),
+                                       thread_group_start(2, SIZE_MAX, sign_and_verify_batches),
+                                       thread_group_start(2, SIZE_MAX, sign_asynchronously) };
+    struct thread_group *upsetters[] = { thread_group_start(1, UPSETS, replace_a_key),
+                                         thread_group_start(1, UPSETS, log_out_and_in),
+                                         thread_group_start(1, UPSETS, close_others_sessions) };
     size_t children = fork_children();
     for (size_t i = 0; i < TEST_COUNT(upsetters); i++)
-        CHECK_EQ(crew_join(upsetters[i]), UPSETS);
+        CHECK_EQ(thread_group_join(upsetters[i]), UPSETS);
     for (size_t i = 0; i < TEST_COUNT(signers); i++)
-        CHECK(crew_stop(signers[i]) > 0);
+        CHECK(thread_group_stop(signers[i]) > 0);
     shared->stop = true;
     for (size_t i = 0; i < WRITERS; i++)
         test_wait(writers[i]);

@@ -6,71 +6,71 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 120000 };
+enum { TIMEOUT_MS = 120000 };
 
-struct crew {
+struct thread_group {
     pthread_t *threads;
     size_t size, rounds_each;
     void (*round)(void);
     atomic_size_t rounds_done;
     atomic_bool stop;
-    struct crew *next;
+    struct thread_group *next;
 };
 
-static struct crew *crews;
+static struct thread_group *groups;
 
 static void *work(void *argument)
 {
-    struct crew *crew = argument;
+    struct thread_group *group = argument;
 
-    for (size_t i = 0; i < crew->rounds_each && !crew->stop; i++) {
-        crew->round();
-        crew->rounds_done++;
+    for (size_t i = 0; i < group->rounds_each && !group->stop; i++) {
+        group->round();
+        group->rounds_done++;
     }
     return NULL;
 }
 
-size_t crew_join(struct crew *crew)
+size_t thread_group_join(struct thread_group *group)
 {
-    while (crew->size > 0)
-        pthread_join(crew->threads[--crew->size], NULL);
-    return crew->rounds_done;
+    while (group->size > 0)
+        pthread_join(group->threads[--group->size], NULL);
+    return group->rounds_done;
 }
 
-size_t crew_stop(struct crew *crew)
+size_t thread_group_stop(struct thread_group *group)
 {
-    crew->stop = true;
-    return crew_join(crew);
+    group->stop = true;
+    return thread_group_join(group);
 }
 
 /* The newest first, since it may be waiting for older ones. */
 static void stop_all(void)
 {
-    for (; crews; crews = crews->next)
-        crew_stop(crews);
+    for (; groups; groups = groups->next)
+        thread_group_stop(groups);
 }
 
-struct crew *crew_start(size_t size, size_t rounds_each, void (*round)(void))
+struct thread_group *thread_group_start(size_t size, size_t rounds_each, void (*round)(void))
 {
-    struct crew *crew = test_alloc(sizeof *crew);
+    struct thread_group *group = test_alloc(sizeof *group);
 
-    crew->threads = test_alloc(size * sizeof *crew->threads);
-    crew->rounds_each = rounds_each;
-    crew->round = round;
-    crew->next = crews;
-    crews = crew;
+    group->threads = test_alloc(size * sizeof *group->threads);
+    group->rounds_each = rounds_each;
+    group->round = round;
+    group->next = groups;
+    groups = group;
     test_before_cleanup(stop_all);
-    for (; crew->size < size; crew->size++)
-        CHECK_EQ(pthread_create(&crew->threads[crew->size], NULL, work, crew), 0);
-    return crew;
+    for (; group->size < size; group->size++)
+        CHECK_EQ(pthread_create(&group->threads[group->size], NULL, work, group), 0);
+    return group;
 }
 
-void crew_await(const struct crew *crew, size_t rounds)
+void thread_group_await(const struct thread_group *group, size_t rounds)
 {
-    size_t goal = crew->rounds_done + rounds;
+    size_t goal = group->rounds_done + rounds;
 
-    for (int waited = 0; crew->rounds_done < goal; waited++) {
-        CHECK(waited < PATIENCE_MS);
+    for (int waited = 0; group->rounds_done < goal; waited++) {
+        CHECK(waited < TIMEOUT_MS);
         usleep(1000);
     }
 }

@@ -4,16 +4,17 @@
 
 #include <stddef.h>
 
-struct crew;
+struct thread_group;
 
-/* Each thread repeats round() this often, or until it is stopped. Only the case's own thread starts crews. */
-struct crew *crew_start(size_t size, size_t rounds_each, void (*round)(void));
+/* Each thread repeats round() this often, or until it is stopped. Only the case's own thread starts groups.
+ */
+struct thread_group *thread_group_start(size_t size, size_t rounds_each, void (*round)(void));
 
 /* Both wait for the threads, and return the rounds that they finished. */
-size_t crew_join(struct crew *crew);
-size_t crew_stop(struct crew *crew);
+size_t thread_group_join(struct thread_group *group);
+size_t thread_group_stop(struct thread_group *group);
 
-/* Waits until the crew has finished this many more rounds. The case fails if that takes minutes. */
-void crew_await(const struct crew *crew, size_t rounds);
+/* Waits until the group has finished this many more rounds. The case fails if that takes minutes. */
+void thread_group_await(const struct thread_group *group, size_t rounds);
 
 #endif
