@@ -1,4 +1,4 @@
-/* The settings: the file named by GPUHSM_CONF, overridden by the environment. See docs/settings.md. */
+/* The settings: the file that GPUHSM_CONF names, and then the environment (docs/reference/settings.md). */
 #ifndef COMMON_CONFIG_H
 #define COMMON_CONFIG_H
 

@@ -1,5 +1,4 @@
-/* The audit log: a line of JSON for each login and each change to a token. docs/daemon.md lists the members.
- */
+/* The audit log: a line of JSON for each login and each change to a token (docs/reference/daemon.md). */
 #ifndef DAEMON_AUDIT_H
 #define DAEMON_AUDIT_H
 

@@ -1,4 +1,4 @@
-/* gpuhsmd (docs/daemon.md). */
+/* gpuhsmd (docs/reference/daemon.md). */
 #include "daemon/audit.h"
 #include "daemon/listener.h"
 #include "daemon/workers.h"

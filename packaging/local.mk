@@ -17,22 +17,26 @@ EXTRA_DIST += packaging/gpuhsm.sysusers packaging/gpuhsmd.service.in
 is_system_prefix = $(filter /usr /usr/local,$(prefix:%/=%))
 p11kitdir = $(or $(P11_KIT_DIR),$(if $(is_system_prefix),$(P11_KIT_SYSTEM_DIR)),$(datadir)/p11-kit/modules)
 module_file = $(DESTDIR)$(p11kitdir)/gpuhsm.module
-manual_pages = $(notdir $(wildcard $(srcdir)/docs/*.*))
+manual_folders = docs/guide docs/reference docs/internals
+manual_top = README.md CHANGELOG.md
+manual_pages = $(patsubst $(srcdir)/%,%,$(wildcard $(manual_folders:%=$(srcdir)/%/*.*)))
 
 install-data-local:
-	$(MKDIR_P) '$(DESTDIR)$(p11kitdir)' '$(DESTDIR)$(docdir)/docs'
+	$(MKDIR_P) '$(DESTDIR)$(p11kitdir)' $(manual_folders:%='$(DESTDIR)$(docdir)/%')
 	printf '%s\n' '# Registers gpuhsm with p11-kit; see pkcs11.conf(5) and libgpuhsm(7).' \
 		'module: $(libdir)/libgpuhsm.so' >'$(module_file)'
 	$(MKDIR_P) '$(DESTDIR)$(systemdunitdir)' '$(DESTDIR)$(prefix)/lib/sysusers.d'
 	sed 's|[@]bindir@|$(bindir)|' $(srcdir)/packaging/gpuhsmd.service.in >'$(service_file)'
 	chmod 644 '$(module_file)' '$(service_file)'
 	$(INSTALL_DATA) $(srcdir)/packaging/gpuhsm.sysusers '$(sysusers_file)'
-	$(INSTALL_DATA) $(srcdir)/README.md '$(DESTDIR)$(docdir)'
-	$(INSTALL_DATA) $(manual_pages:%=$(srcdir)/docs/%) '$(DESTDIR)$(docdir)/docs'
+	$(INSTALL_DATA) $(manual_top:%=$(srcdir)/%) '$(DESTDIR)$(docdir)'
+	for folder in $(manual_folders); do \
+		$(INSTALL_DATA) $(srcdir)/$$folder/*.* '$(DESTDIR)$(docdir)'/$$folder || exit; \
+	done
 
 uninstall-local:
 	rm -f '$(module_file)' '$(service_file)' '$(sysusers_file)'
-	rm -f '$(DESTDIR)$(docdir)/README.md' $(manual_pages:%='$(DESTDIR)$(docdir)/docs/%')
+	rm -f $(patsubst %,'$(DESTDIR)$(docdir)/%',$(manual_top) $(manual_pages))
 
 # The dynamic linker sees /usr/local/lib only through its cache, which libtool leaves as it was.
 install-exec-hook uninstall-hook:

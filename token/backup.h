@@ -1,4 +1,4 @@
-/* Who may make a backup, and what it takes to restore one (docs/backup.md). */
+/* Who may make a backup, and what it takes to restore one (docs/reference/backup.md). */
 #ifndef TOKEN_BACKUP_H
 #define TOKEN_BACKUP_H
 

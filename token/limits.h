@@ -1,4 +1,4 @@
-/* Every limit on what an application may bring. Past one, a call is refused at once. See docs/pkcs11.md. */
+/* Every limit on what an application may bring (docs/reference/pkcs11.md). Past one, a call fails at once. */
 #ifndef TOKEN_LIMITS_H
 #define TOKEN_LIMITS_H
 

@@ -1,6 +1,6 @@
 /*
  * Batches of large-integer operations on an NVIDIA GPU. Numbers stay on the device from one operation to the
- * next. All of them may be secret. One thread at a time may use a library. See docs/bigint.md.
+ * next. All of them may be secret. One thread at a time may use a library. See docs/reference/bigint.md.
  */
 #ifndef GPU_BIGINT_BIGINT_H
 #define GPU_BIGINT_BIGINT_H

@@ -1,6 +1,6 @@
 /*
  * What the host and the kernels agree on: size classes, the layout of keys and tables in device memory, and
- * the arguments of a launch. Compiles as C and as CUDA C++. The notation is that of docs/arithmetic.md.
+ * the arguments of a launch. Compiles as C and as CUDA C++. docs/internals/arithmetic.md has the notation.
  */
 #ifndef GPU_RSA_LAYOUT_H
 #define GPU_RSA_LAYOUT_H
@@ -144,7 +144,7 @@ GPU_INLINE uint32_t wide_shared_bytes(uint32_t size)
                 wide_channels(size) * (4 + wide_table_row(size)));
 }
 
-/* ---- sDPF: signed limbs, multiplied as doubles. See docs/sdpf.md. */
+/* ---- sDPF: signed limbs, multiplied as doubles. See docs/internals/sdpf.md. */
 
 /* The widest limbs whose column sums stay exact in a double. */
 GPU_INLINE uint32_t sdpf_limb_bits(uint32_t limbs)

@@ -1,4 +1,4 @@
-/* The portable kernel, which is OpenCL's one family. See docs/opencl.md. */
+/* The portable kernel, which is OpenCL's one family. See docs/internals/opencl.md. */
 #ifndef GPU_RSA_PORTABLE_H
 #define GPU_RSA_PORTABLE_H
 

@@ -1,4 +1,4 @@
-/* The calls that travel, a row for each. docs/wire.md describes the format. */
+/* The calls that travel, a row for each. docs/internals/wire.md describes the format. */
 #ifndef REMOTE_WIRE_CALLS_H
 #define REMOTE_WIRE_CALLS_H
 

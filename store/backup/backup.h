@@ -1,6 +1,7 @@
 /*
- * A whole token in one encrypted file (docs/backup.md). Objects pass one at a time, so memory does not grow
- * with the token. Each call runs Argon2id, with no lock held. Besides the codes in store/store.h:
+ * A whole token in one encrypted file (docs/reference/backup.md). Objects pass one at a time, so memory
+ * does not grow with the token. Each call runs Argon2id, with no lock held.
+ * Besides the codes in store/store.h:
  *
  *   CKR_ARGUMENTS_BAD             the descriptor is not that of a regular file, or for writing, an empty one
  *   CKR_FUNCTION_FAILED           the file cannot be read or written

@@ -1,4 +1,4 @@
-/* Reads all of a store, says what is damaged, and repairs what it can (docs/check.md). */
+/* Reads all of a store, says what is damaged, and repairs what it can (docs/reference/check.md). */
 #ifndef STORE_CHECK_CHECK_H
 #define STORE_CHECK_CHECK_H
 

@@ -1,4 +1,4 @@
-/* The portable form of an attribute list (docs/store.md, "Attribute lists"). */
+/* The portable form of an attribute list (docs/internals/store.md, "Attribute lists"). */
 #ifndef STORE_RECORDS_ENCODING_H
 #define STORE_RECORDS_ENCODING_H
 

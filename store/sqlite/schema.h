@@ -1,4 +1,4 @@
-/* The database's tables, and the making of an empty store (docs/store.md). */
+/* The database's tables, and the making of an empty store (docs/internals/store.md). */
 #ifndef STORE_SQLITE_SCHEMA_H
 #define STORE_SQLITE_SCHEMA_H
 

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# Runs each recipe of docs/recipes.md straight from the page, after its setup, and checks what it leaves.
+# Runs each recipe of docs/guide/recipes.md from the page, after its setup, and checks what it leaves.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
 need openssl python3
 need_plain_module
 
-page=$top/docs/recipes.md
+page=$top/docs/guide/recipes.md
 export MODULE=$TEST_MODULE PATH=${TEST_MODULE%/*}/..:$PATH HOME=$scratch no_proxy='*'
 unset SSH_AUTH_SOCK SSH_AGENT_PID OPENSSL_CONF GPUHSM_PIN
 

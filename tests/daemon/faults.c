@@ -235,7 +235,7 @@ TEST(a_ticket_serves_its_own_process_up_to_the_limit)
     fail_to_join(daemon);
 }
 
-/* ---- A call that waits for the store's lock, which docs/store.md describes */
+/* ---- A call that waits for the store's lock, which docs/internals/store.md describes */
 
 enum { LOCK_START = 1 << 30, LOCK_BYTES = 512 };
 

@@ -168,7 +168,7 @@ the_manual_has_every_call_by_its_number() {
     local number name
     sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/remote/wire/calls.h" | grep . >calls
     while read -r number name; do
-        grep -qE "\b$number .$name\b" "$top/docs/wire.md"
+        grep -qE "\b$number .$name\b" "$top/docs/internals/wire.md"
     done <calls
 }
 

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* As docs/pkcs11.md states them. */
+/* As docs/reference/pkcs11.md states them. */
 enum { TEMPLATE = 256, ATTRIBUTE = 16 << 20, SESSIONS = 1 << 18, HANDLES = 1 << 20, IDLE_OBJECTS = 1024 };
 
 #define MIB ((size_t)1 << 20)

@@ -1,4 +1,4 @@
-/* gpuhsm backup and gpuhsm restore (docs/backup.md). */
+/* gpuhsm backup and gpuhsm restore (docs/reference/backup.md). */
 #include "common/secret.h"
 #include "tools/command.h"
 #include "tools/io/confirm.h"

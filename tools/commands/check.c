@@ -1,4 +1,4 @@
-/* gpuhsm check (docs/check.md). */
+/* gpuhsm check (docs/reference/check.md). */
 #include "tools/command.h"
 #include "tools/io/confirm.h"
 #include "tools/io/output.h"

@@ -1,4 +1,4 @@
-/* The daemon's live figures, for gpuhsm status. docs/daemon.md explains them. */
+/* The daemon's live figures, for gpuhsm status. docs/reference/daemon.md explains them. */
 #ifndef TOOLS_COMMANDS_STATUS_DAEMON_H
 #define TOOLS_COMMANDS_STATUS_DAEMON_H
 

@@ -1,4 +1,4 @@
-/* The lines of a list of digests. See docs/bulk.md for their forms. */
+/* The lines of a list of digests. See docs/reference/bulk.md for their forms. */
 #ifndef TOOLS_SIGN_DIGESTS_H
 #define TOOLS_SIGN_DIGESTS_H
 

@@ -1,5 +1,5 @@
 // Montgomery arithmetic on signed limbs that are multiplied as doubles, after Dong et al., "sDPF-RSA". The
-// algorithms' numbers are that paper's, and docs/sdpf.md has the notation.
+// algorithms' numbers are that paper's, and docs/internals/sdpf.md has the notation.
 //
 // THREADS neighbouring lanes hold a number, and the whole warp must call each function together. Secret:
 // every value, the modulus too. Nothing here branches on one or makes an address from one.

@@ -1,4 +1,5 @@
-// The public operation, x^e mod n, with a key of its own for each request. docs/verifying.md has the method.
+// The public operation, x^e mod n, with a key of its own for each request.
+// docs/internals/verifying.md has the method.
 // Secret: x, which may be a plaintext. Public: the key.
 #include "gpu/kernels/sdpf/number.cuh"
 #include "gpu/rsa/public_layout.h"

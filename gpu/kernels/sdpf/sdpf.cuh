@@ -1,5 +1,5 @@
 // The whole private operation on sDPF numbers, for any mix of keys. A thread block is one warp, in which
-// THREADS lanes work modulo a request's p and the next THREADS modulo its q. docs/sdpf.md has the method.
+// THREADS lanes work modulo a request's p and the next THREADS modulo its q (docs/internals/sdpf.md).
 #ifndef GPU_KERNELS_SDPF_SDPF_CUH
 #define GPU_KERNELS_SDPF_SDPF_CUH
 

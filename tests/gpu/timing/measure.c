@@ -1,6 +1,7 @@
 /*
- * Looks for any dependence of a private-key kernel's time on the key or the input. docs/timing.md has the
- * method and the settings. It needs an idle GPU for minutes, so `make check` builds it but does not run it.
+ * Looks for any dependence of a private-key kernel's time on the key or the input.
+ * docs/internals/timing.md has the method and the settings.
+ * It needs an idle GPU for minutes, so `make check` builds it but does not run it.
  */
 #include "crypto/random.h"
 #include "tests/gpu/timing/leaky.h"

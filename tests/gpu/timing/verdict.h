@@ -1,4 +1,4 @@
-/* The design of the timing experiment, and what its measurements say. docs/timing.md explains both. */
+/* The design of the timing experiment, and what its measurements say (docs/internals/timing.md). */
 #ifndef TESTS_GPU_TIMING_VERDICT_H
 #define TESTS_GPU_TIMING_VERDICT_H
 

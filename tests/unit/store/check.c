@@ -308,7 +308,7 @@ TEST(a_dropped_index_or_table_is_named_and_made_anew)
     CHECK(all_usable(&access));
 }
 
-/* As docs/check.md has it. */
+/* As docs/reference/check.md has it. */
 TEST(indexes_that_have_lost_a_page_can_be_cut_out_and_made_anew)
 {
     enum { PAGE = 4096, LAST_INDEX = 15 };
