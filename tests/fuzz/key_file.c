@@ -23,18 +23,18 @@ static bool read_as(const char *path, enum keyfile_secret_format format)
                             .ask = ask,
                             .secret_format = format,
                             .iterations = KEYFILE_MAX_ITERATIONS - ITERATIONS_ALLOWED };
-    struct blueprint key = { 0 }, certificate = { 0 };
+    struct template key = { 0 }, certificate = { 0 };
     bool good = keyfile_read(&file);
 
     CHECK(!good || file.key || file.leaf || format != KEYFILE_NO_SECRET);
-    if (good && file.key && material_check(&file)) {
-        material_add_key(&key, file.key, file.is_private);
-        (void)material_key_id(file.key, (uint8_t[SHA_DIGEST_LENGTH]){ 0 });
+    if (good && file.key && key_attributes_check(&file)) {
+        key_attributes_add_key(&key, file.key, file.is_private);
+        (void)key_attributes_key_id(file.key, (uint8_t[SHA_DIGEST_LENGTH]){ 0 });
     }
     if (good && file.leaf)
-        material_add_certificate(&certificate, file.leaf);
-    blueprint_clear(&key);
-    blueprint_clear(&certificate);
+        key_attributes_add_certificate(&certificate, file.leaf);
+    template_clear(&key);
+    template_clear(&certificate);
     keyfile_clear(&file);
     return good;
 }

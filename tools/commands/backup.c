@@ -107,10 +107,10 @@ static bool restore_checked(struct request *request, const struct module *module
     CK_TOKEN_INFO info;
     CK_SLOT_ID slot;
 
-    if ((request->token != NULL && !names_pad_token(request->token, backup->label)) ||
-        !names_place_token(module, backup->label, &slot, &info))
+    if ((request->token != NULL && !labels_pad_token(request->token, backup->label)) ||
+        !labels_place_token(module, backup->label, &slot, &info))
         return false;
-    names_unpad(backup->label, name);
+    labels_unpad(backup->label, name);
     if (info.flags & CKF_TOKEN_INITIALIZED) {
         if (!confirm(request->yes, "replace the existing token \"%s\" and all its keys with %s", name,
                      request->path))

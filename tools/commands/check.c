@@ -129,7 +129,7 @@ static bool check_all(const struct request *request)
         if (request->module->p11->C_GetTokenInfo(slots[i], &info) != CKR_OK) {
             sound = false;
         } else if ((info.flags & CKF_TOKEN_INITIALIZED) &&
-                   !(names_open_slot(&token, request->module, slots[i], 0) &&
+                   !(labels_open_slot(&token, request->module, slots[i], 0) &&
                      examine(request->module, &token, 0, &faults) && faults == 0)) {
             sound = false;
             if (request->repair)

@@ -10,7 +10,7 @@
 static bool refuse(const struct target *target, CK_OBJECT_HANDLE object, CK_RV rv)
 {
     output_error("cannot delete a %s of token \"%s\": %s",
-                 names_noun(target_number(target, object, CKA_CLASS)), target->label, module_error(rv));
+                 labels_noun(target_number(target, object, CKA_CLASS)), target->label, module_error(rv));
     return false;
 }
 
@@ -74,14 +74,14 @@ static bool delete_named(const struct target *target, const char *pin_file, bool
 
 static int run(int argc, char **argv)
 {
-    struct names names = { 0 };
+    struct labels labels = { 0 };
     const char *pin_file = NULL;
     bool yes = false;
     const struct command_option options[] = {
-        { "token", &names.token, NULL },
-        { "label", &names.label, NULL },
-        { "id", &names.hex_id, NULL },
-        { "type", &names.type, NULL },
+        { "token", &labels.token, NULL },
+        { "label", &labels.label, NULL },
+        { "id", &labels.hex_id, NULL },
+        { "type", &labels.type, NULL },
         { "pin-file", &pin_file, NULL },
         { "yes", NULL, &yes },
         { 0 },
@@ -91,12 +91,12 @@ static int run(int argc, char **argv)
 
     if (!command_parse(argc, argv, options, 1))
         return EXIT_USAGE;
-    names.object = argv[optind];
-    if (!names_check(&names, NAMES_TO_FIND))
+    labels.object = argv[optind];
+    if (!labels_check(&labels, LABELS_TO_FIND))
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
-    bool ok = names_open(&names, &target, &module, CKF_RW_SESSION) && delete_named(&target, pin_file, yes);
+    bool ok = labels_open(&labels, &target, &module, CKF_RW_SESSION) && delete_named(&target, pin_file, yes);
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -16,7 +16,7 @@ enum { MAX_CHAIN = 32 };
 
 struct export
 {
-    struct names names;
+    struct labels labels;
     const char *output, *pin_file;
     bool der, chain, yes;
     struct target target;
@@ -41,7 +41,7 @@ static bool find_class(const struct target *target, const CK_OBJECT_CLASS *wante
 }
 
 /* A private key knows its public half, but only a login shows it. */
-static bool find_source(const struct export *job, bool certificate, CK_OBJECT_HANDLE *object,
+static bool find_source(const struct export *request, bool certificate, CK_OBJECT_HANDLE *object,
                         CK_OBJECT_CLASS *class)
 {
     static const CK_OBJECT_CLASS sources[] = { CKO_PUBLIC_KEY, CKO_CERTIFICATE, CKO_PRIVATE_KEY };
@@ -49,25 +49,25 @@ static bool find_source(const struct export *job, bool certificate, CK_OBJECT_HA
     size_t choices = certificate ? 1 : sizeof(sources) / sizeof(*sources);
 
     *class = TARGET_ANY_CLASS;
-    if (!find_class(&job->target, wanted, choices, class))
+    if (!find_class(&request->target, wanted, choices, class))
         return false;
     if (*class == TARGET_ANY_CLASS &&
-        (job->pin_file != NULL || getenv("GPUHSM_PIN") != NULL || isatty(STDIN_FILENO)) &&
-        (!target_login(&job->target, CKU_USER, job->pin_file) ||
-         !find_class(&job->target, wanted, choices, class)))
+        (request->pin_file != NULL || getenv("GPUHSM_PIN") != NULL || isatty(STDIN_FILENO)) &&
+        (!target_login(&request->target, CKU_USER, request->pin_file) ||
+         !find_class(&request->target, wanted, choices, class)))
         return false;
-    return target_find_one(&job->target, *class != TARGET_ANY_CLASS ? *class : *wanted, object);
+    return target_find_one(&request->target, *class != TARGET_ANY_CLASS ? *class : *wanted, object);
 }
 
-static bool put_public_key(const struct export *job, CK_OBJECT_HANDLE object)
+static bool put_public_key(const struct export *request, CK_OBJECT_HANDLE object)
 {
-    EVP_PKEY *key = material_read_public_key(&job->target, object);
-    bool ok =
-        key != NULL && (job->der ? i2d_PUBKEY_bio(job->text, key) : PEM_write_bio_PUBKEY(job->text, key));
+    EVP_PKEY *key = key_attributes_read_public_key(&request->target, object);
+    bool ok = key != NULL &&
+              (request->der ? i2d_PUBKEY_bio(request->text, key) : PEM_write_bio_PUBKEY(request->text, key));
 
     EVP_PKEY_free(key);
     if (!ok)
-        output_error("cannot read the public key from token \"%s\"", job->target.label);
+        output_error("cannot read the public key from token \"%s\"", request->target.label);
     return ok;
 }
 
@@ -87,7 +87,7 @@ static bool find_issuer(const struct target *target, X509 *certificate, X509 **i
     if (candidates == NULL)
         return false;
     for (size_t i = 0; i < count && *issuer == NULL; i++) {
-        X509 *candidate = material_read_certificate(target, candidates[i]);
+        X509 *candidate = key_attributes_read_certificate(target, candidates[i]);
         if (candidate != NULL && X509_verify(certificate, X509_get0_pubkey(candidate)) == 1)
             *issuer = candidate;
         else
@@ -107,90 +107,94 @@ static bool repeats(X509 *const *chain, size_t last)
     return false;
 }
 
-static bool put_certificates(const struct export *job, CK_OBJECT_HANDLE object)
+static bool put_certificates(const struct export *request, CK_OBJECT_HANDLE object)
 {
-    X509 *chain[MAX_CHAIN + 1] = { material_read_certificate(&job->target, object) };
+    X509 *chain[MAX_CHAIN + 1] = { key_attributes_read_certificate(&request->target, object) };
     bool written = chain[0] != NULL, ok = true;
 
     for (size_t i = 0; written && ok && i < MAX_CHAIN && chain[i] != NULL && !repeats(chain, i); i++) {
-        written = job->der ? i2d_X509_bio(job->text, chain[i]) : PEM_write_bio_X509(job->text, chain[i]);
-        ok = !job->chain || find_issuer(&job->target, chain[i], &chain[i + 1]);
+        written = request->der ? i2d_X509_bio(request->text, chain[i])
+                               : PEM_write_bio_X509(request->text, chain[i]);
+        ok = !request->chain || find_issuer(&request->target, chain[i], &chain[i + 1]);
     }
     for (size_t i = 0; i <= MAX_CHAIN; i++)
         X509_free(chain[i]);
     if (!written)
-        output_error("cannot read the certificate from token \"%s\"", job->target.label);
+        output_error("cannot read the certificate from token \"%s\"", request->target.label);
     return written && ok;
 }
 
-static bool deliver(const struct export *job)
+static bool deliver(const struct export *request)
 {
     struct outfile file;
     char *data;
-    size_t size = (size_t)BIO_get_mem_data(job->text, &data);
+    size_t size = (size_t)BIO_get_mem_data(request->text, &data);
 
-    if (job->output == NULL || strcmp(job->output, "-") == 0) {
-        if (job->der && isatty(STDOUT_FILENO)) {
+    if (request->output == NULL || strcmp(request->output, "-") == 0) {
+        if (request->der && isatty(STDOUT_FILENO)) {
             output_error("DER is not for a terminal; use --output");
             return false;
         }
         fwrite(data, 1, size, stdout);
         return true;
     }
-    if (!outfile_choose(&file, job->output, job->yes) || !outfile_open(&file, DEFFILEMODE))
+    if (!outfile_choose(&file, request->output, request->yes) || !outfile_open(&file, DEFFILEMODE))
         return false;
     return outfile_finish(&file, outfile_write(&file, data, size));
 }
 
-static bool export(struct export *job, const struct module *module)
+static bool export(struct export *request, const struct module *module)
 {
-    const struct uri *uri = &job->target.object_uri;
+    const struct uri *uri = &request->target.object_uri;
     CK_OBJECT_HANDLE object;
     CK_OBJECT_CLASS source;
 
-    if (!names_open(&job->names, &job->target, module, 0))
+    if (!labels_open(&request->labels, &request->target, module, 0))
         return false;
     CK_OBJECT_CLASS asked = uri->values[URI_TYPE].data != NULL ? uri->class
-                            : job->chain                       ? CKO_CERTIFICATE
+                            : request->chain                   ? CKO_CERTIFICATE
                                                                : TARGET_ANY_CLASS;
-    if (asked != TARGET_ANY_CLASS && asked != CKO_CERTIFICATE && (asked != CKO_PUBLIC_KEY || job->chain)) {
-        output_error("a %s cannot be exported%s", names_noun(asked),
-                     job->chain ? " as a chain" : ", only a public key or a certificate; see gpuhsm backup");
+    if (asked != TARGET_ANY_CLASS && asked != CKO_CERTIFICATE &&
+        (asked != CKO_PUBLIC_KEY || request->chain)) {
+        output_error("a %s cannot be exported%s", labels_noun(asked),
+                     request->chain ? " as a chain"
+                                    : ", only a public key or a certificate; see gpuhsm backup");
         return false;
     }
-    if (!find_source(job, asked == CKO_CERTIFICATE, &object, &source))
+    if (!find_source(request, asked == CKO_CERTIFICATE, &object, &source))
         return false;
-    if ((job->text = BIO_new(BIO_s_mem())) == NULL) {
+    if ((request->text = BIO_new(BIO_s_mem())) == NULL) {
         output_error("out of memory");
         return false;
     }
     bool certificate = source == CKO_CERTIFICATE && asked != CKO_PUBLIC_KEY;
-    return (certificate ? put_certificates(job, object) : put_public_key(job, object)) && deliver(job);
+    return (certificate ? put_certificates(request, object) : put_public_key(request, object)) &&
+           deliver(request);
 }
 
 static int run(int argc, char **argv)
 {
-    struct export job = { 0 };
+    struct export request = { 0 };
     const struct command_option options[] = {
-        { "token", &job.names.token, NULL }, { "label", &job.names.label, NULL },
-        { "id", &job.names.hex_id, NULL },   { "type", &job.names.type, NULL },
-        { "chain", NULL, &job.chain },       { "der", NULL, &job.der },
-        { "output", &job.output, NULL },     { "yes", NULL, &job.yes },
-        { "pin-file", &job.pin_file, NULL }, { 0 },
+        { "token", &request.labels.token, NULL }, { "label", &request.labels.label, NULL },
+        { "id", &request.labels.hex_id, NULL },   { "type", &request.labels.type, NULL },
+        { "chain", NULL, &request.chain },        { "der", NULL, &request.der },
+        { "output", &request.output, NULL },      { "yes", NULL, &request.yes },
+        { "pin-file", &request.pin_file, NULL },  { 0 },
     };
     struct module module;
 
     if (!command_parse(argc, argv, options, 1))
         return EXIT_USAGE;
-    job.names.object = argv[optind];
-    if (!names_check(&job.names, NAMES_TO_FIND))
+    request.labels.object = argv[optind];
+    if (!labels_check(&request.labels, LABELS_TO_FIND))
         return EXIT_USAGE;
-    if (job.chain && job.der)
+    if (request.chain && request.der)
         return command_refuse("a chain is written as PEM; leave out", "--der");
     if (!module_open(&module, false))
         return EXIT_FAILURE;
-    bool ok = export(&job, &module);
-    BIO_free(job.text);
+    bool ok = export(&request, &module);
+    BIO_free(request.text);
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -25,105 +25,105 @@ static const struct family {
 };
 
 struct generation {
-    struct names names;
+    struct labels labels;
     const char *type, *pin_file;
-    struct uses uses;
+    struct key_usage usage;
 
     CK_KEY_TYPE key_type; /* unless there is a curve */
     CK_MECHANISM mechanism;
     bool secret;
     const struct curve *curve;
     unsigned long bits;
-    struct blueprint key, public_key;
+    struct template key, public_key;
 };
 
-static bool parse_size(struct generation *job, const struct family *family, const char *size)
+static bool parse_size(struct generation *request, const struct family *family, const char *size)
 {
-    job->mechanism.mechanism = family->generator;
-    job->key_type = family->key_type;
-    job->secret = family->secret;
+    request->mechanism.mechanism = family->generator;
+    request->key_type = family->key_type;
+    request->secret = family->secret;
     if (family->generator == CKM_EC_KEY_PAIR_GEN) {
-        if ((job->curve = curve_by_name(size)) == NULL)
+        if ((request->curve = curve_by_name(size)) == NULL)
             output_error("the curve \"%s\" is not supported, only " CURVE_NAMES, size);
-        return job->curve != NULL;
+        return request->curve != NULL;
     }
-    if (!command_number("a key's size", size, 8, MAX_BITS, &job->bits))
+    if (!command_number("a key's size", size, 8, MAX_BITS, &request->bits))
         return false;
-    if (job->secret && job->bits % 8 != 0)
+    if (request->secret && request->bits % 8 != 0)
         output_error("a secret key's bits are a multiple of 8");
-    return !job->secret || job->bits % 8 == 0;
+    return !request->secret || request->bits % 8 == 0;
 }
 
 /* FAMILY, FAMILY:SIZE, FAMILY-SIZE, FAMILYSIZE or a curve. */
-static bool parse_type(struct generation *job)
+static bool parse_type(struct generation *request)
 {
-    if ((job->curve = curve_by_name(job->type)) != NULL)
+    if ((request->curve = curve_by_name(request->type)) != NULL)
         return true;
     for (const struct family *family = families; family < families + sizeof(families) / sizeof(*family);
          family++) {
-        if (strncasecmp(job->type, family->name, strlen(family->name)) != 0)
+        if (strncasecmp(request->type, family->name, strlen(family->name)) != 0)
             continue;
-        const char *size = job->type + strlen(family->name);
+        const char *size = request->type + strlen(family->name);
         if (*size == '\0')
-            return parse_size(job, family, family->usual_size);
+            return parse_size(request, family, family->usual_size);
         if (strchr(":-0123456789", *size) != NULL)
-            return parse_size(job, family, size + (*size == ':' || *size == '-'));
+            return parse_size(request, family, size + (*size == ':' || *size == '-'));
     }
     output_error("--type takes rsa[:BITS], ec[:CURVE], ed25519, aes[:BITS] or hmac[:BITS], not \"%s\"",
-                 job->type);
+                 request->type);
     return false;
 }
 
-static CK_RV make_secret(struct generation *job, const struct target *target, CK_OBJECT_HANDLE *made)
+static CK_RV make_secret(struct generation *request, const struct target *target, CK_OBJECT_HANDLE *made)
 {
-    blueprint_add_number(&job->key, CKA_VALUE_LEN, job->bits / 8);
-    if (job->key.failed)
+    template_add_number(&request->key, CKA_VALUE_LEN, request->bits / 8);
+    if (request->key.failed)
         return CKR_HOST_MEMORY;
-    return target->module->p11->C_GenerateKey(target->session, &job->mechanism, job->key.items,
-                                              job->key.count, made);
+    return target->module->p11->C_GenerateKey(target->session, &request->mechanism, request->key.items,
+                                              request->key.count, made);
 }
 
-static CK_RV make_pair(struct generation *job, const struct target *target, CK_OBJECT_HANDLE made[2])
+static CK_RV make_pair(struct generation *request, const struct target *target, CK_OBJECT_HANDLE made[2])
 {
-    struct blueprint *public_key = &job->public_key;
+    struct template *public_key = &request->public_key;
 
-    blueprint_begin(public_key, CKO_PUBLIC_KEY);
-    uses_add(&job->uses, public_key, CKO_PUBLIC_KEY);
-    blueprint_add_names(public_key, &job->names);
-    if (job->curve != NULL) {
-        job->mechanism.mechanism = job->curve->generator;
-        blueprint_add(public_key, CKA_EC_PARAMS, job->curve->oid, job->curve->oid_size);
+    template_begin(public_key, CKO_PUBLIC_KEY);
+    key_usage_add(&request->usage, public_key, CKO_PUBLIC_KEY);
+    template_add_labels(public_key, &request->labels);
+    if (request->curve != NULL) {
+        request->mechanism.mechanism = request->curve->generator;
+        template_add(public_key, CKA_EC_PARAMS, request->curve->oid, request->curve->oid_size);
     } else {
-        blueprint_add_number(public_key, CKA_MODULUS_BITS, job->bits);
+        template_add_number(public_key, CKA_MODULUS_BITS, request->bits);
     }
-    if (job->key.failed || public_key->failed)
+    if (request->key.failed || public_key->failed)
         return CKR_HOST_MEMORY;
-    return target->module->p11->C_GenerateKeyPair(target->session, &job->mechanism, public_key->items,
-                                                  public_key->count, job->key.items, job->key.count, &made[1],
-                                                  &made[0]);
+    return target->module->p11->C_GenerateKeyPair(target->session, &request->mechanism, public_key->items,
+                                                  public_key->count, request->key.items, request->key.count,
+                                                  &made[1], &made[0]);
 }
 
-static bool generate(struct generation *job, const struct module *module)
+static bool generate(struct generation *request, const struct module *module)
 {
-    CK_OBJECT_CLASS class = job->secret ? CKO_SECRET_KEY : CKO_PRIVATE_KEY;
+    CK_OBJECT_CLASS class = request->secret ? CKO_SECRET_KEY : CKO_PRIVATE_KEY;
     CK_OBJECT_HANDLE made[2] = { 0 };
     struct target target;
 
-    if (!target_open(&target, module, job->names.token, NULL, CKF_RW_SESSION) ||
-        !target_login(&target, CKU_USER, job->pin_file) ||
-        !names_label_is_free(&job->names, &target, class, target.label) ||
-        !names_choose_unused_id(&job->names, &target, target.label))
+    if (!target_open(&target, module, request->labels.token, NULL, CKF_RW_SESSION) ||
+        !target_login(&target, CKU_USER, request->pin_file) ||
+        !labels_check_unused(&request->labels, &target, class, target.label) ||
+        !labels_choose_unused_id(&request->labels, &target, target.label))
         return false;
-    blueprint_begin(&job->key, class);
-    uses_add(&job->uses, &job->key, class);
-    blueprint_add_names(&job->key, &job->names);
-    CK_RV rv = job->secret ? make_secret(job, &target, made) : make_pair(job, &target, made);
+    template_begin(&request->key, class);
+    key_usage_add(&request->usage, &request->key, class);
+    template_add_labels(&request->key, &request->labels);
+    CK_RV rv = request->secret ? make_secret(request, &target, made) : make_pair(request, &target, made);
     if (rv != CKR_OK) {
-        output_error("cannot generate %s in token \"%s\": %s", job->type, target.label,
+        output_error("cannot generate %s in token \"%s\": %s", request->type, target.label,
                      module_error(rv == CKR_ATTRIBUTE_VALUE_INVALID ? CKR_KEY_SIZE_RANGE : rv));
         return false;
     }
-    for (size_t i = 0; i < (job->secret ? 1 : 2); i++) {
+    for (size_t i = 0; i < (request->secret ? 1 : 2); i++) {
         target_print_uri(stdout, &target, made[i]);
         putchar('\n');
     }
@@ -132,29 +132,30 @@ static bool generate(struct generation *job, const struct module *module)
 
 static int run(int argc, char **argv)
 {
-    struct generation job = { .type = "rsa" };
+    struct generation request = { .type = "rsa" };
     const struct command_option options[] = {
-        { "token", &job.names.token, NULL },
-        { "label", &job.names.label, NULL },
-        { "id", &job.names.hex_id, NULL },
-        { "type", &job.type, NULL },
-        { "extractable", NULL, &job.uses.extractable },
-        { "wrap", NULL, &job.uses.wrap },
-        { "derive", NULL, &job.uses.derive },
-        { "pin-file", &job.pin_file, NULL },
+        { "token", &request.labels.token, NULL },
+        { "label", &request.labels.label, NULL },
+        { "id", &request.labels.hex_id, NULL },
+        { "type", &request.type, NULL },
+        { "extractable", NULL, &request.usage.extractable },
+        { "wrap", NULL, &request.usage.wrap },
+        { "derive", NULL, &request.usage.derive },
+        { "pin-file", &request.pin_file, NULL },
         { 0 },
     };
     struct module module;
 
-    if (!command_parse(argc, argv, options, 0) || !names_check(&job.names, NAMES_TO_MAKE) ||
-        !parse_type(&job) ||
-        !uses_check(&job.uses, job.curve != NULL ? job.curve->key_type : job.key_type, job.type))
+    if (!command_parse(argc, argv, options, 0) || !labels_check(&request.labels, LABELS_TO_MAKE) ||
+        !parse_type(&request) ||
+        !key_usage_check(&request.usage, request.curve != NULL ? request.curve->key_type : request.key_type,
+                         request.type))
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
-    bool ok = generate(&job, &module);
-    blueprint_clear(&job.key);
-    blueprint_clear(&job.public_key);
+    bool ok = generate(&request, &module);
+    template_clear(&request.key);
+    template_clear(&request.public_key);
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

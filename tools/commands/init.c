@@ -51,9 +51,9 @@ static bool initialise(struct request *request, const struct module *module)
     CK_TOKEN_INFO info;
     CK_SLOT_ID slot;
 
-    if (!names_pad_token(request->token, label) || !names_place_token(module, label, &slot, &info))
+    if (!labels_pad_token(request->token, label) || !labels_place_token(module, label, &slot, &info))
         return false;
-    names_unpad(label, name);
+    labels_unpad(label, name);
     if (!(info.flags & CKF_TOKEN_INITIALIZED))
         request->pin = read_new_pin(&password_so_pin, request->so_pin_file, name, &info);
     else if (confirm(request->yes, "erase the existing token \"%s\" and all its keys", name))
@@ -68,7 +68,7 @@ static bool initialise(struct request *request, const struct module *module)
                      rv == CKR_PIN_INCORRECT ? "its SO PIN is wrong" : module_error(rv));
         return false;
     }
-    if (!names_open_slot(&target, module, slot, CKF_RW_SESSION) ||
+    if (!labels_open_slot(&target, module, slot, CKF_RW_SESSION) ||
         !target_login_with(&target, CKU_SO, request->pin) || !set_user_pin(&target, request->new_pin))
         return false;
     uri_print(stdout, &target.info, NULL);

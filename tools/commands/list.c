@@ -9,7 +9,7 @@
 enum { KIND_SIZE = 32 };
 
 struct listing {
-    struct names names;
+    struct labels labels;
     const char *pin_file;
     bool json, public_only, tokens_only;
     size_t tokens; /* printed so far */
@@ -91,7 +91,7 @@ static void print_object_text(const struct target *target, CK_OBJECT_HANDLE obje
         snprintf(text, sizeof(text), "%s", kind.curve->name);
     else if (kind.algorithm != NULL)
         snprintf(text, sizeof(text), "%s-%lu", kind.algorithm, kind.bits);
-    printf("  %-13s %-9s ", names_noun(class), class == CKO_CERTIFICATE ? "X.509" : text);
+    printf("  %-13s %-9s ", labels_noun(class), class == CKO_CERTIFICATE ? "X.509" : text);
     print_label(target, object, output_text);
     fputs("\n    ", stdout);
     target_print_uri(stdout, target, object);
@@ -105,27 +105,27 @@ static const char *pin_state(const CK_TOKEN_INFO *info)
     return info->flags & CKF_USER_PIN_LOCKED ? "locked" : "ready";
 }
 
-static void print_token(const struct listing *job, const struct target *target, bool logged_in)
+static void print_token(const struct listing *listing, const struct target *target, bool logged_in)
 {
     const CK_TOKEN_INFO *info = &target->info;
     size_t label_size = module_text_size(info->label, sizeof(info->label));
 
-    if (job->json) {
-        fputs(job->tokens > 0 ? ",\n  {\"label\": " : "{\"tokens\": [\n  {\"label\": ", stdout);
+    if (listing->json) {
+        fputs(listing->tokens > 0 ? ",\n  {\"label\": " : "{\"tokens\": [\n  {\"label\": ", stdout);
         output_json(info->label, label_size);
         printf(", \"slot\": %lu, \"pin\": \"%s\", \"logged_in\": %s, \"uri\": \"", target->slot,
                pin_state(info), logged_in ? "true" : "false");
     } else {
-        fputs(job->tokens > 0 ? "\ntoken " : "token ", stdout);
+        fputs(listing->tokens > 0 ? "\ntoken " : "token ", stdout);
         output_text(info->label, label_size);
         printf(" (slot %lu, PIN %s%s)\n    ", target->slot, pin_state(info),
-               logged_in || job->tokens_only ? "" : ", public objects only");
+               logged_in || listing->tokens_only ? "" : ", public objects only");
     }
     uri_print(stdout, info, NULL);
-    putchar(job->json ? '"' : '\n');
+    putchar(listing->json ? '"' : '\n');
 }
 
-static bool print_objects(const struct listing *job, const struct target *target,
+static bool print_objects(const struct listing *listing, const struct target *target,
                           const CK_OBJECT_HANDLE *objects, size_t count)
 {
     const char *separator = "\n    ";
@@ -135,7 +135,7 @@ static bool print_objects(const struct listing *job, const struct target *target
         CK_OBJECT_CLASS class = 0;
         CK_RV rv = target->module->p11->C_GetAttributeValue(
             target->session, objects[i], &(CK_ATTRIBUTE){ CKA_CLASS, &class, sizeof(class) }, 1);
-        if (rv == CKR_OK && job->json) {
+        if (rv == CKR_OK && listing->json) {
             fputs(separator, stdout);
             separator = ",\n    ";
             print_object_json(target, objects[i], class);
@@ -149,27 +149,27 @@ static bool print_objects(const struct listing *job, const struct target *target
     return ok;
 }
 
-static bool list_token(struct listing *job, const struct target *target, bool log_in)
+static bool list_token(struct listing *listing, const struct target *target, bool log_in)
 {
     CK_OBJECT_HANDLE *objects = NULL;
     size_t count = 0;
 
-    if ((log_in && !target_login(target, CKU_USER, job->pin_file)) ||
-        (!job->tokens_only && (objects = target_find_all(target, job->names.class, &count)) == NULL))
+    if ((log_in && !target_login(target, CKU_USER, listing->pin_file)) ||
+        (!listing->tokens_only && (objects = target_find_all(target, listing->labels.class, &count)) == NULL))
         return false;
-    print_token(job, target, log_in);
-    job->tokens++;
-    if (job->json && !job->tokens_only)
+    print_token(listing, target, log_in);
+    listing->tokens++;
+    if (listing->json && !listing->tokens_only)
         fputs(", \"objects\": [", stdout);
-    bool ok = print_objects(job, target, objects, count);
-    if (job->json)
-        fputs(job->tokens_only ? "}" : "]}", stdout);
+    bool ok = print_objects(listing, target, objects, count);
+    if (listing->json)
+        fputs(listing->tokens_only ? "}" : "]}", stdout);
     free(objects);
     return ok;
 }
 
 /* No login: one PIN tried on every token would lock those that have another. */
-static bool list_all(struct listing *job, const struct module *module)
+static bool list_all(struct listing *listing, const struct module *module)
 {
     size_t count = 0;
     CK_SLOT_ID *slots = module_list_slots(module, &count);
@@ -183,28 +183,28 @@ static bool list_all(struct listing *job, const struct module *module)
         if (rv != CKR_OK)
             output_error("cannot read the token in slot %lu: %s", slots[i], module_error(rv));
         if (rv != CKR_OK || (info.flags & CKF_TOKEN_INITIALIZED))
-            ok &= rv == CKR_OK && names_open_slot(&target, module, slots[i], 0) &&
-                  list_token(job, &target, false);
+            ok &= rv == CKR_OK && labels_open_slot(&target, module, slots[i], 0) &&
+                  list_token(listing, &target, false);
     }
     free(slots);
-    if (ok && job->tokens == 0)
-        puts(job->json ? "{\"tokens\": []}" : "There is no token yet; gpuhsm init makes one.");
+    if (ok && listing->tokens == 0)
+        puts(listing->json ? "{\"tokens\": []}" : "There is no token yet; gpuhsm init makes one.");
     return ok;
 }
 
 static int run(int argc, char **argv)
 {
-    struct listing job = { 0 };
-    struct names *names = &job.names;
+    struct listing listing = { 0 };
+    struct labels *labels = &listing.labels;
     const struct command_option options[] = {
-        { "token", &names->token, NULL },
-        { "label", &names->label, NULL },
-        { "id", &names->hex_id, NULL },
-        { "type", &names->type, NULL },
-        { "public", NULL, &job.public_only },
-        { "tokens", NULL, &job.tokens_only },
-        { "json", NULL, &job.json },
-        { "pin-file", &job.pin_file, NULL },
+        { "token", &labels->token, NULL },
+        { "label", &labels->label, NULL },
+        { "id", &labels->hex_id, NULL },
+        { "type", &labels->type, NULL },
+        { "public", NULL, &listing.public_only },
+        { "tokens", NULL, &listing.tokens_only },
+        { "json", NULL, &listing.json },
+        { "pin-file", &listing.pin_file, NULL },
         { 0 },
     };
     struct module module;
@@ -212,17 +212,17 @@ static int run(int argc, char **argv)
 
     if (!command_parse(argc, argv, options, 1))
         return EXIT_USAGE;
-    names->object = argv[optind];
-    if (!names_check(names, NAMES_OPTIONAL))
+    labels->object = argv[optind];
+    if (!labels_check(labels, LABELS_OPTIONAL))
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
-    bool named =
-        names->token || names->object || names->label || names->hex_id || names->type || job.pin_file;
-    bool ok = named ? names_open(names, &target, &module, 0) &&
-                          list_token(&job, &target, !job.public_only && !job.tokens_only)
-                    : list_all(&job, &module);
-    if (job.json && job.tokens > 0)
+    bool named = labels->token || labels->object || labels->label || labels->hex_id || labels->type ||
+                 listing.pin_file;
+    bool ok = named ? labels_open(labels, &target, &module, 0) &&
+                          list_token(&listing, &target, !listing.public_only && !listing.tokens_only)
+                    : list_all(&listing, &module);
+    if (listing.json && listing.tokens > 0)
         puts("\n]}");
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -65,7 +65,7 @@ static void print_text(const struct report *report, const struct config *config)
     if (status->problem[0] != '\0')
         print_line("Reason:", status->problem, "");
     if (report->socket[0] != '\0')
-        figures_print_text(&report->rates);
+        metrics_print_text(&report->rates);
 
     printf("\n%4s  %-15s  %-16s  %s\n", "Slot", "State", "Serial", "Label");
     for (const struct token *token = report->tokens; token < report->tokens + report->token_count; token++) {
@@ -101,7 +101,7 @@ static void print_json(const struct report *report)
     print_member("socket", report->socket);
     fputs("  \"daemon\": ", stdout);
     if (report->socket[0] != '\0')
-        figures_print_json(&report->rates);
+        metrics_print_json(&report->rates);
     else
         fputs("null", stdout);
     fputs(",\n  \"tokens\": [", stdout);
@@ -157,7 +157,7 @@ static bool show_status(const struct module *module, bool json)
         output_error("the module gives no status (PKCS#11 error %#lx)", rv);
         return false;
     }
-    if (report.socket[0] != '\0' && !figures_measure(module, &report.rates))
+    if (report.socket[0] != '\0' && !metrics_measure(module, &report.rates))
         return false;
     bool ok = read_tokens(module, &report);
     if (json)
@@ -170,11 +170,11 @@ static bool show_status(const struct module *module, bool json)
 
 static bool show_metrics(const struct module *module)
 {
-    struct figures figures;
+    struct metrics metrics;
 
-    if (!figures_read(module, &figures))
+    if (!metrics_read(module, &metrics))
         return false;
-    figures_print_prometheus(&figures);
+    metrics_print_prometheus(&metrics);
     return true;
 }
 

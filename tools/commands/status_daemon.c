@@ -8,14 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
-bool figures_read(const struct module *module, struct figures *figures)
+bool metrics_read(const struct module *module, struct metrics *metrics)
 {
-    figures->engines.size = sizeof(figures->engines);
-    figures->daemon.size = sizeof(figures->daemon);
-    CK_RV rv = module->vendor->get_status(0, &figures->engines);
+    metrics->engines.size = sizeof(metrics->engines);
+    metrics->daemon.size = sizeof(metrics->daemon);
+    CK_RV rv = module->vendor->get_status(0, &metrics->engines);
 
     if (rv == CKR_OK)
-        rv = module->vendor->get_daemon_status(&figures->daemon);
+        rv = module->vendor->get_daemon_status(&metrics->daemon);
     if (rv == CKR_FUNCTION_NOT_SUPPORTED)
         output_error("only a daemon has live figures; set GPUHSM_SOCKET");
     else if (rv != CKR_OK)
@@ -45,15 +45,15 @@ static double percentile(const uint64_t *counts, uint64_t total, uint64_t percen
     return total > 0 ? INFINITY : NAN;
 }
 
-bool figures_measure(const struct module *module, struct rates *rates)
+bool metrics_measure(const struct module *module, struct rates *rates)
 {
-    struct figures first;
+    struct metrics first;
     uint64_t latencies[GPUHSM_LATENCY_BUCKETS], timed = 0;
 
-    if (!figures_read(module, &first))
+    if (!metrics_read(module, &first))
         return false;
     clock_sleep(SECONDS);
-    if (!figures_read(module, &rates->last))
+    if (!metrics_read(module, &rates->last))
         return false;
     if (rates->last.daemon.microseconds < first.daemon.microseconds + SECONDS / MICROSECONDS / 2) {
         output_error("the daemon has just been restarted; try again");
@@ -78,7 +78,7 @@ bool figures_measure(const struct module *module, struct rates *rates)
     return true;
 }
 
-void figures_print_text(const struct rates *rates)
+void metrics_print_text(const struct rates *rates)
 {
     const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
     const struct gpuhsm_status *engines = &rates->last.engines;
@@ -102,7 +102,7 @@ void figures_print_text(const struct rates *rates)
            daemon->dropped_connections);
 }
 
-void figures_print_json(const struct rates *rates)
+void metrics_print_json(const struct rates *rates)
 {
     const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
     const struct gpuhsm_status *engines = &rates->last.engines;
@@ -174,10 +174,10 @@ static void print_operations(const char *key, const char *device, uint64_t count
     printf("gpuhsm_rsa_operations_total{key=\"%s\",device=\"%s\"} %" PRIu64 "\n", key, device, count);
 }
 
-void figures_print_prometheus(const struct figures *figures)
+void metrics_print_prometheus(const struct metrics *metrics)
 {
-    const struct gpuhsm_daemon_status *daemon = &figures->daemon;
-    const struct gpuhsm_status *engines = &figures->engines;
+    const struct gpuhsm_daemon_status *daemon = &metrics->daemon;
+    const struct gpuhsm_status *engines = &metrics->engines;
     const char *engine = engines->engine[0] != '\0' ? engines->engine : "none";
 
     print_head("engine_info", "gauge", "The engine that runs under load, or none.");

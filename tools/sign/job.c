@@ -28,7 +28,7 @@ enum {
 };
 
 struct run {
-    const struct job *job;
+    const struct sign_options *options;
     const struct signer *signer;
     const char *list_name;
     int descriptor;
@@ -61,7 +61,7 @@ static bool read_argument(void *context, struct item *item)
 static bool read_line(void *context, struct item *item)
 {
     struct run *run = context;
-    bool digests = run->job->lists_digests;
+    bool digests = run->options->lists_digests;
     struct text_line line;
     enum text_status status;
 
@@ -89,10 +89,10 @@ static void work(void *context, struct items items)
 {
     const struct run *run = context;
 
-    if (run->job->lists_digests)
+    if (run->options->lists_digests)
         signer_run(run->signer, items, run->requests);
     else
-        files_run(&run->job->files, items, run->requests);
+        files_run(&run->options->files, items, run->requests);
 }
 
 static bool flush(struct run *run)
@@ -133,7 +133,7 @@ static char *put_digest_answer(const struct run *run, char *at, const struct ite
     if (signer->verifies)
         at = stpcpy(at, item->mismatch ? "FAILED" : "OK");
     else
-        at = encoding_put(at, run->job->files.encoding, item->signature, item->signature_size);
+        at = encoding_put(at, run->options->files.encoding, item->signature, item->signature_size);
     if (item->name != NULL) {
         *at++ = ' ';
         at = put_name(run, at, item);
@@ -146,9 +146,9 @@ static void put_answer(struct run *run, const struct item *item)
 {
     bool verifies = run->signer->verifies;
 
-    if (verifies && run->job->quiet)
+    if (verifies && run->options->quiet)
         return;
-    if (run->job->lists_digests)
+    if (run->options->lists_digests)
         run->end = put_digest_answer(run, run->end, item);
     else if (verifies && item->name != NULL)
         run->end = stpcpy(put_name(run, run->end, item), item->problem != NULL ? ": FAILED\n" : ": OK\n");
@@ -172,8 +172,8 @@ static uint64_t estimate_total(const struct run *run, uint64_t read)
 {
     off_t position = run->list_size > 0 ? lseek(run->descriptor, 0, SEEK_CUR) : 0;
 
-    if (run->job->list == NULL)
-        return run->job->argument_count;
+    if (run->options->list == NULL)
+        return run->options->argument_count;
     return position > 0 ? (uint64_t)((double)read * ((double)run->list_size / (double)position)) : 0;
 }
 
@@ -200,11 +200,11 @@ static bool write_answers(void *context, struct items items, uint64_t read)
 
 static bool open_list(struct run *run)
 {
-    bool standard = strcmp(run->job->list, "-") == 0;
+    bool standard = strcmp(run->options->list, "-") == 0;
     struct stat status;
 
-    run->list_name = standard ? "standard input" : run->job->list;
-    run->descriptor = standard ? dup(STDIN_FILENO) : open(run->job->list, O_RDONLY | O_CLOEXEC);
+    run->list_name = standard ? "standard input" : run->options->list;
+    run->descriptor = standard ? dup(STDIN_FILENO) : open(run->options->list, O_RDONLY | O_CLOEXEC);
     if (run->descriptor < 0 || (run->text = text_from_descriptor(run->descriptor, MAX_LINE)) == NULL) {
         output_error("%s: %m", run->list_name);
         return false;
@@ -216,23 +216,24 @@ static bool open_list(struct run *run)
 
 static bool run_pipeline(struct run *run)
 {
-    const struct job *job = run->job;
+    const struct sign_options *options = run->options;
     const struct stages stages = {
-        .read = job->list != NULL ? read_line : read_argument,
+        .read = options->list != NULL ? read_line : read_argument,
         .work = work,
         .write = write_answers,
         .context = run,
         .signature_room = run->signer->signature_room,
-        .first_batch = job->lists_digests ? FIRST_DIGESTS : parallel_cores(),
+        .first_batch = options->lists_digests ? FIRST_DIGESTS : parallel_cores(),
     };
-    bool prints = job->lists_digests || run->signer->verifies;
+    bool prints = options->lists_digests || run->signer->verifies;
 
     /* A closed pipe is to be an error with a message. A wider pipe saves switches, and may be refused. */
     signal(SIGPIPE, SIG_IGN);
     fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_SIZE);
     fcntl(run->descriptor, F_SETPIPE_SZ, PIPE_SIZE);
     /* Lines that scroll by show progress enough, and a bar would get in the way of typing. */
-    progress_begin(&run->progress, !job->quiet && !(prints && run->to_terminal) && !isatty(run->descriptor));
+    progress_begin(&run->progress,
+                   !options->quiet && !(prints && run->to_terminal) && !isatty(run->descriptor));
     bool ok = pipeline_run(&stages);
     progress_erase(&run->progress);
     return ok;
@@ -246,18 +247,18 @@ static bool conclude(const struct run *run)
         output_error("%s holds nothing to %s", run->list_name, run->signer->verifies ? "verify" : "sign");
     if (run->failed > 0 && run->done > 1)
         output_error("%" PRIu64 " of %" PRIu64 " %s failed", run->failed, run->done,
-                     run->job->lists_digests ? "lines" : "files");
+                     run->options->lists_digests ? "lines" : "files");
     return run->read_error == 0 && run->done > 0 && run->failed == 0;
 }
 
-bool job_run(const struct job *job)
+bool stream_run(const struct sign_options *options)
 {
     struct run run = {
-        .job = job,
-        .signer = job->files.signer,
+        .options = options,
+        .signer = options->files.signer,
         .descriptor = -1,
         .requests = calloc(PIPELINE_MAX_BATCH, sizeof(*run.requests)),
-        .arguments = job->arguments,
+        .arguments = options->arguments,
         .to_terminal = isatty(STDOUT_FILENO),
         .answers = malloc(FLUSH_SIZE + MAX_ANSWER),
     };
@@ -266,7 +267,7 @@ bool job_run(const struct job *job)
     run.end = run.answers;
     if (!ok)
         output_error("out of memory");
-    ok = ok && (job->list == NULL || open_list(&run)) && run_pipeline(&run) && conclude(&run);
+    ok = ok && (options->list == NULL || open_list(&run)) && run_pipeline(&run) && conclude(&run);
     text_free(run.text);
     if (run.descriptor >= 0)
         close(run.descriptor);

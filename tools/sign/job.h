@@ -4,7 +4,7 @@
 
 #include "tools/sign/files.h"
 
-struct job {
+struct sign_options {
     struct files files; /* its signer and encoding serve digests too */
     char **arguments;   /* the files, up to a NULL, if there is no list */
     size_t argument_count;
@@ -14,6 +14,6 @@ struct job {
 };
 
 /* Whether every item succeeded. Each failure is reported. */
-MUST_CHECK bool job_run(const struct job *job);
+MUST_CHECK bool stream_run(const struct sign_options *options);
 
 #endif

@@ -12,20 +12,20 @@ struct arguments {
     const char *token, *key, *pin_file, *hash, *salt_length, *format, *digests, *files;
 };
 
-static const char *find_conflict(const struct arguments *given, const struct job *job,
+static const char *find_conflict(const struct arguments *given, const struct sign_options *options,
                                  const struct signer *signer)
 {
-    if ((job->argument_count > 0) + (given->digests != NULL) + (given->files != NULL) != 1)
+    if ((options->argument_count > 0) + (given->digests != NULL) + (given->files != NULL) != 1)
         return "give one of: files, --files LIST or --digests LIST";
-    if (job->lists_digests && (job->files.directory != NULL || job->files.replace))
+    if (options->lists_digests && (options->files.directory != NULL || options->files.replace))
         return "--directory and --force are for files; answers to --digests go to standard output";
-    if (job->lists_digests && job->files.encoding == ENCODING_BINARY)
+    if (options->lists_digests && options->files.encoding == ENCODING_BINARY)
         return "--digests prints lines, so --format must be hex or base64";
-    if (job->files.directory != NULL && job->files.directory[0] == '\0')
+    if (options->files.directory != NULL && options->files.directory[0] == '\0')
         return "--directory needs a name";
     if (given->salt_length != NULL && !signer->pss)
         return "--salt-length needs --pss";
-    if (job->list != NULL && given->pin_file != NULL && strcmp(job->list, "-") == 0 &&
+    if (options->list != NULL && given->pin_file != NULL && strcmp(options->list, "-") == 0 &&
         strcmp(given->pin_file, "-") == 0)
         return "the list and the PIN cannot both come from standard input";
     return NULL;
@@ -45,9 +45,10 @@ static bool parse_format(const char *name, enum encoding *encoding)
     return false;
 }
 
-static bool parse(int argc, char **argv, struct arguments *given, struct job *job, struct signer *signer)
+static bool parse(int argc, char **argv, struct arguments *given, struct sign_options *options,
+                  struct signer *signer)
 {
-    const struct command_option options[] = {
+    const struct command_option table[] = {
         { "token", .value = &given->token },
         { "key", .value = &given->key },
         { "pin-file", .value = &given->pin_file },
@@ -56,22 +57,22 @@ static bool parse(int argc, char **argv, struct arguments *given, struct job *jo
         { "salt-length", .value = &given->salt_length },
         { "digests", .value = &given->digests },
         { "files", .value = &given->files },
-        { "directory", .value = &job->files.directory },
-        { "quiet", .flag = &job->quiet },
+        { "directory", .value = &options->files.directory },
+        { "quiet", .flag = &options->quiet },
         /* For verify, the table ends here. */
         { signer->verifies ? NULL : "format", .value = &given->format },
-        { "force", .flag = &job->files.replace },
+        { "force", .flag = &options->files.replace },
         { 0 },
     };
 
-    if (!command_parse(argc, argv, options, argc))
+    if (!command_parse(argc, argv, table, argc))
         return false;
-    job->arguments = argv + optind;
-    job->argument_count = (size_t)(argc - optind);
-    job->lists_digests = given->digests != NULL;
-    job->list = job->lists_digests ? given->digests : given->files;
-    job->files.encoding = job->lists_digests ? ENCODING_HEX : ENCODING_BINARY;
-    if (given->format != NULL && !parse_format(given->format, &job->files.encoding))
+    options->arguments = argv + optind;
+    options->argument_count = (size_t)(argc - optind);
+    options->lists_digests = given->digests != NULL;
+    options->list = options->lists_digests ? given->digests : given->files;
+    options->files.encoding = options->lists_digests ? ENCODING_HEX : ENCODING_BINARY;
+    if (given->format != NULL && !parse_format(given->format, &options->files.encoding))
         return false;
     if (given->salt_length != NULL &&
         !command_number("--salt-length", given->salt_length, 0, ITEM_MAX_SIGNATURE, &signer->salt_size))
@@ -81,7 +82,7 @@ static bool parse(int argc, char **argv, struct arguments *given, struct job *jo
         return false;
     }
 
-    const char *conflict = find_conflict(given, job, signer);
+    const char *conflict = find_conflict(given, options, signer);
     if (conflict != NULL)
         command_complain(conflict);
     return conflict == NULL;
@@ -100,11 +101,11 @@ static bool needs_login(const struct target *target, const struct arguments *giv
                             target->token_uri.values[URI_PIN_SOURCE].data != NULL);
 }
 
-static bool can_take(const struct signer *signer, const struct job *job)
+static bool can_take(const struct signer *signer, const struct sign_options *options)
 {
-    if (job->lists_digests && signer->hash == NULL)
+    if (options->lists_digests && signer->hash == NULL)
         output_error("Ed25519 signs whole messages, so it takes files and not digests");
-    return !job->lists_digests || signer->hash != NULL;
+    return !options->lists_digests || signer->hash != NULL;
 }
 
 static int run(int argc, char **argv, bool verifies)
@@ -116,16 +117,16 @@ static int run(int argc, char **argv, bool verifies)
                              .verifies = verifies,
                              .salt_size = CK_UNAVAILABLE_INFORMATION };
     mode_t mask = umask(0);
-    struct job job = { .files = { .signer = &signer, .mode = 0666 & ~mask } };
+    struct sign_options options = { .files = { .signer = &signer, .mode = 0666 & ~mask } };
 
     umask(mask);
-    if (!parse(argc, argv, &given, &job, &signer))
+    if (!parse(argc, argv, &given, &options, &signer))
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
     bool ok = target_open(&target, &module, given.token, given.key, 0) &&
               (!needs_login(&target, &given, verifies) || target_login(&target, CKU_USER, given.pin_file)) &&
-              signer_open(&signer) && can_take(&signer, &job) && job_run(&job);
+              signer_open(&signer) && can_take(&signer, &options) && stream_run(&options);
     module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -23,7 +23,7 @@ static const struct curve *curve_of(const EVP_PKEY *key, char name[MAX_NAME])
     return curve_by_name(name);
 }
 
-CK_KEY_TYPE material_key_type(const EVP_PKEY *key)
+CK_KEY_TYPE key_attributes_key_type(const EVP_PKEY *key)
 {
     char name[MAX_NAME];
 
@@ -40,7 +40,7 @@ static bool has_number(const EVP_PKEY *key, const char *name)
 }
 
 /* The module checks an RSA key itself, but never sees the two halves of another side by side. */
-bool material_check(const struct keyfile *file)
+bool key_attributes_check(const struct keyfile *file)
 {
     char name[MAX_NAME];
 
@@ -91,7 +91,7 @@ static size_t put_public_value(const EVP_PKEY *key, uint8_t out[MAX_PUBLIC_SIZE]
     return ok ? 1 + 2 * width : 0;
 }
 
-bool material_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH])
+bool key_attributes_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH])
 {
     uint8_t value[MAX_PUBLIC_SIZE];
     size_t size = key != NULL ? put_public_value(key, value) : 0;
@@ -99,7 +99,7 @@ bool material_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH])
     return size > 0 && EVP_Digest(value, size, id, NULL, EVP_sha1(), NULL);
 }
 
-static void add_rsa(struct blueprint *blueprint, const EVP_PKEY *key, bool is_private)
+static void add_rsa(struct template *template, const EVP_PKEY *key, bool is_private)
 {
     static const struct {
         CK_ATTRIBUTE_TYPE type;
@@ -116,14 +116,14 @@ static void add_rsa(struct blueprint *blueprint, const EVP_PKEY *key, bool is_pr
     };
     enum { PUBLIC_PARTS = 2, PARTS = sizeof(parts) / sizeof(*parts) };
 
-    blueprint_add_number(blueprint, CKA_KEY_TYPE, CKK_RSA);
+    template_add_number(template, CKA_KEY_TYPE, CKK_RSA);
     if (EVP_PKEY_is_a(key, "RSA-PSS"))
-        blueprint_add_bool(blueprint, is_private ? CKA_DECRYPT : CKA_ENCRYPT, false);
+        template_add_bool(template, is_private ? CKA_DECRYPT : CKA_ENCRYPT, false);
     for (size_t i = 0; i < (is_private ? PARTS : PUBLIC_PARTS); i++) {
         BIGNUM *number = NULL;
         /* Some programs write zeros for the primes of a key that has none, and the module finds them. */
         if (EVP_PKEY_get_bn_param(key, parts[i].name, &number) && !BN_is_zero(number)) {
-            uint8_t *value = blueprint_reserve(blueprint, parts[i].type, (size_t)BN_num_bytes(number));
+            uint8_t *value = template_reserve(template, parts[i].type, (size_t)BN_num_bytes(number));
             if (value != NULL)
                 BN_bn2bin(number, value);
         }
@@ -131,71 +131,71 @@ static void add_rsa(struct blueprint *blueprint, const EVP_PKEY *key, bool is_pr
     }
 }
 
-static void add_der(struct blueprint *blueprint, CK_ATTRIBUTE_TYPE type, const ASN1_ITEM *item,
+static void add_der(struct template *template, CK_ATTRIBUTE_TYPE type, const ASN1_ITEM *item,
                     const void *value)
 {
     uint8_t *der = NULL;
     int size = ASN1_item_i2d(value, &der, item);
 
     if (size > 0)
-        blueprint_add(blueprint, type, der, (size_t)size);
-    blueprint->failed |= size <= 0;
+        template_add(template, type, der, (size_t)size);
+    template->failed |= size <= 0;
     OPENSSL_free(der);
 }
 
-static void add_point(struct blueprint *blueprint, const EVP_PKEY *key)
+static void add_point(struct template *template, const EVP_PKEY *key)
 {
     uint8_t point[MAX_PUBLIC_SIZE];
     ASN1_OCTET_STRING string = { .type = V_ASN1_OCTET_STRING, .data = point };
 
     string.length = (int)put_public_value(key, point);
-    blueprint->failed |= string.length == 0;
-    add_der(blueprint, CKA_EC_POINT, ASN1_ITEM_rptr(ASN1_OCTET_STRING), &string);
+    template->failed |= string.length == 0;
+    add_der(template, CKA_EC_POINT, ASN1_ITEM_rptr(ASN1_OCTET_STRING), &string);
 }
 
-static void add_scalar(struct blueprint *blueprint, const EVP_PKEY *key, const struct curve *curve)
+static void add_scalar(struct template *template, const EVP_PKEY *key, const struct curve *curve)
 {
     size_t size = curve->key_type == CKK_EC ? field_size(key) : ED25519_SIZE;
-    uint8_t *value = blueprint_reserve(blueprint, CKA_VALUE, size);
+    uint8_t *value = template_reserve(template, CKA_VALUE, size);
 
     if (value != NULL && curve->key_type == CKK_EC)
-        blueprint->failed |= put_number(key, OSSL_PKEY_PARAM_PRIV_KEY, size, value, size) == 0;
+        template->failed |= put_number(key, OSSL_PKEY_PARAM_PRIV_KEY, size, value, size) == 0;
     else if (value != NULL)
-        blueprint->failed |= !EVP_PKEY_get_raw_private_key(key, value, &size);
+        template->failed |= !EVP_PKEY_get_raw_private_key(key, value, &size);
 }
 
-void material_add_key(struct blueprint *blueprint, const EVP_PKEY *key, bool is_private)
+void key_attributes_add_key(struct template *template, const EVP_PKEY *key, bool is_private)
 {
     char name[MAX_NAME];
     const struct curve *curve = curve_of(key, name);
 
     if (curve == NULL) {
-        add_rsa(blueprint, key, is_private);
+        add_rsa(template, key, is_private);
         return;
     }
-    blueprint_add_number(blueprint, CKA_KEY_TYPE, curve->key_type);
-    blueprint_add(blueprint, CKA_EC_PARAMS, curve->oid, curve->oid_size);
+    template_add_number(template, CKA_KEY_TYPE, curve->key_type);
+    template_add(template, CKA_EC_PARAMS, curve->oid, curve->oid_size);
     if (is_private)
-        add_scalar(blueprint, key, curve);
+        add_scalar(template, key, curve);
     else
-        add_point(blueprint, key);
+        add_point(template, key);
 }
 
-void material_add_subject(struct blueprint *blueprint, const X509 *certificate)
+void key_attributes_add_subject(struct template *template, const X509 *certificate)
 {
-    add_der(blueprint, CKA_SUBJECT, ASN1_ITEM_rptr(X509_NAME), X509_get_subject_name(certificate));
+    add_der(template, CKA_SUBJECT, ASN1_ITEM_rptr(X509_NAME), X509_get_subject_name(certificate));
 }
 
-void material_add_certificate(struct blueprint *blueprint, const X509 *certificate)
+void key_attributes_add_certificate(struct template *template, const X509 *certificate)
 {
-    blueprint_add_number(blueprint, CKA_CERTIFICATE_TYPE, CKC_X_509);
-    material_add_subject(blueprint, certificate);
-    add_der(blueprint, CKA_ISSUER, ASN1_ITEM_rptr(X509_NAME), X509_get_issuer_name(certificate));
-    add_der(blueprint, CKA_SERIAL_NUMBER, ASN1_ITEM_rptr(ASN1_INTEGER), X509_get0_serialNumber(certificate));
-    add_der(blueprint, CKA_VALUE, ASN1_ITEM_rptr(X509), certificate);
+    template_add_number(template, CKA_CERTIFICATE_TYPE, CKC_X_509);
+    key_attributes_add_subject(template, certificate);
+    add_der(template, CKA_ISSUER, ASN1_ITEM_rptr(X509_NAME), X509_get_issuer_name(certificate));
+    add_der(template, CKA_SERIAL_NUMBER, ASN1_ITEM_rptr(ASN1_INTEGER), X509_get0_serialNumber(certificate));
+    add_der(template, CKA_VALUE, ASN1_ITEM_rptr(X509), certificate);
 }
 
-X509 *material_read_certificate(const struct target *target, CK_OBJECT_HANDLE object)
+X509 *key_attributes_read_certificate(const struct target *target, CK_OBJECT_HANDLE object)
 {
     size_t size;
     uint8_t *der = target_attribute(target, object, CKA_VALUE, &size);
@@ -205,12 +205,12 @@ X509 *material_read_certificate(const struct target *target, CK_OBJECT_HANDLE ob
     return certificate;
 }
 
-EVP_PKEY *material_read_public_key(const struct target *target, CK_OBJECT_HANDLE object)
+EVP_PKEY *key_attributes_read_public_key(const struct target *target, CK_OBJECT_HANDLE object)
 {
     EVP_PKEY *key = NULL;
 
     if (target_number(target, object, CKA_CLASS) == CKO_CERTIFICATE) {
-        X509 *certificate = material_read_certificate(target, object);
+        X509 *certificate = key_attributes_read_certificate(target, object);
         key = certificate != NULL ? X509_get_pubkey(certificate) : NULL;
         X509_free(certificate);
     } else {

@@ -9,22 +9,22 @@
 #include <openssl/sha.h>
 
 /* Whether the module has the file's kind of key, and the key is whole. Otherwise says why not. */
-MUST_CHECK bool material_check(const struct keyfile *file);
+MUST_CHECK bool key_attributes_check(const struct keyfile *file);
 
-/* CKK_RSA, CKK_EC or CKK_EC_EDWARDS, for a key that has passed material_check. */
-CK_KEY_TYPE material_key_type(const EVP_PKEY *key);
+/* CKK_RSA, CKK_EC or CKK_EC_EDWARDS, for a key that has passed key_attributes_check. */
+CK_KEY_TYPE key_attributes_key_type(const EVP_PKEY *key);
 
-/* The type and the numbers of a key that has passed material_check. */
-void material_add_key(struct blueprint *blueprint, const EVP_PKEY *key, bool is_private);
+/* The type and the numbers of a key that has passed key_attributes_check. */
+void key_attributes_add_key(struct template *template, const EVP_PKEY *key, bool is_private);
 
-void material_add_certificate(struct blueprint *blueprint, const X509 *certificate);
-void material_add_subject(struct blueprint *blueprint, const X509 *certificate);
+void key_attributes_add_certificate(struct template *template, const X509 *certificate);
+void key_attributes_add_subject(struct template *template, const X509 *certificate);
 
 /* The id that NSS gives a key: SHA-1 of its modulus or its point. False for any other kind of key. */
-bool material_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH]);
+bool key_attributes_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH]);
 
 /* For the caller to free. NULL, with no message, for an object that has none. */
-X509 *material_read_certificate(const struct target *target, CK_OBJECT_HANDLE object);
-EVP_PKEY *material_read_public_key(const struct target *target, CK_OBJECT_HANDLE object);
+X509 *key_attributes_read_certificate(const struct target *target, CK_OBJECT_HANDLE object);
+EVP_PKEY *key_attributes_read_public_key(const struct target *target, CK_OBJECT_HANDLE object);
 
 #endif

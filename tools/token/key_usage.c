@@ -2,13 +2,13 @@
 
 #include "tools/io/output.h"
 
-bool uses_check(const struct uses *uses, CK_KEY_TYPE type, const char *subject)
+bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject)
 {
     const char *problem = NULL;
 
-    if (uses->wrap && type != CKK_RSA && type != CKK_AES)
+    if (usage->wrap && type != CKK_RSA && type != CKK_AES)
         problem = "--wrap is for RSA and AES keys";
-    else if (uses->derive && type != CKK_EC)
+    else if (usage->derive && type != CKK_EC)
         problem = "--derive is for keys on P-256, P-384 and P-521";
     if (problem != NULL)
         output_error("%s: %s", subject, problem);
@@ -16,17 +16,17 @@ bool uses_check(const struct uses *uses, CK_KEY_TYPE type, const char *subject)
 }
 
 /* A key that also decrypted would give away whatever it wraps. */
-void uses_add(const struct uses *uses, struct blueprint *blueprint, CK_OBJECT_CLASS class)
+void key_usage_add(const struct key_usage *usage, struct template *template, CK_OBJECT_CLASS class)
 {
-    if (class != CKO_PRIVATE_KEY && uses->wrap) {
-        blueprint_add_bool(blueprint, CKA_WRAP, true);
-        blueprint_add_bool(blueprint, CKA_ENCRYPT, false);
+    if (class != CKO_PRIVATE_KEY && usage->wrap) {
+        template_add_bool(template, CKA_WRAP, true);
+        template_add_bool(template, CKA_ENCRYPT, false);
     }
     if (class == CKO_PUBLIC_KEY)
         return;
-    blueprint_add_bool(blueprint, CKA_EXTRACTABLE, uses->extractable);
-    if (uses->wrap)
-        blueprint_add_bool(blueprint, CKA_DECRYPT, false);
-    if (uses->derive)
-        blueprint_add_bool(blueprint, CKA_DERIVE, true);
+    template_add_bool(template, CKA_EXTRACTABLE, usage->extractable);
+    if (usage->wrap)
+        template_add_bool(template, CKA_DECRYPT, false);
+    if (usage->derive)
+        template_add_bool(template, CKA_DERIVE, true);
 }

@@ -4,14 +4,14 @@
 
 #include "tools/token/template.h"
 
-struct uses {
+struct key_usage {
     bool extractable, wrap, derive;
 };
 
 /* Says so if a key of that type has no such use. subject starts the message. */
-MUST_CHECK bool uses_check(const struct uses *uses, CK_KEY_TYPE type, const char *subject);
+MUST_CHECK bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject);
 
 /* For a public, private or secret key. */
-void uses_add(const struct uses *uses, struct blueprint *blueprint, CK_OBJECT_CLASS class);
+void key_usage_add(const struct key_usage *usage, struct template *template, CK_OBJECT_CLASS class);
 
 #endif

@@ -4,60 +4,61 @@
 
 #include "tools/token/target.h"
 
-enum { NAMES_MAX_LABEL = 1024, NAMES_MAX_ID = 255, TOKEN_LABEL_SIZE = 32 };
+enum { LABELS_MAX_LABEL = 1024, LABELS_MAX_ID = 255, TOKEN_LABEL_SIZE = 32 };
 
 /* Start from { 0 }, and have options set the strings. Each may stay NULL. */
-struct names {
+struct labels {
     const char *token, *object; /* labels or URIs */
     const char *label, *hex_id, *type;
 
-    uint8_t id[NAMES_MAX_ID]; /* from names_check on */
+    uint8_t id[LABELS_MAX_ID]; /* from labels_check on */
     size_t id_size;
     CK_OBJECT_CLASS class; /* of type, or TARGET_ANY_CLASS */
 };
 
 /* False for EXIT_USAGE. An object that is to be made needs a label, and one that is looked for any name. */
-enum names_use { NAMES_TO_MAKE, NAMES_TO_FIND, NAMES_OPTIONAL };
-MUST_CHECK bool names_check(struct names *names, enum names_use use);
+enum labels_use { LABELS_TO_MAKE, LABELS_TO_FIND, LABELS_OPTIONAL };
+MUST_CHECK bool labels_check(struct labels *labels, enum labels_use use);
 
 /* target_open, with the label, id and type added to what target_find_all looks for. */
-MUST_CHECK bool names_open(const struct names *names, struct target *target, const struct module *module,
-                           CK_FLAGS flags);
+MUST_CHECK bool labels_open(const struct labels *labels, struct target *target, const struct module *module,
+                            CK_FLAGS flags);
 
-MUST_CHECK bool names_open_slot(struct target *target, const struct module *module, CK_SLOT_ID slot,
-                                CK_FLAGS flags);
+MUST_CHECK bool labels_open_slot(struct target *target, const struct module *module, CK_SLOT_ID slot,
+                                 CK_FLAGS flags);
 
-MUST_CHECK bool names_draw_id(struct names *names, const struct target *target);
+MUST_CHECK bool labels_draw_id(struct labels *labels, const struct target *target);
 
 /* Draws an id, or if one was given, refuses it when any object has it. */
-MUST_CHECK bool names_choose_unused_id(struct names *names, const struct target *target, const char *subject);
+MUST_CHECK bool labels_choose_unused_id(struct labels *labels, const struct target *target,
+                                        const char *subject);
 
 /* Without --id, a label must be new among the objects of a class, or it could not name the object. */
-MUST_CHECK bool names_label_is_free(const struct names *names, const struct target *target,
+MUST_CHECK bool labels_check_unused(const struct labels *labels, const struct target *target,
                                     CK_OBJECT_CLASS class, const char *subject);
 
 /* The objects of any class with this id, as target_search gives them. */
-CK_OBJECT_HANDLE *names_find_id(const struct names *names, const struct target *target, size_t *count);
+CK_OBJECT_HANDLE *labels_find_id(const struct labels *labels, const struct target *target, size_t *count);
 
 /* Says that the id belongs to this object. The message starts with subject. */
-void names_report_taken(const struct names *names, const struct target *target, CK_OBJECT_HANDLE holder,
-                        const char *subject);
+void labels_report_taken(const struct labels *labels, const struct target *target, CK_OBJECT_HANDLE holder,
+                         const char *subject);
 
 /* What to call an object of a class in a message. */
-const char *names_noun(CK_OBJECT_CLASS class);
+const char *labels_noun(CK_OBJECT_CLASS class);
 
 /* Pads the label of a token to be made, given plainly or as a URI. Refuses one that would not survive whole.
  */
-MUST_CHECK bool names_pad_token(const char *name, CK_UTF8CHAR label[TOKEN_LABEL_SIZE]);
+MUST_CHECK bool labels_pad_token(const char *name, CK_UTF8CHAR label[TOKEN_LABEL_SIZE]);
 
 /*
  * Where a token with this label goes: the slot of the one that has it already, or else the blank one. info
  * tells which.
  */
-MUST_CHECK bool names_place_token(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
-                                  CK_SLOT_ID *slot, CK_TOKEN_INFO *info);
+MUST_CHECK bool labels_place_token(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
+                                   CK_SLOT_ID *slot, CK_TOKEN_INFO *info);
 
 /* A padded label as a string. */
-const char *names_unpad(const CK_UTF8CHAR label[TOKEN_LABEL_SIZE], char text[TOKEN_LABEL_SIZE + 1]);
+const char *labels_unpad(const CK_UTF8CHAR label[TOKEN_LABEL_SIZE], char text[TOKEN_LABEL_SIZE + 1]);
 
 #endif
