@@ -17,7 +17,8 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([LIBCRYPTO], [libcrypto >= 3.0.0])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31.0])
 PKG_CHECK_MODULES([ARGON2], [libargon2])
-dnl Only p11-kit's PKCS#11 header is used; nothing links with the library.
+dnl Only the command links with Jansson and p11-kit. The rest uses p11-kit's PKCS#11 header.
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])
 AC_ARG_VAR([P11_KIT_DIR], [where to install the p11-kit module file])
 AC_SUBST([P11_KIT_SYSTEM_DIR], [$($PKG_CONFIG --variable=p11_module_configs p11-kit-1)])

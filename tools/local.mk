@@ -90,4 +90,6 @@ gpuhsm_SOURCES = \
 	tools/token/template.h \
 	tools/token/uri.c \
 	tools/token/uri.h
-gpuhsm_LDADD = libgpuhsm.la libcommon.la $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) -lm
+# What the command needs beyond the libraries of the module.
+command_libs = $(JANSSON_LIBS) $(P11_KIT_LIBS) -lm
+gpuhsm_LDADD = libgpuhsm.la libcommon.la $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) $(command_libs)

@@ -35,7 +35,7 @@ tests_fuzz_calls_LDADD = $(fuzz_libs)
 tests_fuzz_calls_LDFLAGS = $(fuzz_flags)
 
 fuzzers += tests/fuzz/key_file
-tests_fuzz_key_file_LDADD = $(fuzz_libs)
+tests_fuzz_key_file_LDADD = $(fuzz_libs) $(command_libs)
 tests_fuzz_key_file_LDFLAGS = $(fuzz_flags)
 tests_fuzz_key_file_SOURCES = tests/fuzz/key_file.c tools/token/template.c tools/token/curve.c tools/keyfile/keyfile.c \
 	tools/keyfile/der.c tools/keyfile/encrypted.c tools/keyfile/secret.c tools/keyfile/pem.c tools/token/key_attributes.c \
@@ -58,7 +58,7 @@ tests_fuzz_templates_LDADD = $(fuzz_libs)
 tests_fuzz_templates_LDFLAGS = $(fuzz_flags)
 
 fuzzers += tests/fuzz/uri
-tests_fuzz_uri_LDADD = $(fuzz_libs)
+tests_fuzz_uri_LDADD = $(fuzz_libs) $(command_libs)
 tests_fuzz_uri_LDFLAGS = $(fuzz_flags)
 tests_fuzz_uri_SOURCES = tests/fuzz/uri.c tools/token/module.c tools/io/output.c tools/token/uri.c
 
