@@ -2,6 +2,7 @@
 #ifndef COMMON_CLOCK_H
 #define COMMON_CLOCK_H
 
+#include <errno.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,6 +21,16 @@ static inline uint64_t clock_now(void)
 static inline void clock_sleep(uint64_t duration)
 {
     nanosleep(&(struct timespec){ (time_t)(duration / SECONDS), (long)(duration % SECONDS) }, NULL);
+}
+
+/* Never returns early, whatever signals the host receives. */
+static inline void clock_sleep_fully(uint64_t duration)
+{
+    uint64_t end = clock_now() + duration;
+    struct timespec until = { (time_t)(end / SECONDS), (long)(end % SECONDS) };
+
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
+        continue;
 }
 
 #endif

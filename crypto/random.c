@@ -22,3 +22,12 @@ CK_RV random_bytes(void *out, size_t size)
     }
     return CKR_OK;
 }
+
+CK_RV random_hex_digits(unsigned char *out, size_t count)
+{
+    CK_RV rv = random_bytes(out, count);
+
+    for (size_t i = 0; rv == CKR_OK && i < count; i++)
+        out[i] = (unsigned char)"0123456789abcdef"[out[i] % 16];
+    return rv;
+}

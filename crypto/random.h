@@ -8,4 +8,7 @@
 
 MUST_CHECK CK_RV random_bytes(void *out, size_t size);
 
+/* Lower-case, with no terminator. */
+MUST_CHECK CK_RV random_hex_digits(unsigned char *out, size_t count);
+
 #endif

@@ -2,9 +2,6 @@ noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
 	store/attrs.c \
 	store/attrs.h \
-	store/login.c \
-	store/login.h \
-	store/monotonic.h \
 	store/object.c \
 	store/object.h \
 	store/removals.c \
@@ -24,9 +21,6 @@ libstore_la_SOURCES = \
 	store/check/finding.c \
 	store/check/finding.h \
 	store/check/token.c \
-	store/records/access.h \
-	store/records/blank.c \
-	store/records/blank.h \
 	store/records/encoding.c \
 	store/records/encoding.h \
 	store/records/envelope.c \
@@ -40,8 +34,6 @@ libstore_la_SOURCES = \
 	store/records/record.h \
 	store/records/row.c \
 	store/records/row.h \
-	store/records/tag.c \
-	store/records/tag.h \
 	store/records/token_key.c \
 	store/records/token_key.h \
 	store/sqlite/check_file.c \

@@ -1,7 +1,7 @@
 #include "store/object.h"
 
-#include "store/records/access.h"
 #include "store/records/envelope.h"
+#include "store/records/record.h"
 #include "store/records/token_key.h"
 #include "store/removals.h"
 
@@ -26,7 +26,7 @@ static CK_RV create_all(const struct store_access *access, const struct attrs *c
 CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists, size_t count,
                           uint64_t *ids)
 {
-    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+    CK_RV rv = record_begin_access(access, TRANSACTION_WRITE);
 
     if (rv == CKR_OK)
         rv = transaction_end(access->store, create_all(access, lists, count, ids));
@@ -40,7 +40,7 @@ CK_RV store_object_read(const struct store_access *access, uint64_t id, struct s
     struct attrs attrs = { 0 };
     struct head head;
     struct body body;
-    CK_RV rv = access_begin(access, TRANSACTION_READ);
+    CK_RV rv = record_begin_access(access, TRANSACTION_READ);
 
     *object = (struct store_object){ 0 };
     if (rv != CKR_OK)
@@ -62,7 +62,7 @@ CK_RV store_object_read(const struct store_access *access, uint64_t id, struct s
 CK_RV store_object_revision(const struct store_access *access, uint64_t id, uint64_t *revision)
 {
     struct head head = { 0 };
-    CK_RV rv = access_begin(access, TRANSACTION_READ);
+    CK_RV rv = record_begin_access(access, TRANSACTION_READ);
 
     if (rv == CKR_OK)
         rv = transaction_end(access->store, row_get_head(access->store, access->token.slot, id, &head));
@@ -80,7 +80,7 @@ static CK_RV update(const struct store_access *access, uint64_t id, uint64_t rev
         return rv;
     if ((uint64_t)head.revision != revision)
         return STORE_STALE;
-    if (head.sealing != SEALING_NONE && (rv = key_require(access->key, &access->token)) != CKR_OK)
+    if (head.sealing != SEALING_NONE && (rv = token_key_require(access->key, &access->token)) != CKR_OK)
         return rv;
     rv = row_delete(access->store, access->token.slot, id);
     return rv == CKR_OK ? envelope_put(access, id, revision + 1, attrs) : rv;
@@ -89,7 +89,7 @@ static CK_RV update(const struct store_access *access, uint64_t id, uint64_t rev
 CK_RV store_object_update(const struct store_access *access, uint64_t id, uint64_t revision,
                           const struct attrs *attrs)
 {
-    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+    CK_RV rv = record_begin_access(access, TRANSACTION_WRITE);
 
     return rv == CKR_OK ? transaction_end(access->store, update(access, id, revision, attrs)) : rv;
 }
@@ -98,7 +98,7 @@ CK_RV store_object_delete(const struct store_access *access, uint64_t id)
 {
     struct store *store = access->store;
     struct head head;
-    CK_RV rv = access_begin(access, TRANSACTION_WRITE);
+    CK_RV rv = record_begin_access(access, TRANSACTION_WRITE);
 
     if (rv != CKR_OK)
         return rv;
@@ -107,7 +107,7 @@ CK_RV store_object_delete(const struct store_access *access, uint64_t id)
     bool damaged = transaction_found_damage(store, rv);
     if ((damaged && (head.slot == access->token.slot || head.slot == ROW_NO_SLOT)) ||
         (rv == CKR_OK && head.sealing == SEALING_WHOLE))
-        rv = key_require(access->key, &access->token);
+        rv = token_key_require(access->key, &access->token);
     if (rv == CKR_OK && (rv = removals_note(store, id)) == CKR_OK)
         rv = row_delete(store, access->token.slot, id);
     return transaction_end(store, rv);

@@ -12,7 +12,7 @@
 #define STORE_OBJECT_H
 
 #include "store/attrs.h"
-#include "store/login.h"
+#include "store/token.h"
 
 /* Ids count from 1 to this, are unique across the store's tokens, and are never used again. */
 #define STORE_MAX_OBJECT_ID ((UINT64_C(1) << 40) - 1)
@@ -25,7 +25,7 @@ enum {
 /* store_object_update's answer when the object has changed since it was read: read it again and retry. */
 #define STORE_STALE (CKR_VENDOR_DEFINED | 0x5354UL)
 
-/* Who is asking. The key unlocks private objects for either role; hiding them from the officer is policy. */
+/* Who is asking. The key unlocks private objects for either role; hiding them from the SO is policy. */
 struct store_access {
     struct store *store;
     struct store_token_id token;

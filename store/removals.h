@@ -1,6 +1,6 @@
 /*
- * The ids of the sealed objects that went last, so that other processes can wipe their copies without asking
- * after each one. It is only a hint: store_object_revision says whether an object is gone.
+ * The ids of the sealed objects that were deleted last, so that other processes can wipe their copies without
+ * querying each one. It is only a hint: store_object_revision says whether an object is gone.
  */
 #ifndef STORE_REMOVALS_H
 #define STORE_REMOVALS_H
@@ -11,7 +11,7 @@
 
 enum { REMOVALS_KEPT = 1 << 16, REMOVALS_AT_ONCE = 64 };
 
-/* A position from which nothing is listed, and that then stands at the end. */
+/* As a position: list nothing, and move to the end. */
 #define REMOVALS_FROM_NOW UINT64_MAX
 
 /* Lists removals after *position, of any token, and moves it. A full list means that there may be more. */

@@ -1,5 +1,5 @@
 /*
- * The encrypted store: tokens (store/token.h), their PINs (store/login.h) and objects (store/object.h).
+ * The encrypted store: tokens and their PINs (store/token.h), and objects (store/object.h).
  * docs/internals/store.md gives the format. Everything here needs crypto_library_open().
  *
  * Any number of threads may share a store, and any number of stores and processes a directory. A store holds

@@ -70,7 +70,7 @@ static CK_RV read_all(struct archive *archive, uint8_t *out, size_t size)
     return rv == CKR_OK && got < size ? truncated() : rv;
 }
 
-/* The store stays locked while records pass, so nothing that another program could stall will do. */
+/* The store stays locked while records pass, so the file must not be a pipe or socket that could stall. */
 static CK_RV start(struct archive *archive, const struct store_backup_file *file)
 {
     struct stat status;

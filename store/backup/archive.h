@@ -1,4 +1,5 @@
-/* The outside of a backup: a header, then a run of sealed records (docs/reference/backup.md, "Format 1"). */
+/* The container of a backup: a header,
+ * then a run of sealed records (docs/reference/backup.md, "Format 1"). */
 #ifndef STORE_BACKUP_ARCHIVE_H
 #define STORE_BACKUP_ARCHIVE_H
 

@@ -101,7 +101,7 @@ CK_RV store_backup_write(const struct store_access *access, const struct store_b
     CK_RV rv;
 
     *summary = (struct store_backup_summary){ 0 };
-    if ((rv = key_require(access->key, &access->token)) == CKR_OK &&
+    if ((rv = token_key_require(access->key, &access->token)) == CKR_OK &&
         (rv = archive_create(&archive, file)) == CKR_OK &&
         (rv = transaction_begin(access->store, TRANSACTION_READ)) == CKR_OK)
         rv = transaction_end(access->store, put_all(access, &archive, summary));

@@ -4,11 +4,12 @@
  */
 #include "store/backup/backup.h"
 
+#include "crypto/random.h"
 #include "store/backup/archive.h"
-#include "store/records/blank.h"
 #include "store/records/encoding.h"
 #include "store/records/envelope.h"
 #include "store/records/pin_attempt.h"
+#include "store/records/record.h"
 
 #include <string.h>
 
@@ -20,9 +21,9 @@ struct restoration {
     struct pin_record pins[STORE_ROLES];
 };
 
-static struct reader record_reader(const struct restoration *job)
+static struct reader record_reader(const struct restoration *restore)
 {
-    return (struct reader){ .data = job->record.data, .size = job->record.size };
+    return (struct reader){ .data = restore->record.data, .size = restore->record.size };
 }
 
 static void get_pin(struct reader *in, struct pin_record *pin)
@@ -34,45 +35,45 @@ static void get_pin(struct reader *in, struct pin_record *pin)
     in->failed |= !pin_parameters_valid(&pin->parameters);
 }
 
-static CK_RV get_token(struct restoration *job)
+static CK_RV get_token(struct restoration *restore)
 {
-    struct store_token *token = &job->summary.token;
-    CK_RV rv = archive_get(&job->archive, &job->record);
+    struct store_token *token = &restore->summary.token;
+    CK_RV rv = archive_get(&restore->archive, &restore->record);
 
     if (rv != CKR_OK)
         return rv;
-    struct reader in = record_reader(job);
+    struct reader in = record_reader(restore);
     uint8_t kind = reader_get_u8(&in);
-    job->summary.time = reader_get_u64(&in);
+    restore->summary.time = reader_get_u64(&in);
     reader_copy(&in, token->id.instance, sizeof token->id.instance);
     reader_copy(&in, token->label, sizeof token->label);
     reader_copy(&in, token->serial, sizeof token->serial);
     const uint8_t *root = reader_get(&in, SEAL_KEY_SIZE);
     token->has_user_pin = reader_get_u8(&in) != 0;
-    get_pin(&in, &job->pins[STORE_SO]);
+    get_pin(&in, &restore->pins[STORE_SO]);
     if (token->has_user_pin)
-        get_pin(&in, &job->pins[STORE_USER]);
+        get_pin(&in, &restore->pins[STORE_USER]);
     if (kind != ARCHIVE_TOKEN || !reader_done(&in))
-        return archive_damage(&job->archive, "does not describe a token");
+        return archive_damage(&restore->archive, "does not describe a token");
 
-    store_key_release(job->key);
-    return key_from_root(&token->id, root, &job->key);
+    store_key_release(restore->key);
+    return token_key_from_root(&token->id, root, &restore->key);
 }
 
 /* Counts the objects up to the end of the file. Given access, it also stores them under ids after last_id. */
-static CK_RV get_objects(struct restoration *job, const struct store_access *access, uint64_t last_id)
+static CK_RV get_objects(struct restoration *restore, const struct store_access *access, uint64_t last_id)
 {
     CK_RV rv;
 
-    job->summary.objects = 0;
-    while ((rv = archive_get(&job->archive, &job->record)) == CKR_OK) {
-        struct reader in = record_reader(job);
+    restore->summary.objects = 0;
+    while ((rv = archive_get(&restore->archive, &restore->record)) == CKR_OK) {
+        struct reader in = record_reader(restore);
         struct attrs attrs = { 0 };
         uint8_t kind = reader_get_u8(&in);
 
         if (kind == ARCHIVE_END && reader_done(&in))
-            return archive_check_end(&job->archive);
-        uint64_t id = last_id + ++job->summary.objects;
+            return archive_check_end(&restore->archive);
+        uint64_t id = last_id + ++restore->summary.objects;
         rv = kind == ARCHIVE_OBJECT ? encoding_get(&attrs, in.data, in.size, ENCODING_WHOLE)
                                     : CKR_DATA_INVALID;
         if (rv == CKR_OK && access)
@@ -81,32 +82,32 @@ static CK_RV get_objects(struct restoration *job, const struct store_access *acc
         if (rv != CKR_OK)
             break;
     }
-    return rv == CKR_DATA_INVALID ? archive_damage(&job->archive, "does not describe an object") : rv;
+    return rv == CKR_DATA_INVALID ? archive_damage(&restore->archive, "does not describe an object") : rv;
 }
 
-static CK_RV check_file(struct restoration *job, const struct store_backup_file *file)
+static CK_RV check_file(struct restoration *restore, const struct store_backup_file *file)
 {
     CK_RV rv;
 
-    if ((rv = archive_open(&job->archive, file)) != CKR_OK || (rv = get_token(job)) != CKR_OK)
+    if ((rv = archive_open(&restore->archive, file)) != CKR_OK || (rv = get_token(restore)) != CKR_OK)
         return rv;
-    return get_objects(job, NULL, 0);
+    return get_objects(restore, NULL, 0);
 }
 
-static void release(struct restoration *job)
+static void release(struct restoration *restore)
 {
-    archive_close(&job->archive);
-    buffer_clear(&job->record);
-    store_key_release(job->key);
+    archive_close(&restore->archive);
+    buffer_clear(&restore->record);
+    store_key_release(restore->key);
 }
 
 CK_RV store_backup_check(const struct store_backup_file *file, struct store_backup_summary *summary)
 {
-    struct restoration job = { 0 };
-    CK_RV rv = check_file(&job, file);
+    struct restoration restore = { 0 };
+    CK_RV rv = check_file(&restore, file);
 
-    *summary = rv == CKR_OK ? job.summary : (struct store_backup_summary){ 0 };
-    release(&job);
+    *summary = rv == CKR_OK ? restore.summary : (struct store_backup_summary){ 0 };
+    release(&restore);
     return rv;
 }
 
@@ -121,30 +122,30 @@ static CK_RV choose_serial(struct store *store, uint32_t count, struct store_tok
             return rv;
         if (rv == CKR_OK && slot != token->id.slot &&
             memcmp(other.serial, token->serial, STORE_SERIAL_SIZE) == 0)
-            return blank_draw_serial(token->serial);
+            return random_hex_digits(token->serial, sizeof token->serial);
     }
     return CKR_OK;
 }
 
-static CK_RV put_token(struct store *store, struct restoration *job,
+static CK_RV put_token(struct store *store, struct restoration *restore,
                        const struct store_restore_target *target, uint32_t count)
 {
-    struct store_token *token = &job->summary.token;
+    struct store_token *token = &restore->summary.token;
     CK_RV rv;
 
     token->id.slot = target->slot;
     memcpy(token->label, target->label, sizeof token->label);
     if ((rv = choose_serial(store, count, token)) != CKR_OK ||
         (rv = record_put_token(store, token)) != CKR_OK ||
-        (rv = record_put_pin(store, &token->id, STORE_SO, &job->pins[STORE_SO])) != CKR_OK)
+        (rv = record_put_pin(store, &token->id, STORE_SO, &restore->pins[STORE_SO])) != CKR_OK)
         return rv;
-    return token->has_user_pin ? record_put_pin(store, &token->id, STORE_USER, &job->pins[STORE_USER])
+    return token->has_user_pin ? record_put_pin(store, &token->id, STORE_USER, &restore->pins[STORE_USER])
                                : record_delete_pin(store, target->slot, STORE_USER);
 }
 
 /* Objects get new ids, so that no process takes one for the object that it has cached. */
-static CK_RV put_all(struct store *store, struct restoration *job, const struct store_restore_target *target,
-                     const struct attempt *officer)
+static CK_RV put_all(struct store *store, struct restoration *restore,
+                     const struct store_restore_target *target, const struct pin_attempt *so_attempt)
 {
     struct counters counters;
     CK_RV rv = record_get_counters(store, &counters);
@@ -152,17 +153,17 @@ static CK_RV put_all(struct store *store, struct restoration *job, const struct 
     if (rv != CKR_OK)
         return rv;
     if (!target->so_pin)
-        rv = blank_check(store, target->slot, counters.tokens);
-    else if ((rv = attempt_confirm(officer)) == CKR_OK)
+        rv = record_check_blank_slot(store, target->slot, counters.tokens);
+    else if ((rv = pin_attempt_confirm(so_attempt)) == CKR_OK)
         rv = row_delete_all(store, target->slot);
-    archive_rewind(&job->archive);
-    if (rv != CKR_OK || (rv = get_token(job)) != CKR_OK ||
-        (rv = put_token(store, job, target, counters.tokens)) != CKR_OK)
+    archive_rewind(&restore->archive);
+    if (rv != CKR_OK || (rv = get_token(restore)) != CKR_OK ||
+        (rv = put_token(store, restore, target, counters.tokens)) != CKR_OK)
         return rv;
 
-    struct store_access access = { store, job->summary.token.id, job->key };
-    if ((rv = get_objects(job, &access, counters.last_object)) != CKR_OK ||
-        (rv = record_take_ids(store, &counters, job->summary.objects)) != CKR_OK)
+    struct store_access access = { store, restore->summary.token.id, restore->key };
+    if ((rv = get_objects(restore, &access, counters.last_object)) != CKR_OK ||
+        (rv = record_take_ids(store, &counters, restore->summary.objects)) != CKR_OK)
         return rv;
     counters.tokens += !target->so_pin;
     return record_put_counters(store, &counters);
@@ -171,17 +172,17 @@ static CK_RV put_all(struct store *store, struct restoration *job, const struct 
 CK_RV store_backup_restore(struct store *store, const struct store_backup_file *file,
                            const struct store_restore_target *target)
 {
-    struct restoration job = { 0 };
+    struct restoration restore = { 0 };
     struct store_token old;
-    struct attempt officer = { .store = store, .token = &old.id, .role = STORE_SO };
-    CK_RV rv = check_file(&job, file);
+    struct pin_attempt so_attempt = { .store = store, .token = &old.id, .role = STORE_SO };
+    CK_RV rv = check_file(&restore, file);
 
     if (rv == CKR_OK && target->so_pin && (rv = store_token_read(store, target->slot, &old)) == CKR_OK)
-        rv = attempt_run(&officer, target->so_pin, target->so_pin_size);
+        rv = pin_attempt_run(&so_attempt, target->so_pin, target->so_pin_size);
     if (rv == CKR_OK &&
         (rv = transaction_begin(store, target->so_pin ? TRANSACTION_WRITE : TRANSACTION_CREATE)) == CKR_OK)
-        rv = transaction_end(store, put_all(store, &job, target, &officer));
-    store_key_release(officer.key);
-    release(&job);
+        rv = transaction_end(store, put_all(store, &restore, target, &so_attempt));
+    store_key_release(so_attempt.key);
+    release(&restore);
     return rv;
 }

@@ -15,7 +15,7 @@ static bool has_tag(const struct store_access *access, const struct head *head, 
 {
     int64_t tag;
 
-    return tag_compute(head->sealing == SEALING_WHOLE ? access->key : NULL, column, value, size, &tag) ==
+    return row_compute_tag(head->sealing == SEALING_WHOLE ? access->key : NULL, column, value, size, &tag) ==
                CKR_OK &&
            tag == head->tags[column];
 }
@@ -34,8 +34,8 @@ static const char *guess_class(const struct store_access *access, const struct h
     return head->sealing == SEALING_WHOLE ? "private" : "public";
 }
 
-/* Whatever attributes can be had of an object, sound or not. */
-static CK_RV glean(const struct store_access *access, uint64_t id, struct attrs *attrs)
+/* Reads whatever attributes it can of an object, damaged or not. */
+static CK_RV read_any_attrs(const struct store_access *access, uint64_t id, struct attrs *attrs)
 {
     struct head heads[ROW_TABLES];
     struct body body;
@@ -49,20 +49,20 @@ static CK_RV glean(const struct store_access *access, uint64_t id, struct attrs 
     return envelope_open(access, &heads[ROW_OBJECTS], &body, attrs);
 }
 
-void naming_describe(const struct store_access *access, const struct head *head, char name[NAMING_SIZE])
+void describe_object(const struct store_access *access, const struct head *head, char name[DESCRIPTION_SIZE])
 {
     const char *class = guess_class(access, head);
     bool named = false;
 
-    snprintf(name, NAMING_SIZE, "object %" PRId64 " (%s)", head->id, class);
+    snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s)", head->id, class);
     for (int offset = -NEIGHBOURS; offset <= NEIGHBOURS && !named; offset++) {
         struct attrs attrs = { 0 };
-        CK_RV rv = glean(access, (uint64_t)head->id + (uint64_t)offset, &attrs);
+        CK_RV rv = read_any_attrs(access, (uint64_t)head->id + (uint64_t)offset, &attrs);
         const struct attr *label = rv == CKR_HOST_MEMORY ? NULL : attrs_find(&attrs, CKA_LABEL);
 
         named = label && label->size > 0 && has_tag(access, head, TAG_LABEL, label->value, label->size);
         if (named)
-            snprintf(name, NAMING_SIZE, "object %" PRId64 " (%s \"%.*s\")", head->id, class,
+            snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s \"%.*s\")", head->id, class,
                      label->size < LABEL_SHOWN ? (int)label->size : LABEL_SHOWN, (const char *)label->value);
         attrs_clear(&attrs);
     }

@@ -5,9 +5,9 @@
 #include "store/object.h"
 #include "store/records/row.h"
 
-enum { NAMING_SIZE = 160 };
+enum { DESCRIPTION_SIZE = 160 };
 
 /* Such as: object 7 (private key "www"). Needs a transaction. */
-void naming_describe(const struct store_access *access, const struct head *head, char name[NAMING_SIZE]);
+void describe_object(const struct store_access *access, const struct head *head, char name[DESCRIPTION_SIZE]);
 
 #endif

@@ -67,13 +67,13 @@ static CK_RV fill_head(const struct store_access *access, const struct attrs *at
     if (any_withheld(attrs))
         return fail(CKR_USER_NOT_LOGGED_IN, "an object that was read without its secrets cannot be written");
     if (head->sealing != SEALING_NONE)
-        rv = key_require(access->key, &access->token);
+        rv = token_key_require(access->key, &access->token);
 
     for (enum tag_column column = 0; rv == CKR_OK && column < TAG_COLUMNS; column++) {
-        const struct attr *attr = attrs_find(attrs, tag_attributes[column]);
+        const struct attr *attr = attrs_find(attrs, row_tag_attributes[column]);
         bool indexed = attr && !attr->secret;
-        rv = tag_compute(head->sealing == SEALING_WHOLE ? access->key : NULL, column,
-                         indexed ? attr->value : NULL, indexed ? attr->size : 0, &head->tags[column]);
+        rv = row_compute_tag(head->sealing == SEALING_WHOLE ? access->key : NULL, column,
+                             indexed ? attr->value : NULL, indexed ? attr->size : 0, &head->tags[column]);
     }
     return rv;
 }
@@ -121,7 +121,7 @@ static CK_RV unseal(const struct store_access *access, const struct buffer *cont
     struct buffer plain = { 0 };
     CK_RV rv;
 
-    if ((rv = key_require(access->key, &access->token)) == CKR_OK &&
+    if ((rv = token_key_require(access->key, &access->token)) == CKR_OK &&
         (rv = seal_decrypt(access->key->sealing, context, sealed->data, sealed->size, &plain)) == CKR_OK &&
         (rv = encoding_get(attrs, plain.data, plain.size, part)) == CKR_OK && any_withheld(attrs))
         rv = CKR_DATA_INVALID;

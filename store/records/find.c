@@ -1,8 +1,8 @@
 #include "store/object.h"
 
 #include "common/log.h"
-#include "store/records/access.h"
 #include "store/records/ledger.h"
+#include "store/records/record.h"
 #include "store/records/token_key.h"
 
 #include <stdlib.h>
@@ -62,9 +62,9 @@ static CK_RV plan_tags(const struct store_key *key, enum tag_column column, cons
     size_t size = wanted->ulValueLen > ATTRS_MAX_VALUE_SIZE ? ATTRS_MAX_VALUE_SIZE + 1 : wanted->ulValueLen;
 
     pair[0] = SQL_INT(0);
-    CK_RV rv = tag_compute(NULL, column, wanted->pValue, size, &pair[0].number);
+    CK_RV rv = row_compute_tag(NULL, column, wanted->pValue, size, &pair[0].number);
     pair[1] = pair[0];
-    return rv == CKR_OK && key ? tag_compute(key, column, wanted->pValue, size, &pair[1].number) : rv;
+    return rv == CKR_OK && key ? row_compute_tag(key, column, wanted->pValue, size, &pair[1].number) : rv;
 }
 
 static CK_RV plan_search(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
@@ -76,7 +76,7 @@ static CK_RV plan_search(const struct store_access *access, const CK_ATTRIBUTE *
     *plan = (struct plan){ .count = sizeof plan->values / sizeof *plan->values };
     plan->values[0] = SQL_INT(access->token.slot);
     for (enum tag_column column = 0; rv == CKR_OK && column < TAG_COLUMNS; column++) {
-        const CK_ATTRIBUTE *wanted = find_in_template(search, count, tag_attributes[column]);
+        const CK_ATTRIBUTE *wanted = find_in_template(search, count, row_tag_attributes[column]);
         struct sql_value *pair = &plan->values[1 + 2 * column];
 
         pair[0] = pair[1] = SQL_NULL;
@@ -105,7 +105,7 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
     sqlite3_stmt *row;
 
     /* Another token's key would silently match no private object. */
-    CK_RV rv = access->key ? key_require(access->key, &access->token) : CKR_OK;
+    CK_RV rv = access->key ? token_key_require(access->key, &access->token) : CKR_OK;
     if (rv != CKR_OK)
         return rv;
 
@@ -123,7 +123,7 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
         }
         (*ids)[(*found)++] = id;
     }
-    /* An object that left no trace may be the one that is wanted. Those that remain can be had by name. */
+    /* An object that left no trace may be the one that is wanted. The others can be found by name. */
     if (rv == CKR_OK && !(plan->by_name && *found > 0))
         rv = ledger_check_none_lost(access->store, access->token.slot);
     return rv;
@@ -138,7 +138,7 @@ CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *s
     *ids = NULL;
     *found = 0;
     if ((rv = plan_search(access, search, count, &plan)) != CKR_OK ||
-        (rv = access_begin(access, TRANSACTION_READ)) != CKR_OK)
+        (rv = record_begin_access(access, TRANSACTION_READ)) != CKR_OK)
         return rv;
     if ((rv = transaction_end(access->store, collect(access, &plan, ids, found))) != CKR_OK) {
         free(*ids);

@@ -13,13 +13,13 @@
 
 enum { MAX_RESTARTS = 4 };
 
-static CK_RV refuse(const struct attempt *attempt, CK_RV rv, const char *why)
+static CK_RV refuse(const struct pin_attempt *attempt, CK_RV rv, const char *why)
 {
-    return fail(rv, "the %s PIN of token %u in %s %s", attempt->role == STORE_USER ? "user's" : "officer's",
+    return fail(rv, "the %s PIN of token %u in %s %s", attempt->role == STORE_USER ? "user's" : "SO",
                 attempt->token->slot, attempt->store->file.path, why);
 }
 
-static CK_RV get_pin(const struct attempt *attempt, struct pin_record *record)
+static CK_RV get_pin(const struct pin_attempt *attempt, struct pin_record *record)
 {
     struct store_token token;
     CK_RV rv = record_get_instance(attempt->store, attempt->token, &token);
@@ -43,7 +43,7 @@ static bool same_pin(const struct pin_record *a, const struct pin_record *b)
  * Commits the count and keeps the lock. A store that cannot be written must still sign, so the count then
  * stays in memory. Either way the SQL transaction is over.
  */
-static void save_failures(struct attempt *attempt, uint32_t failures)
+static void save_failures(struct pin_attempt *attempt, uint32_t failures)
 {
     struct store *store = attempt->store;
     struct unsaved_failures *unsaved = &store->unsaved[attempt->token->slot][attempt->role];
@@ -59,12 +59,12 @@ static void save_failures(struct attempt *attempt, uint32_t failures)
     unsaved->count = rv == CKR_OK ? 0 : (uint8_t)failures;
 }
 
-static CK_RV count_and_check(struct attempt *attempt, const uint8_t *stretched, uint32_t failures)
+static CK_RV count_and_check(struct pin_attempt *attempt, const uint8_t *stretched, uint32_t failures)
 {
     struct sql *sql = &attempt->store->sql;
 
     save_failures(attempt, failures + 1);
-    CK_RV rv = key_unwrap(stretched, attempt->token, attempt->role, &attempt->record, &attempt->key);
+    CK_RV rv = token_key_unwrap(stretched, attempt->token, attempt->role, &attempt->record, &attempt->key);
     if (rv == CKR_PIN_INCORRECT)
         return refuse(attempt, rv, "is wrong");
 
@@ -77,7 +77,7 @@ static CK_RV count_and_check(struct attempt *attempt, const uint8_t *stretched, 
 }
 
 /* Sets *changed, and counts nothing, if the PIN was changed while Argon2id ran. */
-static CK_RV run_once(struct attempt *attempt, const void *pin, size_t pin_size, bool *changed)
+static CK_RV run_once(struct pin_attempt *attempt, const void *pin, size_t pin_size, bool *changed)
 {
     struct store *store = attempt->store;
     uint8_t stretched[PIN_KEY_SIZE];
@@ -101,7 +101,7 @@ out:
     return rv;
 }
 
-CK_RV attempt_run(struct attempt *attempt, const void *pin, size_t pin_size)
+CK_RV pin_attempt_run(struct pin_attempt *attempt, const void *pin, size_t pin_size)
 {
     attempt->key = NULL;
     for (int i = 0; i < MAX_RESTARTS; i++) {
@@ -117,7 +117,7 @@ CK_RV attempt_run(struct attempt *attempt, const void *pin, size_t pin_size)
     return refuse(attempt, CKR_FUNCTION_FAILED, "keeps being changed");
 }
 
-CK_RV attempt_confirm(const struct attempt *attempt)
+CK_RV pin_attempt_confirm(const struct pin_attempt *attempt)
 {
     struct pin_record current;
     CK_RV rv = get_pin(attempt, &current);

@@ -4,7 +4,7 @@
 
 #include "store/records/token_key.h"
 
-struct attempt {
+struct pin_attempt {
     struct store *store;
     const struct store_token_id *token;
     enum store_role role;
@@ -13,9 +13,9 @@ struct attempt {
 };
 
 /* Set the first three fields. Runs Argon2id and its own transactions. Returns as store_login does. */
-MUST_CHECK CK_RV attempt_run(struct attempt *attempt, const void *pin, size_t pin_size);
+MUST_CHECK CK_RV pin_attempt_run(struct pin_attempt *attempt, const void *pin, size_t pin_size);
 
 /* In a later transaction: CKR_PIN_INCORRECT if the PIN has been changed since the attempt succeeded. */
-MUST_CHECK CK_RV attempt_confirm(const struct attempt *attempt);
+MUST_CHECK CK_RV pin_attempt_confirm(const struct pin_attempt *attempt);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "common/log.h"
 #include "crypto/digest.h"
-#include "store/object.h"
 #include "store/sqlite/schema.h"
 
 #include <string.h>
@@ -191,6 +190,29 @@ CK_RV record_get_instance(struct store *store, const struct store_token_id *id, 
     return rv;
 }
 
+CK_RV record_check_blank_slot(const struct store *store, uint32_t slot, uint32_t count)
+{
+    if (slot > count)
+        return fail(CKR_SLOT_ID_INVALID, "the store %s has no slot %u", store->file.path, slot);
+    if (slot < count)
+        return fail(CKR_DEVICE_REMOVED,
+                    "another application has just made a token in slot %u of the store %s", slot,
+                    store->file.path);
+    if (count == STORE_MAX_TOKENS)
+        return fail(CKR_DEVICE_MEMORY, "the store %s has its limit of %u tokens", store->file.path, count);
+    return CKR_OK;
+}
+
+CK_RV record_begin_access(const struct store_access *access, enum transaction_mode mode)
+{
+    struct store_token token;
+    CK_RV rv = transaction_begin(access->store, mode);
+
+    if (rv == CKR_OK && (rv = record_get_instance(access->store, &access->token, &token)) != CKR_OK)
+        return transaction_end(access->store, rv);
+    return rv;
+}
+
 static uint32_t pin_row(uint32_t slot, enum store_role role)
 {
     return 2 * slot + (role == STORE_USER);
@@ -211,7 +233,7 @@ void record_pin_context(struct buffer *out, const struct store_token_id *token, 
 CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,
                      struct pin_record *pin)
 {
-    const char *noun = role == STORE_USER ? "the user's PIN of token" : "the officer's PIN of token";
+    const char *noun = role == STORE_USER ? "the user's PIN of token" : "the SO PIN of token";
     struct reader body;
     CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body);
 

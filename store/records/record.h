@@ -3,6 +3,7 @@
 #define STORE_RECORDS_RECORD_H
 
 #include "crypto/seal.h"
+#include "store/object.h"
 #include "store/sqlite/transaction.h"
 
 struct counters {
@@ -39,6 +40,12 @@ MUST_CHECK CK_RV record_put_token(struct store *store, const struct store_token 
 /* As record_get_token, but CKR_DEVICE_REMOVED unless the token is still this instance. */
 MUST_CHECK CK_RV record_get_instance(struct store *store, const struct store_token_id *id,
                                      struct store_token *token);
+
+/* Whether slot is the blank one in a store of count tokens. Refuses as store_token_init describes. */
+MUST_CHECK CK_RV record_check_blank_slot(const struct store *store, uint32_t slot, uint32_t count);
+
+/* Begins a transaction on a token's objects, and checks that the token is still the caller's instance. */
+MUST_CHECK CK_RV record_begin_access(const struct store_access *access, enum transaction_mode mode);
 
 /* The PIN must have been set, so a missing record is damage. */
 MUST_CHECK CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,

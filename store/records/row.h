@@ -6,8 +6,17 @@
 #ifndef STORE_RECORDS_ROW_H
 #define STORE_RECORDS_ROW_H
 
-#include "store/records/tag.h"
 #include "store/sqlite/transaction.h"
+#include "store/token.h"
+
+/* Tags are the short hashes by which objects are indexed. Those of private objects are keyed. */
+enum tag_column { TAG_CLASS, TAG_ID, TAG_LABEL, TAG_COLUMNS };
+
+extern const CK_ATTRIBUTE_TYPE row_tag_attributes[TAG_COLUMNS];
+
+/* value is as PKCS#11 passes it. key is NULL for an object that is not private. */
+MUST_CHECK CK_RV row_compute_tag(const struct store_key *key, enum tag_column column, const void *value,
+                                 size_t size, int64_t *tag);
 
 enum sealing { SEALING_NONE = 0, SEALING_SECRETS = 1, SEALING_WHOLE = 2 };
 
@@ -32,7 +41,7 @@ struct body {
 
 enum row_table { ROW_OBJECTS, ROW_CATALOG, ROW_TABLES };
 
-/* Both heads as they stand, with no judgement. */
+/* Both heads as they are stored, unchecked. */
 MUST_CHECK CK_RV row_get_heads(struct store *store, uint64_t id, struct head heads[ROW_TABLES]);
 
 /* The catalog's, unless that is missing. */

@@ -11,7 +11,7 @@ static void derive(const uint8_t *root, const char *purpose, uint8_t *out)
     seal_mac(root, purpose, strlen(purpose), out);
 }
 
-CK_RV key_from_root(const struct store_token_id *token, const uint8_t *root, struct store_key **key)
+CK_RV token_key_from_root(const struct store_token_id *token, const uint8_t *root, struct store_key **key)
 {
     struct store_key *made = secret_alloc(sizeof *made);
     CK_RV rv = CKR_OK;
@@ -36,27 +36,27 @@ CK_RV key_from_root(const struct store_token_id *token, const uint8_t *root, str
     return CKR_OK;
 }
 
-CK_RV key_generate(const struct store_token_id *token, struct store_key **key)
+CK_RV token_key_generate(const struct store_token_id *token, struct store_key **key)
 {
-    return key_from_root(token, NULL, key);
+    return token_key_from_root(token, NULL, key);
 }
 
-CK_RV key_require(const struct store_key *key, const struct store_token_id *token)
+CK_RV token_key_require(const struct store_key *key, const struct store_token_id *token)
 {
     if (!key || memcmp(key->instance, token->instance, sizeof key->instance) != 0)
         return fail(CKR_USER_NOT_LOGGED_IN, "sealed data of token %u needs a login", token->slot);
     return CKR_OK;
 }
 
-CK_RV key_wrap(const struct store_key *key, const struct store_token_id *token, enum store_role role,
-               const void *pin, size_t pin_size, struct pin_record *record)
+CK_RV token_key_wrap(const struct store_key *key, const struct store_token_id *token, enum store_role role,
+                     const void *pin, size_t pin_size, struct pin_record *record)
 {
     struct buffer context = { 0 }, wrapped = { 0 };
     uint8_t stretched[PIN_KEY_SIZE];
     CK_RV rv;
 
     *record = (struct pin_record){ 0 };
-    if ((rv = key_require(key, token)) != CKR_OK ||
+    if ((rv = token_key_require(key, token)) != CKR_OK ||
         (rv = pin_parameters_new(&record->parameters)) != CKR_OK ||
         (rv = pin_stretch(&record->parameters, pin, pin_size, stretched)) != CKR_OK)
         goto out;
@@ -70,8 +70,8 @@ out:
     return rv;
 }
 
-CK_RV key_unwrap(const uint8_t stretched[PIN_KEY_SIZE], const struct store_token_id *token,
-                 enum store_role role, const struct pin_record *record, struct store_key **key)
+CK_RV token_key_unwrap(const uint8_t stretched[PIN_KEY_SIZE], const struct store_token_id *token,
+                       enum store_role role, const struct pin_record *record, struct store_key **key)
 {
     struct buffer context = { 0 }, root = { 0 };
 
@@ -79,7 +79,7 @@ CK_RV key_unwrap(const uint8_t stretched[PIN_KEY_SIZE], const struct store_token
     record_pin_context(&context, token, role, &record->parameters);
     CK_RV rv = seal_decrypt(stretched, &context, record->wrapped_key, sizeof record->wrapped_key, &root);
     if (rv == CKR_OK)
-        rv = key_from_root(token, root.data, key);
+        rv = token_key_from_root(token, root.data, key);
     buffer_clear(&context);
     buffer_clear(&root);
     return rv == CKR_ENCRYPTED_DATA_INVALID ? CKR_PIN_INCORRECT : rv;

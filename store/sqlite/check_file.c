@@ -1,8 +1,8 @@
 /* The part of a check that concerns no one token. Its repairs only rebuild what other rows imply. */
 #include "store/check/check.h"
 
+#include "crypto/random.h"
 #include "store/check/finding.h"
-#include "store/records/blank.h"
 #include "store/records/record.h"
 #include "store/sqlite/schema.h"
 
@@ -99,7 +99,7 @@ static CK_RV rebuild_token(struct store *store, uint32_t slot)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
     memset(token.label, ' ', sizeof token.label);
     memcpy(token.label, label, (size_t)snprintf(label, sizeof label, "recovered-%u", slot));
-    rv = blank_draw_serial(token.serial);
+    rv = random_hex_digits(token.serial, sizeof token.serial);
     return rv == CKR_OK ? record_put_token(store, &token) : rv;
 }
 

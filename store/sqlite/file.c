@@ -1,8 +1,8 @@
 #include "store/sqlite/file.h"
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/log.h"
-#include "store/monotonic.h"
 #include "store/sqlite/schema.h"
 
 #include <errno.h>
@@ -23,8 +23,8 @@ enum {
     TURNSTILE_OFFSET = LOCK_OFFSET + LOCK_SIZE, /* ours alone */
 };
 
-#define FIRST_PAUSE (20 * MICROSECOND)
-#define LONGEST_PAUSE MILLISECOND
+#define FIRST_PAUSE (20 * MICROSECONDS)
+#define LONGEST_PAUSE MILLISECONDS
 
 CK_RV file_write_error(int error)
 {
@@ -107,15 +107,15 @@ static int set_lock(const struct file *file, short type, off_t offset, off_t siz
 }
 
 /* Polls, because a blocking lock cannot time out without a signal. */
-static CK_RV wait_for_lock(const struct file *file, short type, off_t offset, off_t size, int64_t deadline)
+static CK_RV wait_for_lock(const struct file *file, short type, off_t offset, off_t size, uint64_t deadline)
 {
-    for (int64_t pause = FIRST_PAUSE; set_lock(file, type, offset, size) != 0;) {
+    for (uint64_t pause = FIRST_PAUSE; set_lock(file, type, offset, size) != 0;) {
         if (errno != EAGAIN && errno != EACCES && errno != EINTR)
             return file_fail(CKR_DEVICE_ERROR, "lock the store", file->path, errno);
-        if (monotonic_ns() > deadline)
+        if (clock_now() > deadline)
             return fail(CKR_DEVICE_ERROR, "the store %s is busy: another process keeps it locked",
                         file->path);
-        monotonic_sleep(pause);
+        clock_sleep_fully(pause);
         if (pause < LONGEST_PAUSE)
             pause *= 2;
     }
@@ -123,7 +123,7 @@ static CK_RV wait_for_lock(const struct file *file, short type, off_t offset, of
 }
 
 /* Whoever is next holds the turnstile, so neither a busy writer nor a stream of readers can keep the lock. */
-CK_RV file_lock(const struct file *file, bool exclusive, int64_t deadline)
+CK_RV file_lock(const struct file *file, bool exclusive, uint64_t deadline)
 {
     short type = exclusive ? F_WRLCK : F_RDLCK;
     CK_RV rv = wait_for_lock(file, type, TURNSTILE_OFFSET, 1, deadline);

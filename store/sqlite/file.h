@@ -33,12 +33,12 @@ MUST_CHECK CK_RV file_compare(const struct file *file, enum file_state *state);
 MUST_CHECK CK_RV file_open(struct file *file);
 void file_close(struct file *file);
 
-/* Waits its turn until the deadline, in monotonic_ns. An exclusive lock needs a writable file. */
-MUST_CHECK CK_RV file_lock(const struct file *file, bool exclusive, int64_t deadline);
+/* Waits its turn until the deadline, a time of clock_now. An exclusive lock needs a writable file. */
+MUST_CHECK CK_RV file_lock(const struct file *file, bool exclusive, uint64_t deadline);
 void file_unlock(const struct file *file);
 
-/* Whether the header names a format that we read. With a journal to play back, only a newer one is refused.
- */
+/* Whether the header names a format that we read.
+ * With a journal to play back, only a newer one is refused. */
 MUST_CHECK CK_RV file_check_header(const struct file *file, bool may_be_torn);
 
 /* SQLite's count of commits, or UINT64_MAX if there is none to read. Needs no lock. */

@@ -34,7 +34,7 @@ const struct schema_part schema_parts[] = {
     { NULL, NULL },
 };
 
-/* The draft is private until it is synced and renamed, so it needs no journal. */
+/* The temporary file is private until it is synced and renamed, so it needs no journal. */
 static const char prologue[] =
     "PRAGMA journal_mode = OFF;"
     "PRAGMA synchronous = OFF;"
@@ -83,11 +83,12 @@ static CK_RV make_parents(char *path)
     return rv;
 }
 
-static CK_RV write_tables(const char *draft)
+static CK_RV write_tables(const char *temporary)
 {
     sqlite3 *db = NULL;
     CK_RV rv = CKR_OK;
-    int status = sqlite3_open_v2(draft, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
+    int status =
+        sqlite3_open_v2(temporary, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
 
     if (status == SQLITE_OK)
         status = sqlite3_exec(db, prologue, NULL, NULL, NULL);
@@ -99,44 +100,44 @@ static CK_RV write_tables(const char *draft)
         int error = status == SQLITE_NOMEM  ? ENOMEM
                     : status == SQLITE_FULL ? ENOSPC
                                             : sqlite3_system_errno(db);
-        rv = fail(file_write_error(error), "cannot make the store %s: %s", draft, sqlite3_errmsg(db));
+        rv = fail(file_write_error(error), "cannot make the store %s: %s", temporary, sqlite3_errmsg(db));
     }
     sqlite3_close(db);
     return rv;
 }
 
 /* Never replaces a store. NFS lacks the flag, and FAT lacks links. */
-static CK_RV publish(const char *draft, const char *path)
+static CK_RV publish(const char *temporary, const char *path)
 {
-    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 && errno != EEXIST &&
-        link(draft, path) != 0 && errno != EEXIST)
+    if (renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) != 0 && errno != EEXIST &&
+        link(temporary, path) != 0 && errno != EEXIST)
         return cannot("make the store", path);
     return CKR_OK;
 }
 
 CK_RV schema_create(const char *path)
 {
-    char draft[PATH_MAX], journal[PATH_MAX];
+    char temporary[PATH_MAX], journal[PATH_MAX];
 
-    if (snprintf(draft, sizeof draft, "%s.new-XXXXXX", path) >= (int)sizeof draft)
+    if (snprintf(temporary, sizeof temporary, "%s.new-XXXXXX", path) >= (int)sizeof temporary)
         return file_fail(CKR_DEVICE_ERROR, "make the store", path, ENAMETOOLONG);
     /* SQLite would play a lost database's journal into the new one. */
     snprintf(journal, sizeof journal, "%s-journal", path);
     if (access(journal, F_OK) == 0 && access(path, F_OK) != 0)
         return fail(CKR_DEVICE_ERROR, "the store %s is missing but its journal is there", path);
 
-    CK_RV rv = make_parents(draft);
+    CK_RV rv = make_parents(temporary);
     if (rv != CKR_OK)
         return rv;
-    int fd = mkostemp(draft, O_CLOEXEC); /* for the owner only; SQLite gives journals the same mode */
+    int fd = mkostemp(temporary, O_CLOEXEC); /* for the owner only; SQLite gives journals the same mode */
     if (fd < 0)
         return cannot("make the store", path);
-    rv = write_tables(draft);
+    rv = write_tables(temporary);
     if (rv == CKR_OK && fsync(fd) != 0)
-        rv = cannot("sync the store", draft);
+        rv = cannot("sync the store", temporary);
     close(fd);
     if (rv == CKR_OK)
-        rv = publish(draft, path);
-    (void)unlink(draft);
+        rv = publish(temporary, path);
+    (void)unlink(temporary);
     return rv == CKR_OK ? sync_parent(path) : rv;
 }

@@ -1,7 +1,7 @@
 #include "store/sqlite/transaction.h"
 
+#include "common/clock.h"
 #include "common/log.h"
-#include "store/monotonic.h"
 #include "store/sqlite/fork.h"
 #include "store/sqlite/schema.h"
 
@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define BUSY_TIMEOUT (30 * SECOND)
+#define BUSY_TIMEOUT (30 * SECONDS)
 
 /* Connects to the file that is now at the path. If there is none, the connection is left closed. */
 static CK_RV connect_to_file(struct store *store, enum transaction_mode mode)
@@ -48,7 +48,7 @@ static bool has_journal(struct store *store)
 }
 
 /* Locks the file at the path, if there is one. *journal tells whether a dead writer left one behind. */
-static CK_RV lock_file(struct store *store, enum transaction_mode mode, int64_t deadline, bool *journal)
+static CK_RV lock_file(struct store *store, enum transaction_mode mode, uint64_t deadline, bool *journal)
 {
     do {
         enum file_state state;
@@ -67,14 +67,14 @@ static CK_RV lock_file(struct store *store, enum transaction_mode mode, int64_t 
             mode = TRANSACTION_WRITE; /* playing the journal back is a write */
         }
         file_unlock(&store->file);
-    } while (monotonic_ns() < deadline);
+    } while (clock_now() < deadline);
     return fail(CKR_DEVICE_ERROR, "the store %s is busy, or keeps being replaced", store->file.path);
 }
 
 static CK_RV start(struct store *store, bool journal)
 {
     if (!store->sql.db) {
-        watch_settle(&store->watch, &store->file, false);
+        watch_record(&store->watch, &store->file, false);
         return CKR_OK;
     }
 
@@ -88,7 +88,7 @@ static CK_RV start(struct store *store, bool journal)
         return rv;
 
     /* SQLite would keep its cached pages if the file were overwritten by one with the same change counter. */
-    if (watch_settle(&store->watch, &store->file, true))
+    if (watch_record(&store->watch, &store->file, true))
         sqlite3_db_release_memory(store->sql.db);
     return sql_begin(&store->sql);
 }
@@ -107,7 +107,7 @@ static void release_locks(struct store *store)
 
 CK_RV transaction_begin(struct store *store, enum transaction_mode mode)
 {
-    int64_t deadline = monotonic_ns() + BUSY_TIMEOUT;
+    uint64_t deadline = clock_now() + BUSY_TIMEOUT;
     bool journal = false;
 
     if (store->owner != getpid())
@@ -132,10 +132,10 @@ CK_RV transaction_end(struct store *store, CK_RV rv)
 
     rv = sql_finish(&store->sql, rv);
     if (wrote)
-        watch_settle(&store->watch, &store->file, true);
+        watch_record(&store->watch, &store->file, true);
     release_locks(store);
     if (wrote)
-        watch_outlast_leases();
+        watch_wait_out_leases();
     return rv;
 }
 

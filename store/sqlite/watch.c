@@ -1,13 +1,13 @@
 #include "store/sqlite/watch.h"
 
-#include "store/monotonic.h"
+#include "common/clock.h"
 
 #include <stddef.h>
 
 /* Part of the format: every version must wait at least, and trust at most, this long. */
-#define COUNTER_LEASE (100 * MICROSECOND)
+#define COUNTER_LEASE (100 * MICROSECONDS)
 /* Whoever replaces the file by hand waits for nobody, so this only bounds the delay. */
-#define PATH_LEASE (10 * MILLISECOND)
+#define PATH_LEASE (10 * MILLISECONDS)
 
 /* Never 0. It need only tell accidents apart. */
 static uint64_t fingerprint_of(const struct stat *status)
@@ -31,8 +31,8 @@ static bool path_changed(struct watch *watch, const struct file *file)
     return errno != EACCES && watch->fingerprint != 0;
 }
 
-/* Any number of threads may be here. Each counts a change before it grants a lease, dated from its start. */
-static void look(struct watch *watch, const struct file *file, int64_t now)
+/* Runs in many threads at once. Each counts a change before it grants a lease, dated from its own start. */
+static void poll_file(struct watch *watch, const struct file *file, uint64_t now)
 {
     bool path_due = watch->fingerprint == 0 || now >= watch->path_lease;
 
@@ -45,14 +45,14 @@ static void look(struct watch *watch, const struct file *file, int64_t now)
 
 uint64_t watch_generation(struct watch *watch, const struct file *file)
 {
-    int64_t now = monotonic_ns();
+    uint64_t now = clock_now();
 
     if (now >= watch->counter_lease)
-        look(watch, file, now);
+        poll_file(watch, file, now);
     return watch->changes + 1;
 }
 
-bool watch_settle(struct watch *watch, const struct file *file, bool exists)
+bool watch_record(struct watch *watch, const struct file *file, bool exists)
 {
     struct stat status;
     uint64_t counter = file_change_counter(file);
@@ -66,7 +66,7 @@ bool watch_settle(struct watch *watch, const struct file *file, bool exists)
     return true;
 }
 
-void watch_outlast_leases(void)
+void watch_wait_out_leases(void)
 {
-    monotonic_sleep(COUNTER_LEASE);
+    clock_sleep_fully(COUNTER_LEASE);
 }

@@ -11,10 +11,10 @@
 /* Start from zeroes. */
 struct watch {
     _Atomic uint64_t changes;
-    _Atomic int64_t counter_lease; /* when to read the change counter again */
-    _Atomic int64_t path_lease;    /* when to see again whether the file was replaced or edited */
+    _Atomic uint64_t counter_lease; /* when to read the change counter again */
+    _Atomic uint64_t path_lease;    /* when to see again whether the file was replaced or edited */
     /*
-     * What the last transaction saw. Only watch_settle writes these: a counter read without the lock may
+     * What the last transaction saw. Only watch_record writes these: a counter read without the lock may
      * belong to a commit that is then rolled back, and the next commit would use that number again.
      */
     _Atomic uint64_t counter;
@@ -24,9 +24,9 @@ struct watch {
 uint64_t watch_generation(struct watch *watch, const struct file *file);
 
 /* Records the file's state, under its lock if it exists. Returns whether that differs from the last one. */
-bool watch_settle(struct watch *watch, const struct file *file, bool exists);
+bool watch_record(struct watch *watch, const struct file *file, bool exists);
 
 /* For a writer, after its commit. */
-void watch_outlast_leases(void);
+void watch_wait_out_leases(void);
 
 #endif

@@ -286,12 +286,8 @@ static CK_RV add_defaults(enum template_use use, const struct object_kind *kind,
 static CK_RV draw_unique_id(struct attrs *attrs)
 {
     uint8_t digits[UNIQUE_ID_DIGITS];
-    CK_RV rv = random_bytes(digits, sizeof digits);
-    if (rv != CKR_OK)
-        return rv;
-    for (size_t i = 0; i < sizeof digits; i++)
-        digits[i] = (uint8_t) "0123456789abcdef"[digits[i] % 16];
-    return attrs_set_bytes(attrs, CKA_UNIQUE_ID, digits, sizeof digits);
+    CK_RV rv = random_hex_digits(digits, sizeof digits);
+    return rv == CKR_OK ? attrs_set_bytes(attrs, CKA_UNIQUE_ID, digits, sizeof digits) : rv;
 }
 
 static CK_RV check_whole(const struct attrs *attrs)

@@ -8,15 +8,15 @@ enum { ROOM = 4096, KEY = 3 };
 #define IN_BOTH(start, end) start " objects " end "; " start " catalog " end
 
 /* A public object and a private one, both labelled "www", between two others. */
-static struct rig *rig_filled(void)
+static struct fixture *fixture_filled(void)
 {
-    struct rig *rig = rig_token_with_user();
+    struct fixture *fixture = fixture_token_with_user();
 
-    sample_create(&rig->user, KIND_PUBLIC_WITH_SECRET, "first");
-    sample_create(&rig->user, KIND_PUBLIC, "www");
-    CHECK_EQ(sample_create(&rig->user, KIND_PRIVATE, "www"), KEY);
-    sample_create(&rig->user, KIND_PRIVATE, "last");
-    return rig;
+    sample_create(&fixture->user, KIND_PUBLIC_WITH_SECRET, "first");
+    sample_create(&fixture->user, KIND_PUBLIC, "www");
+    CHECK_EQ(sample_create(&fixture->user, KIND_PRIVATE, "www"), KEY);
+    sample_create(&fixture->user, KIND_PRIVATE, "last");
+    return fixture;
 }
 
 static struct store_check check_all(const struct store_access *access, bool repair)
@@ -29,15 +29,15 @@ static struct store_check check_all(const struct store_access *access, bool repa
 }
 
 /* Returns the token as a new process would have it after the repair. */
-static struct store_access check_one_fault(const struct rig *rig, const char *line)
+static struct store_access check_one_fault(const struct fixture *fixture, const char *line)
 {
-    struct store_access access = rig_reopen(rig);
+    struct store_access access = fixture_reopen(fixture);
     struct store_check check = check_all(&access, false);
 
     CHECK_CONTAINS(check.report, line);
     CHECK_MSG(check.faults == 1, "%s", check.report);
     check_all(&access, true);
-    access = rig_reopen(rig);
+    access = fixture_reopen(fixture);
     CHECK_STR(check_all(&access, false).report, "");
     OK(sample_read(&access, KEY + 1, KIND_PRIVATE, "last"));
     return access;
@@ -45,17 +45,18 @@ static struct store_access check_one_fault(const struct rig *rig, const char *li
 
 TEST(a_sound_store_has_no_faults_and_is_left_alone)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    OK(store_object_update(&rig->user, 1, 1, sample(KIND_PUBLIC_WITH_SECRET, "changed")));
-    OK(store_object_delete(&rig->user, 2));
-    struct bytes before = read_file(rig->path);
-    struct store_check with_key = check_all(&rig->user, false), without = check_all(&rig->nobody, false);
-    struct bytes after = read_file(rig->path);
+    OK(store_object_update(&fixture->user, 1, 1, sample(KIND_PUBLIC_WITH_SECRET, "changed")));
+    OK(store_object_delete(&fixture->user, 2));
+    struct bytes before = read_file(fixture->path);
+    struct store_check with_key = check_all(&fixture->user, false),
+                       without = check_all(&fixture->nobody, false);
+    struct bytes after = read_file(fixture->path);
     CHECK(with_key.faults == 0 && with_key.objects == 3 && with_key.unopened == 0);
     CHECK(without.faults == 0 && without.objects == 3 && without.unopened == 3);
     CHECK_BYTES(after.data, after.size, before.data, before.size);
-    CHECK_EQ(store_check_token(&rig->nobody, &(struct store_check){ .repair = true }),
+    CHECK_EQ(store_check_token(&fixture->nobody, &(struct store_check){ .repair = true }),
              CKR_USER_NOT_LOGGED_IN);
 }
 
@@ -77,81 +78,81 @@ TEST(a_damaged_object_is_named_and_is_mended_if_its_body_is_whole)
         { "UPDATE objects SET (checksum, sealed) = (SELECT checksum, sealed FROM objects WHERE id = 4)",
           "fails its checksum", false },
     };
-    struct rig *rig = rig_filled();
-    struct bytes whole = read_file(rig->path);
+    struct fixture *fixture = fixture_filled();
+    struct bytes whole = read_file(fixture->path);
 
     for (size_t i = 0; i < TEST_COUNT(cases); i++) {
         test_context("%s", cases[i].change);
-        write_file(rig->path, whole.data, whole.size);
-        rig_sql(rig, test_format("%s WHERE id = 3", cases[i].change));
+        write_file(fixture->path, whole.data, whole.size);
+        fixture_sql(fixture, test_format("%s WHERE id = 3", cases[i].change));
         struct store_access access =
-            check_one_fault(rig, test_format("object 3 (secret key \"www\") %s; a repair %s it\n",
-                                             cases[i].fault, cases[i].mended ? "mends" : "removes"));
+            check_one_fault(fixture, test_format("object 3 (secret key \"www\") %s; a repair %s it\n",
+                                                 cases[i].fault, cases[i].mended ? "mends" : "removes"));
         CHECK_EQ(sample_read(&access, KEY, KIND_PRIVATE, "www"),
                  cases[i].mended ? CKR_OK : CKR_OBJECT_HANDLE_INVALID);
-        CHECK_EQ(rig_count(&access), 3 + cases[i].mended);
+        CHECK_EQ(fixture_count(&access), 3 + cases[i].mended);
     }
 }
 
-static struct rig *rig_with_an_old_revision(void)
+static struct fixture *fixture_with_an_old_revision(void)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    rig_sql(rig, "CREATE TABLE old_objects AS SELECT * FROM objects WHERE id = 3;"
-                 "CREATE TABLE old_catalog AS SELECT * FROM catalog WHERE id = 3");
-    OK(store_object_update(&rig->user, KEY, 1, sample(KIND_PRIVATE, "stricter")));
-    return rig;
+    fixture_sql(fixture, "CREATE TABLE old_objects AS SELECT * FROM objects WHERE id = 3;"
+                         "CREATE TABLE old_catalog AS SELECT * FROM catalog WHERE id = 3");
+    OK(store_object_update(&fixture->user, KEY, 1, sample(KIND_PRIVATE, "stricter")));
+    return fixture;
 }
 
 #define PUT_BACK(table) "REPLACE INTO " table " SELECT * FROM old_" table ";"
 
 TEST(a_repair_does_not_bring_back_an_old_revision)
 {
-    struct rig *rig = rig_with_an_old_revision();
+    struct fixture *fixture = fixture_with_an_old_revision();
 
-    rig_sql(rig, PUT_BACK("objects"));
-    struct store_access access = check_one_fault(rig, "a repair removes it");
+    fixture_sql(fixture, PUT_BACK("objects"));
+    struct store_access access = check_one_fault(fixture, "a repair removes it");
     CHECK_EQ(sample_read(&access, KEY, KIND_PRIVATE, "stricter"), CKR_OBJECT_HANDLE_INVALID);
 }
 
 TEST(one_repair_mends_every_key_whose_catalog_entry_is_too_new)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    rig_sql(rig, "UPDATE catalog SET revision = 65");
-    check_all(&rig->user, true);
-    CHECK_STR(check_all(&rig->user, false).report, "");
-    CHECK_EQ(rig_count(&rig->user), 4);
+    fixture_sql(fixture, "UPDATE catalog SET revision = 65");
+    check_all(&fixture->user, true);
+    CHECK_STR(check_all(&fixture->user, false).report, "");
+    CHECK_EQ(fixture_count(&fixture->user), 4);
 }
 
 TEST(both_rows_put_back_are_reported)
 {
-    struct rig *rig = rig_with_an_old_revision();
+    struct fixture *fixture = fixture_with_an_old_revision();
 
-    rig_sql(rig, PUT_BACK("objects") PUT_BACK("catalog"));
-    check_one_fault(rig, "an old copy");
-    OK(store_object_delete(&rig->user, KEY));
-    rig_sql(rig, PUT_BACK("objects") PUT_BACK("catalog"));
-    check_one_fault(rig, "an old copy");
+    fixture_sql(fixture, PUT_BACK("objects") PUT_BACK("catalog"));
+    check_one_fault(fixture, "an old copy");
+    OK(store_object_delete(&fixture->user, KEY));
+    fixture_sql(fixture, PUT_BACK("objects") PUT_BACK("catalog"));
+    check_one_fault(fixture, "an old copy");
 }
 
 TEST(a_key_that_has_lost_both_rows_is_not_silently_missing)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
     CK_ATTRIBUTE secret_keys = { CKA_CLASS, &(CK_ULONG){ CKO_SECRET_KEY }, sizeof(CK_ULONG) };
     uint64_t *ids;
     size_t found;
 
-    CHECK_EQ(rig_count(&rig->user), 4);
-    rig_sql(rig, IN_BOTH("DELETE FROM", "WHERE id = 1"));
-    CHECK_EQ(rig_find(&rig->user, "first", 1), CKR_DEVICE_ERROR);
-    struct store_access access = rig_reopen(rig);
-    CHECK_EQ(rig_find(&access, "first", 1), CKR_DEVICE_ERROR);
-    CHECK_EQ(rig_find(&access, NULL, 1), CKR_DEVICE_ERROR);
+    CHECK_EQ(fixture_count(&fixture->user), 4);
+    fixture_sql(fixture, IN_BOTH("DELETE FROM", "WHERE id = 1"));
+    CHECK_EQ(fixture_find(&fixture->user, "first", 1), CKR_DEVICE_ERROR);
+    struct store_access access = fixture_reopen(fixture);
+    CHECK_EQ(fixture_find(&access, "first", 1), CKR_DEVICE_ERROR);
+    CHECK_EQ(fixture_find(&access, NULL, 1), CKR_DEVICE_ERROR);
     CHECK_EQ(store_object_find(&access, &secret_keys, 1, &ids, &found), CKR_DEVICE_ERROR);
-    OK(rig_find(&access, "www", KEY));
-    access = check_one_fault(rig, "1 object is gone");
-    CHECK_EQ(rig_count(&access), 3);
+    OK(fixture_find(&access, "www", KEY));
+    access = check_one_fault(fixture, "1 object is gone");
+    CHECK_EQ(fixture_count(&access), 3);
 }
 
 TEST(records_that_others_imply_are_rebuilt)
@@ -162,75 +163,75 @@ TEST(records_that_others_imply_are_rebuilt)
         { "DELETE FROM ledgers", "the ledger is lost" },
         { "UPDATE ledgers SET record = substr(record, 2)", "the ledger fails its checksum" },
     };
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    rig_sql(rig, "CREATE TABLE old_counters AS SELECT * FROM counters");
-    uint64_t last = sample_create(&rig->user, KIND_PRIVATE, "newer");
+    fixture_sql(fixture, "CREATE TABLE old_counters AS SELECT * FROM counters");
+    uint64_t last = sample_create(&fixture->user, KIND_PRIVATE, "newer");
     for (size_t i = 0; i < TEST_COUNT(cases); i++) {
         test_context("%s", cases[i][0]);
-        rig_sql(rig, cases[i][0]);
-        OK(store_object_delete(&rig->user, last)); /* whose id must still not be used again */
-        struct store_access access = check_one_fault(rig, cases[i][1]);
+        fixture_sql(fixture, cases[i][0]);
+        OK(store_object_delete(&fixture->user, last)); /* whose id must still not be used again */
+        struct store_access access = check_one_fault(fixture, cases[i][1]);
         CHECK_EQ(sample_create(&access, KIND_PRIVATE, "newer"), ++last);
     }
 }
 
 TEST(a_token_whose_record_is_lost_comes_back_with_its_keys)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
     struct store_check check = { .repair = true, .report = test_alloc(ROOM), .room = ROOM };
     struct store_token token;
 
-    rig_sql(rig, "UPDATE tokens SET record = substr(record, 2)");
-    OK(store_check_file(rig->store, &check));
+    fixture_sql(fixture, "UPDATE tokens SET record = substr(record, 2)");
+    OK(store_check_file(fixture->store, &check));
     CHECK_CONTAINS(check.report, "the token in slot 0 fails its checksum");
-    struct store_access access = rig_login(rig->store, 0, STORE_USER, USER_PIN);
+    struct store_access access = fixture_login(fixture->store, 0, STORE_USER, USER_PIN);
     OK(sample_read(&access, KEY, KIND_PRIVATE, "www"));
-    OK(store_token_read(rig->store, 0, &token));
+    OK(store_token_read(fixture->store, 0, &token));
     CHECK_MEM(token.label, "recovered-0 ", 12);
 }
 
-TEST(a_damaged_pin_is_named_and_the_officer_replaces_it)
+TEST(a_damaged_pin_is_named_and_the_so_replaces_it)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    rig_sql(rig, "UPDATE pins SET record = (SELECT record FROM pins WHERE id = 0) WHERE id = 1");
-    CHECK_CONTAINS(check_all(&rig->nobody, false).report, "the user's PIN fails its checksum");
-    OK(store_pin_init(rig->store, &rig->user.token, rig->user.key, TEXT(USER_PIN)));
-    CHECK_EQ(check_all(&rig->nobody, false).faults, 0);
+    fixture_sql(fixture, "UPDATE pins SET record = (SELECT record FROM pins WHERE id = 0) WHERE id = 1");
+    CHECK_CONTAINS(check_all(&fixture->nobody, false).report, "the user's PIN fails its checksum");
+    OK(store_pin_init(fixture->store, &fixture->user.token, fixture->user.key, TEXT(USER_PIN)));
+    CHECK_EQ(check_all(&fixture->nobody, false).faults, 0);
 }
 
 TEST(a_repair_leaves_an_object_that_may_be_another_tokens)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    OK(rig_init(rig->store, 1, true, "second", SO_PIN));
-    struct store_access second = rig_login(rig->store, 1, STORE_SO, SO_PIN);
-    rig_sql(rig, "UPDATE objects SET slot = 1 WHERE id = 3");
+    OK(fixture_init(fixture->store, 1, true, "second", SO_PIN));
+    struct store_access second = fixture_login(fixture->store, 1, STORE_SO, SO_PIN);
+    fixture_sql(fixture, "UPDATE objects SET slot = 1 WHERE id = 3");
     CHECK_CONTAINS(check_all(&second, true).report, "so a repair leaves it");
-    struct store_access access = check_one_fault(rig, "mends it");
+    struct store_access access = check_one_fault(fixture, "mends it");
     OK(sample_read(&access, KEY, KIND_PRIVATE, "www"));
 }
 
 TEST(an_object_listed_in_the_wrong_slot_stays_in_its_own_tokens_ledger)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    OK(rig_init(rig->store, 1, true, "second", SO_PIN));
-    struct store_access second = rig_login(rig->store, 1, STORE_SO, SO_PIN);
-    rig_sql(rig, "UPDATE catalog SET slot = 1 WHERE id = 3");
-    check_one_fault(rig, "mends it");
+    OK(fixture_init(fixture->store, 1, true, "second", SO_PIN));
+    struct store_access second = fixture_login(fixture->store, 1, STORE_SO, SO_PIN);
+    fixture_sql(fixture, "UPDATE catalog SET slot = 1 WHERE id = 3");
+    check_one_fault(fixture, "mends it");
     CHECK_STR(check_all(&second, false).report, "");
 
-    rig_sql(rig, "UPDATE catalog SET slot = 1 WHERE id = 3");
-    OK(store_object_delete(&rig->user, KEY));
-    CHECK_EQ(rig_count(&rig->user), 3);
+    fixture_sql(fixture, "UPDATE catalog SET slot = 1 WHERE id = 3");
+    OK(store_object_delete(&fixture->user, KEY));
+    CHECK_EQ(fixture_count(&fixture->user), 3);
     CHECK_STR(check_all(&second, false).report, "");
 }
 
 static bool all_usable(const struct store_access *access)
 {
-    return rig_find(access, "www", KEY) == CKR_OK && rig_find(access, NULL, KEY) == CKR_OK &&
+    return fixture_find(access, "www", KEY) == CKR_OK && fixture_find(access, NULL, KEY) == CKR_OK &&
            sample_read(access, KEY, KIND_PRIVATE, "www") == CKR_OK &&
            sample_read(access, 1, KIND_PUBLIC_WITH_SECRET, "first") == CKR_OK;
 }
@@ -246,9 +247,9 @@ static bool shows_damage(const struct store_access *access, bool repair)
 
 TEST(a_changed_byte_that_does_harm_is_reported_and_a_repair_gives_no_wrong_object)
 {
-    struct rig *rig = rig_filled();
-    struct bytes file = read_file(rig->path);
-    struct store_access access = rig->user;
+    struct fixture *fixture = fixture_filled();
+    struct bytes file = read_file(fixture->path);
+    struct store_access access = fixture->user;
     size_t harmful = 0, cured = 0;
 
     for (size_t at = 0; at < file.size; at++) {
@@ -258,9 +259,9 @@ TEST(a_changed_byte_that_does_harm_is_reported_and_a_repair_gives_no_wrong_objec
             continue;
         file.data[at] ^= (uint8_t)(1U << test_random_below(8));
         test_context("byte %zu changed from %#x to %#x", at, original, file.data[at]);
-        write_file(rig->path, file.data, file.size);
+        write_file(fixture->path, file.data, file.size);
         file.data[at] = original;
-        OK(store_open(rig->directory, &access.store));
+        OK(store_open(fixture->directory, &access.store));
         if (!all_usable(&access)) {
             harmful++;
             CHECK(shows_damage(&access, false));
@@ -277,17 +278,17 @@ TEST(a_changed_byte_that_does_harm_is_reported_and_a_repair_gives_no_wrong_objec
 TEST(a_lost_page_is_a_finding_and_does_not_end_the_check)
 {
     enum { PAGE = 4096, FIRST_AFTER_PINS = 4 };
-    struct rig *rig = rig_filled();
-    struct bytes whole = read_file(rig->path);
-    struct store_access access = rig->user;
+    struct fixture *fixture = fixture_filled();
+    struct bytes whole = read_file(fixture->path);
+    struct store_access access = fixture->user;
 
     for (size_t at = (size_t)FIRST_AFTER_PINS * PAGE; at < whole.size; at += PAGE) {
         uint8_t *damaged = memcpy(test_alloc(whole.size), whole.data, whole.size);
 
         test_context("the page at %zu", at);
         memset(damaged + at, 0, PAGE);
-        write_file(rig->path, damaged, whole.size);
-        OK(store_open(rig->directory, &access.store));
+        write_file(fixture->path, damaged, whole.size);
+        OK(store_open(fixture->directory, &access.store));
         const char *report = check_all(&access, false).report;
         CHECK_MSG(*report && !strstr(report, "counters") && !strstr(report, "\\x0a"), "%s", report);
         store_close(access.store);
@@ -296,13 +297,13 @@ TEST(a_lost_page_is_a_finding_and_does_not_end_the_check)
 
 TEST(a_dropped_index_or_table_is_named_and_made_anew)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
 
-    rig_sql(rig, "DROP INDEX objects_label_tag");
-    struct store_access access = check_one_fault(rig, "objects_label_tag is missing");
+    fixture_sql(fixture, "DROP INDEX objects_label_tag");
+    struct store_access access = check_one_fault(fixture, "objects_label_tag is missing");
     CHECK(all_usable(&access));
 
-    rig_sql(rig, "DROP TABLE catalog; DROP TABLE ledgers; DROP TABLE removals");
+    fixture_sql(fixture, "DROP TABLE catalog; DROP TABLE ledgers; DROP TABLE removals");
     CHECK_CONTAINS(check_all(&access, true).report, "ledgers is missing");
     CHECK_STR(check_all(&access, false).report, "");
     CHECK(all_usable(&access));
@@ -312,15 +313,15 @@ TEST(a_dropped_index_or_table_is_named_and_made_anew)
 TEST(indexes_that_have_lost_a_page_can_be_cut_out_and_made_anew)
 {
     enum { PAGE = 4096, LAST_INDEX = 15 };
-    struct rig *rig = rig_filled();
-    struct bytes file = read_file(rig->path);
+    struct fixture *fixture = fixture_filled();
+    struct bytes file = read_file(fixture->path);
 
     memset(file.data + (size_t)LAST_INDEX * PAGE, 0, PAGE);
-    write_file(rig->path, file.data, file.size);
-    CHECK(!all_usable(&rig->user));
-    rig_sql(rig, "PRAGMA writable_schema = ON; DELETE FROM sqlite_master WHERE type = 'index';"
-                 "PRAGMA writable_schema = RESET; VACUUM");
-    struct store_access access = rig_reopen(rig);
+    write_file(fixture->path, file.data, file.size);
+    CHECK(!all_usable(&fixture->user));
+    fixture_sql(fixture, "PRAGMA writable_schema = ON; DELETE FROM sqlite_master WHERE type = 'index';"
+                         "PRAGMA writable_schema = RESET; VACUUM");
+    struct store_access access = fixture_reopen(fixture);
     check_all(&access, true);
     CHECK_STR(check_all(&access, false).report, "");
     CHECK(all_usable(&access));
@@ -328,34 +329,34 @@ TEST(indexes_that_have_lost_a_page_can_be_cut_out_and_made_anew)
 
 TEST(a_report_is_cut_between_lines_and_escapes_labels)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
     struct store_check check = { .report = test_alloc(100), .room = 100 };
 
-    sample_create(&rig->user, KIND_PUBLIC, "two\nlines");
-    sample_create(&rig->user, KIND_PUBLIC, "other");
-    rig_sql(rig, "DELETE FROM catalog WHERE id > 4");
-    OK(store_check_token(&rig->nobody, &check));
+    sample_create(&fixture->user, KIND_PUBLIC, "two\nlines");
+    sample_create(&fixture->user, KIND_PUBLIC, "other");
+    fixture_sql(fixture, "DELETE FROM catalog WHERE id > 4");
+    OK(store_check_token(&fixture->nobody, &check));
     CHECK_STR(check.report, "object 5 (data \"two\\x0alines\") is not in the catalog; a repair mends it\n");
     CHECK_EQ(check.faults, 2);
 }
 
 TEST(the_removals_of_sealed_objects_are_listed_once_and_the_list_stays_short)
 {
-    struct rig *rig = rig_filled();
+    struct fixture *fixture = fixture_filled();
     uint64_t position = REMOVALS_FROM_NOW, ids[REMOVALS_AT_ONCE];
     size_t count;
 
-    OK(store_object_delete(&rig->user, 1));
-    OK(store_removals(rig->store, &position, ids, &count));
+    OK(store_object_delete(&fixture->user, 1));
+    OK(store_removals(fixture->store, &position, ids, &count));
     CHECK_EQ(count, 0);
-    OK(store_object_delete(&rig->user, 2));
-    OK(store_object_delete(&rig->user, KEY));
-    OK(store_removals(rig->store, &position, ids, &count));
+    OK(store_object_delete(&fixture->user, 2));
+    OK(store_object_delete(&fixture->user, KEY));
+    OK(store_removals(fixture->store, &position, ids, &count));
     CHECK(count == 1 && ids[0] == KEY);
 
-    rig_sql(rig, test_format("INSERT INTO removals VALUES (%d, 99)", REMOVALS_KEPT + 2));
-    OK(rig_init(rig->store, 0, false, "anew", SO_PIN));
+    fixture_sql(fixture, test_format("INSERT INTO removals VALUES (%d, 99)", REMOVALS_KEPT + 2));
+    OK(fixture_init(fixture->store, 0, false, "anew", SO_PIN));
     position = 0;
-    OK(store_removals(rig->store, &position, ids, &count));
+    OK(store_removals(fixture->store, &position, ids, &count));
     CHECK(count == 2 && ids[0] == 99 && ids[1] == KEY + 1);
 }

@@ -49,7 +49,7 @@ static CK_RV reset_pin(const struct store_access *user)
 
 static CK_RV initialise(const struct store_access *user)
 {
-    return rig_init(user->store, 0, false, "anew", SO_PIN);
+    return fixture_init(user->store, 0, false, "anew", SO_PIN);
 }
 
 static CK_RV restore_over(const struct store_access *user)
@@ -135,7 +135,7 @@ static const char *describe(const char *directory)
 }
 
 static struct {
-    struct rig *rig;
+    struct fixture *fixture;
     struct bytes file;
     const struct write *write;
     const char *before, *after;
@@ -152,18 +152,18 @@ static void empty(const char *directory)
 
 static void rewind_store(void)
 {
-    empty(trial.rig->directory);
+    empty(trial.fixture->directory);
     if (!trial.write->makes_the_store)
-        write_file(trial.rig->path, trial.file.data, trial.file.size);
+        write_file(trial.fixture->path, trial.file.data, trial.file.size);
 }
 
 /* The model is left watching. */
 static CK_RV run_write(struct store_access *user, disk_hook *hook)
 {
-    *user = trial.rig->user;
+    *user = trial.fixture->user;
     trial.steps = 0;
-    OK(store_open(trial.rig->directory, &user->store));
-    disk_watch(trial.rig->directory, hook);
+    OK(store_open(trial.fixture->directory, &user->store));
+    disk_watch(trial.fixture->directory, hook);
     return trial.write->run(user);
 }
 
@@ -188,13 +188,13 @@ static void close_backup(void *unused)
 
 static void make_store(void)
 {
-    trial.rig = rig_token_with_user();
-    sample_create(&trial.rig->user, KIND_PRIVATE, "saved");
+    trial.fixture = fixture_token_with_user();
+    sample_create(&trial.fixture->user, KIND_PRIVATE, "saved");
     backup.descriptor = open(test_format("%s/backup", test_scratch_dir()), O_RDWR | O_CREAT, 0600);
     test_defer(close_backup, NULL);
-    OK(store_backup_write(&trial.rig->user, &backup, &(struct store_backup_summary){ 0 }));
-    sample_create(&trial.rig->user, KIND_PRIVATE, "later");
-    trial.file = read_file(trial.rig->path);
+    OK(store_backup_write(&trial.fixture->user, &backup, &(struct store_backup_summary){ 0 }));
+    sample_create(&trial.fixture->user, KIND_PRIVATE, "later");
+    trial.file = read_file(trial.fixture->path);
 }
 
 static void for_each_write(void (*try_steps)(int steps))
@@ -205,11 +205,11 @@ static void for_each_write(void (*try_steps)(int steps))
 
         test_context("%s", trial.write->name);
         rewind_store();
-        trial.before = describe(trial.rig->directory);
+        trial.before = describe(trial.fixture->directory);
         rewind_store();
         OK(run_write(&user, count_step));
         end_write(&user);
-        trial.after = describe(trial.rig->directory);
+        trial.after = describe(trial.fixture->directory);
         if (trial.steps < 10)
             SKIP("this SQLite does not write through the C library's pwrite64");
         CHECK(strcmp(trial.before, trial.after) != 0);
@@ -253,7 +253,7 @@ static void kill_at_each(int steps)
         rewind_store();
         CHECK(waitpid(test_fork(write_and_die, NULL), &status, 0) > 0);
         CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-        done = check_before_or_after(trial.rig->directory);
+        done = check_before_or_after(trial.fixture->directory);
     }
     CHECK_MSG(done, "the last step only syncs, so the write should show before it");
 }
@@ -326,14 +326,14 @@ static void fail_each(int steps)
         CK_RV rv = run_write(&user, fail_the_step);
         disk_stop();
         test_context("%s, step %d (%s): %#lx", trial.write->name, trial.fatal_step, trial.failed_call, rv);
-        bool done = check_before_or_after(trial.rig->directory);
+        bool done = check_before_or_after(trial.fixture->directory);
         CHECK(rv == CKR_OK || rv == CKR_DEVICE_ERROR || rv == CKR_DEVICE_MEMORY);
         /* The count of a PIN's tries need not be saved, and the last sync comes after the commit. */
         CHECK(done == (rv == CKR_OK) || (done && trial.fatal_step == steps - 1));
         if (!done)
             OK(trial.write->run(&user));
         end_write(&user);
-        CHECK_STR(describe(trial.rig->directory), trial.after);
+        CHECK_STR(describe(trial.fixture->directory), trial.after);
     }
 }
 

@@ -43,11 +43,11 @@ static void replace_system_call(const char *name, sqlite3_syscall_ptr call)
     test_defer(restore_system_calls, vfs);
 }
 
-static struct rig *rig_with_faulty_writes(void)
+static struct fixture *fixture_with_faulty_writes(void)
 {
     writes_left = -1;
     replace_system_call("pwrite64", (sqlite3_syscall_ptr)faulty_pwrite);
-    return rig_token();
+    return fixture_token();
 }
 
 static CK_RV create_pair(const struct store_access *access)
@@ -60,29 +60,29 @@ static CK_RV create_pair(const struct store_access *access)
 
 TEST(a_failure_of_any_write_changes_nothing_and_the_next_works)
 {
-    struct rig *rig = rig_with_faulty_writes();
-    uint64_t id = sample_create(&rig->user, KIND_PRIVATE, "old");
+    struct fixture *fixture = fixture_with_faulty_writes();
+    uint64_t id = sample_create(&fixture->user, KIND_PRIVATE, "old");
     int step = 0;
 
     for (;; step++) {
         test_context("write %d", step);
         writes_left = step;
         write_error = step % 2 ? EIO : ENOSPC;
-        CK_RV rv = create_pair(&rig->user);
+        CK_RV rv = create_pair(&fixture->user);
         if (writes_left >= 0)
             break;
         CHECK_EQ(rv, step % 2 ? CKR_DEVICE_ERROR : CKR_DEVICE_MEMORY);
-        CHECK_EQ(rig_count(&rig->user), 1);
-        OK(sample_read(&rig->user, id, KIND_PRIVATE, "old"));
+        CHECK_EQ(fixture_count(&fixture->user), 1);
+        OK(sample_read(&fixture->user, id, KIND_PRIVATE, "old"));
     }
-    CHECK(step > 10 && rig_count(&rig->user) == 3);
+    CHECK(step > 10 && fixture_count(&fixture->user) == 3);
 }
 
 static int fatal_step;
 
-static void die_at_a_write(void *rig)
+static void die_at_a_write(void *fixture)
 {
-    struct store_access own = rig_reopen(rig);
+    struct store_access own = fixture_reopen(fixture);
 
     writes_left = fatal_step;
     write_error = 0;
@@ -91,18 +91,18 @@ static void die_at_a_write(void *rig)
 
 TEST(death_at_any_write_leaves_a_pair_whole_or_absent)
 {
-    struct rig *rig = rig_with_faulty_writes();
+    struct fixture *fixture = fixture_with_faulty_writes();
 
-    for (fatal_step = 0; rig_count(&rig->user) == 0; fatal_step++)
-        test_wait(test_fork(die_at_a_write, rig));
-    CHECK(fatal_step > 10 && rig_count(&rig->user) == 2);
-    OK(sample_read(&rig->user, 1, KIND_PUBLIC, "pair"));
-    OK(sample_read(&rig->user, 2, KIND_PRIVATE, "pair"));
+    for (fatal_step = 0; fixture_count(&fixture->user) == 0; fatal_step++)
+        test_wait(test_fork(die_at_a_write, fixture));
+    CHECK(fatal_step > 10 && fixture_count(&fixture->user) == 2);
+    OK(sample_read(&fixture->user, 1, KIND_PUBLIC, "pair"));
+    OK(sample_read(&fixture->user, 2, KIND_PRIVATE, "pair"));
 }
 
-static void die_just_before_the_commit(void *rig)
+static void die_just_before_the_commit(void *fixture)
 {
-    struct store_access own = rig_reopen(rig);
+    struct store_access own = fixture_reopen(fixture);
 
     replace_system_call("unlink", (sqlite3_syscall_ptr)fatal_unlink);
     OK(create_pair(&own));
@@ -112,30 +112,30 @@ static void die_just_before_the_commit(void *rig)
 /* The dead writer's change counter is in the file. The next commit, after the rollback, has the same one. */
 TEST(a_commit_is_noticed_after_one_that_was_rolled_back)
 {
-    struct rig *rig = rig_token();
-    struct store_access other = rig_reopen(rig);
+    struct fixture *fixture = fixture_token();
+    struct store_access other = fixture_reopen(fixture);
 
-    test_wait(test_fork(die_just_before_the_commit, rig));
-    store_generation(rig->store);
-    CHECK_EQ(rig_count(&rig->user), 0);
-    uint64_t generation = store_generation(rig->store);
+    test_wait(test_fork(die_just_before_the_commit, fixture));
+    store_generation(fixture->store);
+    CHECK_EQ(fixture_count(&fixture->user), 0);
+    uint64_t generation = store_generation(fixture->store);
     OK(create_pair(&other));
-    CHECK(store_generation(rig->store) > generation);
+    CHECK(store_generation(fixture->store) > generation);
 }
 
 /* What must hold on any store that cannot be written. It has one private object. */
-static void check_unwritable(const struct rig *rig, const struct store_access *access, CK_RV refusal)
+static void check_unwritable(const struct fixture *fixture, const struct store_access *access, CK_RV refusal)
 {
-    struct bytes before = read_file(rig->path);
+    struct bytes before = read_file(fixture->path);
 
     CHECK_EQ(store_login(access->store, &access->token, STORE_SO, TEXT("wrong"), NULL), CKR_PIN_INCORRECT);
-    CHECK_EQ(rig_failures(access, STORE_SO), 1);
-    struct store_access user = rig_login(access->store, 0, STORE_SO, SO_PIN);
-    CHECK_EQ(rig_failures(access, STORE_SO), 0);
+    CHECK_EQ(fixture_failures(access, STORE_SO), 1);
+    struct store_access user = fixture_login(access->store, 0, STORE_SO, SO_PIN);
+    CHECK_EQ(fixture_failures(access, STORE_SO), 0);
     CHECK_EQ(create_pair(&user), refusal);
     CHECK_EQ(store_object_delete(&user, 1), refusal);
     OK(sample_read(&user, 1, KIND_PRIVATE, "old"));
-    struct bytes after = read_file(rig->path);
+    struct bytes after = read_file(fixture->path);
     CHECK_BYTES(after.data, after.size, before.data, before.size);
 }
 
@@ -148,59 +148,59 @@ static void limit_file_size(rlim_t size)
     CHECK_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-static void use_under_a_size_limit(void *rig)
+static void use_under_a_size_limit(void *fixture)
 {
-    struct store_access own = rig_reopen(rig);
+    struct store_access own = fixture_reopen(fixture);
 
-    limit_file_size(read_file(((struct rig *)rig)->path).size - 1);
-    check_unwritable(rig, &own, CKR_DEVICE_MEMORY);
+    limit_file_size(read_file(((struct fixture *)fixture)->path).size - 1);
+    check_unwritable(fixture, &own, CKR_DEVICE_MEMORY);
     limit_file_size(RLIM_INFINITY);
     OK(create_pair(&own));
 }
 
 TEST(a_full_store_still_logs_in)
 {
-    struct rig *rig = rig_token();
+    struct fixture *fixture = fixture_token();
 
-    sample_create(&rig->user, KIND_PRIVATE, "old");
-    test_wait(test_fork(use_under_a_size_limit, rig));
+    sample_create(&fixture->user, KIND_PRIVATE, "old");
+    test_wait(test_fork(use_under_a_size_limit, fixture));
 }
 
 /* Modes do not bind root, so root hands the store to an ordinary user and becomes that user. */
-static void become_ordinary(struct rig *rig)
+static void become_ordinary(struct fixture *fixture)
 {
     enum { NOBODY = 65534 };
 
     if (geteuid() != 0)
         return;
-    CHECK(chown(rig->path, NOBODY, NOBODY) == 0 && chown(rig->directory, NOBODY, NOBODY) == 0);
-    CHECK_EQ(chmod(test_format("%s/..", rig->directory), 0711), 0);
-    CHECK_EQ(chmod(test_format("%s/../..", rig->directory), 0711), 0);
+    CHECK(chown(fixture->path, NOBODY, NOBODY) == 0 && chown(fixture->directory, NOBODY, NOBODY) == 0);
+    CHECK_EQ(chmod(test_format("%s/..", fixture->directory), 0711), 0);
+    CHECK_EQ(chmod(test_format("%s/../..", fixture->directory), 0711), 0);
     CHECK_EQ(setuid(NOBODY), 0);
 }
 
 static void use_read_only(void *argument)
 {
-    struct rig *rig = argument;
-    struct store_access own = rig_reopen(rig);
+    struct fixture *fixture = argument;
+    struct store_access own = fixture_reopen(fixture);
 
-    become_ordinary(rig);
-    CHECK(chmod(rig->path, 0400) == 0 && chmod(rig->directory, 0500) == 0);
-    check_unwritable(rig, &own, CKR_TOKEN_WRITE_PROTECTED);
-    CHECK_EQ(chmod(rig->path, 0600), 0);
-    check_unwritable(rig, &own, CKR_TOKEN_WRITE_PROTECTED);
-    CHECK_EQ(chmod(rig->directory, 0700), 0);
+    become_ordinary(fixture);
+    CHECK(chmod(fixture->path, 0400) == 0 && chmod(fixture->directory, 0500) == 0);
+    check_unwritable(fixture, &own, CKR_TOKEN_WRITE_PROTECTED);
+    CHECK_EQ(chmod(fixture->path, 0600), 0);
+    check_unwritable(fixture, &own, CKR_TOKEN_WRITE_PROTECTED);
+    CHECK_EQ(chmod(fixture->directory, 0700), 0);
     OK(create_pair(&own));
 
     uint32_t count;
-    CHECK_EQ(chmod(rig->path, 0), 0);
-    CHECK_EQ(store_token_count(rig_reopen(rig).store, &count), CKR_DEVICE_ERROR);
+    CHECK_EQ(chmod(fixture->path, 0), 0);
+    CHECK_EQ(store_token_count(fixture_reopen(fixture).store, &count), CKR_DEVICE_ERROR);
 }
 
 TEST(a_read_only_store_still_logs_in)
 {
-    struct rig *rig = rig_token();
+    struct fixture *fixture = fixture_token();
 
-    sample_create(&rig->user, KIND_PRIVATE, "old");
-    test_wait(test_fork(use_read_only, rig));
+    sample_create(&fixture->user, KIND_PRIVATE, "old");
+    test_wait(test_fork(use_read_only, fixture));
 }

@@ -4,38 +4,41 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-static struct rig *rig_from_dump(const char *name)
+static struct fixture *fixture_from_dump(const char *name)
 {
     const char *sources = getenv("TEST_SRCDIR");
-    struct rig *rig = rig_blank();
+    struct fixture *fixture = fixture_blank();
 
-    CHECK_EQ(mkdir(test_format("%.*s", (int)(strrchr(rig->directory, '/') - rig->directory), rig->directory),
+    CHECK_EQ(mkdir(test_format("%.*s", (int)(strrchr(fixture->directory, '/') - fixture->directory),
+                               fixture->directory),
                    0700),
              0);
-    CHECK_EQ(mkdir(rig->directory, 0700), 0);
-    rig_sql(rig, (char *)read_file(test_format("%s/tests/data/%s", sources ? sources : ".", name)).data);
-    return rig;
+    CHECK_EQ(mkdir(fixture->directory, 0700), 0);
+    fixture_sql(fixture,
+                (char *)read_file(test_format("%s/tests/data/%s", sources ? sources : ".", name)).data);
+    return fixture;
 }
 
 TEST(format_1_opens_whole)
 {
-    struct rig *rig = rig_from_dump("store-format-1.sql");
+    struct fixture *fixture = fixture_from_dump("store-format-1.sql");
     struct store_token token;
     uint64_t revision;
     uint32_t count;
 
-    OK(store_token_count(rig->store, &count));
+    OK(store_token_count(fixture->store, &count));
     CHECK_EQ(count, 2);
-    OK(store_token_read(rig->store, 1, &token));
+    OK(store_token_read(fixture->store, 1, &token));
     CHECK_MEM(token.label, "second ", 7);
     CHECK(!token.has_user_pin && token.failures[STORE_SO] == 1);
 
     for (enum store_role role = 0; role < STORE_ROLES; role++) {
-        struct store_access access = rig_login(rig->store, 0, role, role == STORE_SO ? SO_PIN : USER_PIN);
-        CHECK_EQ(rig_count(&access), KINDS);
+        struct store_access access =
+            fixture_login(fixture->store, 0, role, role == STORE_SO ? SO_PIN : USER_PIN);
+        CHECK_EQ(fixture_count(&access), KINDS);
         for (enum kind kind = 0; kind < KINDS; kind++) {
             const char *name = test_format("kind %u", kind);
-            OK(rig_find(&access, name, kind + 1));
+            OK(fixture_find(&access, name, kind + 1));
             OK(sample_read(&access, kind + 1, kind, name));
         }
         OK(store_object_revision(&access, KIND_PRIVATE + 1, &revision));
@@ -43,32 +46,32 @@ TEST(format_1_opens_whole)
     }
 
     /* Object 4 was made and deleted. */
-    struct store_access second = rig_login(rig->store, 1, STORE_SO, "other");
+    struct store_access second = fixture_login(fixture->store, 1, STORE_SO, "other");
     CHECK_EQ(sample_create(&second, KIND_PRIVATE, "new"), 5);
 }
 
 TEST(a_newer_format_is_refused_untouched)
 {
-    struct rig *rig = rig_token();
-    const char *journal = test_format("%s-journal", rig->path);
+    struct fixture *fixture = fixture_token();
+    const char *journal = test_format("%s-journal", fixture->path);
     uint32_t count;
     uint64_t id;
 
-    rig_sql(rig, "PRAGMA user_version = 2");
+    fixture_sql(fixture, "PRAGMA user_version = 2");
     write_file(journal, TEXT("what a newer writer left"));
-    struct bytes before = read_file(rig->path);
-    CHECK_EQ(store_token_count(rig_reopen(rig).store, &count), CKR_TOKEN_NOT_RECOGNIZED);
-    CHECK_EQ(sample_try_create(&rig->user, KIND_PUBLIC, "new", &id), CKR_TOKEN_NOT_RECOGNIZED);
-    CHECK_EQ(rig_init(rig->store, 1, true, "new", SO_PIN), CKR_TOKEN_NOT_RECOGNIZED);
-    struct bytes after = read_file(rig->path);
+    struct bytes before = read_file(fixture->path);
+    CHECK_EQ(store_token_count(fixture_reopen(fixture).store, &count), CKR_TOKEN_NOT_RECOGNIZED);
+    CHECK_EQ(sample_try_create(&fixture->user, KIND_PUBLIC, "new", &id), CKR_TOKEN_NOT_RECOGNIZED);
+    CHECK_EQ(fixture_init(fixture->store, 1, true, "new", SO_PIN), CKR_TOKEN_NOT_RECOGNIZED);
+    struct bytes after = read_file(fixture->path);
     CHECK_BYTES(after.data, after.size, before.data, before.size);
     CHECK_STR((char *)read_file(journal).data, "what a newer writer left");
 }
 
 TEST(another_program_s_database_is_refused)
 {
-    struct rig *rig = rig_token();
+    struct fixture *fixture = fixture_token();
 
-    rig_sql(rig, "PRAGMA application_id = 0");
-    CHECK_EQ(rig_init(rig->store, 1, true, "new", SO_PIN), CKR_DEVICE_ERROR);
+    fixture_sql(fixture, "PRAGMA application_id = 0");
+    CHECK_EQ(fixture_init(fixture->store, 1, true, "new", SO_PIN), CKR_DEVICE_ERROR);
 }

@@ -9,17 +9,17 @@ static void finalize(void *unused)
 /* Stores a data object with this attribute, and asks the module for its size. */
 static CK_RV read_back(const struct attr *attr)
 {
-    const struct rig *rig = rig_token();
+    const struct fixture *fixture = fixture_token();
     struct attrs attrs = { 0 };
     OK(attrs_set_ulong(&attrs, CKA_CLASS, CKO_DATA));
     OK(attrs_set_bool(&attrs, CKA_PRIVATE, false));
     OK(attrs_set(&attrs, attr));
-    OK(store_object_create(&rig->nobody, &(const struct attrs *){ &attrs }, 1, &(uint64_t){ 0 }));
+    OK(store_object_create(&fixture->nobody, &(const struct attrs *){ &attrs }, 1, &(uint64_t){ 0 }));
     attrs_clear(&attrs);
 
     CK_SESSION_HANDLE session = CK_INVALID_HANDLE;
     CK_OBJECT_HANDLE object = CK_INVALID_HANDLE;
-    test_setenv("GPUHSM_STORE", rig->directory);
+    test_setenv("GPUHSM_STORE", fixture->directory);
     OK(C_Initialize(NULL));
     test_defer(finalize, NULL);
     OK(C_OpenSession(0, CKF_SERIAL_SESSION, NULL, NULL, &session));

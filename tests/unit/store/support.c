@@ -39,43 +39,43 @@ static struct store *open_store(const char *directory)
     return store;
 }
 
-struct rig *rig_blank(void)
+struct fixture *fixture_blank(void)
 {
-    struct rig *rig = test_alloc(sizeof *rig);
+    struct fixture *fixture = test_alloc(sizeof *fixture);
 
-    rig->directory = test_format("%s/share/gpu?hsm", test_scratch_dir());
-    rig->path = test_format("%s/store.db", rig->directory);
-    rig->store = open_store(rig->directory);
-    return rig;
+    fixture->directory = test_format("%s/share/gpu?hsm", test_scratch_dir());
+    fixture->path = test_format("%s/store.db", fixture->directory);
+    fixture->store = open_store(fixture->directory);
+    return fixture;
 }
 
-struct rig *rig_token(void)
+struct fixture *fixture_token(void)
 {
-    struct rig *rig = rig_blank();
+    struct fixture *fixture = fixture_blank();
 
-    OK(rig_init(rig->store, 0, true, "first", SO_PIN));
-    rig->nobody = rig->user = rig_login(rig->store, 0, STORE_SO, SO_PIN);
-    rig->nobody.key = NULL;
-    return rig;
+    OK(fixture_init(fixture->store, 0, true, "first", SO_PIN));
+    fixture->nobody = fixture->user = fixture_login(fixture->store, 0, STORE_SO, SO_PIN);
+    fixture->nobody.key = NULL;
+    return fixture;
 }
 
-struct rig *rig_token_with_user(void)
+struct fixture *fixture_token_with_user(void)
 {
-    struct rig *rig = rig_token();
+    struct fixture *fixture = fixture_token();
 
-    OK(store_pin_init(rig->store, &rig->user.token, rig->user.key, TEXT(USER_PIN)));
-    return rig;
+    OK(store_pin_init(fixture->store, &fixture->user.token, fixture->user.key, TEXT(USER_PIN)));
+    return fixture;
 }
 
-struct store_access rig_reopen(const struct rig *rig)
+struct store_access fixture_reopen(const struct fixture *fixture)
 {
-    struct store_access access = rig->user;
+    struct store_access access = fixture->user;
 
-    access.store = open_store(rig->directory);
+    access.store = open_store(fixture->directory);
     return access;
 }
 
-struct store_access rig_login(struct store *store, uint32_t slot, enum store_role role, const char *pin)
+struct store_access fixture_login(struct store *store, uint32_t slot, enum store_role role, const char *pin)
 {
     struct store_token token;
     struct store_key *key;
@@ -86,12 +86,12 @@ struct store_access rig_login(struct store *store, uint32_t slot, enum store_rol
     return (struct store_access){ .store = store, .token = token.id, .key = key };
 }
 
-CK_RV rig_init(struct store *store, uint32_t slot, bool blank, const char *label, const char *pin)
+CK_RV fixture_init(struct store *store, uint32_t slot, bool blank, const char *label, const char *pin)
 {
     return store_token_init(store, slot, blank, (unsigned char *)test_format("%-32s", label), TEXT(pin));
 }
 
-unsigned rig_failures(const struct store_access *access, enum store_role role)
+unsigned fixture_failures(const struct store_access *access, enum store_role role)
 {
     struct store_token token;
 
@@ -169,7 +169,7 @@ CK_RV sample_read(const struct store_access *access, uint64_t id, enum kind kind
     return rv;
 }
 
-CK_RV rig_find(const struct store_access *access, const char *label, uint64_t id)
+CK_RV fixture_find(const struct store_access *access, const char *label, uint64_t id)
 {
     CK_ATTRIBUTE search = { CKA_LABEL, (void *)label, label ? strlen(label) : 0 };
     bool listed = false;
@@ -184,7 +184,7 @@ CK_RV rig_find(const struct store_access *access, const char *label, uint64_t id
     return rv;
 }
 
-size_t rig_count(const struct store_access *access)
+size_t fixture_count(const struct store_access *access)
 {
     uint64_t *ids;
     size_t found;
@@ -194,11 +194,11 @@ size_t rig_count(const struct store_access *access)
     return found;
 }
 
-void rig_sql(const struct rig *rig, const char *sql)
+void fixture_sql(const struct fixture *fixture, const char *sql)
 {
     sqlite3 *db;
 
-    CHECK_EQ(sqlite3_open(rig->path, &db), SQLITE_OK);
+    CHECK_EQ(sqlite3_open(fixture->path, &db), SQLITE_OK);
     CHECK_MSG(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
     CHECK_EQ(sqlite3_close(db), SQLITE_OK);
 }

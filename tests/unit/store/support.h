@@ -16,7 +16,7 @@
 /* The three ways in which an object is stored. */
 enum kind { KIND_PUBLIC, KIND_PUBLIC_WITH_SECRET, KIND_PRIVATE, KINDS };
 
-struct rig {
+struct fixture {
     const char *directory;
     const char *path;
     struct store *store;
@@ -25,17 +25,17 @@ struct rig {
 };
 
 /* A store that does not exist yet. */
-struct rig *rig_blank(void);
-/* A token in slot 0 that has only the officer's PIN, and the same with the user's too. */
-struct rig *rig_token(void);
-struct rig *rig_token_with_user(void);
+struct fixture *fixture_blank(void);
+/* A token in slot 0 that has only the SO's PIN, and the same with the user's too. */
+struct fixture *fixture_token(void);
+struct fixture *fixture_token_with_user(void);
 
 /* The same token through a store of its own, as another process would have it. */
-struct store_access rig_reopen(const struct rig *rig);
+struct store_access fixture_reopen(const struct fixture *fixture);
 /* Reads a slot's token and logs in. */
-struct store_access rig_login(struct store *store, uint32_t slot, enum store_role role, const char *pin);
-CK_RV rig_init(struct store *store, uint32_t slot, bool blank, const char *label, const char *pin);
-unsigned rig_failures(const struct store_access *access, enum store_role role);
+struct store_access fixture_login(struct store *store, uint32_t slot, enum store_role role, const char *pin);
+CK_RV fixture_init(struct store *store, uint32_t slot, bool blank, const char *label, const char *pin);
+unsigned fixture_failures(const struct store_access *access, enum store_role role);
 
 /* An object with every kind of attribute. Its label is the name, and its id "id of " and the name. */
 struct attrs *sample(enum kind kind, const char *name);
@@ -46,11 +46,11 @@ CK_RV sample_read(const struct store_access *access, uint64_t id, enum kind kind
 void check_same_attrs(const struct attrs *got, const struct attrs *want);
 
 /* Searches by label, or for everything if label is NULL. If that succeeds, it must list id. */
-CK_RV rig_find(const struct store_access *access, const char *label, uint64_t id);
-size_t rig_count(const struct store_access *access);
+CK_RV fixture_find(const struct store_access *access, const char *label, uint64_t id);
+size_t fixture_count(const struct store_access *access);
 
 /* Runs SQL on the file, as the sqlite3 shell would. */
-void rig_sql(const struct rig *rig, const char *sql);
+void fixture_sql(const struct fixture *fixture, const char *sql);
 
 struct bytes {
     uint8_t *data;
