@@ -339,7 +339,7 @@ static void parse_lines(struct parser *parser, struct text *text)
     else if (status == TEXT_TOO_LONG)
         refuse(parser, "the line is longer than %d bytes", MAX_LINE_SIZE);
     else if (status == TEXT_BINARY)
-        refuse(parser, "this is not text");
+        refuse(parser, "this is " TEXT_BINARY_CAUSE);
     else if (status == TEXT_UNREADABLE)
         refuse(parser, "cannot read " PREFIX "CONF: %m");
 }

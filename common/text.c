@@ -4,36 +4,40 @@
 #include "common/utf8.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 64 * 1024, NO_UNIT = -1, BROKEN_UNIT = 0 };
-
-enum encoding { ENCODING_UNKNOWN, ENCODING_UTF8, ENCODING_UTF16_LE, ENCODING_UTF16_BE };
+enum { CHUNK_SIZE = 64 * 1024, WIDE_CHARACTERS = 256 };
 
 struct text {
-    int descriptor; /* -1 once there is no more to read */
+    int descriptor; /* -1 for memory, and once there is no more to read */
     int error;
-    const uint8_t *unread;
-    size_t unread_size;
-    enum encoding encoding;
-    bool after_cr;
-    bool in_bad_line;
+    const char *memory;
+    size_t memory_size;
+    iconv_t converter; /* NULL unless the text is UTF-16 */
+    char *input;       /* in chunk: read, but not yet decoded */
+    size_t input_size;
+    const char *next, *end; /* decoded, but not yet in a line; a NUL stands at end */
+    bool after_cr, in_bad_line;
     uint64_t number;
     size_t max_line;
-    uint8_t chunk[CHUNK_SIZE];
+    wchar_t wide[WIDE_CHARACTERS];
+    char decoded[WIDE_CHARACTERS * UTF8_MAX_SIZE + 1];
+    char chunk[CHUNK_SIZE + 1];
     char line[];
 };
 
 struct text *text_from_descriptor(int descriptor, size_t max_line)
 {
-    struct text *text = max_line > INT32_MAX ? NULL : secret_alloc(sizeof(*text) + max_line + UTF8_MAX_SIZE);
+    struct text *text = max_line > INT32_MAX ? NULL : secret_alloc(sizeof(*text) + max_line + 1);
 
     if (text != NULL) {
         text->descriptor = descriptor;
-        text->unread = text->chunk;
+        text->input = text->chunk;
         text->max_line = max_line;
     }
     return text;
@@ -44,157 +48,145 @@ struct text *text_from_memory(const void *data, size_t size, size_t max_line)
     struct text *text = text_from_descriptor(-1, max_line);
 
     if (text != NULL) {
-        text->unread = data;
-        text->unread_size = size;
+        text->memory = data;
+        text->memory_size = size;
     }
     return text;
 }
 
 void text_free(struct text *text)
 {
+    if (text != NULL && text->converter != NULL)
+        iconv_close(text->converter);
     secret_free(text);
 }
 
-/* Whether that many bytes are unread, after reading more if need be. */
-static bool text_has(struct text *text, size_t size)
+ssize_t text_read(int descriptor, void *out, size_t room)
 {
-    while (text->unread_size < size && text->descriptor >= 0) {
-        text->unread = memmove(text->chunk, text->unread, text->unread_size);
-        ssize_t got = read(text->descriptor, text->chunk + text->unread_size, CHUNK_SIZE - text->unread_size);
+    ssize_t got;
 
+    while ((got = read(descriptor, out, room)) < 0 && (errno == EINTR || errno == EAGAIN))
+        poll(&(struct pollfd){ .fd = descriptor, .events = POLLIN }, 1, -1);
+    return got;
+}
+
+/* Whether there are that many bytes of input, after reading more if need be. */
+static bool has_input(struct text *text, size_t size)
+{
+    while (text->input_size < size && (text->descriptor >= 0 || text->memory_size > 0)) {
+        char *out = text->chunk + text->input_size;
+        size_t room = CHUNK_SIZE - text->input_size;
+        ssize_t got = (ssize_t)MIN(room, text->memory_size);
+
+        text->input = memmove(text->chunk, text->input, text->input_size);
         if (got > 0) {
-            text->unread_size += (size_t)got;
-        } else if (got < 0 && errno == EAGAIN) { /* another program has left a shared pipe non-blocking */
-            poll(&(struct pollfd){ .fd = text->descriptor, .events = POLLIN }, 1, -1);
-        } else if (got == 0 || errno != EINTR) {
+            memcpy(out, text->memory, (size_t)got);
+            text->memory += got;
+            text->memory_size -= (size_t)got;
+        } else if ((got = text_read(text->descriptor, out, room)) <= 0) {
             text->error = got == 0 ? 0 : errno;
             text->descriptor = -1;
+            break;
         }
+        text->input_size += (size_t)got;
+        out[got] = '\0';
     }
-    return text->unread_size >= size;
+    return text->input_size >= size;
 }
 
-/* Without a mark, UTF-16 shows by the zero half of its first character, if that is ASCII. */
-static enum encoding text_detect(struct text *text)
+/* The target is wchar_t: on its way to UTF-8, glibc would copy the text to a buffer that it never wipes. */
+static bool open_converter(struct text *text)
 {
-    if (!text_has(text, 2))
-        return ENCODING_UTF8;
-    uint8_t first = text->unread[0];
-    uint8_t second = text->unread[1];
+    bool little = has_input(text, 2) && memcmp(text->input, "\xff\xfe", 2) == 0;
 
-    if ((first == 0xff && second == 0xfe) || (first != 0 && second == 0))
-        return ENCODING_UTF16_LE;
-    if ((first == 0xfe && second == 0xff) || (first == 0 && second != 0))
-        return ENCODING_UTF16_BE;
-    return ENCODING_UTF8;
+    if (!little && strncmp(text->input, "\xfe\xff", 2) != 0)
+        return true;
+    iconv_t converter = iconv_open("WCHAR_T", little ? "UTF-16LE" : "UTF-16BE");
+    text->converter = (intptr_t)converter == -1 ? NULL : converter;
+    return text->converter != NULL;
 }
 
-static void text_skip(struct text *text, size_t size)
+/* Decodes some UTF-16, and returns its size in UTF-8. What is no character becomes a NUL. */
+static size_t convert(struct text *text)
 {
-    text->unread += size;
-    text->unread_size -= size;
-}
+    char *out = (char *)text->wide;
+    size_t room = sizeof(text->wide), size = 0;
 
-static int32_t text_peek_utf16(struct text *text)
-{
-    size_t high = text->encoding == ENCODING_UTF16_LE;
+    iconv(text->converter, &text->input, &text->input_size, &out, &room);
+    for (const wchar_t *at = text->wide; (const char *)at < out; at++)
+        size += utf8_encode((uint32_t)*at, (uint8_t *)text->decoded + size);
+    if (size == 0 && !(errno == EINVAL && has_input(text, text->input_size + 1))) {
+        size_t skipped = MIN(text->input_size, 2);
 
-    return text_has(text, 2) ? text->unread[high] << 8 | text->unread[1 - high] : NO_UNIT;
-}
-
-/* The next byte of UTF-8 or whole character of UTF-16. */
-static int32_t text_next_unit(struct text *text)
-{
-    if (!text_has(text, 1))
-        return NO_UNIT;
-    if (text->encoding == ENCODING_UTF8) {
-        text_skip(text, 1);
-        return text->unread[-1];
+        text->input += skipped;
+        text->input_size -= skipped;
+        text->decoded[size++] = '\0';
     }
-
-    int32_t first = text_peek_utf16(text);
-    text_skip(text, first == NO_UNIT ? 1 : 2);
-    if (first == NO_UNIT || first >> 10 == 0xdc00 >> 10)
-        return BROKEN_UNIT;
-    if (first >> 10 != 0xd800 >> 10)
-        return first;
-
-    int32_t second = text_peek_utf16(text);
-    if (second < 0xdc00 || second > 0xdfff)
-        return BROKEN_UNIT;
-    text_skip(text, 2);
-    return 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
-}
-
-/* As above, with every kind of line end as one LF. */
-static int32_t text_next(struct text *text)
-{
-    int32_t unit = text_next_unit(text);
-
-    if (unit == '\n' && text->after_cr)
-        unit = text_next_unit(text);
-    text->after_cr = unit == '\r';
-    return text->after_cr ? '\n' : unit;
-}
-
-/* Copies the bytes of UTF-8 at hand that need no second look, up to room. Long lists are read this way. */
-static size_t text_copy_plain(struct text *text, char *out, size_t room)
-{
-    const uint8_t *unread = text->unread;
-    size_t most = text->unread_size < room ? text->unread_size : room, size = 0;
-
-    while (size < most && unread[size] > '\r')
-        size++;
-    memcpy(out, unread, size);
-    text_skip(text, size);
+    text->decoded[size] = '\0';
     return size;
 }
 
-/* Leaves the line, as it stands, in text->line. */
-static enum text_status text_gather(struct text *text)
+/* Whether there is a next byte. */
+static bool fill(struct text *text)
+{
+    while (text->next == text->end && has_input(text, 1)) {
+        if (text->converter != NULL) {
+            text->next = text->decoded;
+            text->end = text->next + convert(text);
+        } else {
+            text->next = text->input;
+            text->end = text->next + text->input_size;
+            text->input_size = 0;
+        }
+    }
+    return text->next != text->end;
+}
+
+/* Leaves the line in text->line, untrimmed. */
+static enum text_status read_line(struct text *text)
 {
     size_t size = 0;
-    int32_t unit;
 
-    while ((unit = text_next(text)) != NO_UNIT && unit != '\n') {
-        if (text->encoding == ENCODING_UTF8)
-            text->line[size++] = (char)unit;
-        else
-            size += utf8_encode((uint32_t)unit, (uint8_t *)text->line + size);
-        if (unit == BROKEN_UNIT)
-            return TEXT_BINARY;
-        if (size > text->max_line)
-            return TEXT_TOO_LONG;
-        if (text->encoding == ENCODING_UTF8)
-            size += text_copy_plain(text, text->line + size, text->max_line - size);
+    while (fill(text)) {
+        text->next += text->after_cr && *text->next == '\n';
+        text->after_cr = false;
+
+        const char *start = text->next;
+        size_t length = strcspn(start, "\r\n");
+        text->next += length;
+        if (!text->in_bad_line) {
+            if (length > text->max_line - size)
+                return TEXT_TOO_LONG;
+            memcpy(text->line + size, start, length);
+            text->line[size += length] = '\0';
+        }
+        if (text->next == text->end)
+            continue;
+
+        char stop = *text->next++;
+        text->after_cr = stop == '\r';
+        if (!text->in_bad_line)
+            return stop == '\0' ? TEXT_BINARY : TEXT_LINE;
+        text->in_bad_line = stop == '\0';
     }
-    text->line[size] = '\0';
-    if (unit == NO_UNIT && text->error != 0) {
-        errno = text->error;
-        return TEXT_UNREADABLE;
-    }
-    return unit == NO_UNIT && size == 0 ? TEXT_END : TEXT_LINE;
+    if (text->error == 0)
+        return size == 0 ? TEXT_END : TEXT_LINE;
+    errno = text->error;
+    return TEXT_UNREADABLE;
 }
 
 enum text_status text_next_line(struct text *text, struct text_line *line)
 {
-    static const char mark[] = "\xef\xbb\xbf";
+    enum text_status status = text->number > 0 || open_converter(text) ? read_line(text) : TEXT_UNREADABLE;
 
-    if (text->encoding == ENCODING_UNKNOWN)
-        text->encoding = text_detect(text);
-    while (text->in_bad_line) {
-        int32_t unit = text_next(text);
-        text->in_bad_line = unit != NO_UNIT && unit != '\n';
-    }
-
-    enum text_status status = text_gather(text);
     text->in_bad_line = status == TEXT_BINARY || status == TEXT_TOO_LONG;
     if (status != TEXT_LINE)
         text->line[0] = '\0';
 
     /* A mark may start any line, since people join files with cat. */
-    size_t start = strncmp(text->line, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
-    line->data = text_trim(text->line + start);
+    size_t mark =
+        strncmp(text->line, TEXT_UTF8_MARK, strlen(TEXT_UTF8_MARK)) == 0 ? strlen(TEXT_UTF8_MARK) : 0;
+    line->data = text_trim(text->line + mark);
     line->size = strlen(line->data);
     line->number = ++text->number;
     return status;

@@ -1,12 +1,18 @@
 /*
- * Lines of text as people save them: UTF-8 or UTF-16, with or without a byte-order mark, ended by LF, CRLF,
- * CR or nothing. The input is streamed through a fixed amount of secret memory, so it may be a key file.
+ * Lines of text, ended by LF, CRLF, CR or nothing. UTF-16 with a byte-order mark becomes UTF-8, and any other
+ * text is taken as it is. The input is streamed through a fixed amount of secret memory, so it may be a key.
  */
 #ifndef COMMON_TEXT_H
 #define COMMON_TEXT_H
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+#define TEXT_UTF8_MARK "\xef\xbb\xbf"
+
+/* What to tell the user that a TEXT_BINARY line is. */
+#define TEXT_BINARY_CAUSE "binary data, or UTF-16 without a byte-order mark"
 
 struct text;
 
@@ -33,6 +39,9 @@ struct text_line {
 
 /* Empty lines are returned too. Never waits for input beyond the end of the line. */
 enum text_status text_next_line(struct text *text, struct text_line *line);
+
+/* As read(2), but waits through signals, and on a pipe that another program has left non-blocking. */
+ssize_t text_read(int descriptor, void *out, size_t room);
 
 /* The bytes of the blank at this place in a string, or 0. Unicode's usual spaces count. */
 size_t text_blank_size(const char *at);

@@ -72,7 +72,6 @@ cr() { tr '\n' '\r'; }
 marked() { printf '\xef\xbb\xbf' && cat; }
 utf16() { crlf | iconv -t UTF-16; }
 utf16_big() { marked | iconv -f UTF-8 -t UTF-16BE; }
-utf16_unmarked() { iconv -t UTF-16LE; }
 indented() { sed 's/^/ \t/;s/$/  /'; }
 spaced() { sed G; }
 titled() { echo '0 Bag Attributes: see below' && echo '# -----BEGIN OLD KEY-----' && cat && echo Regards; }
@@ -164,7 +163,7 @@ check an_empty_passphrase_is_not_asked_for -legacy
 check a_passphrase_as_old_openssl_spelled_it
 check joined rsa.key rsa.crt middle.crt root.crt
 check joined root.crt rsa.crt middle.crt rsa.key
-for way in crlf cr marked utf16 utf16_big utf16_unmarked indented spaced titled unfinished quoted terminated in_base64; do
+for way in crlf cr marked utf16 utf16_big indented spaced titled unfinished quoted terminated in_base64; do
     check saved $way
 done
 check on_one_line

@@ -6,6 +6,7 @@ test_scripts += \
 	tests/command/import_refusals.sh \
 	tests/command/installed.sh \
 	tests/command/manage.sh \
+	tests/command/passwords.sh \
 	tests/command/sign.sh \
 	tests/command/uses.sh
 EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh

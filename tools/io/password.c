@@ -49,6 +49,8 @@ static char *read_file(const struct password_source *source, const char *file)
         output_error("%s: cannot read the %s: %m", file, source->name);
     else if (status == TEXT_END)
         output_error("%s: the file holds no %s", file, source->name);
+    else if (status == TEXT_BINARY)
+        output_error("%s: a %s is one line of text, not " TEXT_BINARY_CAUSE, file, source->name);
     else
         output_error("%s: a %s is one line of text, of at most %d bytes", file, source->name,
                      PASSWORD_MAX_SIZE);

@@ -167,7 +167,7 @@ TEST(a_file_that_cannot_be_read_is_named)
     test_setenv("GPUHSM_CONF", directory);
     check_problem("Is a directory");
     test_setenv("GPUHSM_CONF", "/dev/zero");
-    check_problem("line 1: this is not text");
+    check_problem("line 1: this is binary data, or UTF-16 without a byte-order mark");
 }
 
 TEST(a_mistake_does_not_hide_the_log_level)

@@ -1,4 +1,4 @@
-/* Reading text in any encoding, and escaping it for display. */
+/* Reading lines of text, and escaping them for display. */
 #include "common/text.h"
 #include "common/escape.h"
 #include "tests/support/harness.h"
@@ -49,7 +49,7 @@ TEST(every_way_of_saving_reads_the_same)
 
     for (size_t form = 0; form < 3 * 3 * 2 * 2; form++) {
         const char *end = line_ends[form / 3 % 3];
-        const char *mark = form / 9 % 2 ? "\ufeff" : "";
+        const char *mark = form % 3 > 0 || form / 9 % 2 ? "\ufeff" : "";
         struct text *text =
             text_encoded(encodings[form % 3], test_format("%s \tone two %s%s%sé 鍵 🔑%s", mark, end, end, mark,
                                                           form / 18 ? end : ""));
@@ -59,6 +59,31 @@ TEST(every_way_of_saving_reads_the_same)
         check_next(text, TEXT_LINE, 2, "");
         check_next(text, TEXT_LINE, 3, "é 鍵 🔑");
         check_next(text, TEXT_END, 4, "");
+    }
+}
+
+TEST(utf16_without_a_mark_is_not_text)
+{
+    check_next(text_encoded("UTF-16LE", test_format("one\n")), TEXT_BINARY, 1, "");
+    check_next(text_encoded("UTF-16BE", test_format("one\n")), TEXT_BINARY, 1, "");
+}
+
+/* The lines are enough for a buffer to end at each of their bytes. */
+TEST(lines_are_whole_across_buffers)
+{
+    enum { LINES = 70000 };
+    static const char *const encodings[] = { "UTF-8", "UTF-16LE" };
+    char *all = test_alloc(LINES * strlen("ab é🔑yz\r\n") + sizeof(TEXT_UTF8_MARK));
+    char *end = stpcpy(all, TEXT_UTF8_MARK);
+
+    for (size_t i = 0; i < LINES; i++)
+        end = stpcpy(end, "ab é🔑yz\r\n");
+    for (size_t form = 0; form < TEST_COUNT(encodings); form++) {
+        struct text *text = text_encoded(encodings[form], all);
+
+        for (size_t i = 1; i <= LINES; i++)
+            check_next(text, TEXT_LINE, i, "ab é🔑yz");
+        check_next(text, TEXT_END, LINES + 1, "");
     }
 }
 
@@ -98,12 +123,15 @@ TEST(a_stream_gives_each_line_as_soon_as_it_ends)
     struct text *text = deferred(text_from_descriptor(ends[0], 100));
 
     /* The first write stops in the middle of both a CRLF and a UTF-16 unit. */
-    CHECK_EQ(write(ends[1], "x\0\r\0\n", 5), 5);
+    CHECK_EQ(write(ends[1], "\xff\xfex\0\r\0\n", 7), 7);
     check_next(text, TEXT_LINE, 1, "x");
-    CHECK_EQ(write(ends[1], "\0y\0", 3), 3);
-    close(ends[1]);
+    /* The second stops between the halves of a surrogate pair. */
+    CHECK_EQ(write(ends[1], "\0y\0\n\0\x3d\xd8", 7), 7);
     check_next(text, TEXT_LINE, 2, "y");
-    check_next(text, TEXT_END, 3, "");
+    CHECK_EQ(write(ends[1], "\x11\xdd", 2), 2);
+    close(ends[1]);
+    check_next(text, TEXT_LINE, 3, "🔑");
+    check_next(text, TEXT_END, 4, "");
     close(ends[0]);
 }
 
