@@ -52,7 +52,6 @@ gpuhsm_SOURCES = \
 	tools/keyfile/keyfile.c \
 	tools/keyfile/keyfile.h \
 	tools/keyfile/pem.c \
-	tools/keyfile/secret.c \
 	tools/sign/digests.c \
 	tools/sign/digests.h \
 	tools/sign/encoding.c \

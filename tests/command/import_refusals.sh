@@ -111,6 +111,8 @@ check refuses_output truncated sed 3d rsa.key
 check refuses_output mixes certificate_and iconv -t UTF-16LE ec.key
 check refuses_output mixes certificate_and openssl pkey -in ec.key -outform DER
 check refuses_output mixes utf16_then_plain
+check refuses_output 'UTF-16 needs a byte-order mark' iconv -t UTF-16LE ec.key
+check refuses_output 'UTF-16 needs a byte-order mark' iconv -t UTF-16BE ec.key
 check refuses_output hyphens certificate_and sed 's/-----/—–/g' ec.key
 check refuses_output empty true
 check refuses_output 'no key or certificate' echo 'not a key at all.'

@@ -1,40 +1,23 @@
-/* Tells ASN.1 structures apart by trying OpenSSL's decoder for each. */
+/*
+ * DER, as OpenSSL's decoders read it. OSSL_STORE would do this in one loop, but it knows no PKCS#7, and would
+ * decrypt PKCS#8 and PKCS#12 with any number of iterations.
+ */
 #include "tools/keyfile/internal.h"
 
-#include <openssl/err.h>
+#include <openssl/decoder.h>
 #include <string.h>
 
-enum {
-    DER_SEQUENCE = V_ASN1_CONSTRUCTED | V_ASN1_SEQUENCE,
-    HEADER_BAD = 0x80, /* in what ASN1_get_object returns */
-    HEADER_INDEFINITE = 0x01,
-};
+enum { HEADER_BAD = 0x80, HEADER_INDEFINITE = 0x01 }; /* in what ASN1_get_object returns */
 
-bool keyfile_looks_like_der(const uint8_t *data, size_t size)
+EVP_PKEY *keyfile_decode_key(const uint8_t *der, size_t size, int selection)
 {
-    if (size < 3)
-        return false;
-    /* "openssl ecparam -genkey" writes the curve's name before the key. */
-    if (data[0] == V_ASN1_OBJECT)
-        return true;
-    /* A SEQUENCE's tag is also the digit 0, but no text goes on with a long length or with a tag. */
-    return data[0] == DER_SEQUENCE && data[1] != 0 &&
-           ((data[1] >= 0x80 && data[1] <= 0x84) || data[2] == V_ASN1_INTEGER ||
-            (data[2] == DER_SEQUENCE && size > 4 && data[4] == V_ASN1_OBJECT));
-}
+    EVP_PKEY *key = NULL;
+    OSSL_DECODER_CTX *decoder = OSSL_DECODER_CTX_new_for_pkey(&key, "DER", NULL, NULL, selection, NULL, NULL);
 
-static void *decode(const ASN1_ITEM *item, const uint8_t *der, long size)
-{
-    return ASN1_item_d2i(NULL, &der, size, item);
-}
-
-static bool decodes_as(const ASN1_ITEM *item, const uint8_t *der, long size)
-{
-    ASN1_VALUE *value = decode(item, der, size);
-    bool decoded = value != NULL;
-
-    ASN1_item_free(value, item);
-    return decoded;
+    if (decoder != NULL)
+        (void)OSSL_DECODER_from_data(decoder, &der, &size);
+    OSSL_DECODER_CTX_free(decoder);
+    return key;
 }
 
 static bool read_pkcs7(struct keyfile *file, const PKCS7 *bundle)
@@ -48,75 +31,64 @@ static bool read_pkcs7(struct keyfile *file, const PKCS7 *bundle)
     return true;
 }
 
-static bool read_key(struct keyfile *file, const uint8_t *der, long size)
+static bool read_structure(struct keyfile *file, const uint8_t *der, size_t size, bool *known)
 {
-    EVP_PKEY *key = d2i_PUBKEY(NULL, &(const uint8_t *){ der }, size);
-
-    if (key != NULL || (key = d2i_PublicKey(EVP_PKEY_RSA, NULL, &(const uint8_t *){ der }, size)) != NULL)
-        return keyfile_add_key(file, key, false);
-    if ((key = d2i_AutoPrivateKey(NULL, &der, size)) != NULL)
-        return keyfile_add_key(file, key, true);
-    return keyfile_refuse(file, "holds data that is damaged, or is no key or certificate of a known kind");
-}
-
-static bool read_structure(struct keyfile *file, const uint8_t *der, long size)
-{
+    const ASN1_ITEM *item = NULL;
+    void *value = NULL;
+    EVP_PKEY *key;
     bool ok = true;
-    void *value;
 
-    ERR_clear_error();
-    if ((value = decode(ASN1_ITEM_rptr(X509), der, size)) != NULL) {
-        ok = keyfile_add_certificate(file, value);
-    } else if ((value = decode(ASN1_ITEM_rptr(PKCS12), der, size)) != NULL) {
+#define IS(type)                                                                                             \
+    ((value = ASN1_item_d2i(NULL, &(const uint8_t *){ der }, (long)size, item = ASN1_ITEM_rptr(type))) !=    \
+     NULL)
+    if (IS(X509))
+        return keyfile_add_certificate(file, value);
+    if (IS(PKCS12))
         ok = keyfile_read_pkcs12(file, value);
-        PKCS12_free(value);
-    } else if ((value = decode(ASN1_ITEM_rptr(PKCS7), der, size)) != NULL) {
+    else if (IS(PKCS7))
         ok = read_pkcs7(file, value);
-        PKCS7_free(value);
-    } else if ((value = decode(ASN1_ITEM_rptr(X509_SIG), der, size)) != NULL) {
+    else if (IS(X509_SIG))
         ok = keyfile_read_pkcs8(file, value);
-        X509_SIG_free(value);
-    } else if (decodes_as(ASN1_ITEM_rptr(X509_REQ), der, size)) {
-        file->passed_over = "a certificate request; import its key, or the certificate issued for it";
-    } else if (decodes_as(ASN1_ITEM_rptr(X509_CRL), der, size)) {
-        file->passed_over = "a certificate revocation list";
-    } else if (*der == V_ASN1_OBJECT) {
-        file->passed_over = "parameters without a key";
-    } else if (sk_X509_num(file->others) == 0 || !decodes_as(ASN1_ITEM_rptr(X509_CERT_AUX), der, size)) {
-        /* The exception is the trust settings that end one of OpenSSL's TRUSTED CERTIFICATE blocks. */
-        ok = read_key(file, der, size);
-    }
+    else if (IS(X509_REQ))
+        file->skipped = "a certificate request; import its key, or the certificate issued for it";
+    else if (IS(X509_CRL))
+        file->skipped = "a certificate revocation list";
+    else if (IS(ASN1_OBJECT)) /* "openssl ecparam -genkey" writes the curve's name before the key */
+        file->skipped = "parameters without a key";
+    else if ((key = keyfile_decode_key(der, size, EVP_PKEY_PUBLIC_KEY)) != NULL)
+        ok = keyfile_add_key(file, key, false);
+    else if ((key = keyfile_decode_key(der, size, EVP_PKEY_KEYPAIR)) != NULL)
+        ok = keyfile_add_key(file, key, true);
+    else /* the trust settings that end one of OpenSSL's TRUSTED CERTIFICATE blocks */
+        *known = sk_X509_num(file->others) > 0 && IS(X509_CERT_AUX);
+#undef IS
+    ASN1_item_free(value, item);
     return ok;
 }
 
-/* Editors and transfers add line ends or zeros to binary files too. */
-static bool is_padding(const uint8_t *data, size_t size)
+bool keyfile_read_der(struct keyfile *file, const struct buffer *bytes, bool *is_der)
 {
-    for (size_t i = 0; i < size; i++) {
-        if (strchr(" \t\r\n", data[i]) == NULL)
-            return false;
-    }
-    return true;
-}
+    const uint8_t *der = bytes->data, *end = der + bytes->size, *padding = end;
 
-bool keyfile_read_der(struct keyfile *file, const uint8_t *der, size_t size)
-{
-    do {
+    /* Editors and transfers add line ends or zeros to binary files too. */
+    while (padding > der && strchr(" \t\r\n", padding[-1]) != NULL)
+        padding--;
+    for (*is_der = false; der < padding; *is_der = true) {
         const uint8_t *contents = der;
         long length = 0;
         int tag, class;
-        int header = ASN1_get_object(&contents, &length, &tag, &class, (long)size);
+        int header = ASN1_get_object(&contents, &length, &tag, &class, end - der);
+        bool known = !(header & HEADER_BAD);
+        /* NSS writes PKCS#12 in BER, with no length. */
+        const uint8_t *next = !known || (header & HEADER_INDEFINITE) ? end : contents + length;
 
+        if (known && !read_structure(file, der, (size_t)(next - der), &known))
+            return false;
+        if (!known)
+            return !*is_der || keyfile_refuse(file, KEYFILE_DAMAGED);
         if (!keyfile_count_part(file))
             return false;
-        if (header & HEADER_BAD)
-            return keyfile_refuse(file, "truncated or damaged: the data ends before its stated length");
-        /* NSS writes PKCS#12 in BER, with no length. */
-        size_t whole = header & HEADER_INDEFINITE ? size : (size_t)(contents - der + length);
-        if (!read_structure(file, der, (long)whole))
-            return false;
-        der += whole;
-        size -= whole;
-    } while (!is_padding(der, size));
+        der = next;
+    }
     return true;
 }

@@ -13,55 +13,55 @@
 enum { MAX_NESTING = 4 };
 
 /* PKCS#12 has two empty passphrases. OpenSSL before 1.1 read each byte of UTF-8 as a character of Latin-1. */
-enum spelling { SPELLING_EMPTY, SPELLING_ABSENT, SPELLING_GIVEN, SPELLING_LATIN_1, SPELLINGS };
+enum variant { VARIANT_EMPTY, VARIANT_ABSENT, VARIANT_GIVEN, VARIANT_LATIN_1, VARIANTS };
 
-/* Tries one passphrase, which may be NULL, and returns what it opened or NULL. */
-typedef void *(*opener)(const void *locked, const char *passphrase);
+/* Tries one passphrase, which may be NULL, and returns what it decrypted or NULL. */
+typedef void *(*decryptor)(const void *encrypted, const char *passphrase);
 
-static void *try_spelling(const struct keyfile *file, opener open, const void *locked)
+static void *try_variant(const struct keyfile *file, decryptor decrypt, const void *encrypted)
 {
-    struct buffer widened = { 0 };
+    struct buffer latin_1 = { 0 };
 
-    if (file->spelling == SPELLING_GIVEN)
-        return open(locked, file->passphrase);
-    if (file->spelling != SPELLING_LATIN_1)
-        return open(locked, file->spelling == SPELLING_EMPTY ? "" : NULL);
+    if (file->variant == VARIANT_GIVEN)
+        return decrypt(encrypted, file->passphrase);
+    if (file->variant != VARIANT_LATIN_1)
+        return decrypt(encrypted, file->variant == VARIANT_EMPTY ? "" : NULL);
     for (const char *at = file->passphrase; *at != '\0'; at++) {
         uint8_t encoded[UTF8_MAX_SIZE];
-        buffer_put(&widened, encoded, utf8_encode((uint8_t)*at, encoded));
+        buffer_put(&latin_1, encoded, utf8_encode((uint8_t)*at, encoded));
     }
-    buffer_put_u8(&widened, '\0');
-    bool differs = !widened.failed && widened.size > strlen(file->passphrase) + 1;
-    void *opened = differs ? open(locked, (char *)widened.data) : NULL;
-    buffer_clear(&widened);
-    return opened;
+    buffer_put_u8(&latin_1, '\0');
+    bool differs = !latin_1.failed && latin_1.size > strlen(file->passphrase) + 1;
+    void *plain = differs ? decrypt(encrypted, (char *)latin_1.data) : NULL;
+    buffer_clear(&latin_1);
+    return plain;
 }
 
-static bool lacked_an_algorithm(void)
+static bool algorithm_is_missing(void)
 {
-    bool lacked = false;
+    bool missing = false;
 
     for (unsigned long error; (error = ERR_get_error()) != 0;) {
         int reason = ERR_GET_REASON(error);
-        lacked |= ERR_GET_LIB(error) == ERR_LIB_EVP &&
-                  (reason == ERR_R_UNSUPPORTED || reason == EVP_R_UNSUPPORTED_CIPHER ||
-                   reason == EVP_R_UNKNOWN_CIPHER || reason == EVP_R_UNSUPPORTED_PRF);
+        missing |= ERR_GET_LIB(error) == ERR_LIB_EVP &&
+                   (reason == ERR_R_UNSUPPORTED || reason == EVP_R_UNSUPPORTED_CIPHER ||
+                    reason == EVP_R_UNKNOWN_CIPHER || reason == EVP_R_UNSUPPORTED_PRF);
     }
-    return lacked;
+    return missing;
 }
 
-/* Starts with the spelling that last worked, and asks for a passphrase only when the empty ones fail. */
-static void *unlock(struct keyfile *file, opener open, const void *locked)
+/* Starts with the variant that last worked, and asks for a passphrase only when the empty ones fail. */
+static void *try_passphrases(struct keyfile *file, decryptor decrypt, const void *encrypted)
 {
-    for (int tried = 0; tried < SPELLINGS; tried++, file->spelling = (file->spelling + 1) % SPELLINGS) {
-        if (file->spelling >= SPELLING_GIVEN && file->passphrase == NULL &&
+    for (int tried = 0; tried < VARIANTS; tried++, file->variant = (file->variant + 1) % VARIANTS) {
+        if (file->variant >= VARIANT_GIVEN && file->passphrase == NULL &&
             (file->passphrase = file->ask(file->context)) == NULL)
             return NULL;
         ERR_clear_error();
-        void *opened = try_spelling(file, open, locked);
-        if (opened != NULL)
-            return opened;
-        if (lacked_an_algorithm()) {
+        void *plain = try_variant(file, decrypt, encrypted);
+        if (plain != NULL)
+            return plain;
+        if (algorithm_is_missing()) {
             keyfile_report(
                 file, "encrypted in a way that this OpenSSL lacks; old ciphers need its legacy provider");
             return NULL;
@@ -72,15 +72,17 @@ static void *unlock(struct keyfile *file, opener open, const void *locked)
 }
 
 /* Anything that is no count, or an absurd one, comes out above the limit. */
-static double count_of(const ASN1_INTEGER *integer)
+static double integer_value(const ASN1_INTEGER *integer)
 {
     uint64_t count = 1;
 
     return integer == NULL || ASN1_INTEGER_get_uint64(&count, integer) ? (double)count : (double)UINT64_MAX;
 }
 
-static bool spend(struct keyfile *file, double iterations)
+static bool count_iterations(struct keyfile *file, double iterations)
 {
+    if (iterations < 0)
+        return keyfile_refuse(file, "its encryption is unknown or damaged");
     if (iterations > (double)(KEYFILE_MAX_ITERATIONS - file->iterations))
         return keyfile_refuse(file, "its encryption asks for more than %d iterations",
                               KEYFILE_MAX_ITERATIONS);
@@ -89,7 +91,7 @@ static bool spend(struct keyfile *file, double iterations)
 }
 
 /* The iterations of a scheme of RFC 8018, RFC 7914 or RFC 7292, or -1 for any other. */
-static double cost_of(const X509_ALGOR *scheme, bool inside_pbes2)
+static double iterations_of(const X509_ALGOR *scheme, bool inside_pbes2)
 {
     int nid = OBJ_obj2nid(scheme->algorithm);
     const ASN1_ITEM *item = nid == NID_pbes2       ? ASN1_ITEM_rptr(PBE2PARAM)
@@ -98,28 +100,21 @@ static double cost_of(const X509_ALGOR *scheme, bool inside_pbes2)
                                                    : ASN1_ITEM_rptr(PBEPARAM);
     void *parameters = ASN1_TYPE_unpack_sequence(item, scheme->parameter);
     const SCRYPT_PARAMS *scrypt = parameters;
-    double cost;
+    double count;
 
     if (parameters == NULL)
         return -1;
     if (nid == NID_pbes2)
-        cost = inside_pbes2 ? -1 : cost_of(((PBE2PARAM *)parameters)->keyfunc, true);
+        count = inside_pbes2 ? -1 : iterations_of(((PBE2PARAM *)parameters)->keyfunc, true);
     else if (nid == NID_id_pbkdf2)
-        cost = count_of(((PBKDF2PARAM *)parameters)->iter);
+        count = integer_value(((PBKDF2PARAM *)parameters)->iter);
     else if (nid == NID_id_scrypt) /* OpenSSL bounds its memory, at 32 MiB */
-        cost = count_of(scrypt->costParameter) * count_of(scrypt->blockSize) *
-               count_of(scrypt->parallelizationParameter);
+        count = integer_value(scrypt->costParameter) * integer_value(scrypt->blockSize) *
+                integer_value(scrypt->parallelizationParameter);
     else
-        cost = count_of(((PBEPARAM *)parameters)->iter);
+        count = integer_value(((PBEPARAM *)parameters)->iter);
     ASN1_item_free(parameters, item);
-    return cost;
-}
-
-static bool afford(struct keyfile *file, const X509_ALGOR *scheme)
-{
-    double cost = cost_of(scheme, false);
-
-    return cost >= 0 ? spend(file, cost) : keyfile_refuse(file, "its encryption is unknown or damaged");
+    return count;
 }
 
 static int length_of(const char *passphrase)
@@ -127,42 +122,31 @@ static int length_of(const char *passphrase)
     return passphrase != NULL ? (int)strlen(passphrase) : 0;
 }
 
-struct enciphered {
+struct encrypted_pem {
     EVP_CIPHER_INFO *cipher;
     const struct buffer *body;
 };
 
-static int give_passphrase(char *out, int room, int writing, void *context)
+static void *decrypt_pem(const void *encrypted, const char *passphrase)
 {
-    const char *passphrase = *(const char **)context;
-    int length = length_of(passphrase);
-
-    (void)writing;
-    if (passphrase == NULL || length > room)
-        return -1;
-    memcpy(out, passphrase, (size_t)length);
-    return length;
-}
-
-static void *open_enciphered(const void *locked, const char *passphrase)
-{
-    const struct enciphered *key = locked;
+    const struct encrypted_pem *key = encrypted;
     struct buffer der = { 0 };
     long size = (long)key->body->size;
-    EVP_PKEY *opened = NULL;
+    EVP_PKEY *plain = NULL;
 
     buffer_put(&der, key->body->data, key->body->size);
-    if (!der.failed && PEM_do_header(key->cipher, der.data, &size, give_passphrase, &passphrase)) {
-        ERR_set_mark(); /* a wrong passphrase can leave good padding, and the decoder then blames the
-                           algorithm */
-        opened = d2i_AutoPrivateKey(NULL, &(const uint8_t *){ der.data }, size);
+    if (!der.failed && passphrase != NULL &&
+        PEM_do_header(key->cipher, der.data, &size, NULL, (void *)passphrase)) {
+        /* A wrong passphrase can leave good padding, and the decoder then blames the algorithm. */
+        ERR_set_mark();
+        plain = keyfile_decode_key(der.data, (size_t)size, EVP_PKEY_KEYPAIR);
         ERR_pop_to_mark();
     }
     buffer_clear(&der);
-    return opened;
+    return plain;
 }
 
-bool keyfile_read_enciphered(struct keyfile *file, char *headers, const struct buffer *body)
+bool keyfile_read_encrypted_pem(struct keyfile *file, char *headers, const struct buffer *body)
 {
     EVP_CIPHER_INFO cipher;
 
@@ -170,13 +154,13 @@ bool keyfile_read_enciphered(struct keyfile *file, char *headers, const struct b
         return false;
     if (!PEM_get_EVP_CIPHER_INFO(headers, &cipher) || cipher.cipher == NULL)
         return keyfile_refuse(file, "the key's DEK-Info line is damaged, or names an unknown cipher");
-    EVP_PKEY *key = unlock(file, open_enciphered, &(struct enciphered){ &cipher, body });
+    EVP_PKEY *key = try_passphrases(file, decrypt_pem, &(struct encrypted_pem){ &cipher, body });
     return key != NULL && keyfile_add_key(file, key, true);
 }
 
-static void *open_pkcs8(const void *locked, const char *passphrase)
+static void *decrypt_pkcs8(const void *encrypted, const char *passphrase)
 {
-    return PKCS8_decrypt(locked, passphrase, length_of(passphrase));
+    return PKCS8_decrypt(encrypted, passphrase, length_of(passphrase));
 }
 
 bool keyfile_read_pkcs8(struct keyfile *file, const X509_SIG *encrypted)
@@ -184,7 +168,9 @@ bool keyfile_read_pkcs8(struct keyfile *file, const X509_SIG *encrypted)
     const X509_ALGOR *scheme;
 
     X509_SIG_get0(encrypted, &scheme, NULL);
-    PKCS8_PRIV_KEY_INFO *info = afford(file, scheme) ? unlock(file, open_pkcs8, encrypted) : NULL;
+    PKCS8_PRIV_KEY_INFO *info = count_iterations(file, iterations_of(scheme, false))
+                                    ? try_passphrases(file, decrypt_pkcs8, encrypted)
+                                    : NULL;
     bool ok = info != NULL && keyfile_add_key(file, EVP_PKCS82PKEY(info), true);
     PKCS8_PRIV_KEY_INFO_free(info);
     return ok;
@@ -215,9 +201,9 @@ static bool read_bags(struct keyfile *file, const STACK_OF(PKCS12_SAFEBAG) * bag
     return ok;
 }
 
-static void *open_safe(const void *locked, const char *passphrase)
+static void *decrypt_safe(const void *encrypted, const char *passphrase)
 {
-    return PKCS12_unpack_p7encdata((PKCS7 *)locked, passphrase, length_of(passphrase));
+    return PKCS12_unpack_p7encdata((PKCS7 *)encrypted, passphrase, length_of(passphrase));
 }
 
 /* Older versions of OpenSSL follow the pointers to absent contents, so each is checked first. */
@@ -227,8 +213,8 @@ static bool read_safe(struct keyfile *file, PKCS7 *safe)
 
     if (PKCS7_type_is_encrypted(safe) && safe->d.encrypted != NULL &&
         safe->d.encrypted->enc_data->enc_data != NULL) {
-        if (!afford(file, safe->d.encrypted->enc_data->algorithm) ||
-            (bags = unlock(file, open_safe, safe)) == NULL)
+        if (!count_iterations(file, iterations_of(safe->d.encrypted->enc_data->algorithm, false)) ||
+            (bags = try_passphrases(file, decrypt_safe, safe)) == NULL)
             return false;
     } else if (PKCS7_type_is_data(safe) && safe->d.data != NULL) {
         bags = PKCS12_unpack_p7data(safe);
@@ -238,9 +224,9 @@ static bool read_safe(struct keyfile *file, PKCS7 *safe)
     return ok;
 }
 
-static void *open_mac(const void *locked, const char *passphrase)
+static void *verify_mac(const void *encrypted, const char *passphrase)
 {
-    PKCS12 *pkcs12 = (PKCS12 *)locked;
+    PKCS12 *pkcs12 = (PKCS12 *)encrypted;
 
     return PKCS12_verify_mac(pkcs12, passphrase, length_of(passphrase)) ? pkcs12 : NULL;
 }
@@ -253,7 +239,8 @@ bool keyfile_read_pkcs12(struct keyfile *file, PKCS12 *pkcs12)
 
     PKCS12_get0_mac(NULL, NULL, NULL, &iterations, pkcs12);
     if (ok && PKCS12_mac_present(pkcs12))
-        ok = spend(file, count_of(iterations)) && unlock(file, open_mac, pkcs12) != NULL;
+        ok = count_iterations(file, integer_value(iterations)) &&
+             try_passphrases(file, verify_mac, pkcs12) != NULL;
     for (int i = 0; ok && i < sk_PKCS7_num(safes); i++)
         ok = keyfile_count_part(file) && read_safe(file, sk_PKCS7_value(safes, i));
     sk_PKCS7_pop_free(safes, PKCS7_free);

@@ -1,10 +1,12 @@
 #include "tools/keyfile/internal.h"
 
-#include <errno.h>
+#include "common/text.h"
+#include "tools/io/output.h"
+
 #include <fcntl.h>
 #include <openssl/provider.h>
-#include <openssl/x509v3.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -55,45 +57,39 @@ bool keyfile_count_part(struct keyfile *file)
            keyfile_refuse(file, "holds more than %d parts", KEYFILE_MAX_PARTS);
 }
 
-static bool read_descriptor(const struct keyfile *file, int descriptor, struct buffer *bytes)
-{
-    enum { CHUNK_SIZE = 8192 };
-
-    while (bytes->size <= KEYFILE_MAX_SIZE) {
-        uint8_t *chunk = buffer_extend(bytes, CHUNK_SIZE);
-        if (chunk == NULL)
-            return keyfile_refuse(file, "out of memory");
-        ssize_t got = read(descriptor, chunk, CHUNK_SIZE);
-        if (got < 0 && errno != EINTR)
-            return keyfile_refuse(file, "%m");
-        bytes->size -= CHUNK_SIZE - (got > 0 ? (size_t)got : 0);
-        if (got == 0)
-            return bytes->size > 0 || keyfile_refuse(file, "the file is empty");
-    }
-    return keyfile_refuse(file, "too large for a key file; the limit is %d MiB", KEYFILE_MAX_SIZE >> 20);
-}
-
 static bool read_bytes(const struct keyfile *file, struct buffer *bytes)
 {
-    if (strcmp(file->path, "-") == 0)
-        return read_descriptor(file, STDIN_FILENO, bytes);
+    enum { CHUNK_SIZE = 8192 };
+    int descriptor =
+        strcmp(file->path, "-") == 0 ? dup(STDIN_FILENO) : open(file->path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = -1;
 
-    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return keyfile_refuse(file, "%m");
-    bool ok = read_descriptor(file, descriptor, bytes);
-    close(descriptor);
-    return ok;
+    while (descriptor >= 0 && bytes->size <= KEYFILE_MAX_SIZE && buffer_reserve(bytes, CHUNK_SIZE) &&
+           (got = text_read(descriptor, bytes->data + bytes->size, CHUNK_SIZE)) > 0)
+        bytes->size += (size_t)got;
+    if (bytes->size > KEYFILE_MAX_SIZE)
+        keyfile_report(file, "too large for a key file; the limit is %d MiB", KEYFILE_MAX_SIZE >> 20);
+    else if (got != 0)
+        keyfile_report(file, "%m");
+    if (descriptor >= 0)
+        close(descriptor);
+    return got == 0 && (bytes->size > 0 || keyfile_refuse(file, "the file is empty"));
+}
+
+const char *keyfile_utf16_hint(const struct buffer *bytes)
+{
+    return memchr(bytes->data, '\0', bytes->size) != NULL ? "; UTF-16 needs a byte-order mark" : "";
 }
 
 /* Files that people may well take for ones that we read. */
-static const char *name_other_format(const struct buffer *bytes)
+static const char *foreign_format(const struct buffer *bytes)
 {
     static const char java[] =
         "a Java keystore; convert it with keytool -importkeystore -deststoretype PKCS12";
     static const char ssh[] = "an OpenSSH public key; convert it with ssh-keygen -e -m PKCS8";
+    static const char der[] = "DER or PKCS#12 that is " KEYFILE_DAMAGED;
     static const struct {
-        const char *mark, *name;
+        const char *magic, *name;
     } formats[] = {
         { "gpuhsm backup\r\n", "a backup; use gpuhsm restore" },
         { "\xfe\xed\xfe\xed", java },
@@ -103,32 +99,34 @@ static const char *name_other_format(const struct buffer *bytes)
         { "ecdsa-sha2-", ssh },
         { "---- BEGIN SSH2 PUBLIC", ssh },
         { "{", "JSON with no PEM inside; convert the key to PEM" },
+        { "\x30\x81", der },
+        { "\x30\x82", der },
         { "PK\x03\x04", "a zip archive; unpack it first" },
         { "\x1f\x8b", "compressed data; unpack it first" },
     };
 
     for (size_t i = 0; i < sizeof(formats) / sizeof(*formats); i++) {
-        size_t size = strlen(formats[i].mark);
-        if (bytes->size >= size && memcmp(bytes->data, formats[i].mark, size) == 0)
+        size_t size = strlen(formats[i].magic);
+        if (bytes->size >= size && memcmp(bytes->data, formats[i].magic, size) == 0)
             return formats[i].name;
     }
     return NULL;
 }
 
-static bool decode(struct keyfile *file, const struct buffer *bytes)
+static bool read_contents(struct keyfile *file, const struct buffer *bytes)
 {
-    bool found = keyfile_looks_like_der(bytes->data, bytes->size);
-
     if (file->secret_format != KEYFILE_NO_SECRET)
-        return keyfile_read_secret(file, bytes);
-    if (!(found ? keyfile_read_der(file, bytes->data, bytes->size) : keyfile_read_text(file, bytes, &found)))
+        return keyfile_decode_secret(file, bytes);
+    if (!keyfile_decode(file, bytes))
         return false;
     if (file->key != NULL || sk_X509_num(file->others) > 0)
         return true;
-    const char *other = found ? file->passed_over : name_other_format(bytes);
-    return other != NULL ? keyfile_refuse(file, "cannot import %s", other)
-                         : keyfile_refuse(file, "no key or certificate in PEM, DER or PKCS#12 was found; a "
-                                                "bare secret key needs --type");
+
+    const char *foreign = file->skipped != NULL ? file->skipped : foreign_format(bytes);
+    if (foreign != NULL)
+        return keyfile_refuse(file, "cannot import %s", foreign);
+    return keyfile_refuse(file, KEYFILE_DAMAGED " in PEM, DER or PKCS#12; a bare secret key needs --type%s",
+                          keyfile_utf16_hint(bytes));
 }
 
 static bool issued_another(const struct keyfile *file, X509 *issuer)
@@ -142,38 +140,35 @@ static bool issued_another(const struct keyfile *file, X509 *issuer)
 }
 
 /* Of several certificates for the key, the one that lasts longest is the renewal. */
-static X509 *find_leaf(const struct keyfile *file)
+static bool choose_leaf(struct keyfile *file)
 {
+    int count = sk_X509_num(file->others);
     X509 *leaf = NULL;
 
-    for (int i = 0; i < sk_X509_num(file->others); i++) {
+    for (int i = 0; i < count; i++) {
         X509 *candidate = sk_X509_value(file->others, i);
         const EVP_PKEY *certified = X509_get0_pubkey(candidate);
 
-        if (file->key == NULL && !issued_another(file, candidate))
-            return candidate;
+        if (file->key == NULL && leaf == NULL && !issued_another(file, candidate))
+            leaf = candidate;
         if (file->key != NULL && certified != NULL && EVP_PKEY_eq(certified, file->key) == 1 &&
             (leaf == NULL || ASN1_TIME_compare(X509_get0_notAfter(candidate), X509_get0_notAfter(leaf)) > 0))
             leaf = candidate;
     }
-    return file->key == NULL ? sk_X509_value(file->others, 0) : leaf;
-}
-
-static bool choose_leaf(struct keyfile *file)
-{
-    if (sk_X509_num(file->others) == 0)
-        return true;
-    if ((file->leaf = find_leaf(file)) == NULL)
-        return keyfile_refuse(file, "the key does not match %s",
-                              sk_X509_num(file->others) == 1 ? "the certificate" : "any of the certificates");
-    (void)sk_X509_delete_ptr(file->others, file->leaf);
-    return true;
+    if (leaf == NULL && file->key == NULL)
+        leaf = sk_X509_value(file->others, 0);
+    file->leaf = sk_X509_delete_ptr(file->others, leaf);
+    return count == 0 || leaf != NULL ||
+           keyfile_refuse(file, "the key does not match %s",
+                          count == 1 ? "the certificate" : "any of the certificates");
 }
 
 bool keyfile_read(struct keyfile *file)
 {
     struct buffer bytes = { 0 };
 
+    if (file->secret_format == KEYFILE_RAW)
+        return read_bytes(file, &file->secret);
     /*
      * RC2, RC4, DES and PBKDF1 are in the legacy provider. It takes its hashes from the providers that are
      * active when it loads, and the question activates the default one. The module has a context of its own.
@@ -182,7 +177,7 @@ bool keyfile_read(struct keyfile *file)
     OSSL_PROVIDER *legacy = OSSL_PROVIDER_try_load(NULL, "legacy", 1);
     file->others = sk_X509_new_null();
     bool ok = (file->others != NULL || keyfile_refuse(file, "out of memory")) && read_bytes(file, &bytes) &&
-              decode(file, &bytes) && choose_leaf(file);
+              read_contents(file, &bytes) && choose_leaf(file);
     if (legacy != NULL)
         OSSL_PROVIDER_unload(legacy);
     buffer_clear(&bytes);

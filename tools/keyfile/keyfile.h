@@ -32,10 +32,10 @@ struct keyfile {
 
     /* The reader's own. */
     const char *passphrase;
-    unsigned spelling; /* of the passphrase, which last worked */
+    unsigned variant; /* of the passphrase, which last worked */
     uint64_t iterations;
     unsigned parts;
-    const char *passed_over; /* the last thing found that is neither a key nor a certificate */
+    const char *skipped; /* the last thing found that is neither a key nor a certificate */
 };
 
 /* The path "-" is standard input. Reports a failure in one line. Pair with keyfile_clear either way. */

@@ -1,12 +1,11 @@
 /*
- * PEM (RFC 7468) as editors, shells and mail leave it. OpenSSL's own reader wants clean lines, so the armour
- * comes off here, and OpenSSL decodes what is inside.
+ * Keys as text: PEM (RFC 7468), base64 and hex. PEM_read_bio takes no block that is indented, on one line or
+ * in JSON, and skips a damaged one in silence, so the blocks are found here.
  */
 #include "tools/keyfile/internal.h"
 
 #include "common/text.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 
 #define DASHES "-----"
@@ -15,39 +14,33 @@
 
 enum { MAX_LABEL = 64 };
 
-/* A line of PEM, or PEM as a string of JSON or of the shell, with its line ends written as escapes. */
-static void put_line(struct buffer *text, const char *line)
-{
-    for (const char *at = line; *at != '\0'; at++) {
-        if (at[0] == '\\' && (at[1] == 'n' || at[1] == 'r')) {
-            buffer_put_u8(text, '\n');
-            at++;
-        } else if (at[0] != '\\' || at[1] != '/') {
-            buffer_put_u8(text, (uint8_t)*at);
-        }
-    }
-    buffer_put_u8(text, '\n');
-}
-
-bool keyfile_normalise(const struct buffer *bytes, struct buffer *text)
+/* Leaves a string with LF line ends, without comments and the escapes of JSON or the shell. */
+static bool read_text(const struct keyfile *file, const struct buffer *bytes, struct buffer *text)
 {
     struct text *lines = text_from_memory(bytes->data, bytes->size, 2 * bytes->size);
+    enum text_status status = TEXT_UNREADABLE;
     struct text_line line;
-    enum text_status status;
 
-    if (lines == NULL)
-        return false;
-    while ((status = text_next_line(lines, &line)) != TEXT_END) {
+    while (lines != NULL && (status = text_next_line(lines, &line)) != TEXT_END &&
+           status != TEXT_UNREADABLE) {
+        if (line.data[0] == '#')
+            continue;
         /* A binary line spoils a block that it stands in, and nothing else. */
-        if (line.data[0] != '#')
-            put_line(text, status == TEXT_LINE ? line.data : "?");
+        for (const char *at = status == TEXT_LINE ? line.data : "?"; *at != '\0'; at++) {
+            bool line_end = at[0] == '\\' && (at[1] == 'n' || at[1] == 'r');
+
+            at += line_end || (at[0] == '\\' && at[1] == '/');
+            buffer_put_u8(text, line_end ? '\n' : (uint8_t)*at);
+        }
+        buffer_put_u8(text, '\n');
     }
-    text_free(lines);
     buffer_put_u8(text, '\0');
-    return !text->failed;
+    bool ok = (status == TEXT_END && !text->failed) || keyfile_refuse(file, "cannot decode the text: %m");
+    text_free(lines);
+    return ok;
 }
 
-bool keyfile_decode_base64(const char *text, struct buffer *out)
+static bool decode_base64(const char *text, struct buffer *out)
 {
     struct buffer digits = { 0 };
 
@@ -66,67 +59,71 @@ bool keyfile_decode_base64(const char *text, struct buffer *out)
     return ok;
 }
 
-/* Moves the lines with a colon, which no base64 has, to headers. Returns the rest of the body. */
-static char *take_headers(char *body, struct buffer *headers)
+static bool decode_hex(char *text, struct buffer *out)
 {
-    for (char *line = body + strspn(body, "\n"); *line != '\0'; line += strspn(line, "\n")) {
-        size_t size = strcspn(line, "\n");
-        if (memchr(line, ':', size) == NULL)
-            break;
-        buffer_put(headers, line, size);
-        buffer_put_u8(headers, '\n');
-        body = line += size;
+    size_t digits = 0, size = 0;
+    const char *at = text + strspn(text, "\n");
+
+    for (at += strncasecmp(at, "0x", 2) == 0 ? 2 : 0; *at != '\0'; at++) {
+        if (strchr(" \t\n:", *at) == NULL)
+            text[digits++] = *at;
     }
-    buffer_put_u8(headers, '\0');
-    return body;
+    text[digits] = '\0';
+    return digits >= 2 && buffer_extend(out, digits / 2) != NULL &&
+           OPENSSL_hexstr2buf_ex(out->data, out->size, &size, text, '\0');
 }
 
-/* A label never says what we import, but it names what we do not. */
-static const char *name_foreign_block(const char *label)
-{
-    if (strstr(label, "OPENSSH") != NULL)
-        return "a key in OpenSSH's format; convert a copy of an RSA or ECDSA one with ssh-keygen -p -m PKCS8";
-    if (strstr(label, "PGP") != NULL)
-        return "OpenPGP data";
-    if (strstr(label, "PARAMETERS") != NULL)
-        return "parameters without a key";
-    return NULL;
-}
-
+/* The content decides what is imported. The label only names what is not. */
 static bool read_block(struct keyfile *file, const char *label, char *body)
 {
-    struct buffer headers = { 0 }, der = { 0 };
-    const char *foreign = name_foreign_block(label);
-    bool ok;
+    const char *foreign =
+        strstr(label, "OPENSSH") != NULL
+            ? "a key in OpenSSH's format; convert a copy of an RSA or ECDSA one with ssh-keygen -p -m PKCS8"
+        : strstr(label, "PGP") != NULL        ? "OpenPGP data"
+        : strstr(label, "PARAMETERS") != NULL ? "parameters without a key"
+                                              : NULL;
 
-    /* Passing over a key would import its certificate alone and call that success. */
-    if (foreign != NULL && strstr(label, "KEY") != NULL)
-        return keyfile_refuse(file, "cannot import %s", foreign);
     if (foreign != NULL) {
-        file->passed_over = foreign;
-        return true;
+        file->skipped = foreign;
+        /* Skipping a key would import its certificate alone, and report success. */
+        return strstr(label, "KEY") == NULL || keyfile_refuse(file, "cannot import %s", foreign);
     }
-    if (!keyfile_decode_base64(take_headers(body, &headers), &der) || headers.failed)
+
+    /* The headers are the first lines with a colon, which base64 lacks. */
+    struct buffer headers = { 0 }, der = { 0 };
+    for (size_t size; body += strspn(body, "\n"), memchr(body, ':', size = strcspn(body, "\n"));
+         body += size) {
+        buffer_put(&headers, body, size);
+        buffer_put_u8(&headers, '\n');
+    }
+    buffer_put_u8(&headers, '\0');
+
+    bool ok, is_der = true;
+    if (headers.failed || !decode_base64(body, &der))
         ok = keyfile_refuse(file, "the block \"%s\" is damaged: it is not valid base64", label);
     else if (strstr((char *)headers.data, "ENCRYPTED") != NULL)
-        ok = keyfile_read_enciphered(file, (char *)headers.data, &der);
+        ok = keyfile_read_encrypted_pem(file, (char *)headers.data, &der);
     else
-        ok = keyfile_read_der(file, der.data, der.size);
+        ok = keyfile_read_der(file, &der, &is_der);
     buffer_clear(&headers);
     buffer_clear(&der);
-    return ok;
+    return ok && (is_der || keyfile_refuse(file, "the block \"%s\" is " KEYFILE_DAMAGED, label));
 }
 
 /* Blocks need not start a line: cat joins files that lack their last newline. */
-static bool read_blocks(struct keyfile *file, char *text, bool *found)
+static bool read_pem(struct keyfile *file, char *text)
 {
+    bool names_key = false;
+
+    /* Word processors replace the dashes, and a key that is overlooked would leave its certificate alone. */
+    for (const char *at = text; (at = strstr(at, "BEGIN ")) != NULL; at++)
+        names_key |= memmem(at, strnlen(at, MAX_LABEL), "PRIVATE KEY", strlen("PRIVATE KEY")) != NULL;
     for (;;) {
         char *begin = strstr(text, BEGIN), *end = strstr(text, END);
         if (end != NULL && (begin == NULL || end < begin))
             return keyfile_refuse(file, "truncated: a PEM block has lost its BEGIN line");
         if (begin == NULL)
-            return strstr(text, DASHES "B") == NULL ||
-                   keyfile_refuse(file, "truncated or damaged in a BEGIN line");
+            break;
 
         char *label = begin + strlen(BEGIN);
         size_t label_size = strcspn(label, "-\n");
@@ -135,62 +132,52 @@ static bool read_blocks(struct keyfile *file, char *text, bool *found)
             return keyfile_refuse(file, "truncated: the block \"%.*s\" has no END line",
                                   (int)(label_size < MAX_LABEL ? label_size : MAX_LABEL), label);
         label[label_size] = *end = '\0';
-        *found = true;
         if (!read_block(file, label, body))
             return false;
         text = end + strlen(END);
     }
+    if (strstr(text, DASHES "B") != NULL)
+        return keyfile_refuse(file, "truncated or damaged in a BEGIN line");
+    return file->is_private || !names_key ||
+           keyfile_refuse(file, "the private key's BEGIN and END lines need five plain hyphens at each end");
 }
 
-/* Joining files can put DER or UTF-16 beside plain PEM, where it would pass for text around the blocks. */
-static bool is_mixed(const struct buffer *bytes)
-{
-    size_t size = bytes->size;
-
-    while (size > 0 && bytes->data[size - 1] <= ' ')
-        size--;
-    return memmem(bytes->data, size, BEGIN, strlen(BEGIN)) != NULL && memchr(bytes->data, '\0', size) != NULL;
-}
-
-/* Whatever has become of the line's dashes, which word processors replace. */
-static bool begins_a_private_key(const char *text)
-{
-    static const char words[] = "PRIVATE KEY";
-
-    for (const char *at = text; (at = strstr(at, "BEGIN ")) != NULL; at++) {
-        if (memmem(at, strnlen(at, MAX_LABEL), words, strlen(words)) != NULL)
-            return true;
-    }
-    return false;
-}
-
-/* A key that is overlooked would let its certificate be imported alone, and that be called success. */
-static bool read_pem(struct keyfile *file, char *text, bool *found)
-{
-    bool has_key = begins_a_private_key(text);
-
-    return read_blocks(file, text, found) &&
-           (file->is_private || !has_key ||
-            keyfile_refuse(file,
-                           "the private key's BEGIN and END lines need five plain hyphens at each end"));
-}
-
-bool keyfile_read_text(struct keyfile *file, const struct buffer *bytes, bool *found)
+bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
 {
     struct buffer text = { 0 }, inner = { 0 };
+    size_t size = bytes->size;
+    bool is_der, ok = keyfile_read_der(file, bytes, &is_der);
 
-    if (is_mixed(bytes))
+    if (!ok || is_der)
+        return ok;
+    /* Joining files can put DER or UTF-16 beside plain PEM, where it would pass for text around the blocks.
+     */
+    while (size > 0 && bytes->data[size - 1] <= ' ')
+        size--;
+    if (memmem(bytes->data, size, BEGIN, strlen(BEGIN)) != NULL && memchr(bytes->data, '\0', size) != NULL)
         return keyfile_refuse(file, "mixes plain PEM with UTF-16 or binary data; import each part by itself");
-    bool ok = keyfile_normalise(bytes, &text) ? read_pem(file, (char *)text.data, found)
-                                              : keyfile_refuse(file, "out of memory");
 
     /* Secret stores hand out whole files in base64. Each round shrinks the text, which ends the recursion. */
-    if (ok && !*found && keyfile_decode_base64((char *)text.data, &inner) && inner.size > 0) {
+    ok = read_text(file, bytes, &text);
+    if (ok && decode_base64((char *)text.data, &inner)) {
         buffer_clear(&text);
-        *found = keyfile_looks_like_der(inner.data, inner.size);
-        ok = *found ? keyfile_read_der(file, inner.data, inner.size) : keyfile_read_text(file, &inner, found);
+        ok = keyfile_decode(file, &inner);
+    } else if (ok) {
+        ok = read_pem(file, (char *)text.data);
     }
     buffer_clear(&text);
     buffer_clear(&inner);
+    return ok;
+}
+
+bool keyfile_decode_secret(struct keyfile *file, const struct buffer *bytes)
+{
+    struct buffer text = { 0 };
+    bool hex = file->secret_format == KEYFILE_HEX, ok = read_text(file, bytes, &text);
+
+    if (ok && !(hex ? decode_hex((char *)text.data, &file->secret)
+                    : decode_base64((char *)text.data, &file->secret)))
+        ok = keyfile_refuse(file, "not a key in %s%s", hex ? "hex" : "base64", keyfile_utf16_hint(bytes));
+    buffer_clear(&text);
     return ok;
 }
