@@ -11,7 +11,7 @@ libqueue_la_SOURCES = \
 	queue/startup.c \
 	queue/startup.h \
 	queue/batch/cpu.c \
-	queue/batch/cpu.h \
+	queue/batch/batch.h \
 	queue/batch/flight_pool.c \
 	queue/batch/flight_pool.h \
 	queue/batch/gpu.c \

@@ -1,7 +1,7 @@
 /* The queue's entry points, and the choice of engine for each piece of work. */
 #include "queue/queue.h"
 
-#include "queue/batch/cpu.h"
+#include "queue/batch/batch.h"
 #include "queue/batch/gpu.h"
 #include "queue/batch/public.h"
 #include "queue/dispatcher.h"

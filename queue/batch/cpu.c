@@ -1,4 +1,4 @@
-#include "queue/batch/cpu.h"
+#include "queue/batch/batch.h"
 
 #include "common/secret.h"
 #include "common/threads.h"

@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/secret.h"
 #include "common/threads.h"
-#include "queue/batch/cpu.h"
+#include "queue/batch/batch.h"
 #include "queue/batch/plan.h"
 
 #include <sys/param.h>

@@ -9,7 +9,7 @@
 #include "common/secret.h"
 #include "common/threads.h"
 #include "crypto/openssl/context.h"
-#include "queue/batch/cpu.h"
+#include "queue/batch/batch.h"
 
 #include <sys/param.h>
 

@@ -82,7 +82,7 @@ tests_gpu_timing_method_SOURCES = tests/gpu/timing/method.c $(timing_method)
 tests_gpu_timing_method_LDADD = libgpusamples.la $(LDADD) -lm
 
 check_PROGRAMS += tests/gpu/timing/measure
-tests_gpu_timing_measure_SOURCES = tests/gpu/timing/measure.c tests/gpu/timing/rig.c tests/gpu/timing/rig.h $(timing_method) \
+tests_gpu_timing_measure_SOURCES = tests/gpu/timing/measure.c tests/gpu/timing/sampler.c tests/gpu/timing/sampler.h $(timing_method) \
 	tests/gpu/timing/leaky.c tests/gpu/timing/leaky.h tests/gpu/timing/stopwatch.c tests/gpu/timing/stopwatch.h tests/gpu/timing/stopwatch_layout.h
 tests_gpu_timing_measure_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel
 if HAVE_CUDA

@@ -5,7 +5,7 @@
  */
 #include "crypto/random.h"
 #include "tests/gpu/timing/leaky.h"
-#include "tests/gpu/timing/rig.h"
+#include "tests/gpu/timing/sampler.h"
 #include "tests/support/harness.h"
 
 #include <stdlib.h>

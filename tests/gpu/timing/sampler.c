@@ -1,4 +1,4 @@
-#include "tests/gpu/timing/rig.h"
+#include "tests/gpu/timing/sampler.h"
 
 #include "common/clock.h"
 #include "common/threads.h"
