@@ -19,13 +19,13 @@ struct load {
 };
 
 /* Shared with the children. Each thread has a count on a cache line of its own. */
-static struct board {
+static struct shared {
     atomic_size_t ready, next_count;
     atomic_bool stop;
     struct {
         _Alignas(64) _Atomic uint64_t done;
     } counts[MOST_THREADS];
-} * board;
+} * shared;
 
 static struct load load;
 static int gate[2]; /* the children wait for its end of file */
@@ -74,13 +74,13 @@ static void sign_once(CK_SESSION_HANDLE session, struct gpuhsm_request *request)
 static void await_gate(void)
 {
     char nothing;
-    board->ready++;
+    shared->ready++;
     CHECK_EQ(read(gate[0], &nothing, 1), 0);
 }
 
 static void *keep_signing(void *unused)
 {
-    _Atomic uint64_t *done = &board->counts[board->next_count++].done;
+    _Atomic uint64_t *done = &shared->counts[shared->next_count++].done;
     size_t count = load.batch ? load.batch : 1;
     struct gpuhsm_request *requests = requests_alike(key, count);
     CK_SESSION_HANDLE session = client_open(READ_ONLY);
@@ -88,7 +88,7 @@ static void *keep_signing(void *unused)
     do {
         sign_once(session, requests);
         *done += count;
-    } while (!board->stop);
+    } while (!shared->stop);
     for (size_t i = 0; i < count; i++)
         CHECK_SAME(request_output(&requests[i]), right_signature);
     return unused;
@@ -113,11 +113,11 @@ static pid_t *start_clients(struct load wanted)
 {
     pid_t *children = test_alloc(MOST_PROCESSES * sizeof *children);
     load = wanted;
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(board != MAP_FAILED && pipe(gate) == 0);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(shared != MAP_FAILED && pipe(gate) == 0);
     for (size_t i = 0; i < load.processes; i++)
         children[i] = test_fork(be_client, NULL);
-    while (board->ready < load.processes * (load.threads ? load.threads : 1))
+    while (shared->ready < load.processes * (load.threads ? load.threads : 1))
         clock_sleep(10 * MILLISECONDS);
     return children;
 }
@@ -127,14 +127,14 @@ static void end_clients(const pid_t *children)
     for (size_t i = 0; i < load.processes; i++)
         test_wait(children[i]);
     close(gate[0]);
-    munmap(board, sizeof *board);
+    munmap(shared, sizeof *shared);
 }
 
 static uint64_t signatures(void)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < MOST_THREADS; i++)
-        sum += board->counts[i].done;
+        sum += shared->counts[i].done;
     return sum;
 }
 
@@ -158,7 +158,7 @@ static void measure(const struct daemon *daemon, struct load wanted)
     double taken = (double)(clock_now() - start),
            cores = (double)(processor_time(daemon->pid) - busy) / taken;
     struct gpuhsm_status after = module_status();
-    board->stop = true;
+    shared->stop = true;
     end_clients(children);
     uint64_t on_gpu = after.gpu_operations - before.gpu_operations,
              on_cpu = after.cpu_operations - before.cpu_operations;
@@ -230,27 +230,19 @@ TEST(one_caller)
               median(in_process, LONE_ROUNDS), typical, extra[LONE_ROUNDS / 4], extra[3 * LONE_ROUNDS / 4]);
 }
 
-static double resident_mebibytes(pid_t process)
-{
-    char line[256];
-    FILE *file = fopen(test_format("/proc/%d/statm", process), "r");
-    CHECK(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / (1 << 20);
-}
-
 /* Each has logged in and signed. The logins take most of the time. */
 TEST(idle_clients)
 {
     const struct daemon *daemon = start();
-    double before = resident_mebibytes(daemon->pid);
+    double before = (double)test_memory_of(daemon->pid).resident;
     const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0 });
     clock_sleep(2 * SECONDS); /* spare threads end */
     uint64_t busy = processor_time(daemon->pid);
     clock_sleep(SECONDS);
     busy = processor_time(daemon->pid) - busy;
     test_note("%d idle clients: %.1f MiB more in the daemon, and %.3f ms of CPU in a second", MOST_PROCESSES,
-              resident_mebibytes(daemon->pid) - before, (double)busy / (double)MILLISECONDS);
+              ((double)test_memory_of(daemon->pid).resident - before) / (1 << 20),
+              (double)busy / (double)MILLISECONDS);
     close(gate[1]);
     end_clients(children);
 }

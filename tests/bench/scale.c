@@ -4,7 +4,6 @@
  */
 #include "tests/support/requests.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -40,11 +39,7 @@ static struct moment now(void)
 
 static double resident_mib(void)
 {
-    char text[64] = "", *rest;
-    int file = open("/proc/self/statm", O_RDONLY);
-
-    CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0 && (rest = strchr(text, ' ')));
-    return strtod(rest, NULL) * getpagesize() / (1 << 20);
+    return (double)test_memory_of(getpid()).resident / (1 << 20);
 }
 
 static void name_key(char name[NAME_SIZE + 1], size_t number)

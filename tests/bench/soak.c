@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { KEYS = 12, BATCH = 32768, LANES = 256, CALLERS = 64, SAMPLED = 257, MESSAGE = 32, BLOCK = 512 };
 enum { READINGS = 10, MIB = 1 << 20, HOST_SLACK = 16 * MIB, DEVICE_SLACK = 4 * MIB };
@@ -178,18 +179,9 @@ struct memory {
 /* The device's figure is of all that uses it, so nothing else should. */
 static struct memory memory_in_use(void)
 {
-    struct memory used = { 0 };
     size_t unused, total;
-    char line[256];
-    FILE *status = fopen("/proc/self/status", "re");
-    CHECK(status);
-    while (fgets(line, sizeof line, status))
-        if (strncmp(line, "VmRSS:", 6) == 0)
-            used.resident = 1024 * strtoul(line + 6, NULL, 10);
-    fclose(status);
-    CHECK(used.resident && host_cuda.cuMemGetInfo_v2(&unused, &total) == 0);
-    used.device = total - unused;
-    return used;
+    CHECK_EQ(host_cuda.cuMemGetInfo_v2(&unused, &total), 0);
+    return (struct memory){ test_memory_of(getpid()).resident, total - unused };
 }
 
 static struct gpuhsm_status read_status(void)

@@ -24,11 +24,8 @@ static void need_plain_memory(void)
 /* The child may map only this much more than it has. */
 static void cap_memory(size_t room)
 {
-    char text[64] = "";
-    int file = open("/proc/self/statm", O_RDONLY);
+    rlim_t cap = test_memory_of(getpid()).mapped + room;
 
-    CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
-    rlim_t cap = strtoul(text, NULL, 10) * (size_t)getpagesize() + room;
     CHECK_EQ(setrlimit(RLIMIT_AS, &(struct rlimit){ cap, cap }), 0);
 }
 

@@ -64,6 +64,12 @@ void test_wait(pid_t child);
 /* Skips the case in a build where a child may hang on a lock that another thread held at the fork. */
 void test_need_fork_among_threads(void);
 
+/* The bytes that a process has mapped, and those of them that are resident. */
+struct test_memory {
+    size_t mapped, resident;
+};
+struct test_memory test_memory_of(pid_t process);
+
 /* Numbers that depend only on $TEST_SEED (default 1) and the case's name. Any thread may draw them. */
 uint64_t test_random(void);
 size_t test_random_below(size_t limit);

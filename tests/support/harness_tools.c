@@ -33,6 +33,18 @@ char *test_format(const char *format, ...)
     return text;
 }
 
+struct test_memory test_memory_of(pid_t process)
+{
+    char path[32], line[256], *rest;
+    snprintf(path, sizeof path, "/proc/%d/statm", process);
+    FILE *file = fopen(path, "re");
+    CHECK(file);
+    const bool has_line = fgets(line, sizeof line, file);
+    CHECK(fclose(file) == 0 && has_line);
+    const size_t page = (size_t)getpagesize(), mapped = strtoul(line, &rest, 10);
+    return (struct test_memory){ mapped * page, strtoul(rest, NULL, 10) * page };
+}
+
 struct variable {
     const char *name;
     const char *value; /* NULL if unset */
