@@ -27,7 +27,7 @@ dnl Only the tests of the large-integer library use GMP.
 AC_CHECK_HEADER([gmp.h], [gpuhsm_have_gmp=yes], [gpuhsm_have_gmp=no])
 AM_CONDITIONAL([HAVE_GMP], [test "$gpuhsm_have_gmp" = yes])
 
-dnl Only the tests' stand-in for an OpenCL driver needs the headers, and the loader with them.
+dnl Only the tests' mock of an OpenCL driver needs the headers, and the loader with them.
 PKG_CHECK_EXISTS([OpenCL], [gpuhsm_have_opencl=yes], [gpuhsm_have_opencl=no])
 AM_CONDITIONAL([HAVE_OPENCL], [test "$gpuhsm_have_opencl" = yes])
 

@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -31,6 +32,16 @@ uint32_t threads_count_cores(void)
     if (quota && quota < cores)
         cores = quota;
     return cores > 1 ? (uint32_t)cores : 1;
+}
+
+bool threads_create(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool created = pthread_create(thread, NULL, body, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return created;
 }
 
 void threads_run_together(uint32_t count, void *(*body)(void *), void *argument)

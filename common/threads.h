@@ -1,15 +1,17 @@
-/* What the queue needs of threads: a count of cores, short-lived helpers, and sleeping on a word. */
+/* Threads of our own: starting them, a count of cores, short-lived helpers, and sleeping on a word. */
 #ifndef COMMON_THREADS_H
 #define COMMON_THREADS_H
 
-#include "common/watchdog.h"
-
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* The cores that this process may use, by its affinity and its container's quota. At least 1. */
 uint32_t threads_count_cores(void);
+
+/* Starts a joinable thread that takes none of the host's signals. */
+bool threads_create(pthread_t *thread, void *(*body)(void *), void *argument);
 
 /* Runs body in the calling thread and in up to count - 1 others, and waits for them all. */
 void threads_run_together(uint32_t count, void *(*body)(void *), void *argument);

@@ -1,44 +1,34 @@
 #include "common/watchdog.h"
 
 #include "common/clock.h"
+#include "common/threads.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Time is counted in steps, so that a process that was stopped for a while does not blame its errand. */
+/* Time is counted in steps, so that a process that was stopped for a while does not time out. */
 #define STEP (10 * MILLISECONDS)
 #define LONGEST_STEP (5 * SECONDS)
 
-struct errand {
+struct watched_call {
     void (*body)(void *);
-    atomic_bool one_has_left; /* the thread, or a caller that gave up; the other one frees the errand */
+    atomic_bool one_has_left; /* the thread, or a caller that gave up; the other one frees the call */
     max_align_t record[];
 };
 
-bool threads_create(pthread_t *thread, void *(*body)(void *), void *argument)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const bool created = pthread_create(thread, NULL, body, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return created;
-}
-
 static void *run(void *argument)
 {
-    struct errand *errand = argument;
-    errand->body(errand->record);
-    if (atomic_exchange(&errand->one_has_left, true))
-        free(errand);
+    struct watched_call *call = argument;
+    call->body(call->record);
+    if (atomic_exchange(&call->one_has_left, true))
+        free(call);
     return NULL;
 }
 
-static bool join_within(pthread_t thread, uint64_t patience)
+static bool join_within(pthread_t thread, uint64_t timeout)
 {
-    for (uint64_t waited = 0; waited < patience;) {
+    for (uint64_t waited = 0; waited < timeout;) {
         struct timespec until;
         clock_gettime(CLOCK_REALTIME, &until);
         const uint64_t begun = clock_now(), nanoseconds = (uint64_t)until.tv_nsec + STEP;
@@ -52,26 +42,26 @@ static bool join_within(pthread_t thread, uint64_t patience)
     return false;
 }
 
-bool errand_run(void (*body)(void *record), void *record, size_t size, uint64_t patience)
+bool watchdog_run(void (*body)(void *record), void *record, size_t size, uint64_t timeout)
 {
-    struct errand *errand = patience ? malloc(sizeof *errand + size) : NULL;
+    struct watched_call *call = timeout ? malloc(sizeof *call + size) : NULL;
     pthread_t thread;
-    if (errand) {
-        errand->body = body;
-        atomic_init(&errand->one_has_left, false);
-        memcpy(errand->record, record, size);
+    if (call) {
+        call->body = body;
+        atomic_init(&call->one_has_left, false);
+        memcpy(call->record, record, size);
     }
-    if (!errand || !threads_create(&thread, run, errand)) {
-        free(errand);
+    if (!call || !threads_create(&thread, run, call)) {
+        free(call);
         body(record);
         return true;
     }
-    if (!join_within(thread, patience)) {
+    if (!join_within(thread, timeout)) {
         pthread_detach(thread);
-        if (!atomic_exchange(&errand->one_has_left, true))
+        if (!atomic_exchange(&call->one_has_left, true))
             return false;
     }
-    memcpy(record, errand->record, size);
-    free(errand);
+    memcpy(record, call->record, size);
+    free(call);
     return true;
 }

@@ -1,10 +1,10 @@
-/* The watch on a flight's receipts, which its kernels write to pinned memory last of all. */
+/* Tells when a flight is complete, from the receipts that its kernels write to pinned memory last of all. */
 #ifndef GPU_COMPLETION_H
 #define GPU_COMPLETION_H
 
 #include "gpu/driver.h"
 
-struct landing {
+struct completion {
     struct driver *driver;
     void *stream; /* for the flight's launches */
     _Atomic uint64_t *receipts;
@@ -14,20 +14,20 @@ struct landing {
 };
 
 /* The receipts are all zeros. Fails if the driver does. */
-bool landing_init(struct landing *landing, struct driver *driver, void *receipts);
+bool completion_init(struct completion *completion, struct driver *driver, void *receipts);
 
 /* After the launches, whether or not they succeeded. */
-void landing_expect(struct landing *landing, uint32_t receipts, bool launched);
+void completion_expect(struct completion *completion, uint32_t receipts, bool launched);
 
 /* As gpu_flight_poll. */
-enum gpu_flight_state landing_poll(struct landing *landing);
+enum gpu_flight_state completion_poll(struct completion *completion);
 
-static inline uint64_t landing_receipt(const struct landing *landing, size_t index)
+static inline uint64_t completion_receipt(const struct completion *completion, size_t index)
 {
-    return atomic_load_explicit(&landing->receipts[index], memory_order_acquire);
+    return atomic_load_explicit(&completion->receipts[index], memory_order_acquire);
 }
 
 /* Makes ready for the next flight. */
-void landing_clear(struct landing *landing);
+void completion_clear(struct completion *completion);
 
 #endif

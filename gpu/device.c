@@ -62,9 +62,18 @@ static const struct {
     [GPU_ENGINE_OPENCL] = { "opencl", &opencl_calls, prepare_opencl, NULL },
 };
 
-/* A family that fails its test takes the whole device out of use. */
-static bool load_family(struct gpu *gpu, enum gpu_kernel kernel)
+struct loading {
+    struct gpu *gpu;
+    enum gpu_kernel kernel;
+    bool loaded;
+};
+
+/* Runs under the watchdog. A family that fails its test takes the whole device out of use. */
+static void load_family(void *record)
 {
+    struct loading *loading = record;
+    struct gpu *gpu = loading->gpu;
+    const enum gpu_kernel kernel = loading->kernel;
     const struct gpu_family *family = gpu->families[kernel];
     void *module = NULL;
     bool ok =
@@ -72,19 +81,7 @@ static bool load_family(struct gpu *gpu, enum gpu_kernel kernel)
     for (uint32_t size = 0; ok && size < GPU_SIZES; size++)
         ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]);
     const char *problem = ok ? family->self_test(gpu, kernel) : "out of memory";
-    return !problem || driver_give_up(gpu->driver, family->name, problem);
-}
-
-struct loading {
-    struct gpu *gpu;
-    enum gpu_kernel kernel;
-    bool loaded;
-};
-
-static void load(void *record)
-{
-    struct loading *loading = record;
-    loading->loaded = load_family(loading->gpu, loading->kernel);
+    loading->loaded = !problem || driver_give_up(gpu->driver, family->name, problem);
 }
 
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel)
@@ -93,7 +90,7 @@ bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel)
     if (!gpu->loaded[kernel] && gpu_has_kernel(gpu, kernel)) {
         pthread_mutex_lock(&gpu->load_lock);
         if (!gpu->loaded[kernel] && !gpu_failure(gpu) &&
-            driver_wait_for(gpu->driver, load, &loading, sizeof loading, DRIVER_LOADING_PATIENCE))
+            driver_wait_for(gpu->driver, load_family, &loading, sizeof loading, DRIVER_LOADING_TIMEOUT))
             gpu->loaded[kernel] = loading.loaded;
         pthread_mutex_unlock(&gpu->load_lock);
     }
@@ -123,28 +120,6 @@ static const char *prepare(struct gpu *gpu)
     return gpu_failure(gpu) ? gpu_failure(gpu) : problem;
 }
 
-static struct gpu *open_device(const struct gpu_choice *choice, gpu_random_source *random,
-                               struct gpu_report *report)
-{
-    *report = (struct gpu_report){ .problem = "out of memory" };
-    struct gpu *gpu = calloc(1, sizeof *gpu);
-    if (!gpu)
-        return NULL;
-    gpu->engine = choice->engine;
-    gpu->random = random;
-    pthread_mutex_init(&gpu->load_lock, NULL);
-    pthread_mutex_init(&gpu->slot_lock, NULL);
-    if ((gpu->driver = driver_open(engines[choice->engine].calls, choice, report))) {
-        const char *problem = prepare(gpu);
-        snprintf(report->problem, sizeof report->problem, "%s", problem ? problem : "");
-        if (!problem)
-            return gpu;
-        report->fault = gpu_failure(gpu);
-    }
-    gpu_close(gpu);
-    return NULL;
-}
-
 struct opening {
     struct gpu_choice choice;
     gpu_random_source *random;
@@ -152,10 +127,29 @@ struct opening {
     struct gpu *gpu;
 };
 
-static void open_in_record(void *record)
+/* Runs under the watchdog. */
+static void open_device(void *record)
 {
     struct opening *opening = record;
-    opening->gpu = open_device(&opening->choice, opening->random, &opening->report);
+    struct gpu_report *report = &opening->report;
+    *report = (struct gpu_report){ .problem = "out of memory" };
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return;
+    gpu->engine = opening->choice.engine;
+    gpu->random = opening->random;
+    pthread_mutex_init(&gpu->load_lock, NULL);
+    pthread_mutex_init(&gpu->slot_lock, NULL);
+    if ((gpu->driver = driver_open(engines[gpu->engine].calls, &opening->choice, report))) {
+        const char *problem = prepare(gpu);
+        snprintf(report->problem, sizeof report->problem, "%s", problem ? problem : "");
+        if (!problem) {
+            opening->gpu = gpu;
+            return;
+        }
+        report->fault = gpu_failure(gpu);
+    }
+    gpu_close(gpu);
 }
 
 struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report)
@@ -163,8 +157,8 @@ struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random,
     struct opening opening = {
         *choice, random, { .problem = "the GPU hangs: it did not start in five minutes", .fault = true }, NULL
     };
-    errand_run(open_in_record, &opening, sizeof opening,
-               choice->may_create_threads ? DRIVER_LOADING_PATIENCE : 0);
+    watchdog_run(open_device, &opening, sizeof opening,
+                 choice->may_create_threads ? DRIVER_LOADING_TIMEOUT : 0);
     *report = opening.report;
     return opening.gpu;
 }
@@ -191,11 +185,6 @@ const char *gpu_engine_name(const struct gpu *gpu)
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel)
 {
     return gpu->families[kernel];
-}
-
-const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel)
-{
-    return gpu->families[kernel]->name;
 }
 
 const char *gpu_failure(const struct gpu *gpu)

@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PATIENCE (10 * SECONDS)
+#define WORK_TIMEOUT (10 * SECONDS)
 
 /* Allocating and closing may wait for other users of the device, the host among them. */
-#define CALL_PATIENCE (60 * SECONDS)
+#define CALL_TIMEOUT (60 * SECONDS)
 
 /* The arguments and results of a call that is made in another thread. */
 struct call {
@@ -42,7 +42,7 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
     if (driver) {
         driver->calls = calls;
         driver->may_create_threads = choice->may_create_threads;
-        driver->patience = PATIENCE;
+        driver->timeout = WORK_TIMEOUT;
         if (calls->open(driver, choice, report->device))
             return driver;
     }
@@ -59,9 +59,9 @@ static bool declare_hung(struct driver *driver, const char *why)
 }
 
 bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *record, size_t size,
-                     uint64_t patience)
+                     uint64_t timeout)
 {
-    return errand_run(body, record, size, driver->may_create_threads ? patience : 0) ||
+    return watchdog_run(body, record, size, driver->may_create_threads ? timeout : 0) ||
            declare_hung(driver, "a call to its driver did not return");
 }
 
@@ -86,7 +86,7 @@ static void call_close(void *record)
 void driver_close(struct driver *driver)
 {
     struct call call = { .driver = driver };
-    if (driver && (driver->hung || !driver_wait_for(driver, call_close, &call, sizeof call, CALL_PATIENCE)))
+    if (driver && (driver->hung || !driver_wait_for(driver, call_close, &call, sizeof call, CALL_TIMEOUT)))
         driver_abandon(driver);
     else
         free(driver);
@@ -127,29 +127,29 @@ static void call_stream_new(void *record)
 }
 
 /* The results are zeros on any failure. */
-static struct call make(struct driver *driver, void (*body)(void *record), size_t size)
+static struct call call_with_timeout(struct driver *driver, void (*body)(void *record), size_t size)
 {
     struct call call = { .driver = driver, .size = size };
     if (!driver_failure(driver))
-        driver_wait_for(driver, body, &call, sizeof call, CALL_PATIENCE);
+        driver_wait_for(driver, body, &call, sizeof call, CALL_TIMEOUT);
     return call;
 }
 
 uint64_t driver_alloc(struct driver *driver, size_t size)
 {
-    return make(driver, call_alloc, size).address;
+    return call_with_timeout(driver, call_alloc, size).address;
 }
 
 void *driver_stream_new(struct driver *driver)
 {
-    return make(driver, call_stream_new, 0).pointer;
+    return call_with_timeout(driver, call_stream_new, 0).pointer;
 }
 
 void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size = (size + page - 1) / page * page;
-    const struct call call = make(driver, call_alloc_pinned, size);
+    const struct call call = call_with_timeout(driver, call_alloc_pinned, size);
     void *memory = call.pointer;
     if (!memory)
         return NULL;
@@ -162,7 +162,7 @@ void *driver_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)
 bool driver_stream_idle(struct driver *driver, void *stream, uint64_t begun)
 {
     /* Read before asking, so that a thread that was stopped for a while does not blame the device. */
-    const bool overdue = clock_now() - begun > (driver_failure(driver) ? PATIENCE : driver->patience);
+    const bool overdue = clock_now() - begun > (driver_failure(driver) ? WORK_TIMEOUT : driver->timeout);
     if (driver->hung)
         return false;
     return driver->calls->stream_idle(driver, stream) ||

@@ -16,7 +16,7 @@ struct driver {
     const struct driver_calls *calls;
     int capability;        /* CUDA's: 90 for sm_90 */
     uint32_t shared_bytes; /* the most that a block may have */
-    uint64_t patience;     /* how long work may take before the device counts as hung */
+    uint64_t timeout;      /* how long work may take before the device counts as hung */
 
     _Atomic enum driver_health { DRIVER_HEALTHY, DRIVER_FAILING, DRIVER_FAILED } health;
     atomic_bool hung; /* it is never called again, and nothing that it may still touch is freed */
@@ -56,14 +56,14 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
 void driver_close(struct driver *driver);
 
 /*
- * errand_run, for calls that may wait for the device: all but launches, uploads and queries. If the body does
- * not return in time, the driver counts as hung.
+ * watchdog_run, for calls that may wait for the device: all but launches, uploads and queries. If the body
+ * does not return in time, the driver counts as hung.
  */
 bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *record, size_t size,
-                     uint64_t patience);
+                     uint64_t timeout);
 
 /* For starting a device and for loading kernels, which a driver may have to compile. */
-#define DRIVER_LOADING_PATIENCE (300 * SECONDS)
+#define DRIVER_LOADING_TIMEOUT (300 * SECONDS)
 
 /* Keeps a pointer to memory that a hung driver may yet touch, to tell it from a leak. */
 void driver_abandon(void *memory);

@@ -1,5 +1,4 @@
-/* Families of kernels: each has one image, a program for each size class, and its own part of a key's slot.
- */
+/* Families of kernels. Each has one image, a program for each size class, and its part of a key's slot. */
 #ifndef GPU_FAMILY_H
 #define GPU_FAMILY_H
 
@@ -27,7 +26,7 @@ struct gpu_program {
 };
 
 struct gpu_family {
-    const char *name;    /* a CUDA family's source is gpu/kernels/NAME.cu */
+    const char *name;    /* a CUDA family's source is NAME.cu, in a folder of gpu/kernels/ */
     int only_capability; /* 0 if every device runs it */
     bool lazy;           /* loaded by gpu_load_kernel, and not at the start */
 

@@ -18,7 +18,7 @@ struct request {
 
 struct gpu_flight {
     struct gpu *gpu;
-    struct landing landing;
+    struct completion completion;
     bool urgent;
     struct gpu_launch launch;
     uint32_t *slot_numbers, *blinds, *blocks; /* the host's view of the launch's arrays */
@@ -61,7 +61,7 @@ static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
     struct gpu_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
     uint64_t address;
     uint8_t *memory = flight ? driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !landing_init(&flight->landing, driver, memory + receipts_at))
+    if (!memory || !completion_init(&flight->completion, driver, memory + receipts_at))
         goto fail;
     if (scratch && !(flight->launch.scratch = driver_alloc(driver, scratch)))
         goto fail;
@@ -139,24 +139,24 @@ void gpu_flight_launch(struct gpu_flight *flight)
     for (uint32_t i = 0; i < count; i++)
         flight->requests[i].terms += sum_terms(flight, i, GPU_TERM_INPUT);
 
-    bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS);
+    bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS) == CKR_OK;
     for (uint32_t i = 0; ok && i < flight->program->stage_count; i++) {
         const struct gpu_stage *stage = &flight->program->stages[i];
-        ok = driver->calls->launch(driver, flight->landing.stream, &stage->kernel,
+        ok = driver->calls->launch(driver, flight->completion.stream, &stage->kernel,
                                    (2 * count + stage->numbers - 1) / stage->numbers,
                                    flight->urgent || stage->brief, &flight->launch);
     }
-    landing_expect(&flight->landing, count, ok);
+    completion_expect(&flight->completion, count, ok);
 }
 
 enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight)
 {
-    return landing_poll(&flight->landing);
+    return completion_poll(&flight->completion);
 }
 
 const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index)
 {
-    const uint64_t receipt = landing_receipt(&flight->landing, index);
+    const uint64_t receipt = completion_receipt(&flight->completion, index);
     const uint64_t terms = flight->requests[index].terms + sum_terms(flight, index, GPU_TERM_RESULT);
     return receipt == (terms | 1) ? block_of(flight, index) : NULL;
 }
@@ -166,6 +166,6 @@ void gpu_flight_end(struct gpu_flight *flight)
     const size_t count = flight->launch.count;
     secret_wipe(flight->blocks, count * 4 * flight->words);
     secret_wipe(flight->blinds, count * 4 * GPU_BLIND_WORDS);
-    landing_clear(&flight->landing);
+    completion_clear(&flight->completion);
     flight->launch.count = 0;
 }

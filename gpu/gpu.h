@@ -5,6 +5,7 @@
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
 
+#include "common/cryptoki.h"
 #include "gpu/rsa/layout.h"
 
 #include <openssl/bn.h>
@@ -29,6 +30,7 @@ enum gpu_kernel {
 struct gpu;
 struct gpu_key;
 struct gpu_flight;
+struct rsa_key;
 
 /* ---- The device */
 
@@ -45,7 +47,8 @@ struct gpu_report {
     bool fault;                  /* it started and then failed, or it hangs */
 };
 
-typedef bool gpu_random_source(void *out, size_t size);
+/* random_bytes, except in tests. */
+typedef CK_RV gpu_random_source(void *out, size_t size);
 
 /* Starts a GPU, and tests its kernels on it. Returns NULL if the report says why. */
 struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report);
@@ -56,7 +59,6 @@ void gpu_close(struct gpu *gpu);
 const char *gpu_engine_name(const struct gpu *gpu);
 
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
-const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel); /* of one that it has */
 
 /*
  * Loads and tests a family that gpu_open left for its first use, which takes OpenSSL; at other times cheap.
@@ -65,7 +67,7 @@ const char *gpu_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel); /* o
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
 
 /* The sDPF family that is soonest done with this many requests. */
-enum gpu_kernel gpu_sdpf_kernel(uint32_t size, size_t requests);
+enum gpu_kernel gpu_sdpf_kernel(size_t requests);
 
 /* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
 const char *gpu_failure(const struct gpu *gpu);
@@ -76,6 +78,9 @@ const char *gpu_failure(const struct gpu *gpu);
 struct gpu_numbers {
     const BIGNUM *n, *e, *p, *q, *dp, *dq, *qinv;
 };
+
+/* The numbers are borrowed from the key. A public key has only n and e. */
+struct gpu_numbers gpu_numbers_of(const struct rsa_key *rsa);
 
 /* The size class that takes the key, or GPU_SIZES if no kernel does. */
 uint32_t gpu_size_of(const struct gpu_numbers *numbers);
@@ -102,7 +107,7 @@ enum gpu_flight_kind {
     GPU_FLIGHT_URGENT, /* small, not for the wide tile, and ahead of bulk work */
     GPU_FLIGHT_BULK,
 };
-enum gpu_flight_state { GPU_FLIGHT_UNDER_WAY, GPU_FLIGHT_LANDED, GPU_FLIGHT_LOST };
+enum gpu_flight_state { GPU_FLIGHT_UNDER_WAY, GPU_FLIGHT_COMPLETE, GPU_FLIGHT_LOST };
 
 /* Returns NULL for lack of memory, or if the driver fails. */
 struct gpu_flight *gpu_flight_new(struct gpu *gpu, enum gpu_flight_kind kind);
@@ -116,8 +121,7 @@ size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size);
 
 void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size);
 
-/* The key must be held until the flight ends. Returns the request's block, all zeros, for the caller to fill.
- */
+/* The key must be held until the flight ends. Returns the request's block, zeroed, to be filled in. */
 uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key);
 
 /* A launch that fails shows as a lost flight. */
@@ -126,7 +130,7 @@ void gpu_flight_launch(struct gpu_flight *flight);
 /* Never blocks. A flight that the device does not finish in ten seconds (more on a small one) is lost. */
 enum gpu_flight_state gpu_flight_poll(struct gpu_flight *flight);
 
-/* Of a flight that has landed. NULL if the result failed the device's check or changed on its way. */
+/* Of a flight that is complete. NULL if the result failed the device's check or changed on its way. */
 const uint8_t *gpu_flight_result(const struct gpu_flight *flight, size_t index);
 
 /* Wipes the requests and results. */

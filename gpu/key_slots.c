@@ -1,12 +1,21 @@
 /* Keys on the device: a bounded cache of slots. */
 #include "common/log.h"
 #include "common/secret.h"
+#include "crypto/rsa/key.h"
 #include "gpu/device.h"
 #include "gpu/rsa/key_image.h"
 
 #include <stdlib.h>
 
 enum { RESIDENT = 1, HOLD = 2, MAX_EXPONENT_BITS = 64 };
+
+struct gpu_numbers gpu_numbers_of(const struct rsa_key *rsa)
+{
+    return (struct gpu_numbers){ rsa_key_part(rsa, RSA_N),   rsa_key_part(rsa, RSA_E),
+                                 rsa_key_part(rsa, RSA_P),   rsa_key_part(rsa, RSA_Q),
+                                 rsa_key_part(rsa, RSA_DP),  rsa_key_part(rsa, RSA_DQ),
+                                 rsa_key_part(rsa, RSA_QINV) };
+}
 
 uint32_t gpu_size_of(const struct gpu_numbers *numbers)
 {

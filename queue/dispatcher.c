@@ -1,3 +1,40 @@
+/*
+ * The protocol. It has no mutex: the lead serves as one, and only the leader touches the waiting lists and
+ * the flights that are free or under way. Each state below is one atomic word, and every access to it is
+ * sequentially consistent, except for the one marked "release". CAS is compare-and-swap.
+ *
+ * The lead (dispatcher->lead)
+ *   from      to        by                 how    when
+ *   FREE      TAKEN     any caller         CAS    it waits for a job, or polls one
+ *   TAKEN     TAKEN     the leader         store  of ORDER_LEAD to poller_order: the poller now leads
+ *   TAKEN     ENDING    the leader         store  before its last look at the inboxes
+ *   ENDING    FREE      the leader         store  after it has asked a successor, if there is one, to lead
+ * A caller that finds ENDING spins and does not sleep, since that last look may have missed its job.
+ *
+ * A flight (dispatched_flight.state)
+ *   FREE      UNDER_WAY the leader         store  it has filled and launched the flight
+ *   UNDER_WAY UNLOADING the leader         store  the flight is complete or lost
+ *   UNLOADING FREE      whoever unloads    store  the results are copied out, and the flight is wiped
+ * The unloader unloads, without the lead. Where no job is blocking, the thread that saw the flight end does.
+ *
+ * A blocking job (queue_job.state). "Pending" stands for WAITING, ASLEEP and ASKED_TO_LEAD.
+ *   (new)            WAITING          its caller       init      before the CAS that puts it in an inbox
+ *   WAITING          ASLEEP           its caller       CAS       it has seen the lead TAKEN
+ *   pending          ASKED_TO_LEAD    the leader       exchange  under ENDING; its flight is not over
+ *   ASKED_TO_LEAD    WAITING          its caller       CAS       before it tries for the lead again
+ *   pending          ASKED_TO_UNLOAD  the leader       exchange  its flight is over, and to_unload is set
+ *   ASKED_TO_UNLOAD  DONE             its caller       exchange  it has unloaded, and is the tree's root
+ *   pending          DONE             the leader       exchange  no flight can be had; it is the tree's root
+ *   pending          DONE             parent's caller  exchange  the parent in the tree of wake-ups is DONE
+ * A thread whose exchange finds ASLEEP wakes the futex on that word.
+ *
+ * Any other job
+ *   (new)            WAITING          its caller       init      as above
+ *   WAITING          DONE             whoever unloads  release   or the leader, if no flight can be had
+ *
+ * From its inbox until DONE, a job's links, result and `succeeded` belong to the dispatcher. After DONE only
+ * its caller may touch it.
+ */
 #include "queue/dispatcher.h"
 
 #include "common/clock.h"
@@ -6,12 +43,12 @@
 #include <sched.h>
 #include <string.h>
 
-enum job_state { JOB_WAITING, JOB_ASLEEP, JOB_NUDGED, JOB_CAPTAIN, JOB_DONE };
-enum order { ORDER_NONE, ORDER_DRIVE, ORDER_QUIT };
-enum seat { SEAT_FREE, SEAT_TAKEN, SEAT_BEING_LEFT };
+/* Those before JOB_ASKED_TO_UNLOAD are the pending ones. */
+enum job_state { JOB_WAITING, JOB_ASLEEP, JOB_ASKED_TO_LEAD, JOB_ASKED_TO_UNLOAD, JOB_DONE };
+enum order { ORDER_NONE, ORDER_LEAD, ORDER_QUIT };
+enum lead { LEAD_FREE, LEAD_TAKEN, LEAD_ENDING };
 
-/* Launches are spread so that about this many flights overlap, and a new job never waits long for the next.
- */
+/* Launches are spread so that about this many flights overlap, and no job waits long for the next. */
 enum { FLIGHTS_OVERLAPPING = 12 };
 #define LONGEST_SPACING (200 * MICROSECONDS)
 
@@ -22,28 +59,28 @@ enum { WAKES_EACH = 2 };
 #define COST_OF_SLEEPING (12 * MICROSECONDS)
 enum { MOST_YIELDS = 12 };
 
-/* The driver spins, since a sleep would add a tenth to the latency, unless the GPU is this slow to answer. */
+/* The leader spins, since a sleep would add a tenth to the latency, unless the GPU is this slow to answer. */
 #define LONGEST_SPIN (5 * MILLISECONDS)
 
 /* A round is wasted on each of thousands of jobs that are polled in a row. */
 #define POLL_INTERVAL (5 * MICROSECONDS)
 
-void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct unit *unit)
+void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct device *device)
 {
-    *dispatcher = (struct dispatcher){ .engines = engines, .unit = unit, .crowd = UINT32_MAX };
+    *dispatcher = (struct dispatcher){ .engines = engines, .device = device, .polling_load = UINT32_MAX };
 }
 
-static void give_order(struct dispatcher *dispatcher, enum order order)
+static void order_poller(struct dispatcher *dispatcher, enum order order)
 {
-    dispatcher->standby_order = order;
-    threads_wake(&dispatcher->standby_order);
+    dispatcher->poller_order = order;
+    threads_wake(&dispatcher->poller_order);
 }
 
 void dispatcher_destroy(struct dispatcher *dispatcher)
 {
-    if (dispatcher->standby == STANDBY_PRESENT) {
-        give_order(dispatcher, ORDER_QUIT);
-        pthread_join(dispatcher->standby_thread, NULL);
+    if (dispatcher->poller == POLLER_PRESENT) {
+        order_poller(dispatcher, ORDER_QUIT);
+        pthread_join(dispatcher->poller_thread, NULL);
     }
     for (size_t i = 0; i < DISPATCHER_FLIGHTS; i++)
         gpu_flight_free(dispatcher->flights[i].flight);
@@ -65,7 +102,7 @@ static struct queue_job *list_take(struct job_list *list)
 }
 
 /* From here on the job's memory may be gone. */
-static void tell(struct queue_job *job, enum job_state state)
+static void set_state_and_wake(struct queue_job *job, enum job_state state)
 {
     if (job && atomic_exchange(&job->state, state) == JOB_ASLEEP)
         threads_wake(&job->state);
@@ -95,10 +132,10 @@ static void release_jobs(struct job_list jobs)
         if (!parent->count_to_wake++)
             parent->first_to_wake = job;
     }
-    tell(tree.first, JOB_DONE);
+    set_state_and_wake(tree.first, JOB_DONE);
 }
 
-/* Needs no seat. */
+/* Copies the results out, frees the flight and releases its jobs. It does not need the lead. */
 static void unload(const struct dispatcher *dispatcher, struct dispatched_flight *slot)
 {
     const struct job_list jobs = slot->jobs;
@@ -116,7 +153,7 @@ static void unload(const struct dispatcher *dispatcher, struct dispatched_flight
     }
     gpu_flight_end(slot->flight);
     slot->state = FLIGHT_FREE;
-    engines_note_flight(dispatcher->engines, dispatcher->unit, kernel, good, jobs.count - good);
+    engines_note_flight(dispatcher->engines, dispatcher->device, kernel, good, jobs.count - good);
     release_jobs(jobs);
 }
 
@@ -140,9 +177,9 @@ static void empty_inboxes(struct dispatcher *dispatcher)
     }
 }
 
-/* Hands a flight that is over to its captain. Returns it if it has none, for the caller to unload. */
-static struct dispatched_flight *land(struct dispatcher *dispatcher, struct dispatched_flight *slot,
-                                      uint64_t now)
+/* If the flight is over, hands it to its unloader. If it has none, returns it for the caller to unload. */
+static struct dispatched_flight *poll_flight(struct dispatcher *dispatcher, struct dispatched_flight *slot,
+                                             uint64_t now)
 {
     const enum gpu_flight_state state = gpu_flight_poll(slot->flight);
     if (state == GPU_FLIGHT_UNDER_WAY)
@@ -150,61 +187,52 @@ static struct dispatched_flight *land(struct dispatcher *dispatcher, struct disp
     dispatcher->last_progress_at = now;
     const uint64_t taken = now - slot->launched_at, average = dispatcher->flight_time;
     dispatcher->flight_time = average ? average + taken / 8 - average / 8 : taken;
-    dispatcher->crowd = (uint32_t)(dispatcher->engines->cores * dispatcher->flight_time / COST_OF_SLEEPING);
+    dispatcher->polling_load =
+        (uint32_t)(dispatcher->engines->cores * dispatcher->flight_time / COST_OF_SLEEPING);
     slot->lost = state == GPU_FLIGHT_LOST;
     slot->state = FLIGHT_UNLOADING;
-    if (!slot->captain)
+    if (!slot->unloader)
         return slot;
-    slot->captain->to_unload = slot;
-    tell(slot->captain, JOB_CAPTAIN);
+    slot->unloader->to_unload = slot;
+    set_state_and_wake(slot->unloader, JOB_ASKED_TO_UNLOAD);
     return NULL;
 }
 
-static void board(struct dispatcher *dispatcher, struct dispatched_flight *slot, uint32_t size,
-                  size_t capacity)
-{
-    struct job_list *waiting = &dispatcher->waiting[size];
-    slot->jobs = (struct job_list){ 0 };
-    slot->captain = NULL;
-    gpu_flight_begin(slot->flight, slot->kernel, size);
-    while (waiting->count && slot->jobs.count < capacity) {
-        struct queue_job *job = list_take(waiting);
-        memcpy(gpu_flight_add(slot->flight, job->held), job->in, job->key->block_bytes);
-        list_append(&slot->jobs, job);
-        dispatcher->blocking_jobs -= job->blocking;
-        if (job->blocking && !slot->captain)
-            slot->captain = job;
-    }
-}
-
-static void turn_away(struct dispatcher *dispatcher, struct job_list *waiting)
-{
-    for (const struct queue_job *job = waiting->first; job; job = job->next)
-        dispatcher->blocking_jobs -= job->blocking;
-    release_jobs(*waiting);
-    *waiting = (struct job_list){ 0 };
-}
-
-/* Sends off one size's waiting jobs if that is due. The sizes take turns. */
+/* Launches one size's waiting jobs if that is due, or fails them if the device cannot. Sizes take turns. */
 static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot, uint64_t now)
 {
     uint32_t size = dispatcher->next_size;
     for (uint32_t i = 0; i < GPU_SIZES && !dispatcher->waiting[size].count; i++)
         size = (size + 1) % GPU_SIZES;
     struct job_list *waiting = &dispatcher->waiting[size];
-    slot->kernel = engines_kernel_for(dispatcher->engines, size, waiting->count);
+    slot->kernel = engines_kernel_for(dispatcher->engines, waiting->count);
     const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_URGENT, slot->kernel, size);
     if (!waiting->count || (waiting->count < capacity && now < dispatcher->next_launch_at))
         return;
     dispatcher->next_size = (size + 1) % GPU_SIZES;
     dispatcher->last_progress_at = now;
 
-    const struct unit *unit = dispatcher->unit;
-    if (unit->retired || (!slot->flight && !(slot->flight = gpu_flight_new(unit->gpu, GPU_FLIGHT_URGENT)))) {
-        turn_away(dispatcher, waiting);
+    const struct device *device = dispatcher->device;
+    if (device->retired ||
+        (!slot->flight && !(slot->flight = gpu_flight_new(device->gpu, GPU_FLIGHT_URGENT)))) {
+        for (const struct queue_job *job = waiting->first; job; job = job->next)
+            dispatcher->blocking_jobs -= job->blocking;
+        release_jobs(*waiting);
+        *waiting = (struct job_list){ 0 };
         return;
     }
-    board(dispatcher, slot, size, capacity);
+
+    slot->jobs = (struct job_list){ 0 };
+    slot->unloader = NULL;
+    gpu_flight_begin(slot->flight, slot->kernel, size);
+    while (waiting->count && slot->jobs.count < capacity) {
+        struct queue_job *job = list_take(waiting);
+        memcpy(gpu_flight_add(slot->flight, job->held), job->in, job->key->block_bytes);
+        list_append(&slot->jobs, job);
+        dispatcher->blocking_jobs -= job->blocking;
+        if (job->blocking && !slot->unloader)
+            slot->unloader = job;
+    }
     gpu_flight_launch(slot->flight);
     slot->state = FLIGHT_UNDER_WAY;
     slot->launched_at = now;
@@ -213,15 +241,15 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     dispatcher->next_launch_at = now + (spacing < LONGEST_SPACING ? spacing : LONGEST_SPACING);
 }
 
-/* One round of the driver's work. Returns a flight that the caller must unload, or NULL. */
-static struct dispatched_flight *drive(struct dispatcher *dispatcher, uint64_t now)
+/* One round of the leader's work. Returns a flight that the caller must unload, or NULL. */
+static struct dispatched_flight *lead_one_round(struct dispatcher *dispatcher, uint64_t now)
 {
-    struct dispatched_flight *free_slot = NULL, *landed = NULL;
+    struct dispatched_flight *free_slot = NULL, *to_unload = NULL;
     bool busy = false;
     for (size_t i = 0; i < DISPATCHER_FLIGHTS; i++) {
         struct dispatched_flight *slot = &dispatcher->flights[i];
-        if (!landed && slot->state == FLIGHT_UNDER_WAY)
-            landed = land(dispatcher, slot, now);
+        if (!to_unload && slot->state == FLIGHT_UNDER_WAY)
+            to_unload = poll_flight(dispatcher, slot, now);
         busy |= slot->state == FLIGHT_UNDER_WAY;
         if (!free_slot && slot->state == FLIGHT_FREE)
             free_slot = slot;
@@ -231,17 +259,17 @@ static struct dispatched_flight *drive(struct dispatcher *dispatcher, uint64_t n
     empty_inboxes(dispatcher);
     if (free_slot)
         launch(dispatcher, free_slot, now);
-    return landed;
+    return to_unload;
 }
 
-/* Fails only while a driver sits that has yet to look for a successor. */
-static bool take_seat(struct dispatcher *dispatcher)
+/* Fails only while there is a leader that has yet to look for a successor. */
+static bool take_lead(struct dispatcher *dispatcher)
 {
     for (uint32_t spins = 1;; spins++) {
-        uint32_t seat = dispatcher->seat;
-        if (seat == SEAT_TAKEN)
+        uint32_t lead = dispatcher->lead;
+        if (lead == LEAD_TAKEN)
             return false;
-        if (seat == SEAT_FREE && atomic_compare_exchange_strong(&dispatcher->seat, &seat, SEAT_TAKEN))
+        if (lead == LEAD_FREE && atomic_compare_exchange_strong(&dispatcher->lead, &lead, LEAD_TAKEN))
             return true;
         if (spins % 64)
             threads_pause();
@@ -250,7 +278,7 @@ static bool take_seat(struct dispatcher *dispatcher)
     }
 }
 
-/* A blocking job that has not landed, and if possible one that will be around for long. */
+/* A blocking job whose flight is not over, and if possible one that will wait for long. */
 static struct queue_job *find_successor(const struct dispatcher *dispatcher)
 {
     struct queue_job *successor = NULL;
@@ -261,8 +289,8 @@ static struct queue_job *find_successor(const struct dispatcher *dispatcher)
                 return job;
     for (size_t i = 0; i < DISPATCHER_FLIGHTS; i++) {
         const struct dispatched_flight *slot = &dispatcher->flights[i];
-        if (slot->state == FLIGHT_UNDER_WAY && slot->captain && slot->launched_at >= latest) {
-            successor = slot->captain;
+        if (slot->state == FLIGHT_UNDER_WAY && slot->unloader && slot->launched_at >= latest) {
+            successor = slot->unloader;
             latest = slot->launched_at;
         }
     }
@@ -270,17 +298,17 @@ static struct queue_job *find_successor(const struct dispatcher *dispatcher)
 }
 
 /*
- * No sleeper is left without a driver. A caller sleeps only after it has seen the seat taken with its job in
- * an inbox, so the search here finds that job or another. Whoever is nudged tries for the seat, and either
- * gets it or sees a driver that will come through here in its turn.
+ * No sleeper is left without a leader. A caller sleeps only after it has seen LEAD_TAKEN with its job in an
+ * inbox, so the search here finds that job or another. Whoever is asked to lead tries to, and either gets the
+ * lead or sees a leader that will come through here in its turn.
  */
-static void leave_seat(struct dispatcher *dispatcher)
+static void give_up_lead(struct dispatcher *dispatcher)
 {
-    dispatcher->seat = SEAT_BEING_LEFT;
+    dispatcher->lead = LEAD_ENDING;
     empty_inboxes(dispatcher);
     struct queue_job *successor = find_successor(dispatcher);
-    const bool asleep = successor && atomic_exchange(&successor->state, JOB_NUDGED) == JOB_ASLEEP;
-    dispatcher->seat = SEAT_FREE;
+    const bool asleep = successor && atomic_exchange(&successor->state, JOB_ASKED_TO_LEAD) == JOB_ASLEEP;
+    dispatcher->lead = LEAD_FREE;
     if (asleep)
         threads_wake(&successor->state);
 }
@@ -295,58 +323,58 @@ void dispatcher_submit(struct dispatcher *dispatcher, struct queue_job *job)
         continue;
 }
 
-/* A round for a driver that has nothing else to do. */
-static void drive_and_linger(struct dispatcher *dispatcher)
+/* A round for a leader that has nothing else to do. */
+static void lead_and_unload(struct dispatcher *dispatcher)
 {
     const uint64_t now = clock_now();
-    struct dispatched_flight *landed = drive(dispatcher, now);
-    if (landed)
-        unload(dispatcher, landed);
+    struct dispatched_flight *to_unload = lead_one_round(dispatcher, now);
+    if (to_unload)
+        unload(dispatcher, to_unload);
     if (now - dispatcher->last_progress_at > LONGEST_SPIN)
         clock_sleep(100 * MICROSECONDS);
 }
 
-static void *stand_by(void *argument)
+static void *run_poller(void *argument)
 {
     struct dispatcher *dispatcher = argument;
-    for (uint32_t order; (order = atomic_exchange(&dispatcher->standby_order, ORDER_NONE)) != ORDER_QUIT;) {
+    for (uint32_t order; (order = atomic_exchange(&dispatcher->poller_order, ORDER_NONE)) != ORDER_QUIT;) {
         if (order == ORDER_NONE) {
-            threads_sleep_on(&dispatcher->standby_order, ORDER_NONE);
+            threads_sleep_on(&dispatcher->poller_order, ORDER_NONE);
             continue;
         }
         while (find_successor(dispatcher))
-            drive_and_linger(dispatcher);
-        leave_seat(dispatcher);
+            lead_and_unload(dispatcher);
+        give_up_lead(dispatcher);
     }
     return NULL;
 }
 
-static bool pass_seat_to_standby(struct dispatcher *dispatcher)
+static bool pass_lead_to_poller(struct dispatcher *dispatcher)
 {
     if (!dispatcher->engines->may_create_threads || !find_successor(dispatcher))
         return false;
-    if (dispatcher->standby == STANDBY_UNTRIED)
-        dispatcher->standby = threads_create(&dispatcher->standby_thread, stand_by, dispatcher)
-                                  ? STANDBY_PRESENT
-                                  : STANDBY_ABSENT;
-    if (dispatcher->standby == STANDBY_ABSENT)
+    if (dispatcher->poller == POLLER_UNTRIED)
+        dispatcher->poller = threads_create(&dispatcher->poller_thread, run_poller, dispatcher)
+                                 ? POLLER_PRESENT
+                                 : POLLER_ABSENT;
+    if (dispatcher->poller == POLLER_ABSENT)
         return false;
-    give_order(dispatcher, ORDER_DRIVE);
+    order_poller(dispatcher, ORDER_LEAD);
     return true;
 }
 
 void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job)
 {
     for (uint32_t state; (state = job->state) != JOB_DONE;) {
-        if (state == JOB_CAPTAIN) {
+        if (state == JOB_ASKED_TO_UNLOAD) {
             unload(dispatcher, job->to_unload);
-        } else if (state == JOB_NUDGED) {
+        } else if (state == JOB_ASKED_TO_LEAD) {
             atomic_compare_exchange_strong(&job->state, &state, JOB_WAITING);
-        } else if (take_seat(dispatcher)) {
-            while (job->state < JOB_CAPTAIN)
-                drive_and_linger(dispatcher);
-            if (!pass_seat_to_standby(dispatcher))
-                leave_seat(dispatcher);
+        } else if (take_lead(dispatcher)) {
+            while (job->state < JOB_ASKED_TO_UNLOAD)
+                lead_and_unload(dispatcher);
+            if (!pass_lead_to_poller(dispatcher))
+                give_up_lead(dispatcher);
         } else if (atomic_compare_exchange_strong(&job->state, &state, JOB_ASLEEP)) {
             threads_sleep_on(&job->state, JOB_ASLEEP);
         }
@@ -354,7 +382,7 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job)
     for (struct queue_job *next = job->first_to_wake; job->count_to_wake; job->count_to_wake--) {
         struct queue_job *woken = next;
         next = woken->next;
-        tell(woken, JOB_DONE);
+        set_state_and_wake(woken, JOB_DONE);
     }
 }
 
@@ -363,26 +391,26 @@ bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job)
     if (job->state == JOB_DONE)
         return true;
     const uint64_t now = clock_now();
-    if (now >= dispatcher->next_poll_at && dispatcher->seat == SEAT_FREE && take_seat(dispatcher)) {
+    if (now >= dispatcher->next_poll_at && dispatcher->lead == LEAD_FREE && take_lead(dispatcher)) {
         dispatcher->next_poll_at = now + POLL_INTERVAL;
-        struct dispatched_flight *landed = drive(dispatcher, clock_now());
-        leave_seat(dispatcher);
-        if (landed)
-            unload(dispatcher, landed);
+        struct dispatched_flight *to_unload = lead_one_round(dispatcher, clock_now());
+        give_up_lead(dispatcher);
+        if (to_unload)
+            unload(dispatcher, to_unload);
     }
     return job->state == JOB_DONE;
 }
 
-/* A driver that keeps the seat is starved among callers that yield, so the answer must not change often. */
-bool dispatcher_is_crowded(struct dispatcher *dispatcher, uint32_t load)
+/* A leader that keeps the lead is starved among callers that yield, so the answer must not change often. */
+bool dispatcher_in_polling_mode(struct dispatcher *dispatcher, uint32_t load)
 {
-    const bool was = dispatcher->crowded, is = load > dispatcher->crowd / (was ? 2 : 1);
+    const bool was = dispatcher->polling_mode, is = load > dispatcher->polling_load / (was ? 2 : 1);
     if (is != was)
-        dispatcher->crowded = is;
+        dispatcher->polling_mode = is;
     return is;
 }
 
-void dispatcher_wait_in_crowd(struct dispatcher *dispatcher, struct queue_job *job)
+void dispatcher_wait_polling(struct dispatcher *dispatcher, struct queue_job *job)
 {
     uint64_t pause = 100 * MICROSECONDS;
     for (uint32_t polls = 0; !dispatcher_poll(dispatcher, job); polls++) {

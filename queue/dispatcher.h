@@ -1,17 +1,17 @@
 /*
- * Gathers single jobs, under any keys, into flights for one GPU.
+ * Gathers single jobs, under any keys, into flights for one GPU. dispatcher.c begins with the state tables.
  *
- * It needs no thread. Jobs arrive in lock-free inboxes, and one of the callers at a time is the driver: it
- * launches flights and watches them land. When its own job is done it leaves, and the next caller to arrive,
- * or a sleeper that it nudges, takes over. With no job, nothing runs. Where the host allows threads, a
- * driver that leaves others waiting passes the seat to a stand-by thread instead, which keeps it while the
- * load lasts: CUDA sets up state in every thread that launches, and with thousands of callers that adds up.
+ * It needs no thread. Jobs arrive in lock-free inboxes, and one of the callers at a time is the leader: it
+ * launches flights and polls them. When its own job is done it gives up the lead, and the next caller to
+ * arrive, or a sleeper that it wakes, takes over. With no job, nothing runs. Where the host allows threads, a
+ * leader that leaves others waiting passes the lead to a poller thread instead, which keeps it while the load
+ * lasts: CUDA sets up state in every thread that launches, and with thousands of callers that adds up.
  *
- * The driver is the one serial step, so it does no more than it must. A flight that has landed is unloaded by
- * its captain, who is one of its own callers.
+ * Leading is the one serial step, so the leader does no more than it must. The results of a complete flight
+ * are copied out by its unloader, who is the caller of its first blocking job.
  *
- * In a crowd, when sleeping and waking alone would keep every core busy, callers do neither. They poll, as
- * those of asynchronous jobs do, and yield their cores to one another in between.
+ * Under a load at which sleeping and waking alone would keep every core busy, the dispatcher is in polling
+ * mode. New callers then poll, as those of asynchronous jobs do, and yield their cores in between.
  */
 #ifndef QUEUE_DISPATCHER_H
 #define QUEUE_DISPATCHER_H
@@ -26,13 +26,13 @@ struct job_list {
     size_t count;
 };
 
-/* It belongs to the driver, except while it is being unloaded. */
+/* It belongs to the leader, except while it is being unloaded. */
 struct dispatched_flight {
     CACHE_ALIGNED _Atomic enum { FLIGHT_FREE, FLIGHT_UNDER_WAY, FLIGHT_UNLOADING } state;
     struct gpu_flight *flight; /* made on first use */
     enum gpu_kernel kernel;
     struct job_list jobs;
-    struct queue_job *captain; /* NULL if no job is blocking */
+    struct queue_job *unloader; /* NULL if no job is blocking */
     bool lost;
     uint64_t launched_at;
 };
@@ -41,26 +41,26 @@ struct dispatcher {
     struct {
         CACHE_ALIGNED _Atomic(struct queue_job *) top;
     } inboxes[DISPATCHER_INBOXES];
-    CACHE_ALIGNED _Atomic uint32_t seat; /* the driver's */
+    CACHE_ALIGNED _Atomic uint32_t lead; /* an enum lead */
     _Atomic uint64_t next_poll_at;
-    CACHE_ALIGNED _Atomic uint32_t crowd; /* how many jobs make one; it follows the flight time */
-    atomic_bool crowded;
+    CACHE_ALIGNED _Atomic uint32_t polling_load; /* where polling mode begins; it follows the flight time */
+    atomic_bool polling_mode;
 
-    /* The rest belongs to whoever has the seat. */
+    /* The rest belongs to the leader. */
     CACHE_ALIGNED struct engines *engines;
-    struct unit *unit;
+    struct device *device;
     struct job_list waiting[GPU_SIZES];
     struct dispatched_flight flights[DISPATCHER_FLIGHTS];
     size_t blocking_jobs; /* among those waiting */
     uint32_t next_size;
-    enum { STANDBY_UNTRIED, STANDBY_PRESENT, STANDBY_ABSENT } standby;
-    pthread_t standby_thread;
-    _Atomic uint32_t standby_order; /* the one field here that the stand-by reads without the seat */
+    enum { POLLER_UNTRIED, POLLER_PRESENT, POLLER_ABSENT } poller;
+    pthread_t poller_thread;
+    _Atomic uint32_t poller_order; /* the one field here that the poller reads without the lead */
     uint64_t next_launch_at, last_progress_at;
     uint64_t flight_time; /* a moving average */
 };
 
-void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct unit *unit);
+void dispatcher_init(struct dispatcher *dispatcher, struct engines *engines, struct device *device);
 void dispatcher_destroy(struct dispatcher *dispatcher);
 
 /* The job must be fresh, and its key held on the device. A job that is done says whether it succeeded. */
@@ -72,9 +72,10 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job);
 /* For any other: moves all work along, without waiting, and says whether the job is done. */
 bool dispatcher_poll(struct dispatcher *dispatcher, struct queue_job *job);
 
-/* Whether a caller that finds this many jobs under way should leave its job unmarked, and wait in the crowd.
- */
-bool dispatcher_is_crowded(struct dispatcher *dispatcher, uint32_t load);
-void dispatcher_wait_in_crowd(struct dispatcher *dispatcher, struct queue_job *job);
+/* Whether a caller that finds this many jobs under way should poll, and not mark its job as blocking. */
+bool dispatcher_in_polling_mode(struct dispatcher *dispatcher, uint32_t load);
+
+/* For a job that is not marked as blocking: polls until it is done. */
+void dispatcher_wait_polling(struct dispatcher *dispatcher, struct queue_job *job);
 
 #endif

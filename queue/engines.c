@@ -2,21 +2,21 @@
 
 #include "common/threads.h"
 #include "crypto/openssl/context.h"
-#include "queue/startup.h"
+#include "crypto/random.h"
 
 #include <stdio.h>
 
 /* About a CPU second. Starting CUDA costs a third of that, and C_Finalize has to wait for it. */
 enum { BACKLOG_THAT_STARTS_GPU = 2048 };
 
-void engines_init(struct engines *engines, const struct config *config, uint32_t most_units,
+void engines_init(struct engines *engines, const struct config *config, uint32_t most_devices,
                   bool may_create_threads)
 {
     *engines = (struct engines){ .engine = config->engine,
                                  .kernel = config->kernel,
                                  .may_create_threads = may_create_threads,
                                  .cores = threads_count_cores(),
-                                 .most_units = most_units,
+                                 .most_devices = most_devices,
                                  .state = config->engine == CONFIG_ENGINE_CPU ? GPU_UNUSABLE : GPU_DORMANT };
     pthread_mutex_init(&engines->lock, NULL);
     pthread_cond_init(&engines->changed, NULL);
@@ -26,8 +26,8 @@ void engines_destroy(struct engines *engines)
 {
     if (engines->has_starter)
         pthread_join(engines->starter, NULL);
-    while (engines->unit_count)
-        unit_destroy(&engines->units[--engines->unit_count]);
+    while (engines->device_count)
+        device_destroy(&engines->devices[--engines->device_count]);
     pthread_cond_destroy(&engines->changed);
     pthread_mutex_destroy(&engines->lock);
 }
@@ -42,20 +42,108 @@ static const char *named_engine(const struct engines *engines)
     return engines->engine == CONFIG_ENGINE_CUDA ? "cuda" : "opencl";
 }
 
+/* ---- Finding and opening the GPUs that the settings allow */
+
+/* Returns NULL, or why the kernel that the settings name cannot run. */
+static const char *prepare_named_kernel(struct gpu *gpu, enum config_kernel named)
+{
+    if (named == CONFIG_KERNEL_WIDE && !gpu_has_kernel(gpu, GPU_KERNEL_WIDE))
+        return "GPUHSM_KERNEL is wide, which needs a Hopper GPU and kernels built for sm_90";
+    if (named != CONFIG_KERNEL_SDPF)
+        return NULL;
+    for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++)
+        if (!gpu_load_kernel(gpu, kernel))
+            return gpu_failure(gpu) ? gpu_failure(gpu) : "GPUHSM_KERNEL is sdpf, which needs CUDA";
+    return NULL;
+}
+
+static struct gpu *open_gpu(const struct engines *engines, enum gpu_engine engine, uint32_t index,
+                            struct gpu_report *report)
+{
+    const struct gpu_choice choice = { .engine = engine,
+                                       .index = index,
+                                       .may_create_threads = engines->may_create_threads,
+                                       .allow_cpu = engines->engine == CONFIG_ENGINE_OPENCL };
+    struct gpu *gpu = gpu_open(&choice, random_bytes, report);
+    const char *problem = gpu ? prepare_named_kernel(gpu, engines->kernel) : NULL;
+    if (!problem)
+        return gpu;
+    snprintf(report->problem, sizeof report->problem, "%s", problem);
+    report->fault = gpu_failure(gpu);
+    gpu_close(gpu);
+    return NULL;
+}
+
+/* Goes on past a GPU that cannot be used, up to the first index at which the driver has none. */
+static void open_engine(struct engines *engines, enum gpu_engine engine, struct gpu_report *report)
+{
+    for (uint32_t index = 0; index < engines->most_devices; index++) {
+        struct gpu_report found;
+        struct gpu *gpu = open_gpu(engines, engine, index, &found);
+        if (index == 0 || (gpu && !engines->device_count))
+            *report = found;
+        if (gpu) {
+            log_info("started the GPU: %s", found.device);
+            device_init(&engines->devices[engines->device_count], engines->device_count, gpu, found.device);
+            engines->device_count++;
+        } else if (found.fault) {
+            log_error("not using the GPU %s: %s", found.device, found.problem);
+            engines->gpu_faults++;
+            engines->gpus_failed++;
+        } else if (*found.device && engines->most_devices > 1) {
+            log_info("not using the GPU %s: %s", found.device, found.problem);
+        }
+        if (!*found.device)
+            return;
+    }
+}
+
+/* Where neither engine has a GPU, the report gives both reasons. */
+static void fall_back_on_opencl(struct engines *engines, struct gpu_report *report)
+{
+    const struct gpu_report cuda = *report;
+    struct gpu_report opencl = { 0 };
+    log_info("not using CUDA: %s", cuda.problem);
+    open_engine(engines, GPU_ENGINE_OPENCL, &opencl);
+    if (*opencl.device || opencl.fault)
+        *report = opencl;
+    if (!engines->device_count && !opencl.fault)
+        snprintf(report->problem, sizeof report->problem, "%.140s; %.113s", cuda.problem, opencl.problem);
+}
+
+/* Fills in the devices, and counts their faults. The report is of the first, or says why there is none. */
+static void open_devices(struct engines *engines, struct gpu_report *report)
+{
+    const bool any_kernel = engines->kernel == CONFIG_KERNEL_AUTO;
+    if (engines->engine != CONFIG_ENGINE_OPENCL)
+        open_engine(engines, GPU_ENGINE_CUDA, report);
+    else if (any_kernel)
+        open_engine(engines, GPU_ENGINE_OPENCL, report);
+    else
+        *report = (struct gpu_report){ .problem = "GPUHSM_KERNEL names a kernel that only CUDA has" };
+
+    /* A GPU that has failed under CUDA gets no second chance. */
+    if (engines->engine == CONFIG_ENGINE_AUTO && any_kernel && !engines->device_count &&
+        !engines->gpus_failed)
+        fall_back_on_opencl(engines, report);
+}
+
+/* ---- Starting them on demand */
+
 static void *start(void *argument)
 {
     struct engines *engines = argument;
     struct gpu_report report = { 0 };
     crypto_library_enter();
-    startup_open_units(engines, &report);
+    open_devices(engines, &report);
     crypto_library_leave();
-    if (!engines->unit_count && !report.fault && engines->engine == CONFIG_ENGINE_AUTO)
+    if (!engines->device_count && !report.fault && engines->engine == CONFIG_ENGINE_AUTO)
         log_info("staying on the CPU: %s", report.problem);
 
     pthread_mutex_lock(&engines->lock);
     engines->report = report;
-    engines->gpus_running = engines->unit_count;
-    engines->state = engines->unit_count ? GPU_RUNNING : GPU_UNUSABLE;
+    engines->gpus_running = engines->device_count;
+    engines->state = engines->device_count ? GPU_RUNNING : GPU_UNUSABLE;
     pthread_cond_broadcast(&engines->changed);
     pthread_mutex_unlock(&engines->lock);
     return NULL;
@@ -125,6 +213,8 @@ void engines_wait_for_turn(struct engines *engines)
     pthread_mutex_unlock(&engines->lock);
 }
 
+/* ---- The CPU */
+
 CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_key *key, const uint8_t *in,
                          uint8_t *out)
 {
@@ -147,66 +237,69 @@ CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key 
     return rsa_key_public(key->rsa, in, out);
 }
 
-bool engines_all_have(const struct engines *engines, bool (*quality)(const struct gpu *gpu))
+/* ---- GPUs that have started */
+
+bool engines_all_have(const struct engines *engines, bool (*predicate)(const struct gpu *gpu))
 {
-    for (const struct unit *unit = engines->units; unit < engines->units + engines->unit_count; unit++)
-        if (!quality(unit->gpu))
+    for (const struct device *device = engines->devices; device < engines->devices + engines->device_count;
+         device++)
+        if (!predicate(device->gpu))
             return false;
     return true;
 }
 
-struct unit *engines_least_busy(struct engines *engines)
+struct device *engines_least_busy(struct engines *engines)
 {
-    struct unit *best = engines->units;
-    for (struct unit *unit = best + 1; unit < engines->units + engines->unit_count; unit++)
-        if (!unit->retired && (best->retired || unit->jobs < best->jobs))
-            best = unit;
+    struct device *best = engines->devices;
+    for (struct device *device = best + 1; device < engines->devices + engines->device_count; device++)
+        if (!device->retired && (best->retired || device->jobs < best->jobs))
+            best = device;
     return best;
 }
 
 /* A faster GPU returns its flights sooner, and so gets more of the work. */
-struct unit *engines_borrow_flight(struct engines *engines, enum unit_pool pool, bool wait, void **flight)
+struct device *engines_borrow_flight(struct engines *engines, enum device_pool pool, bool wait, void **flight)
 {
-    const uint32_t count = engines->unit_count, turn = count > 1 ? engines->turn++ : 0;
-    struct unit *last_resort = engines->units;
+    const uint32_t count = engines->device_count, turn = count > 1 ? engines->turn++ : 0;
+    struct device *last_resort = engines->devices;
     for (uint32_t i = 0; i < count; i++) {
-        struct unit *unit = &engines->units[(turn + i) % count];
-        if (unit->retired)
+        struct device *device = &engines->devices[(turn + i) % count];
+        if (device->retired)
             continue;
-        if (flight_pool_borrow(&unit->pools[pool], false, flight))
-            return unit;
-        last_resort = unit;
+        if (flight_pool_borrow(&device->pools[pool], false, flight))
+            return device;
+        last_resort = device;
     }
     return wait && flight_pool_borrow(&last_resort->pools[pool], true, flight) ? last_resort : NULL;
 }
 
-void engines_retire_if_unsound(struct engines *engines, struct unit *unit)
+void engines_retire_if_faulty(struct engines *engines, struct device *device)
 {
-    const char *why = unit->retired ? NULL : unit_flaw(unit);
+    const char *why = device->retired ? NULL : device_problem(device);
     if (!why)
         return;
     pthread_mutex_lock(&engines->lock);
-    if (!unit->retired) {
+    if (!device->retired) {
         /* A call that fails outside a flight has not been counted yet. */
-        engines->gpu_faults += unit->faults == 0;
+        engines->gpu_faults += device->faults == 0;
         engines->gpus_failed++;
         if (--engines->gpus_running == 0) {
             snprintf(engines->report.problem, sizeof engines->report.problem, "%s", why);
             engines->state = GPU_UNUSABLE;
         }
-        unit->retired = true;
-        log_error("no longer using the GPU %s: %s", unit->device, why);
+        device->retired = true;
+        log_error("no longer using the GPU %s: %s", device->name, why);
     }
     pthread_mutex_unlock(&engines->lock);
 }
 
 /* Unasked, never sDPF: the narrow tile is faster at every size and count. */
-enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests)
+enum gpu_kernel engines_kernel_for(const struct engines *engines, size_t requests)
 {
-    return engines->kernel == CONFIG_KERNEL_SDPF ? gpu_sdpf_kernel(size, requests) : GPU_KERNEL_NARROW;
+    return engines->kernel == CONFIG_KERNEL_SDPF ? gpu_sdpf_kernel(requests) : GPU_KERNEL_NARROW;
 }
 
-void engines_note_flight(struct engines *engines, struct unit *unit, enum gpu_kernel kernel, size_t good,
+void engines_note_flight(struct engines *engines, struct device *device, enum gpu_kernel kernel, size_t good,
                          size_t bad)
 {
     size_t bucket = 0;
@@ -217,10 +310,10 @@ void engines_note_flight(struct engines *engines, struct unit *unit, enum gpu_ke
     if (kernel == GPU_KERNEL_WIDE)
         engines->wide_operations += good;
     if (bad) {
-        unit->faults++;
+        device->faults++;
         engines->gpu_faults++;
         log_error("GPU fault: %zu of %zu results were missing or wrong, and were withheld", bad, good + bad);
-        engines_retire_if_unsound(engines, unit);
+        engines_retire_if_faulty(engines, device);
     }
 }
 
@@ -250,7 +343,7 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     if (engines->state == GPU_UNUSABLE)
         status->engine = named ? NULL : "cpu";
     else if (engines->state == GPU_RUNNING)
-        status->engine = gpu_engine_name(engines->units[0].gpu);
+        status->engine = gpu_engine_name(engines->devices[0].gpu);
     else
         status->engine = named ? named_engine(engines) : "cpu";
     pthread_mutex_unlock(&engines->lock);

@@ -14,8 +14,8 @@ struct engines {
     enum config_kernel kernel;
     bool may_create_threads;
     uint32_t cores;
-    _Atomic enum gpu_state state;    /* changed under the lock */
-    uint32_t most_units, unit_count; /* the units are set up before the state is first GPU_RUNNING */
+    _Atomic enum gpu_state state;        /* changed under the lock */
+    uint32_t most_devices, device_count; /* the devices are set up before the state is first GPU_RUNNING */
 
     pthread_mutex_t lock; /* guards these five; no other lock is taken under it */
     pthread_cond_t changed;
@@ -31,10 +31,10 @@ struct engines {
     _Atomic uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS];
     _Atomic uint32_t gpus_failed, turn;
     CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
-    struct unit units[CONFIG_MOST_GPUS];
+    struct device devices[CONFIG_MOST_GPUS];
 };
 
-void engines_init(struct engines *engines, const struct config *config, uint32_t most_units,
+void engines_init(struct engines *engines, const struct config *config, uint32_t most_devices,
                   bool may_create_threads);
 void engines_destroy(struct engines *engines);
 
@@ -59,25 +59,25 @@ MUST_CHECK CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_
 MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key *key,
                                            const uint8_t *in, uint8_t *out);
 
-/* ---- Once the state has been GPU_RUNNING. A unit that these give is retired only if all are, or just was.
- */
+/* ---- Once the state has been GPU_RUNNING. A device from these is retired only if all are, or just was. */
 
-bool engines_all_have(const struct engines *engines, bool (*quality)(const struct gpu *gpu));
+bool engines_all_have(const struct engines *engines, bool (*predicate)(const struct gpu *gpu));
 
-/* The unit with the fewest single jobs. */
-struct unit *engines_least_busy(struct engines *engines);
+/* The device with the fewest single jobs. */
+struct device *engines_least_busy(struct engines *engines);
 
-/* flight_pool_borrow, from whichever unit can lend. Returns that unit, or NULL. */
-struct unit *engines_borrow_flight(struct engines *engines, enum unit_pool pool, bool wait, void **flight);
+/* flight_pool_borrow, from whichever device can lend. Returns that device, or NULL. */
+struct device *engines_borrow_flight(struct engines *engines, enum device_pool pool, bool wait,
+                                     void **flight);
 
-/* For a unit that could not take some work. */
-void engines_retire_if_unsound(struct engines *engines, struct unit *unit);
+/* For a device that could not take some work. */
+void engines_retire_if_faulty(struct engines *engines, struct device *device);
 
 /* The kernel for this many private operations of one size class, under any mix of keys. */
-enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests);
+enum gpu_kernel engines_kernel_for(const struct engines *engines, size_t requests);
 
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
-void engines_note_flight(struct engines *engines, struct unit *unit, enum gpu_kernel kernel, size_t good,
+void engines_note_flight(struct engines *engines, struct device *device, enum gpu_kernel kernel, size_t good,
                          size_t bad);
 
 /* After the GPU has failed a request: CKR_OK if the CPU may do it instead. */

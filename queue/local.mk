@@ -8,15 +8,11 @@ libqueue_la_SOURCES = \
 	queue/engines.h \
 	queue/queue.c \
 	queue/queue.h \
-	queue/startup.c \
-	queue/startup.h \
-	queue/batch/cpu.c \
 	queue/batch/batch.h \
+	queue/batch/cpu.c \
 	queue/batch/flight_pool.c \
 	queue/batch/flight_pool.h \
 	queue/batch/gpu.c \
-	queue/batch/gpu.h \
 	queue/batch/plan.c \
 	queue/batch/plan.h \
-	queue/batch/public.c \
-	queue/batch/public.h
+	queue/batch/public.c

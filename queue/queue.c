@@ -2,8 +2,6 @@
 #include "queue/queue.h"
 
 #include "queue/batch/batch.h"
-#include "queue/batch/gpu.h"
-#include "queue/batch/public.h"
 #include "queue/dispatcher.h"
 
 #include <stdlib.h>
@@ -15,19 +13,19 @@ enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
 struct queue {
     struct engines engines;
     CACHE_ALIGNED _Atomic uint32_t load; /* single jobs under way that a GPU could take */
-    struct dispatcher dispatchers[];     /* one for each unit that there may be */
+    struct dispatcher dispatchers[];     /* one for each device that there may be */
 };
 
 CK_RV queue_open(const struct config *config, bool may_create_threads, struct queue **out)
 {
-    const uint32_t units = config->gpus ? config->gpus : 1;
+    const uint32_t devices = config->gpus ? config->gpus : 1;
     struct queue *queue = *out =
-        aligned_alloc(_Alignof(struct queue), sizeof *queue + units * sizeof *queue->dispatchers);
+        aligned_alloc(_Alignof(struct queue), sizeof *queue + devices * sizeof *queue->dispatchers);
     if (!queue)
         return CKR_HOST_MEMORY;
-    engines_init(&queue->engines, config, units, may_create_threads);
-    for (uint32_t i = 0; i < units; i++)
-        dispatcher_init(&queue->dispatchers[i], &queue->engines, &queue->engines.units[i]);
+    engines_init(&queue->engines, config, devices, may_create_threads);
+    for (uint32_t i = 0; i < devices; i++)
+        dispatcher_init(&queue->dispatchers[i], &queue->engines, &queue->engines.devices[i]);
     atomic_init(&queue->load, 0);
     return CKR_OK;
 }
@@ -36,7 +34,7 @@ void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
-    for (uint32_t i = 0; i < queue->engines.most_units; i++)
+    for (uint32_t i = 0; i < queue->engines.most_devices; i++)
         dispatcher_destroy(&queue->dispatchers[i]);
     engines_destroy(&queue->engines);
     free(queue);
@@ -44,8 +42,8 @@ void queue_close(struct queue *queue)
 
 CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **out)
 {
-    const struct gpu_numbers numbers = unit_numbers_of(rsa);
-    struct queue_key *key = *out = calloc(1, sizeof *key + queue->engines.most_units * sizeof *key->on);
+    const struct gpu_numbers numbers = gpu_numbers_of(rsa);
+    struct queue_key *key = *out = calloc(1, sizeof *key + queue->engines.most_devices * sizeof *key->on);
     if (!key)
         return CKR_HOST_MEMORY;
     key->queue = queue;
@@ -60,21 +58,16 @@ void queue_key_free(struct queue_key *key)
 {
     if (!key)
         return;
-    for (uint32_t i = 0; i < key->queue->engines.most_units; i++) {
+    for (uint32_t i = 0; i < key->queue->engines.most_devices; i++) {
         gpu_key_free(key->on[i].private_key);
         gpu_public_key_free(key->on[i].public_key);
     }
     free(key);
 }
 
-static bool some_kernel_takes(const struct queue_key *key)
-{
-    return key->size < GPU_SIZES;
-}
-
 /*
  * A core answers sooner than the GPU, so a caller that can have one to itself uses it. Past that the GPU
- * takes the surplus, and one core is left to the dispatcher's driver.
+ * takes the surplus, and one core is left to the dispatcher's leader.
  */
 static bool gpu_gains(const struct engines *engines, uint32_t load)
 {
@@ -84,7 +77,7 @@ static bool gpu_gains(const struct engines *engines, uint32_t load)
 }
 
 /* Counts a new job in, and returns the load with it. */
-static uint32_t admit(struct queue *queue, const struct queue_job *job)
+static uint32_t count_in(struct queue *queue, const struct queue_job *job)
 {
     if (!some_kernel_takes(job->key))
         return 0;
@@ -93,7 +86,8 @@ static uint32_t admit(struct queue *queue, const struct queue_job *job)
     return load;
 }
 
-static CK_RV dismiss(struct queue *queue, const struct queue_job *job, CK_RV rv)
+/* Counts a job out, and passes its result on. */
+static CK_RV count_out(struct queue *queue, const struct queue_job *job, CK_RV rv)
 {
     if (some_kernel_takes(job->key))
         queue->load--;
@@ -107,38 +101,38 @@ static bool gpu_can_take(const struct queue *queue, const struct queue_job *job)
 
 static struct dispatcher *dispatcher_of(struct queue *queue, const struct queue_job *job)
 {
-    return &queue->dispatchers[job->unit->number];
+    return &queue->dispatchers[job->device->number];
 }
 
 /* A job whose key finds no room on the device stays with the CPU, as does one that no kernel takes. */
 static bool hold_on_gpu(struct queue *queue, struct queue_job *job)
 {
-    job->unit = engines_least_busy(&queue->engines);
-    job->held = unit_hold_key(job->unit, job->key);
-    if (job->held && queue->engines.unit_count > 1)
-        job->unit->jobs++;
+    job->device = engines_least_busy(&queue->engines);
+    job->held = device_hold_key(job->device, job->key);
+    if (job->held && queue->engines.device_count > 1)
+        job->device->jobs++;
     return job->held;
 }
 
-static void leave_gpu(const struct queue *queue, const struct queue_job *job)
+static void release_from_gpu(const struct queue *queue, const struct queue_job *job)
 {
     gpu_key_release(job->held);
-    if (queue->engines.unit_count > 1)
-        job->unit->jobs--;
+    if (queue->engines.device_count > 1)
+        job->device->jobs--;
 }
 
 /* Ends a job that the GPU is done with, or never had. */
-static CK_RV conclude(struct queue *queue, const struct queue_job *job)
+static CK_RV finish_job(struct queue *queue, const struct queue_job *job)
 {
     struct engines *engines = &queue->engines;
     CK_RV rv = CKR_OK;
     if (job->held) {
-        leave_gpu(queue, job);
+        release_from_gpu(queue, job);
         if (job->succeeded)
             return CKR_OK;
     }
-    if (job->held || (job->unit && unit_flaw(job->unit))) {
-        engines_retire_if_unsound(engines, job->unit);
+    if (job->held || (job->device && device_problem(job->device))) {
+        engines_retire_if_faulty(engines, job->device);
         rv = engines_allow_retry(engines);
     }
     if (rv == CKR_OK)
@@ -148,22 +142,22 @@ static CK_RV conclude(struct queue *queue, const struct queue_job *job)
 
 /* ---- The dispatcher lacks the wide tile, so a job that must run on that goes as a batch of one. */
 
-struct lone_request {
+struct single_request {
     const struct queue_job *job;
     CK_RV rv;
 };
 
-static CK_RV fill_lone(void *context, size_t index, uint8_t *block)
+static CK_RV fill_single(void *context, size_t index, uint8_t *block)
 {
-    const struct lone_request *request = context;
+    const struct single_request *request = context;
     (void)index;
     memcpy(block, request->job->in, request->job->key->block_bytes);
     return CKR_OK;
 }
 
-static void finish_lone(void *context, size_t index, CK_RV rv, const uint8_t *block)
+static void finish_single(void *context, size_t index, CK_RV rv, const uint8_t *block)
 {
-    struct lone_request *request = context;
+    struct single_request *request = context;
     (void)index;
     if ((request->rv = rv) == CKR_OK)
         memcpy(request->job->out, block, request->job->key->block_bytes);
@@ -171,8 +165,8 @@ static void finish_lone(void *context, size_t index, CK_RV rv, const uint8_t *bl
 
 static CK_RV run_as_batch(struct queue *queue, const struct queue_job *job)
 {
-    struct lone_request request = { job, CKR_GENERAL_ERROR };
-    const struct queue_batch batch = { 1, &job->key, false, fill_lone, finish_lone, &request };
+    struct single_request request = { job, CKR_GENERAL_ERROR };
+    const struct queue_batch batch = { 1, &job->key, false, fill_single, finish_single, &request };
     gpu_batch_run(&queue->engines, &batch, 0);
     return request.rv;
 }
@@ -192,19 +186,19 @@ CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
     if (rv != CKR_OK)
         return rv;
 
-    const uint32_t load = admit(queue, &job);
+    const uint32_t load = count_in(queue, &job);
     engines_wait_for_turn(&queue->engines);
     if (gpu_can_take(queue, &job) && gpu_gains(&queue->engines, load)) {
         if (!dispatcher_may_run(&queue->engines))
-            return dismiss(queue, &job, run_as_batch(queue, &job));
+            return count_out(queue, &job, run_as_batch(queue, &job));
         if (hold_on_gpu(queue, &job)) {
             struct dispatcher *dispatcher = dispatcher_of(queue, &job);
-            job.blocking = !dispatcher_is_crowded(dispatcher, load);
+            job.blocking = !dispatcher_in_polling_mode(dispatcher, load);
             dispatcher_submit(dispatcher, &job);
-            (job.blocking ? dispatcher_wait : dispatcher_wait_in_crowd)(dispatcher, &job);
+            (job.blocking ? dispatcher_wait : dispatcher_wait_polling)(dispatcher, &job);
         }
     }
-    return dismiss(queue, &job, conclude(queue, &job));
+    return count_out(queue, &job, finish_job(queue, &job));
 }
 
 /* A core is done before a flight has left, so only the settings send a single one to the GPU. */
@@ -213,9 +207,9 @@ CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out)
     struct queue *queue = key->queue;
     if (queue->engines.engine != CONFIG_ENGINE_CUDA)
         return engines_run_public_on_cpu(&queue->engines, key, in, out);
-    struct lone_request request = { &(struct queue_job){ .key = key, .in = in, .out = out },
-                                    CKR_GENERAL_ERROR };
-    queue_run_batch(queue, &(struct queue_batch){ 1, &key, true, fill_lone, finish_lone, &request });
+    struct single_request request = { &(struct queue_job){ .key = key, .in = in, .out = out },
+                                      CKR_GENERAL_ERROR };
+    queue_run_batch(queue, &(struct queue_batch){ 1, &key, true, fill_single, finish_single, &request });
     return request.rv;
 }
 
@@ -232,7 +226,7 @@ void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *i
 {
     struct queue *queue = key->queue;
     *job = (struct queue_job){ .key = key, .in = in, .out = out };
-    admit(queue, job);
+    count_in(queue, job);
     if (send_without_blocking(queue, job))
         dispatcher_poll(dispatcher_of(queue, job), job);
 }
@@ -243,18 +237,18 @@ CK_RV queue_poll(struct queue_job *job)
     if ((job->held || send_without_blocking(queue, job)) && !dispatcher_poll(dispatcher_of(queue, job), job))
         return CKR_PENDING;
     if (gpu_can_take(queue, job) && !dispatcher_may_run(&queue->engines))
-        return dismiss(queue, job, run_as_batch(queue, job));
-    return dismiss(queue, job, conclude(queue, job));
+        return count_out(queue, job, run_as_batch(queue, job));
+    return count_out(queue, job, finish_job(queue, job));
 }
 
 void queue_cancel(struct queue_job *job)
 {
     struct queue *queue = job->key->queue;
     if (job->held) {
-        dispatcher_wait_in_crowd(dispatcher_of(queue, job), job);
-        leave_gpu(queue, job);
+        dispatcher_wait_polling(dispatcher_of(queue, job), job);
+        release_from_gpu(queue, job);
     }
-    dismiss(queue, job, CKR_OK);
+    count_out(queue, job, CKR_OK);
 }
 
 /* ---- Batches */

@@ -43,8 +43,8 @@ struct queue_job {
     struct queue_key *key;
     const uint8_t *in;
     uint8_t *out;
-    struct unit *unit;    /* to which it was offered */
-    struct gpu_key *held; /* NULL unless that took it */
+    struct device *device; /* to which it was offered */
+    struct gpu_key *held;  /* NULL unless that took it */
     struct queue_job *next, *first_to_wake;
     struct dispatched_flight *to_unload;
     _Atomic uint32_t state;
@@ -61,8 +61,7 @@ void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *i
  */
 MUST_CHECK CK_RV queue_poll(struct queue_job *job);
 
-/* Ends a job whose result is not wanted. Waits for the GPU if that has the job, and may still write to out.
- */
+/* Ends a job whose result is not wanted. Waits for the GPU if that has it, and may still write to out. */
 void queue_cancel(struct queue_job *job);
 
 /* ---- Many requests in one call */

@@ -25,7 +25,7 @@ enum {
 struct resource {
     struct resource *next;
     void *kernel;
-    void *queue, *last_event; /* a stream's; its buffer is for the cargo of its launches */
+    void *queue, *last_event; /* a stream's; its buffer holds the flight that it runs */
     void *buffer;
     size_t size;
     uint8_t *mapped; /* of a pinned buffer */
@@ -86,7 +86,7 @@ static bool opencl_open(struct driver *driver, const struct gpu_choice *choice, 
                     opencl_find(driver, choice, &opencl->device, device) && make_context(opencl);
     host_signals_restore(&signals);
     if (ok && opencl->device.compute_units < UNITS_OF_LARGE_GPU)
-        driver->patience = driver->patience * UNITS_OF_LARGE_GPU / opencl->device.compute_units;
+        driver->timeout = driver->timeout * UNITS_OF_LARGE_GPU / opencl->device.compute_units;
     return ok;
 }
 
@@ -129,8 +129,7 @@ static void release(struct opencl *opencl, struct resource *resource)
     free(resource);
 }
 
-/* OpenCL does not clear what is released, and a failure may have left secrets, so this wipes all that it can.
- */
+/* OpenCL does not clear what is released, and a failure may have left secrets, so this wipes all it can. */
 static void opencl_close(struct driver *driver)
 {
     struct opencl *opencl = (struct opencl *)driver;
@@ -328,7 +327,7 @@ static bool opencl_launch(struct driver *driver, void *handle, const struct driv
                     COPY(clEnqueueReadBuffer, blocks_at, blinds_at, launch->blocks) &&
                     COPY(clEnqueueReadBuffer, 0, blocks_at, launch->receipts);
 #undef COPY
-    /* The cargo is wiped however far the launch has got. */
+    /* The stream's buffer is wiped however far the launch has got. */
     return TRY(clEnqueueFillBuffer, stream->queue, stream->buffer, &zero, 4, 0, end, 0, NULL,
                renew_event(opencl, stream)) &&
            TRY(clFlush, stream->queue) && ok;

@@ -1,5 +1,4 @@
-/* An OpenCL 1.2 driver, opened at run time. Its launches take a struct gpu_launch, for the portable kernel.
- */
+/* An OpenCL 1.2 driver, opened at run time. It launches the portable kernel, with a struct gpu_launch. */
 #ifndef GPU_OPENCL_DRIVER_H
 #define GPU_OPENCL_DRIVER_H
 

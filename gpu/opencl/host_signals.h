@@ -1,5 +1,4 @@
-/* OpenCL drivers, and the compilers inside them, install signal handlers. This gives the host its own back.
- */
+/* OpenCL drivers, and the compilers inside them, install signal handlers. This restores the host's own. */
 #ifndef GPU_OPENCL_HOST_SIGNALS_H
 #define GPU_OPENCL_HOST_SIGNALS_H
 
@@ -14,8 +13,10 @@ struct host_signals {
 /* Also blocks every signal, so that threads which the driver starts meanwhile take none of the host's. */
 void host_signals_save(struct host_signals *saved);
 
-/* In the same thread. It removes only handlers in libraries loaded since the process's first save, so what
- * the host has changed meanwhile stands. */
+/*
+ * In the same thread. It removes only handlers in libraries loaded since the process's first save, so what
+ * the host has changed meanwhile stands.
+ */
 void host_signals_restore(const struct host_signals *saved);
 
 #endif

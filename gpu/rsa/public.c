@@ -27,7 +27,7 @@ struct request {
 struct gpu_public_flight {
     struct gpu *gpu;
     size_t room;
-    struct landing landing;
+    struct completion completion;
     struct public_launch launch;
     uint32_t *keys, *key_numbers, *inputs, *results; /* the host's view of the launch's arrays */
 
@@ -48,7 +48,7 @@ bool public_load(struct driver *driver, void *module, uint32_t size, struct gpu_
 static bool draw_factors(struct gpu *gpu)
 {
     struct driver *driver = gpu->driver;
-    if (!gpu->random(&gpu->public_factors, sizeof gpu->public_factors) ||
+    if (gpu->random(&gpu->public_factors, sizeof gpu->public_factors) != CKR_OK ||
         !(gpu->public_factors_on_device = driver->calls->alloc(driver, sizeof gpu->public_factors)))
         return false;
     pthread_mutex_lock(&gpu->slot_lock);
@@ -147,7 +147,7 @@ struct gpu_public_flight *gpu_public_flight_new(struct gpu *gpu, size_t room)
     struct gpu_public_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
     uint64_t address;
     uint8_t *memory = flight ? driver_alloc_pinned(driver, key_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !landing_init(&flight->landing, driver, memory + receipts_at)) {
+    if (!memory || !completion_init(&flight->completion, driver, memory + receipts_at)) {
         free(flight);
         return NULL;
     }
@@ -197,17 +197,17 @@ void gpu_public_flight_add(struct gpu_public_flight *flight, const struct gpu_pu
                           key->block_bytes };
 }
 
-void gpu_public_flight_fly(struct gpu_public_flight *flight)
+void gpu_public_flight_run(struct gpu_public_flight *flight)
 {
     struct driver *driver = flight->gpu->driver;
     const struct gpu_stage *stage = flight->gpu->programs[GPU_KERNEL_PUBLIC][flight->size].stages;
     const uint32_t count = flight->launch.count, blocks = (count + stage->numbers - 1) / stage->numbers;
     /* Small flights have a caller who waits for little else. Full ones must not starve bulk signing. */
     const bool launched =
-        driver->calls->launch(driver, flight->landing.stream, &stage->kernel, PUBLIC_TWINS * blocks,
+        driver->calls->launch(driver, flight->completion.stream, &stage->kernel, PUBLIC_TWINS * blocks,
                               count < flight->capacity / 2, &flight->launch);
-    landing_expect(&flight->landing, PUBLIC_TWINS * count, launched);
-    while (landing_poll(&flight->landing) == GPU_FLIGHT_UNDER_WAY)
+    completion_expect(&flight->completion, PUBLIC_TWINS * count, launched);
+    while (completion_poll(&flight->completion) == GPU_FLIGHT_UNDER_WAY)
         clock_sleep(POLL_INTERVAL);
 }
 
@@ -215,8 +215,8 @@ const uint8_t *gpu_public_flight_result(const struct gpu_public_flight *flight, 
 {
     const size_t words = gpu_block_words(flight->size);
     const uint32_t *result = flight->results + index * words;
-    const uint64_t receipt = landing_receipt(&flight->landing, PUBLIC_TWINS * index);
-    const uint64_t twins = landing_receipt(&flight->landing, PUBLIC_TWINS * index + 1);
+    const uint64_t receipt = completion_receipt(&flight->completion, PUBLIC_TWINS * index);
+    const uint64_t twins = completion_receipt(&flight->completion, PUBLIC_TWINS * index + 1);
     const uint64_t terms =
         flight->requests[index].terms + sum_terms(result, flight->gpu->public_factors.result, words);
     if (receipt != (terms | 1) || twins != receipt)
@@ -230,7 +230,7 @@ void gpu_public_flight_end(struct gpu_public_flight *flight)
     secret_wipe(flight->inputs, bytes);
     secret_wipe(flight->results, bytes); /* a faulty one may betray its plaintext */
     secret_wipe(flight->requests, flight->launch.count * sizeof *flight->requests);
-    landing_clear(&flight->landing);
+    completion_clear(&flight->completion);
     flight->launch.count = flight->key_count = 0;
     flight->last_key = NULL;
 }

@@ -25,7 +25,7 @@ void gpu_public_key_free(struct gpu_public_key *key);
 /* A hint that the key, which is probably of this class, will soon be added to a flight. NULL is ignored. */
 void gpu_public_key_prefetch(const struct gpu_public_key *key, uint32_t size);
 
-/* ---- Flights: begin, add, fly, read the results, end; and again */
+/* ---- Flights: begin, add, run, read the results, end; and again */
 
 enum { GPU_PUBLIC_ROOM = 1024 }; /* in requests of the smallest class */
 
@@ -40,8 +40,8 @@ size_t gpu_public_flight_begin(struct gpu_public_flight *flight, uint32_t size);
 void gpu_public_flight_add(struct gpu_public_flight *flight, const struct gpu_public_key *key,
                            const uint8_t *block);
 
-/* Launches the flight, and waits until it has landed or is lost. */
-void gpu_public_flight_fly(struct gpu_public_flight *flight);
+/* Launches the flight, and waits until it is complete or is lost. */
+void gpu_public_flight_run(struct gpu_public_flight *flight);
 
 /* NULL unless the device worked this result out twice, from this request's own block and key. */
 const uint8_t *gpu_public_flight_result(const struct gpu_public_flight *flight, size_t index);

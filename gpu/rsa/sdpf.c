@@ -42,9 +42,8 @@ bool sdpf_load_16(struct driver *driver, void *module, uint32_t size, struct gpu
     return load(driver, module, size, 16, program);
 }
 
-enum gpu_kernel gpu_sdpf_kernel(uint32_t size, size_t requests)
+enum gpu_kernel gpu_sdpf_kernel(size_t requests)
 {
-    (void)size;
     return requests <= 1024 ? GPU_KERNEL_SDPF_16 : requests <= 2048 ? GPU_KERNEL_SDPF_8 : GPU_KERNEL_SDPF_4;
 }
 

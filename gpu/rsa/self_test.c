@@ -53,7 +53,7 @@ static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, c
     while ((state = gpu_flight_poll(flight)) == GPU_FLIGHT_UNDER_WAY)
         clock_sleep(100 * MICROSECONDS);
 
-    bool right = state == GPU_FLIGHT_LANDED;
+    bool right = state == GPU_FLIGHT_COMPLETE;
     for (size_t i = 0; right && i < count; i++) {
         const uint8_t *result = gpu_flight_result(flight, i);
         right = result && memcmp(result, sample->answer, (size_t)sample->size) == 0;
@@ -105,7 +105,7 @@ static const char *test_public_size(struct gpu *gpu, struct gpu_public_flight *f
         gpu_public_flight_begin(flight, size);
         for (size_t i = 0; i < public_requests(size); i++)
             gpu_public_flight_add(flight, key, sample.answer);
-        gpu_public_flight_fly(flight);
+        gpu_public_flight_run(flight);
         for (size_t i = 0; i < public_requests(size); i++) {
             const uint8_t *result = gpu_public_flight_result(flight, i);
             if (!result || memcmp(result, sample.input, (size_t)sample.size) != 0)

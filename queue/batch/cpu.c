@@ -1,3 +1,4 @@
+/* A batch on the CPU, spread over the cores. */
 #include "queue/batch/batch.h"
 
 #include "common/secret.h"
@@ -69,25 +70,25 @@ void batch_refuse(const struct queue_batch *batch, size_t first, CK_RV rv)
             batch->finish(batch->context, i, rv, NULL);
 }
 
-bool leftovers_init(struct leftovers *leftovers, const struct queue_batch *batch, size_t room)
+bool fallback_init(struct fallback *fallback, const struct queue_batch *batch, size_t room)
 {
-    *leftovers = (struct leftovers){ .batch = batch, .indices = malloc(room * sizeof *leftovers->indices) };
-    return leftovers->indices;
+    *fallback = (struct fallback){ .batch = batch, .indices = malloc(room * sizeof *fallback->indices) };
+    return fallback->indices;
 }
 
-void leftovers_add(struct leftovers *leftovers, uint32_t index, CK_RV allowed)
+void fallback_add(struct fallback *fallback, uint32_t index, CK_RV allowed)
 {
     if (allowed == CKR_OK)
-        leftovers->indices[leftovers->count++] = index;
+        fallback->indices[fallback->count++] = index;
     else
-        leftovers->batch->finish(leftovers->batch->context, index, allowed, NULL);
+        fallback->batch->finish(fallback->batch->context, index, allowed, NULL);
 }
 
-void leftovers_finish(struct leftovers *leftovers, struct engines *engines)
+void fallback_finish(struct fallback *fallback, struct engines *engines)
 {
     spread(&(struct work){ .engines = engines,
-                           .batch = leftovers->batch,
-                           .indices = leftovers->indices,
-                           .count = leftovers->count });
-    free(leftovers->indices);
+                           .batch = fallback->batch,
+                           .indices = fallback->indices,
+                           .count = fallback->count });
+    free(fallback->indices);
 }

@@ -46,7 +46,7 @@ static bool count_requests(struct groups *groups, const struct queue_batch *batc
 {
     for (size_t i = first; i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || key->size == GPU_SIZES)
+        if (!key || !some_kernel_takes(key))
             continue;
         if (2 * groups->used >= groups->size && !grow(groups))
             return false;
@@ -87,7 +87,7 @@ bool plan_make(struct plan *plan, const struct engines *engines, const struct qu
 {
     struct groups groups = { 0 };
     size_t starts[PLAN_SECTIONS], total = 0;
-    *plan = (struct plan){ .engines = engines, .keys = batch->keys };
+    *plan = (struct plan){ .engines = engines, .keys = batch->keys, .lock = PTHREAD_MUTEX_INITIALIZER };
     if (!count_requests(&groups, batch, first))
         goto out;
     place_groups(&groups, plan->ends, tiles);
@@ -102,7 +102,7 @@ bool plan_make(struct plan *plan, const struct engines *engines, const struct qu
 
     for (size_t i = first; groups.table && i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || key->size == GPU_SIZES)
+        if (!key || !some_kernel_takes(key))
             continue;
         struct group *group = find_group(&groups, key);
         const enum part part = group->wide_left ? WIDE : REST;
@@ -119,33 +119,32 @@ void plan_free(struct plan *plan)
     free(plan->order);
 }
 
-static enum gpu_kernel kernel_of(const struct plan *plan, uint32_t section)
+bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
 {
-    if (section / GPU_SIZES == WIDE)
-        return GPU_KERNEL_WIDE;
-    return engines_kernel_for(plan->engines, section % GPU_SIZES,
-                              plan->ends[section] - plan->ends[section - 1]);
-}
-
-bool plan_next_parcel(struct plan *plan, struct parcel *parcel)
-{
+    pthread_mutex_lock(&plan->lock);
     uint32_t section = 0;
     while (section < PLAN_SECTIONS && plan->next >= plan->ends[section])
         section++;
-    if (section == PLAN_SECTIONS)
-        return false;
-    *parcel = (struct parcel){ kernel_of(plan, section), section % GPU_SIZES, plan->order + plan->next, 0 };
+    if (section < PLAN_SECTIONS) {
+        const enum gpu_kernel kernel =
+            section / GPU_SIZES == WIDE
+                ? GPU_KERNEL_WIDE
+                : engines_kernel_for(plan->engines, plan->ends[section] - plan->ends[section - 1]);
+        *chunk = (struct chunk){ kernel, section % GPU_SIZES, plan->order + plan->next, 0 };
 
-    const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_BULK, parcel->kernel, parcel->size);
-    const size_t run = gpu_kernel_run(parcel->kernel, parcel->size);
-    const struct queue_key *last = NULL;
-    for (size_t keys = 0; parcel->count < capacity && plan->next < plan->ends[section];) {
-        const struct queue_key *key = plan->keys[plan->order[plan->next]];
-        if (key != last && ++keys > PLAN_KEYS_IN_PARCEL)
-            break;
-        last = key;
-        parcel->count += run;
-        plan->next += run;
+        const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size);
+        const size_t run = gpu_kernel_run(kernel, chunk->size);
+        const struct queue_key *last = NULL;
+        for (size_t keys = 0; chunk->count < capacity && plan->next < plan->ends[section];) {
+            const struct queue_key *key = plan->keys[plan->order[plan->next]];
+            if (key != last && ++keys > PLAN_KEYS_IN_CHUNK)
+                break;
+            last = key;
+            chunk->count += run;
+            plan->next += run;
+        }
     }
-    return true;
+    *more = plan->next < plan->ends[PLAN_SECTIONS - 1];
+    pthread_mutex_unlock(&plan->lock);
+    return section < PLAN_SECTIONS;
 }

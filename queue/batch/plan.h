@@ -4,11 +4,11 @@
 
 #include "queue/engines.h"
 
-/* Fills a run of a kernel that takes only whole ones. It has the key of the request before it. */
-#define PLAN_FILLER UINT32_MAX
+/* Pads a run, for a kernel that takes only whole ones. It has the key of the request before it. */
+#define PLAN_PADDING UINT32_MAX
 
-/* A stretch of the order that makes one flight. */
-struct parcel {
+/* A slice of the order that makes one flight. */
+struct chunk {
     enum gpu_kernel kernel;
     uint32_t size;
     uint32_t *indices; /* the taker may overwrite them */
@@ -18,7 +18,7 @@ struct parcel {
 enum {
     PLAN_SECTIONS = 2 * GPU_SIZES, /* whole runs on the wide tile, and the rest */
     /* All bulk flights together hold well under GPU_SLOTS keys, so that single jobs find slots too. */
-    PLAN_KEYS_IN_PARCEL = 512,
+    PLAN_KEYS_IN_CHUNK = 512,
 };
 
 struct plan {
@@ -26,13 +26,14 @@ struct plan {
     struct queue_key *const *keys;
     uint32_t *order;
     size_t ends[PLAN_SECTIONS];
-    size_t next; /* the first place that is in no parcel yet */
+    pthread_mutex_t lock; /* guards next */
+    size_t next;          /* the first place that is in no chunk yet */
 };
 
 enum plan_tiles {
     PLAN_NARROW,     /* everything on the kernel for any mix of keys: the narrow tile, or sDPF */
     PLAN_FULL_TILES, /* whole runs on the wide tile, and the rest as above */
-    PLAN_WIDE,       /* everything on the wide tile, with fillers */
+    PLAN_WIDE,       /* everything on the wide tile, with padding */
 };
 
 /* Plans those of the requests from `first` on whose keys a kernel takes. Fails for lack of memory. */
@@ -40,7 +41,7 @@ bool plan_make(struct plan *plan, const struct engines *engines, const struct qu
                size_t first, enum plan_tiles tiles);
 void plan_free(struct plan *plan);
 
-/* Returns false when none is left. Not thread-safe. */
-bool plan_next_parcel(struct plan *plan, struct parcel *parcel);
+/* Returns false when none is left, and says in *more whether another follows. Thread-safe. */
+bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more);
 
 #endif

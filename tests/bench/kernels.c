@@ -28,11 +28,6 @@ struct bench {
     uint8_t inputs[INPUTS][4 * GPU_MAX_BLOCK_WORDS];
 };
 
-static bool draw_random(void *out, size_t size)
-{
-    return random_bytes(out, size) == CKR_OK;
-}
-
 static void send_off(struct bench *bench, struct gpu_flight *flight, size_t count)
 {
     gpu_flight_begin(flight, bench->kernel, bench->size);
@@ -41,20 +36,20 @@ static void send_off(struct bench *bench, struct gpu_flight *flight, size_t coun
     gpu_flight_launch(flight);
 }
 
-/* Returns the time of landing. Every result must have passed the device's check, and OpenSSL judges one. */
+/* Returns the time of completion. Every result must pass the device's check, and OpenSSL checks one. */
 static uint64_t receive(struct bench *bench, struct gpu_flight *flight, size_t count)
 {
     enum gpu_flight_state state;
     while ((state = gpu_flight_poll(flight)) == GPU_FLIGHT_UNDER_WAY)
         continue;
-    const uint64_t landed = clock_now();
-    CHECK_MSG(state == GPU_FLIGHT_LANDED, "%s", gpu_failure(bench->gpu));
+    const uint64_t completed = clock_now();
+    CHECK_MSG(state == GPU_FLIGHT_COMPLETE, "%s", gpu_failure(bench->gpu));
     for (size_t i = 0; i < count; i++)
         CHECK(gpu_flight_result(flight, i));
     const size_t index = test_random_below(count);
     CHECK(sample_is_right(bench->rsa, bench->inputs[index % INPUTS], gpu_flight_result(flight, index)));
     gpu_flight_end(flight);
-    return landed;
+    return completed;
 }
 
 static double shortest_milliseconds(struct bench *bench)
@@ -71,7 +66,7 @@ static double shortest_milliseconds(struct bench *bench)
 }
 
 /* A thread keeps one flight going, and counts its round trips after the first, which fills the pipeline. */
-static void *keep_flying(void *argument)
+static void *keep_launching(void *argument)
 {
     struct bench *bench = argument;
     struct gpu_flight *flight = bench->flights[bench->flights_taken++];
@@ -92,7 +87,7 @@ static void *keep_flying(void *argument)
 static double operations_a_second(struct bench *bench)
 {
     bench->flights_taken = bench->rate = 0;
-    threads_run_together(FLIGHTS, keep_flying, bench);
+    threads_run_together(FLIGHTS, keep_launching, bench);
     return (double)bench->rate;
 }
 
@@ -105,18 +100,19 @@ static bool is_wanted(const char *name)
 static void measure_size(struct bench *bench)
 {
     bench->rsa = sample_key_of_shape(bench->size, 0);
-    const struct gpu_numbers numbers = sample_numbers(bench->rsa);
+    const struct gpu_numbers numbers = gpu_numbers_of(bench->rsa);
     CHECK((bench->key = gpu_key_new(&numbers)) && gpu_key_hold(bench->gpu, bench->key));
     for (size_t i = 0; i < INPUTS; i++)
         sample_block(bench->rsa, SAMPLE_EDGES + i, bench->inputs[i]);
     for (bench->kernel = 0; bench->kernel < GPU_PRIVATE_KERNELS; bench->kernel++) {
         if (!gpu_has_kernel(bench->gpu, bench->kernel) ||
-            !is_wanted(gpu_kernel_name(bench->gpu, bench->kernel)))
+            !is_wanted(sample_kernel_name(bench->gpu, bench->kernel)))
             continue;
         CHECK_MSG(gpu_load_kernel(bench->gpu, bench->kernel), "%s", gpu_failure(bench->gpu));
         const double rate = operations_a_second(bench);
-        test_note("%-6s RSA-%zu %9.0f a second, shortest %.3f ms", gpu_kernel_name(bench->gpu, bench->kernel),
-                  rsa_key_bits(bench->rsa), rate, shortest_milliseconds(bench));
+        test_note("%-6s RSA-%zu %9.0f a second, shortest %.3f ms",
+                  sample_kernel_name(bench->gpu, bench->kernel), rsa_key_bits(bench->rsa), rate,
+                  shortest_milliseconds(bench));
     }
     gpu_key_release(bench->key);
     gpu_key_free(bench->key);
@@ -133,13 +129,13 @@ struct public_bench {
     uint8_t input[4 * GPU_MAX_BLOCK_WORDS];
 };
 
-/* Returns the time from launch to landing. */
+/* Returns the time from launch to completion. */
 static uint64_t public_trip(struct public_bench *bench, struct gpu_public_flight *flight, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         gpu_public_flight_add(flight, bench->keys[i % 2], bench->input);
     const uint64_t start = clock_now();
-    gpu_public_flight_fly(flight);
+    gpu_public_flight_run(flight);
     const uint64_t taken = clock_now() - start;
     for (size_t i = 0; i < count; i++)
         CHECK(gpu_public_flight_result(flight, i));
@@ -149,7 +145,7 @@ static uint64_t public_trip(struct public_bench *bench, struct gpu_public_flight
     return taken;
 }
 
-static void *keep_public_flying(void *argument)
+static void *keep_launching_public(void *argument)
 {
     struct public_bench *bench = argument;
     struct gpu_public_flight *flight = bench->flights[bench->flights_taken++];
@@ -171,7 +167,7 @@ static void measure_public_size(struct gpu *gpu, struct public_bench *bench)
         CHECK((bench->keys[i] = gpu_public_key_new(gpu, rsa_key_part(bench->rsa, RSA_N),
                                                    rsa_key_part(bench->rsa, RSA_E))));
     bench->flights_taken = bench->rate = 0;
-    threads_run_together(PUBLIC_FLIGHTS, keep_public_flying, bench);
+    threads_run_together(PUBLIC_FLIGHTS, keep_launching_public, bench);
     for (int round = 0; round < LATENCY_ROUNDS; round++) {
         const uint64_t taken = public_trip(bench, bench->flights[0], 1);
         shortest = taken < shortest ? taken : shortest;
@@ -205,7 +201,7 @@ TEST(kernel_speed)
     const char *engine = getenv("GPUHSM_ENGINE");
     const bool portable = engine && strcmp(engine, "opencl") == 0;
     const struct gpu_choice choice = { .engine = portable ? GPU_ENGINE_OPENCL : GPU_ENGINE_CUDA };
-    if (!(bench->gpu = gpu_open(&choice, draw_random, &report)))
+    if (!(bench->gpu = gpu_open(&choice, random_bytes, &report)))
         SKIP("%s", report.problem);
     test_note("%s, started in %.0f ms", report.device, (double)(clock_now() - start) / MILLISECONDS);
     for (size_t i = 0; i < FLIGHTS; i++)

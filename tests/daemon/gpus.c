@@ -1,4 +1,4 @@
-/* A daemon with two GPUs, against the stand-in. It runs in this process, and the loaded module is its client.
+/* A daemon with two GPUs, against the mock. It runs in this process, and the loaded module is its client.
  */
 #include "daemon/listener.h"
 #include "daemon/workers.h"
@@ -51,7 +51,7 @@ TEST(it_uses_every_gpu_and_carries_on_without_one_that_fails)
 {
     struct gpuhsm_status status = { .size = sizeof status };
     fixture_begin();
-    test_setenv("TEST_STAND_IN_GPUS", "90 90");
+    test_setenv("TEST_MOCK_GPUS", "90 90");
     test_setenv("GPUHSM_ENGINE", "auto");
     test_setenv("GPUHSM_KERNEL", NULL);
     test_setenv("GPUHSM_GPUS", NULL);
@@ -59,13 +59,13 @@ TEST(it_uses_every_gpu_and_carries_on_without_one_that_fails)
     client_initialize();
     CHECK_OK(vendor->get_status(GPUHSM_START_GPU, &status));
     CK_SESSION_HANDLE session = user_session();
-    struct stand_in_counts before = stand_in_counts();
+    struct mock_counts before = mock_counts();
     status = sign_batches(session);
     CHECK(status.gpus_running == 2 && status.cpu_operations == 0);
     for (size_t device = 0; device < 2; device++)
-        CHECK(stand_in_counts().launches_on[device] > before.launches_on[device]);
+        CHECK(mock_counts().launches_on[device] > before.launches_on[device]);
 
-    stand_in_break_device(0);
+    mock_break_device(0);
     status = sign_batches(session);
     CHECK(status.gpus_running == 1 && status.gpus_failed == 1);
     struct gpuhsm_status later = sign_batches(session);

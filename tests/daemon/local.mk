@@ -3,8 +3,8 @@ test_scripts += tests/daemon/operation.sh
 noinst_HEADERS += tests/daemon/support.h
 
 test_programs += tests/daemon/gpus
-tests_daemon_gpus_LDADD = libserver.la $(stand_in_libs)
-tests_daemon_gpus_LDFLAGS = $(stand_in_flags)
+tests_daemon_gpus_LDADD = libserver.la $(mock_libs)
+tests_daemon_gpus_LDFLAGS = $(mock_flags)
 
 # Built with the tests, and run by hand.
 check_PROGRAMS += tests/bench/daemon

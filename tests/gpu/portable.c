@@ -199,10 +199,10 @@ DRIVER_TEST(single_jobs_agree_with_openssl_and_odd_keys_run_on_the_cpu)
 
 static bool blinds_are_zero;
 
-static bool draw_random(void *out, size_t size)
+static CK_RV draw_blinds(void *out, size_t size)
 {
     memset(out, 0, size);
-    return blinds_are_zero || random_bytes(out, size) == CKR_OK;
+    return blinds_are_zero ? CKR_OK : random_bytes(out, size);
 }
 
 static struct gpu *open_device(void)
@@ -210,7 +210,7 @@ static struct gpu *open_device(void)
     const struct gpu_choice choice = { .engine = GPU_ENGINE_OPENCL, .allow_cpu = true };
     struct gpu_report report;
     CHECK_OK(crypto_library_open());
-    struct gpu *gpu = gpu_open(&choice, draw_random, &report);
+    struct gpu *gpu = gpu_open(&choice, draw_blinds, &report);
     CHECK_MSG(gpu, "%s", report.problem);
     return gpu;
 }
@@ -220,7 +220,7 @@ static void check_withheld(struct gpu *gpu, uint32_t size, size_t count, size_t 
 {
     static const uint8_t zeros[RSA_MAX_BYTES];
     const struct rsa_key *rsa = sample_key_of_shape(size, 4);
-    const struct gpu_numbers numbers = sample_numbers(rsa);
+    const struct gpu_numbers numbers = gpu_numbers_of(rsa);
     struct gpu_key *key = gpu_key_new(&numbers);
     struct gpu_flight *flight = gpu_flight_new(gpu, GPU_FLIGHT_URGENT);
     uint8_t **blocks = test_alloc(count * sizeof *blocks), input[RSA_MAX_BYTES];
@@ -277,10 +277,10 @@ DRIVER_TEST(the_compilers_own_words_say_why_it_failed)
 {
     struct workload *workload = workload_open(CONFIG_ENGINE_OPENCL, CONFIG_KERNEL_AUTO, true);
     struct queue_status status;
-    preamble = "#error spoilt on purpose\n";
+    preamble = "#error broken on purpose\n";
     queue_get_status(workload->queue, true, &status);
     CHECK(!status.engine);
     CHECK_CONTAINS(status.problem, "cannot compile the kernel");
-    CHECK_CONTAINS(status.problem, "spoilt on purpose");
+    CHECK_CONTAINS(status.problem, "broken on purpose");
     workload_close(workload);
 }

@@ -1,6 +1,7 @@
 #include "tests/gpu/samples.h"
 
 #include "crypto/openssl/context.h"
+#include "gpu/device.h"
 #include "tests/support/harness.h"
 
 #include <string.h>
@@ -109,19 +110,18 @@ struct rsa_key *sample_key_of_shape(uint32_t size, size_t shape)
     }
 }
 
-struct gpu_numbers sample_numbers(const struct rsa_key *key)
+const char *sample_kernel_name(const struct gpu *gpu, enum gpu_kernel kernel)
 {
-    return (struct gpu_numbers){ rsa_key_part(key, RSA_N),   rsa_key_part(key, RSA_E),
-                                 rsa_key_part(key, RSA_P),   rsa_key_part(key, RSA_Q),
-                                 rsa_key_part(key, RSA_DP),  rsa_key_part(key, RSA_DQ),
-                                 rsa_key_part(key, RSA_QINV) };
+    return gpu->families[kernel]->name;
 }
 
-/* The first nine are 0, 1 and -1 modulo each prime, as their results are. The rest have the results 2, n - 2
- * and p. */
+/*
+ * The first nine are 0, 1 and -1 modulo each prime, as their results are. The rest have the results 2,
+ * n - 2 and p.
+ */
 static void edge_block(const struct rsa_key *key, unsigned number, uint8_t *block)
 {
-    const struct gpu_numbers k = sample_numbers(key);
+    const struct gpu_numbers k = gpu_numbers_of(key);
     BN_CTX *context = BN_CTX_new();
     BIGNUM *value = BN_new(), *unit = BN_new();
     CHECK(context && value && unit && BN_mul(unit, k.q, k.qinv, context)); /* 1 mod p, 0 mod q */

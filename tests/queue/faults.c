@@ -83,14 +83,14 @@ static bool is_in_use(struct workload *workload)
 static void check_is_retired(struct workload *workload)
 {
     const struct queue_status status = workload_status(workload);
-    const struct stand_in_counts before = stand_in_counts();
+    const struct mock_counts before = mock_counts();
     CHECK_STR(status.engine, "cpu");
     CHECK(*status.problem);
     CHECK(!status.gpu_faults || strstr(take_log(), status.problem));
     use_every_interface(workload);
     CHECK_EQ(workload_status(workload).cpu_operations, status.cpu_operations + REQUESTS);
-    CHECK_EQ(stand_in_counts().launches, before.launches);
-    CHECK_EQ(stand_in_counts().uploads, before.uploads);
+    CHECK_EQ(mock_counts().launches, before.launches);
+    CHECK_EQ(mock_counts().uploads, before.uploads);
 }
 
 static void finish(struct workload *workload)
@@ -101,44 +101,44 @@ static void finish(struct workload *workload)
 }
 
 /* A flipped bit may do no harm, and a stall shows only when there is work. */
-static void check_verdict(struct workload *workload, enum stand_in_mishap mishap)
+static void check_verdict(struct workload *workload, enum mock_fault_kind kind)
 {
     use_every_interface(workload);
-    if (mishap != STAND_IN_FLIPS || !is_in_use(workload))
+    if (kind != MOCK_FLIPS || !is_in_use(workload))
         check_is_retired(workload);
 }
 
-/* Returns whether the fault struck. */
-static bool try_while_starting(struct stand_in_fault fault)
+/* Returns whether the fault hit. */
+static bool try_while_starting(struct mock_fault fault)
 {
-    stand_in_inject(fault);
+    mock_inject(fault);
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_NOTHING });
-    const struct stand_in_counts counts = stand_in_counts();
-    if (counts.strikes) {
-        check_verdict(workload, fault.mishap);
+    mock_inject((struct mock_fault){ .kind = MOCK_NOTHING });
+    const struct mock_counts counts = mock_counts();
+    if (counts.injected) {
+        check_verdict(workload, fault.kind);
         /* A driver that makes no context is an absent GPU, and not a faulty one. */
         CHECK(is_in_use(workload) || !counts.uploads || workload_status(workload).gpu_faults > 0);
     }
     finish(workload);
-    return counts.strikes;
+    return counts.injected;
 }
 
-static bool try_in_service(struct stand_in_fault fault)
+static bool try_in_service(struct mock_fault fault)
 {
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-    stand_in_inject(fault);
+    mock_inject(fault);
     use_every_interface(workload);
     workload_free_keys(workload);
-    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_NOTHING });
-    const bool struck = stand_in_counts().strikes;
-    if (struck) {
+    mock_inject((struct mock_fault){ .kind = MOCK_NOTHING });
+    const bool hit = mock_counts().injected;
+    if (hit) {
         workload_add_key(workload, keys[0]);
-        check_verdict(workload, fault.mishap);
+        check_verdict(workload, fault.kind);
         CHECK(is_in_use(workload) || workload_status(workload).gpu_faults > 0);
     }
     finish(workload);
-    return struck;
+    return hit;
 }
 
 /* These are made in the caller's thread, so nothing can be done if they never return. */
@@ -155,96 +155,96 @@ static void count_calls(unsigned starting[], unsigned serving[])
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
     CHECK(is_in_use(workload));
     for (size_t i = 0; i < TEST_COUNT(functions); i++)
-        starting[i] = stand_in_calls_of(functions[i]);
+        starting[i] = mock_calls_of(functions[i]);
     use_every_interface(workload);
     workload_free_keys(workload);
     for (size_t i = 0; i < TEST_COUNT(functions); i++)
-        serving[i] = stand_in_calls_of(functions[i]) - starting[i];
+        serving[i] = mock_calls_of(functions[i]) - starting[i];
     CHECK(workload_status(workload).gpu_operations > 0);
     CHECK_EQ(workload_status(workload).gpu_faults, 0);
     finish(workload);
 }
 
-/* Strikes a function's first call and one that the seed picks; with $TEST_EVERY_CALL, each in turn. */
-static unsigned try_calls(struct stand_in_fault fault, unsigned calls, bool (*try)(struct stand_in_fault))
+/* Puts a fault in a function's first call and one that the seed picks; with $TEST_EVERY_CALL, in each. */
+static unsigned try_calls(struct mock_fault fault, unsigned calls, bool (*try)(struct mock_fault))
 {
     const unsigned picked = calls > 1 ? 1 + (unsigned)test_random_below(calls - 1) : 0;
-    unsigned strikes = 0;
+    unsigned injected = 0;
     for (; fault.skipped < calls; fault.skipped++) {
         test_context("call %u of %s, %s", fault.skipped, fault.function,
                      try == try_in_service ? "in service" : "while starting");
         if (fault.skipped == 0 || fault.skipped == picked || getenv("TEST_EVERY_CALL"))
-            strikes += try(fault);
+            injected += try(fault);
     }
-    return strikes;
+    return injected;
 }
 
-static void try_every_function(enum stand_in_mishap mishap)
+static void try_every_function(enum mock_fault_kind kind)
 {
-    unsigned starting[TEST_COUNT(functions)], serving[TEST_COUNT(functions)], strikes = 0;
+    unsigned starting[TEST_COUNT(functions)], serving[TEST_COUNT(functions)], injected = 0;
     begin();
     count_calls(starting, serving);
     for (size_t i = 0; i < TEST_COUNT(functions); i++) {
-        const struct stand_in_fault fault = { .mishap = mishap, .function = functions[i] };
-        unsigned struck = try_calls(fault, starting[i], try_while_starting);
-        if (mishap != STAND_IN_BLOCKS || !is_asynchronous(functions[i]))
-            struck += try_calls(fault, serving[i], try_in_service);
-        CHECK(struck || !starting[i]);
-        strikes += struck;
+        const struct mock_fault fault = { .kind = kind, .function = functions[i] };
+        unsigned hit = try_calls(fault, starting[i], try_while_starting);
+        if (kind != MOCK_BLOCKS || !is_asynchronous(functions[i]))
+            hit += try_calls(fault, serving[i], try_in_service);
+        CHECK(hit || !starting[i]);
+        injected += hit;
     }
-    test_note("%u faults", strikes);
+    test_note("%u faults", injected);
 }
 
 TEST(any_call_may_fail)
 {
-    try_every_function(STAND_IN_FAILS);
+    try_every_function(MOCK_FAILS);
 }
 
 TEST(any_call_may_break_the_context)
 {
-    try_every_function(STAND_IN_BREAKS);
+    try_every_function(MOCK_BREAKS);
 }
 
 TEST(the_device_may_hang_from_any_call_on)
 {
-    try_every_function(STAND_IN_STALLS);
+    try_every_function(MOCK_STALLS);
 }
 
 TEST(any_call_that_waits_for_the_device_may_never_return)
 {
-    try_every_function(STAND_IN_BLOCKS);
+    try_every_function(MOCK_BLOCKS);
 }
 
 TEST(any_call_may_flip_a_bit)
 {
-    try_every_function(STAND_IN_FLIPS);
+    try_every_function(MOCK_FLIPS);
 }
 
 TEST(closing_ends_whatever_the_driver_does)
 {
     begin();
-    for (enum stand_in_mishap mishap = STAND_IN_FAILS; mishap <= STAND_IN_FLIPS; mishap++) {
+    for (enum mock_fault_kind kind = MOCK_FAILS; kind <= MOCK_FLIPS; kind++) {
         struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
         use_every_interface(workload);
-        AWAIT(!stand_in_counts().unfinished);
-        stand_in_inject((struct stand_in_fault){ .mishap = mishap, .function = "cuCtxDestroy_v2" });
+        AWAIT(!mock_counts().unfinished);
+        mock_inject((struct mock_fault){ .kind = kind, .function = "cuCtxDestroy_v2" });
         workload_close(workload);
-        CHECK_EQ(stand_in_counts().strikes, 1);
+        CHECK_EQ(mock_counts().injected, 1);
         finish(workload);
     }
 }
 
 /* ---- Wrong results */
 
-static void flip_in_launches(enum stand_in_site site, unsigned skipped, unsigned repeats)
+static void flip_in_launches(enum mock_site site, unsigned skipped, unsigned repeats)
 {
-    stand_in_inject((struct stand_in_fault){ STAND_IN_FLIPS, "cuLaunchKernelEx", skipped, repeats, site });
+    mock_inject((struct mock_fault){ MOCK_FLIPS, "cuLaunchKernelEx", skipped, repeats, site });
 }
 
 TEST(a_bit_that_flips_anywhere_in_a_flight_costs_one_result)
 {
     begin();
-    for (unsigned i = 0; i < 2 * STAND_IN_BEHIND_THE_CHECK; i++) {
+    for (unsigned i = 0; i < 2 * MOCK_BEHIND_THE_CHECK; i++) {
         const bool wide = i % 2;
         test_context("site %u, wide: %d", i / 2, wide);
         struct workload *workload = start(CONFIG_ENGINE_AUTO, wide ? CONFIG_KERNEL_WIDE : CONFIG_KERNEL_AUTO);
@@ -265,7 +265,7 @@ TEST(a_gpu_that_keeps_giving_wrong_results_is_retired)
 {
     begin();
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-    flip_in_launches(STAND_IN_RESULT, 0, 100);
+    flip_in_launches(MOCK_RESULT, 0, 100);
     workload_run_polled(workload, 1, 2);
     CHECK(is_in_use(workload));
     workload_run_polled(workload, 1, 5);
@@ -279,15 +279,15 @@ TEST(a_wrong_known_answer_from_any_launch_keeps_the_gpu_out)
     begin();
     for (unsigned launch = 0;; launch++) {
         test_context("launch %u", launch);
-        flip_in_launches(STAND_IN_BEHIND_THE_CHECK, launch, 0);
+        flip_in_launches(MOCK_BEHIND_THE_CHECK, launch, 0);
         struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-        if (!stand_in_counts().strikes) {
+        if (!mock_counts().injected) {
             CHECK(launch >= GPU_SIZES);
             break;
         }
         CHECK_CONTAINS(workload_status(workload).problem, "known-answer");
         CHECK_EQ(workload_status(workload).gpu_faults, 1);
-        CHECK_EQ(stand_in_counts().contexts, 0);
+        CHECK_EQ(mock_counts().contexts, 0);
         check_is_retired(workload);
         finish(workload);
     }
@@ -296,14 +296,14 @@ TEST(a_wrong_known_answer_from_any_launch_keeps_the_gpu_out)
 TEST(a_named_engine_gives_errors_and_never_the_cpu)
 {
     begin();
-    for (enum stand_in_mishap mishap = STAND_IN_FAILS; mishap <= STAND_IN_STALLS; mishap++) {
+    for (enum mock_fault_kind kind = MOCK_FAILS; kind <= MOCK_STALLS; kind++) {
         struct workload *workload = start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO);
         workload->tolerated = CKR_DEVICE_ERROR;
-        flip_in_launches(STAND_IN_ARITHMETIC, 0, 0);
+        flip_in_launches(MOCK_ARITHMETIC, 0, 0);
         use_every_interface(workload);
         CHECK_EQ(workload->errors, 1);
 
-        stand_in_inject((struct stand_in_fault){ .mishap = mishap, .function = "cuLaunchKernelEx" });
+        mock_inject((struct mock_fault){ .kind = kind, .function = "cuLaunchKernelEx" });
         use_every_interface(workload);
         CHECK_EQ(workload->errors, 1 + REQUESTS);
         CHECK(!workload_status(workload).engine);
@@ -314,18 +314,17 @@ TEST(a_named_engine_gives_errors_and_never_the_cpu)
 
 /* ---- Faults under load */
 
-TEST(a_crowd_of_callers_outlives_its_gpu)
+TEST(callers_in_polling_mode_outlive_their_gpu)
 {
     begin();
-    for (enum stand_in_mishap mishap = STAND_IN_FAILS; mishap <= STAND_IN_STALLS; mishap++) {
+    for (enum mock_fault_kind kind = MOCK_FAILS; kind <= MOCK_STALLS; kind++) {
         struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
-        stand_in_inject(
-            (struct stand_in_fault){ .mishap = mishap, .function = "cuLaunchKernelEx", .skipped = 3 });
-        while (!stand_in_counts().strikes) {
+        mock_inject((struct mock_fault){ .kind = kind, .function = "cuLaunchKernelEx", .skipped = 3 });
+        while (!mock_counts().injected) {
             workload_run_blocking(workload, 100, 5);
             workload_run_polled(workload, 10, 2);
         }
-        check_verdict(workload, mishap);
+        check_verdict(workload, kind);
         finish(workload);
     }
 }
@@ -334,7 +333,7 @@ TEST(the_cpu_serves_while_the_start_hangs)
 {
     begin();
     fixture_set_cores(4);
-    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_BLOCKS, .function = "cuInit" });
+    mock_inject((struct mock_fault){ .kind = MOCK_BLOCKS, .function = "cuInit" });
     struct workload *workload = workload_open(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO, true);
     workload_add_key(workload, keys[0]);
     workload_run_batch(workload, 2100);
@@ -349,7 +348,7 @@ static bool holds_key(void)
 {
     uint8_t dp[64];
     CHECK(BN_bn2lebinpad(rsa_key_part(keys[0], RSA_DP), dp, sizeof dp) > 0);
-    return stand_in_holds(dp + 4, 32);
+    return mock_holds(dp + 4, 32);
 }
 
 TEST(keys_are_wiped_from_a_gpu_that_has_failed)
@@ -361,17 +360,17 @@ TEST(keys_are_wiped_from_a_gpu_that_has_failed)
     begin();
     for (size_t i = 0; i < TEST_COUNT(rows); i++) {
         test_context("%s", rows[i].function);
-        const struct stand_in_fault fault = { .mishap = STAND_IN_FAILS, .function = rows[i].function };
+        const struct mock_fault fault = { .kind = MOCK_FAILS, .function = rows[i].function };
         struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
         if (!rows[i].while_loading) {
             workload_run_batch(workload, 2);
             CHECK(holds_key());
         }
-        stand_in_inject(fault);
+        mock_inject(fault);
         workload_run_polled(workload, 1, 1);
         workload_free_keys(workload);
-        CHECK_EQ(stand_in_counts().strikes, 1);
-        AWAIT(!stand_in_counts().unfinished);
+        CHECK_EQ(mock_counts().injected, 1);
+        AWAIT(!mock_counts().unfinished);
         CHECK(!holds_key());
         finish(workload);
     }
@@ -382,7 +381,7 @@ TEST(the_log_tells_of_a_key_that_cannot_be_wiped)
     begin();
     struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO);
     workload_run_batch(workload, 2);
-    stand_in_inject((struct stand_in_fault){ .mishap = STAND_IN_STALLS });
+    mock_inject((struct mock_fault){ .kind = MOCK_STALLS });
     workload_free_keys(workload);
     CHECK_CONTAINS(take_log(), "could not be wiped");
 }

@@ -1,4 +1,4 @@
-# The stand-in driver, and the tests that run against it.
+# The mock driver, and the tests that run against it.
 
 check_LTLIBRARIES += tests/queue/mock/libcuda.la
 tests_queue_mock_libcuda_la_SOURCES = \
@@ -16,38 +16,38 @@ tests_queue_mock_libcuda_la_LIBADD = $(LIBCRYPTO_LIBS)
 # Without -rpath, libtool makes no shared library of one that is never installed.
 tests_queue_mock_libcuda_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1 -rpath /nowhere -Wl,-Bsymbolic
 
-check_LTLIBRARIES += libstandinfixture.la
-libstandinfixture_la_SOURCES = tests/queue/mock/fixture.c tests/queue/mock/fixture.h
+check_LTLIBRARIES += libmockfixture.la
+libmockfixture_la_SOURCES = tests/queue/mock/fixture.c tests/queue/mock/fixture.h
 
-stand_in_libs = libstandinfixture.la tests/queue/mock/libcuda.la libgpusamples.la $(LDADD)
-stand_in_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime
+mock_libs = libmockfixture.la tests/queue/mock/libcuda.la libgpusamples.la $(LDADD)
+mock_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime
 
 test_programs += tests/queue/public
-tests_queue_public_LDADD = $(stand_in_libs)
-tests_queue_public_LDFLAGS = $(stand_in_flags)
+tests_queue_public_LDADD = $(mock_libs)
+tests_queue_public_LDFLAGS = $(mock_flags)
 
 test_programs += tests/queue/queue
-tests_queue_queue_LDADD = $(stand_in_libs)
-tests_queue_queue_LDFLAGS = $(stand_in_flags)
+tests_queue_queue_LDADD = $(mock_libs)
+tests_queue_queue_LDFLAGS = $(mock_flags)
 
 test_programs += tests/queue/faults
-tests_queue_faults_LDADD = $(stand_in_libs)
-tests_queue_faults_LDFLAGS = $(stand_in_flags) -Wl,--wrap=log_write
+tests_queue_faults_LDADD = $(mock_libs)
+tests_queue_faults_LDFLAGS = $(mock_flags) -Wl,--wrap=log_write
 
 test_programs += tests/queue/several
-tests_queue_several_LDADD = $(stand_in_libs)
-tests_queue_several_LDFLAGS = $(stand_in_flags)
+tests_queue_several_LDADD = $(mock_libs)
+tests_queue_several_LDFLAGS = $(mock_flags)
 
 test_programs += tests/queue/guest
 tests_queue_guest_SOURCES = tests/gpu/device/guest.c
-tests_queue_guest_CPPFLAGS = $(AM_CPPFLAGS) -DSTAND_IN
-tests_queue_guest_LDADD = librealgpu.la $(stand_in_libs)
-tests_queue_guest_LDFLAGS = $(stand_in_flags)
+tests_queue_guest_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK
+tests_queue_guest_LDADD = librealgpu.la $(mock_libs)
+tests_queue_guest_LDFLAGS = $(mock_flags)
 
 test_programs += tests/queue/races
 tests_queue_races_SOURCES = tests/queue/races.c tests/support/cheap_pins.c tests/support/no_syncs.c
-tests_queue_races_LDADD = $(stand_in_libs)
-tests_queue_races_LDFLAGS = $(stand_in_flags)
+tests_queue_races_LDADD = $(mock_libs)
+tests_queue_races_LDFLAGS = $(mock_flags)
 
 if HAVE_OPENCL
 check_LTLIBRARIES += tests/queue/mock/libicd.la

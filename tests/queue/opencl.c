@@ -1,5 +1,4 @@
-/* Finding an OpenCL driver, and surviving a bad one. The system's loader gets the stand-in as its only
- * driver. */
+/* Finding an OpenCL driver, and surviving a bad one. The system's loader has the mock as its only driver. */
 #include "common/log.h"
 #include "crypto/openssl/context.h"
 #include "gpu/opencl/vendors.h"
@@ -16,8 +15,7 @@
 
 #define LOADER "libOpenCL.so.1"
 
-/* The linker sends the layers' calls here. They never find CUDA, and find the loader unless a case hides it.
- */
+/* The linker sends the layers' calls here. They never find CUDA, and find the loader unless it is hidden. */
 void *__wrap_dlopen(const char *name, int flags);
 void *__real_dlopen(const char *name, int flags);
 
@@ -38,11 +36,11 @@ static void register_driver(const char *name, const char *text)
 
 static void prepare(void)
 {
-    Dl_info stand_in;
-    CHECK(dladdr(__extension__(void *) icd.holds, &stand_in));
+    Dl_info mock;
+    CHECK(dladdr(__extension__(void *) icd.holds, &mock));
     vendors = test_scratch_dir();
     log_path = test_format("%s/log", vendors);
-    register_driver("stand-in.icd", test_format("%s\n", stand_in.dli_fname));
+    register_driver("mock.icd", test_format("%s\n", mock.dli_fname));
     test_setenv("OCL_ICD_VENDORS", vendors);
     test_setenv("OCL_ICD_FILENAMES", NULL);
 }
@@ -208,13 +206,13 @@ CHILD_TEST(a_missing_loader_is_named)
 
 CHILD_TEST(a_missing_driver_is_named)
 {
-    register_driver("stand-in.icd", "/nowhere/libgone.so\n");
+    register_driver("mock.icd", "/nowhere/libgone.so\n");
     check_refused("the OpenCL driver is missing");
 }
 
 CHILD_TEST(a_missing_driver_is_named_beside_a_cpu_driver_too)
 {
-    register_driver("stand-in.icd", "/nowhere/libgone.so\n");
+    register_driver("mock.icd", "/nowhere/libgone.so\n");
     register_driver("pocl.icd", "libpocl.so.2\n");
     check_refused_by(CONFIG_ENGINE_AUTO, "the OpenCL driver is missing: /nowhere/libgone.so");
 }

@@ -1,4 +1,4 @@
-/* Public operations against the stand-in: where they run, and that no fault gives a wrong result. */
+/* Public operations against the mock: where they run, and that no fault gives a wrong result. */
 #include "gpu/rsa/public.h"
 #include "common/threads.h"
 #include "tests/queue/mock/fixture.h"
@@ -35,9 +35,9 @@ static void check_counts(struct workload *workload, size_t on_cpu, size_t on_gpu
     CHECK_EQ(status.cpu_operations + status.gpu_operations, 0);
 }
 
-static void strike_launches(enum stand_in_mishap mishap, enum stand_in_site site, unsigned skipped)
+static void fault_launches(enum mock_fault_kind kind, enum mock_site site, unsigned skipped)
 {
-    stand_in_inject((struct stand_in_fault){ mishap, "cuLaunchKernelEx", skipped, 0, site });
+    mock_inject((struct mock_fault){ kind, "cuLaunchKernelEx", skipped, 0, site });
 }
 
 TEST(more_keys_than_there_are_slots_need_no_upload)
@@ -45,10 +45,10 @@ TEST(more_keys_than_there_are_slots_need_no_upload)
     enum { KEYS = GPU_SLOTS + 100 };
     fixture_begin();
     struct workload *workload = with_public_keys(start_warm(CONFIG_ENGINE_AUTO), KEYS);
-    const unsigned uploads = stand_in_counts().uploads;
+    const unsigned uploads = mock_counts().uploads;
     workload_run_batch(workload, KEYS + 2);
     check_counts(workload, 0, 16 + KEYS + 2, 0);
-    CHECK_EQ(stand_in_counts().uploads, uploads);
+    CHECK_EQ(mock_counts().uploads, uploads);
 }
 
 TEST(sizes_mix_in_a_batch_and_the_cpu_takes_what_the_kernel_cannot)
@@ -110,7 +110,7 @@ TEST(auto_keeps_single_calls_and_small_batches_on_the_cpu)
 TEST(auto_leaves_a_gpu_with_slow_doubles_alone)
 {
     fixture_begin();
-    test_setenv("TEST_STAND_IN_GPUS", "89");
+    test_setenv("TEST_MOCK_GPUS", "89");
     check_counts(start_warm(CONFIG_ENGINE_AUTO), 16, 0, 0);
     check_counts(start_warm(CONFIG_ENGINE_CUDA), 0, 16, 0);
 }
@@ -123,7 +123,7 @@ TEST(only_a_backlog_of_large_batches_starts_the_gpu)
     workload_add_key(workload, sample_public_key(128, "3"));
     for (int i = 0; i < 1100; i++)
         workload_run_batch(workload, 32);
-    CHECK_EQ(stand_in_counts().calls, 0);
+    CHECK_EQ(mock_counts().calls, 0);
     for (int i = 0; i < 100 && !workload_status(workload).gpu_public_operations; i++)
         workload_run_batch(workload, 1000);
     CHECK_EQ(workload_status(workload).gpu_public_operations, 1000);
@@ -132,7 +132,7 @@ TEST(only_a_backlog_of_large_batches_starts_the_gpu)
 TEST(a_named_engine_that_cannot_run_is_an_error)
 {
     fixture_begin();
-    test_setenv("TEST_STAND_IN_GPUS", "75");
+    test_setenv("TEST_MOCK_GPUS", "75");
     struct workload *workload =
         with_public_keys(workload_open(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true), 1);
     workload->tolerated = CKR_DEVICE_ERROR;
@@ -142,15 +142,15 @@ TEST(a_named_engine_that_cannot_run_is_an_error)
 }
 
 /* The second batch reuses the first one's flight, which has held good results and receipts in every place. */
-TEST(a_result_struck_by_a_fault_is_done_again_or_refused)
+TEST(a_result_hit_by_a_fault_is_done_again_or_refused)
 {
     fixture_begin();
-    for (enum stand_in_site site = 0; site < STAND_IN_SITES; site++) {
-        for (int named = 0; named < 2 && site != STAND_IN_BEHIND_THE_CHECK; named++) {
+    for (enum mock_site site = 0; site < MOCK_SITES; site++) {
+        for (int named = 0; named < 2 && site != MOCK_BEHIND_THE_CHECK; named++) {
             test_context("site %d, named engine %d", site, named);
             struct workload *workload = start_warm(named ? CONFIG_ENGINE_CUDA : CONFIG_ENGINE_AUTO);
             workload->tolerated = CKR_DEVICE_ERROR;
-            strike_launches(STAND_IN_FLIPS, site, 0);
+            fault_launches(MOCK_FLIPS, site, 0);
             workload_run_batch(workload, 16);
             check_counts(workload, !named, 31, 1);
             CHECK_EQ(workload->errors, named);
@@ -162,13 +162,13 @@ TEST(a_result_struck_by_a_fault_is_done_again_or_refused)
 
 TEST(a_lost_flight_and_all_after_it_go_to_the_cpu)
 {
-    static const enum stand_in_mishap mishaps[] = { STAND_IN_FAILS, STAND_IN_BREAKS, STAND_IN_STALLS };
+    static const enum mock_fault_kind kinds[] = { MOCK_FAILS, MOCK_BREAKS, MOCK_STALLS };
     fixture_begin();
     fixture_set_cores(1);
-    for (size_t i = 0; i < TEST_COUNT(mishaps); i++) {
-        test_context("mishap %d", mishaps[i]);
+    for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
+        test_context("kind of fault %d", kinds[i]);
         struct workload *workload = start_warm(CONFIG_ENGINE_AUTO);
-        strike_launches(mishaps[i], 0, 0);
+        fault_launches(kinds[i], 0, 0);
         workload_run_batch(workload, GPU_PUBLIC_ROOM + 10);
         workload_run_batch(workload, 20);
         check_counts(workload, GPU_PUBLIC_ROOM + 30, 16, 1);
@@ -183,7 +183,7 @@ TEST(a_kernel_that_fails_a_known_answer_sees_no_request)
     fixture_begin();
     for (unsigned size = 0; size < GPU_SIZES; size++) {
         struct workload *workload = start(CONFIG_ENGINE_AUTO, 1);
-        strike_launches(STAND_IN_FLIPS, STAND_IN_BEHIND_THE_CHECK, size);
+        fault_launches(MOCK_FLIPS, MOCK_BEHIND_THE_CHECK, size);
         workload_run_batch(workload, 20);
         check_counts(workload, 20, 0, 1);
         CHECK_CONTAINS(workload_status(workload).problem, "known-answer");
@@ -210,12 +210,12 @@ TEST(a_plaintext_is_wiped_from_its_flight)
     struct encryption encryption = { .key = start_warm(CONFIG_ENGINE_CUDA)->keys[0] };
     pthread_t thread;
     test_random_bytes(encryption.plaintext + 1, sizeof encryption.plaintext - 1);
-    const unsigned launches = stand_in_counts().launches;
-    stand_in_pause(true);
+    const unsigned launches = mock_counts().launches;
+    mock_pause(true);
     CHECK(threads_create(&thread, encrypt, &encryption));
-    AWAIT(stand_in_counts().launches > launches);
-    const bool was_aboard = stand_in_holds(encryption.plaintext, sizeof encryption.plaintext);
-    stand_in_pause(false);
+    AWAIT(mock_counts().launches > launches);
+    const bool was_in_flight = mock_holds(encryption.plaintext, sizeof encryption.plaintext);
+    mock_pause(false);
     pthread_join(thread, NULL);
-    CHECK(was_aboard && !stand_in_holds(encryption.plaintext + 64, 16));
+    CHECK(was_in_flight && !mock_holds(encryption.plaintext + 64, 16));
 }

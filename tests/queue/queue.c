@@ -1,6 +1,7 @@
-/* The queue and the driver code against the stand-in: how work is gathered, and where it runs. */
+/* The queue and the driver code against the mock: how work is gathered, and where it runs. */
 #include "common/clock.h"
 #include "common/threads.h"
+#include "crypto/random.h"
 #include "queue/dispatcher.h"
 #include "tests/queue/mock/fixture.h"
 
@@ -59,10 +60,10 @@ TEST(jobs_that_wait_share_flights_whatever_their_keys)
 {
     enum { JOBS = 1000 };
     struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 7);
-    stand_in_pause(true);
+    mock_pause(true);
     struct job *jobs = submit(workload, JOBS);
     CHECK_EQ(queue_poll(&jobs[0].job), CKR_PENDING);
-    stand_in_pause(false);
+    mock_pause(false);
     for (size_t i = 0; i < JOBS; i++)
         await_result(&jobs[i]);
     check_counts(workload, 0, JOBS, 0);
@@ -81,7 +82,7 @@ TEST(many_threads_get_their_own_results)
         workload_run_blocking(workload, 200, 4);
         check_counts(workload, 0, 950, 0);
         workload_close(workload);
-        CHECK_EQ(stand_in_counts().contexts, 0);
+        CHECK_EQ(mock_counts().contexts, 0);
     }
 }
 
@@ -115,10 +116,10 @@ TEST(a_cancelled_job_leaves_the_others_and_its_memory_alone)
 {
     enum { JOBS = 200 };
     struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 3);
-    stand_in_pause(true);
+    mock_pause(true);
     struct job *jobs = submit(workload, JOBS), gone;
     memset(&gone, 0xa5, sizeof gone);
-    stand_in_pause(false);
+    mock_pause(false);
     for (size_t i = JOBS; i; i -= 2) {
         queue_cancel(&jobs[i - 1].job);
         jobs[i - 1] = gone;
@@ -173,17 +174,17 @@ TEST(a_named_tile_takes_everything)
 TEST(sdpf_is_loaded_only_if_named_and_gives_few_requests_more_threads)
 {
     workload_close(start_named(CONFIG_KERNEL_AUTO, 0));
-    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_wide_end_");
+    CHECK_STR(mock_counts().last_kernel, "gpuhsm_wide_end_");
 
     struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_SDPF, true, 3);
     workload_run_batch(workload, 5000);
-    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf4_");
+    CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf4_");
     workload_run_batch(workload, 1500);
-    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf8_");
+    CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf8_");
     add_keys_of_every_size(workload);
     workload_run_blocking(workload, 6, 2);
     workload_run_polled(workload, 6, 2);
-    CHECK_STR(stand_in_counts().last_kernel, "gpuhsm_sdpf16_");
+    CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf16_");
     check_counts(workload, 0, 6524, 0);
 }
 
@@ -193,7 +194,7 @@ TEST(other_gpus_than_hopper_stay_narrow)
     fixture_begin();
     for (size_t i = 0; i < TEST_COUNT(capabilities); i++) {
         test_context("sm_%s", capabilities[i]);
-        test_setenv("TEST_STAND_IN_GPUS", capabilities[i]);
+        test_setenv("TEST_MOCK_GPUS", capabilities[i]);
         struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true, 1);
         workload_run_batch(workload, i ? 10 : 4200);
         check_counts(workload, 0, i ? 10 : 4200, 0);
@@ -208,42 +209,36 @@ TEST(keys_stay_on_the_device_until_others_need_their_slots)
     enum { KEYS = GPU_SLOTS + 50 };
     struct workload *workload = start_named(CONFIG_KERNEL_NARROW, 3);
     workload_run_batch(workload, 3);
-    const unsigned uploads = stand_in_counts().uploads;
+    const unsigned uploads = mock_counts().uploads;
     workload_run_blocking(workload, 3, 3);
-    CHECK_EQ(stand_in_counts().uploads, uploads);
+    CHECK_EQ(mock_counts().uploads, uploads);
 
     while (workload->key_count < KEYS)
         workload_add_key(workload, workload->rsa[workload->key_count % 3]);
     workload_run_batch(workload, KEYS);
     workload_run_polled(workload, 100, 3);
     check_counts(workload, 0, 12 + KEYS + 300, 0);
-    CHECK(stand_in_counts().uploads >= uploads + KEYS - 3);
-}
-
-static bool draw_random(void *out, size_t size)
-{
-    test_random_bytes(out, size);
-    return true;
+    CHECK(mock_counts().uploads >= uploads + KEYS - 3);
 }
 
 TEST(all_the_flights_of_one_gpu_fit_the_stated_memory)
 {
     struct gpu_report report;
     fixture_begin();
-    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, draw_random, &report);
+    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, random_bytes, &report);
     CHECK(gpu && gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC));
-    for (size_t i = 0; i < DISPATCHER_FLIGHTS + UNIT_BULK_FLIGHTS; i++) {
+    for (size_t i = 0; i < DISPATCHER_FLIGHTS + DEVICE_BULK_FLIGHTS; i++) {
         struct gpu_flight *flight =
             gpu_flight_new(gpu, i < DISPATCHER_FLIGHTS ? GPU_FLIGHT_URGENT : GPU_FLIGHT_BULK);
         CHECK(flight);
         gpu_flight_free(flight);
     }
-    for (size_t i = 0; i < UNIT_PUBLIC_FLIGHTS; i++) {
+    for (size_t i = 0; i < DEVICE_PUBLIC_FLIGHTS; i++) {
         struct gpu_public_flight *flight = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM);
         CHECK(flight);
         gpu_public_flight_free(flight);
     }
-    const struct stand_in_counts counts = stand_in_counts();
+    const struct mock_counts counts = mock_counts();
     gpu_close(gpu);
     test_note("%zu MiB pinned, %zu MiB on the device", counts.pinned_bytes >> 20, counts.device_bytes >> 20);
     CHECK(counts.pinned_bytes < 64 << 20 && counts.device_bytes < 256 << 20);
@@ -267,7 +262,7 @@ TEST(auto_leaves_cuda_alone_while_the_cores_suffice)
     workload_run_blocking(workload, FIXTURE_CORES, 600);
     check_counts(workload, 101 + FIXTURE_CORES * 600, 0, 0);
     workload_close(workload);
-    CHECK_EQ(stand_in_counts().calls, 0);
+    CHECK_EQ(mock_counts().calls, 0);
 }
 
 TEST(auto_starts_the_gpu_under_load_and_goes_back_to_the_cpu_after)
@@ -297,8 +292,8 @@ TEST(closing_a_queue_while_its_gpu_starts_leaves_nothing_behind)
     for (size_t i = 0; i < 2100; i++)
         queue_cancel(&jobs[i].job);
     workload_close(workload);
-    CHECK(stand_in_counts().calls > 0);
-    CHECK_EQ(stand_in_counts().contexts, 0);
+    CHECK(mock_counts().calls > 0);
+    CHECK_EQ(mock_counts().contexts, 0);
 }
 
 static uint64_t cpu_time(void)
@@ -313,21 +308,21 @@ TEST(an_idle_queue_uses_no_cpu_and_calls_no_driver)
     struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 1);
     workload_run_blocking(workload, 30, 5);
     workload_run_batch(workload, 100);
-    AWAIT(!stand_in_counts().unfinished);
+    AWAIT(!mock_counts().unfinished);
     clock_sleep(200 * MILLISECONDS);
-    const unsigned calls = stand_in_counts().calls;
+    const unsigned calls = mock_counts().calls;
     const uint64_t before = cpu_time();
     clock_sleep(500 * MILLISECONDS);
     CHECK(cpu_time() - before < 5 * MILLISECONDS); /* polling every 100 microseconds would take more */
-    CHECK_EQ(stand_in_counts().calls, calls);
+    CHECK_EQ(mock_counts().calls, calls);
 }
 
 TEST(the_first_gpu_that_can_run_the_kernels_is_taken)
 {
     fixture_begin();
-    test_setenv("TEST_STAND_IN_GPUS", "75 86 90");
+    test_setenv("TEST_MOCK_GPUS", "75 86 90");
     struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true, 1);
-    CHECK_STR(workload_status(workload).device, "Stand-in 1 (sm_86)");
+    CHECK_STR(workload_status(workload).device, "Mock 1 (sm_86)");
 }
 
 TEST(a_named_engine_that_cannot_run_is_an_error_and_auto_stays_on_the_cpu)
@@ -345,7 +340,7 @@ TEST(a_named_engine_that_cannot_run_is_an_error_and_auto_stays_on_the_cpu)
     for (size_t i = 0; i < 2 * TEST_COUNT(rows); i++) {
         const bool named = i % 2;
         test_context("GPUs: %s, named: %d", rows[i / 2].gpus, named);
-        test_setenv("TEST_STAND_IN_GPUS", rows[i / 2].gpus);
+        test_setenv("TEST_MOCK_GPUS", rows[i / 2].gpus);
         struct workload *workload =
             workload_open(named ? CONFIG_ENGINE_CUDA : CONFIG_ENGINE_AUTO, rows[i / 2].kernel, true);
         struct queue_status status;
@@ -360,6 +355,6 @@ TEST(a_named_engine_that_cannot_run_is_an_error_and_auto_stays_on_the_cpu)
         workload_run_batch(workload, 10);
         CHECK_EQ(workload->errors, named ? 30 : 0);
         check_counts(workload, named ? 0 : 30, 0, 0);
-        CHECK_EQ(stand_in_counts().contexts, 0);
+        CHECK_EQ(mock_counts().contexts, 0);
     }
 }

@@ -1,7 +1,7 @@
 /*
  * Everything at once, through the module's entry points: threads sign in every way while others replace keys,
  * log out, close their sessions and fork, and other processes write to the store. The module is linked in, so
- * that its GPU is the stand-in.
+ * that its GPU is the mock.
  */
 #include "common/clock.h"
 #include "tests/queue/mock/fixture.h"
@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 enum { KEYS = 3, MESSAGES = 8, SIZE = 128, BATCH = 40, PENDING_AT_ONCE = 6, EXPOSED = 32 };
-enum { UPSETS = 20, FORKS = 6, WRITERS = 2, LEAST_WRITES = 5 };
+enum { DISRUPTIONS = 20, FORKS = 6, WRITERS = 2, LEAST_WRITES = 5 };
 enum way { SINGLE, BATCHED, ASYNCHRONOUS, WAYS };
 
 static CK_MECHANISM mechanism = { .mechanism = CKM_SHA256_RSA_PKCS };
@@ -26,8 +26,8 @@ static struct {
     struct bytes signatures[MESSAGES];
 } keys[KEYS];
 
-/* The upsetters' own session, which keeps the login, and the signers' sessions, which they close. */
-static CK_SESSION_HANDLE anchor;
+/* The disruptors' own session, which keeps the login, and the signers' sessions, which they close. */
+static CK_SESSION_HANDLE main_session;
 static _Atomic CK_SESSION_HANDLE exposed[EXPOSED];
 static atomic_size_t signed_by[WAYS], refusals;
 
@@ -171,7 +171,7 @@ static void sign_asynchronously(void)
     }
 }
 
-/* ---- Upsetters. Each waits for more signatures first, so that it always strikes work in progress. */
+/* ---- Disruptors. Each waits for more signatures first, so that it always hits work in progress. */
 
 static void await_signatures(void)
 {
@@ -189,16 +189,16 @@ static void replace_a_key(void)
                                                                    A_BOOL(CKA_PRIVATE, test_random() % 2)));
 
     await_signatures();
-    CHECK_ONE_OF(p11->C_DestroyObject(anchor, find_key(anchor, key)), CKR_OK, CKR_OBJECT_HANDLE_INVALID,
-                 CKR_USER_NOT_LOGGED_IN);
-    CHECK_ONE_OF(client_try_create(anchor, attrs), CKR_OK, CKR_USER_NOT_LOGGED_IN);
+    CHECK_ONE_OF(p11->C_DestroyObject(main_session, find_key(main_session, key)), CKR_OK,
+                 CKR_OBJECT_HANDLE_INVALID, CKR_USER_NOT_LOGGED_IN);
+    CHECK_ONE_OF(client_try_create(main_session, attrs), CKR_OK, CKR_USER_NOT_LOGGED_IN);
 }
 
 static void log_out_and_in(void)
 {
     await_signatures();
-    CHECK_OK(p11->C_Logout(anchor));
-    client_login(anchor);
+    CHECK_OK(p11->C_Logout(main_session));
+    client_login(main_session);
 }
 
 static void close_others_sessions(void)
@@ -248,7 +248,7 @@ static void keep_writing(void *counter)
     }
 }
 
-/* ---- The storm */
+/* ---- The stress test */
 
 static void finalize(void *unused)
 {
@@ -291,8 +291,8 @@ static void add_keys(void)
 
         keys[key].private_attrs =
             ref_private_attrs(reference, ATTRS(A_ULONG(CKA_ID, key), A_TRUE(CKA_TOKEN)));
-        keys[key].last_found = client_create(anchor, keys[key].private_attrs);
-        keys[key].public_key = client_create(anchor, ref_public_attrs(reference, NO_ATTRS));
+        keys[key].last_found = client_create(main_session, keys[key].private_attrs);
+        keys[key].public_key = client_create(main_session, ref_public_attrs(reference, NO_ATTRS));
         for (size_t i = 0; i < MESSAGES; i++)
             keys[key].signatures[i] = ref_sign(reference, &mechanism, (struct bytes){ &messages[i], 1 });
     }
@@ -314,14 +314,14 @@ static void check_store(size_t children)
 
     for (size_t i = 0; i < WRITERS; i++)
         written += shared->written[i];
-    CHECK_EQ(client_count(anchor, LABELLED("written")), written);
-    CHECK_EQ(client_count(anchor, LABELLED("passing")), 0);
-    CHECK_EQ(client_count(anchor, LABELLED("child")), children);
+    CHECK_EQ(client_count(main_session, LABELLED("written")), written);
+    CHECK_EQ(client_count(main_session, LABELLED("passing")), 0);
+    CHECK_EQ(client_count(main_session, LABELLED("child")), children);
     CHECK_OK(vendor->check(0, 0, &check));
     CHECK_MSG(check.faults == 0, "%s", report);
 }
 
-static struct gpuhsm_status storm(const char *engine, CK_FLAGS flags)
+static struct gpuhsm_status stress(const char *engine, CK_FLAGS flags)
 {
     pid_t writers[WRITERS];
 
@@ -329,19 +329,19 @@ static struct gpuhsm_status storm(const char *engine, CK_FLAGS flags)
     for (size_t i = 0; i < WRITERS; i++)
         writers[i] = test_fork(keep_writing, &shared->written[i]);
     CHECK_OK(p11->C_Initialize(&(CK_C_INITIALIZE_ARGS){ .flags = CKF_OS_LOCKING_OK | flags }));
-    anchor = client_login(client_open(READ_WRITE));
+    main_session = client_login(client_open(READ_WRITE));
     add_keys();
     status_after(GPUHSM_START_GPU);
 
     struct thread_group *signers[] = { thread_group_start(10, SIZE_MAX, sign_singly),
                                        thread_group_start(2, SIZE_MAX, sign_and_verify_batches),
                                        thread_group_start(2, SIZE_MAX, sign_asynchronously) };
-    struct thread_group *upsetters[] = { thread_group_start(1, UPSETS, replace_a_key),
-                                         thread_group_start(1, UPSETS, log_out_and_in),
-                                         thread_group_start(1, UPSETS, close_others_sessions) };
+    struct thread_group *disruptors[] = { thread_group_start(1, DISRUPTIONS, replace_a_key),
+                                          thread_group_start(1, DISRUPTIONS, log_out_and_in),
+                                          thread_group_start(1, DISRUPTIONS, close_others_sessions) };
     size_t children = fork_children();
-    for (size_t i = 0; i < TEST_COUNT(upsetters); i++)
-        CHECK_EQ(thread_group_join(upsetters[i]), UPSETS);
+    for (size_t i = 0; i < TEST_COUNT(disruptors); i++)
+        CHECK_EQ(thread_group_join(disruptors[i]), DISRUPTIONS);
     for (size_t i = 0; i < TEST_COUNT(signers); i++)
         CHECK(thread_group_stop(signers[i]) > 0);
     shared->stop = true;
@@ -356,26 +356,26 @@ static struct gpuhsm_status storm(const char *engine, CK_FLAGS flags)
     CHECK_EQ(client_token_info(0).ulSessionCount, 1);
     check_store(children);
     CHECK_OK(p11->C_Finalize(NULL));
-    CHECK_EQ(stand_in_counts().contexts, 0);
+    CHECK_EQ(mock_counts().contexts, 0);
     return status;
 }
 
 TEST(on_the_cpu)
 {
-    CHECK_EQ(storm("cpu", 0).gpu_operations, 0);
+    CHECK_EQ(stress("cpu", 0).gpu_operations, 0);
 }
 
 TEST(on_the_gpu)
 {
-    CHECK_EQ(storm("cuda", 0).cpu_operations, 0);
+    CHECK_EQ(stress("cuda", 0).cpu_operations, 0);
 }
 
 TEST(on_the_gpu_with_no_threads_of_the_module)
 {
-    CHECK_EQ(storm("cuda", CKF_LIBRARY_CANT_CREATE_OS_THREADS).cpu_operations, 0);
+    CHECK_EQ(stress("cuda", CKF_LIBRARY_CANT_CREATE_OS_THREADS).cpu_operations, 0);
 }
 
 TEST(on_both)
 {
-    CHECK(storm("auto", 0).gpu_operations > 0);
+    CHECK(stress("auto", 0).gpu_operations > 0);
 }

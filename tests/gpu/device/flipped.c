@@ -21,8 +21,7 @@ const void *__wrap_gpu_image(enum gpu_kernel kernel)
     return images[kernel];
 }
 
-/* Each batch is one launch. In `auto` the CPU makes up for the one result, and three faults retire the GPU.
- */
+/* Each batch is one launch. In `auto` the CPU redoes the one result, and three faults retire the GPU. */
 static void check_kernel(enum config_kernel kernel, size_t requests)
 {
     struct workload *workload = real_open(CONFIG_ENGINE_AUTO, kernel);
@@ -56,7 +55,7 @@ TEST(gpu_sdpf_withholds_a_flipped_half_with_any_number_of_threads)
         [GPU_KERNEL_SDPF_4] = 3000, [GPU_KERNEL_SDPF_8] = 1500, [GPU_KERNEL_SDPF_16] = 200
     };
     for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++) {
-        CHECK_EQ(gpu_sdpf_kernel(0, requests[kernel]), kernel);
+        CHECK_EQ(gpu_sdpf_kernel(requests[kernel]), kernel);
         check_kernel(CONFIG_KERNEL_SDPF, requests[kernel]);
     }
 }

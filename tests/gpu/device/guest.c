@@ -1,11 +1,11 @@
 /*
  * The GPU engine as a guest: beside the host's own use of CUDA, and across a fork. It is built twice, for the
- * stand-in and for a real GPU.
+ * mock and for a real GPU.
  */
 #include "tests/gpu/device/host_cuda.h"
 #include "tests/gpu/device/real.h"
 
-#ifdef STAND_IN
+#ifdef MOCK
 #include "tests/queue/mock/fixture.h"
 #else
 #define fixture_begin()

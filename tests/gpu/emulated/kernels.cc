@@ -69,7 +69,7 @@ struct Bench {
     {
         if (!keys[shape]) {
             keys[shape] = sample_key_of_shape(size, shape);
-            const gpu_numbers numbers = sample_numbers(keys[shape]);
+            const gpu_numbers numbers = gpu_numbers_of(keys[shape]);
             const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW],
                                                               &cuda_families[GPU_KERNEL_SDPF_4] };
             CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));

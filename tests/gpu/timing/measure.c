@@ -4,6 +4,7 @@
  * It needs an idle GPU for minutes, so `make check` builds it but does not run it.
  */
 #include "crypto/random.h"
+#include "tests/gpu/samples.h"
 #include "tests/gpu/timing/leaky.h"
 #include "tests/gpu/timing/sampler.h"
 #include "tests/support/harness.h"
@@ -13,7 +14,7 @@
 
 struct bench {
     struct gpu *gpu;
-    struct rig *rig;
+    struct sampler *sampler;
     size_t key_count, rounds;
 };
 
@@ -32,25 +33,20 @@ static bool is_chosen(const char *variable, const char *name)
     return !wanted || strstr(name, wanted);
 }
 
-static bool draw_random(void *out, size_t size)
-{
-    return random_bytes(out, size) == CKR_OK;
-}
-
 /* Skips if there is no such GPU. One that is there must start. */
 static struct bench open_bench(enum gpu_engine engine)
 {
     struct bench bench = { .key_count = setting("TEST_TIMING_KEYS", 1000, 100, 100000),
                            .rounds = setting("TEST_TIMING_ROUNDS", 3, 2, 10000) };
-    const size_t streams = setting("TEST_TIMING_STREAMS", 1, 1, RIG_MOST_STREAMS);
+    const size_t streams = setting("TEST_TIMING_STREAMS", 1, 1, SAMPLER_MOST_STREAMS);
     struct gpu_report report;
     /* Streams that share one of the driver's queues would wait for each other. */
-    test_setenv("CUDA_DEVICE_MAX_CONNECTIONS", test_format("%d", RIG_MOST_STREAMS));
-    bench.gpu = gpu_open(&(struct gpu_choice){ .engine = engine }, draw_random, &report);
+    test_setenv("CUDA_DEVICE_MAX_CONNECTIONS", test_format("%d", SAMPLER_MOST_STREAMS));
+    bench.gpu = gpu_open(&(struct gpu_choice){ .engine = engine }, random_bytes, &report);
     CHECK_MSG(bench.gpu || !*report.device, "%s", report.problem);
     if (!bench.gpu)
         SKIP("%s", report.problem);
-    bench.rig = rig_new(bench.gpu, streams);
+    bench.sampler = sampler_new(bench.gpu, streams);
     test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device, gpu_engine_name(bench.gpu),
               bench.key_count, bench.rounds, streams);
     test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse",
@@ -63,8 +59,8 @@ static unsigned judge(const struct bench *bench, const struct experiment *experi
                       uint32_t size)
 {
     unsigned leaks = 0;
-    for (enum timing_clock clock = rig_counts_cycles(bench->rig) ? CLOCK_CYCLES : CLOCK_WALL; clock < CLOCKS;
-         clock++) {
+    for (enum timing_clock clock = sampler_counts_cycles(bench->sampler) ? CLOCK_CYCLES : CLOCK_WALL;
+         clock < CLOCKS; clock++) {
         const struct verdict v = experiment_judge(experiment, clock);
         test_note("%-8s %4u %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
                   2 * gpu_prime_bits(size), clock == CLOCK_WALL ? "ns" : "cycles", v.median,
@@ -84,9 +80,9 @@ static unsigned examine(const struct bench *bench, const enum gpu_kernel *kernel
     unsigned leaks = 0;
     for (size_t i = 1; i < count; i++)
         experiments[i] = experiment_copy(&experiments[0]);
-    rig_run(bench->rig, &keys, kernels, experiments, count);
+    sampler_run(bench->sampler, &keys, kernels, experiments, count);
     for (size_t i = 0; i < count; i++)
-        leaks += judge(bench, &experiments[i], gpu_kernel_name(bench->gpu, kernels[i]), size);
+        leaks += judge(bench, &experiments[i], sample_kernel_name(bench->gpu, kernels[i]), size);
     return leaks;
 }
 
@@ -97,7 +93,7 @@ static void examine_every_kernel(enum gpu_engine engine)
     size_t count = 0, sizes = 0, leaks = 0;
     for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++)
         if (gpu_has_kernel(bench.gpu, kernel) &&
-            is_chosen("TEST_TIMING_KERNEL", gpu_kernel_name(bench.gpu, kernel))) {
+            is_chosen("TEST_TIMING_KERNEL", sample_kernel_name(bench.gpu, kernel))) {
             CHECK_MSG(gpu_load_kernel(bench.gpu, kernel), "%s", gpu_failure(bench.gpu));
             kernels[count++] = kernel;
         }
@@ -116,7 +112,7 @@ static void catch_leaky_kernel(enum gpu_engine engine)
 {
     const struct bench bench = open_bench(engine);
     const enum gpu_kernel kernel = leaky_install(bench.gpu);
-    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * (rig_counts_cycles(bench.rig) ? CLOCKS : 1));
+    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * (sampler_counts_cycles(bench.sampler) ? CLOCKS : 1));
 }
 
 TEST(a_leaky_cuda_kernel_is_caught_by_every_test)

@@ -44,7 +44,9 @@ static double quantile_of_copy(const double *values, size_t count, double fracti
                                count, fraction);
 }
 
-/* Takes each round's median out, and clamps the slowest times, which interrupts make. Neither knows classes.
+/*
+ * Subtracts each round's median, and clamps the slowest times, which interrupts make. Both steps are blind
+ * to the classes.
  */
 static void clean(double *times, size_t rounds, size_t round_size)
 {

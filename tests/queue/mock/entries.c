@@ -14,7 +14,7 @@ HOST_ABI_FUNCTIONS(DECLARE)
 enum { DEEPEST_STACK = 8, DEFAULT_SHARED_BYTES = 48 << 10, GREATEST_PRIORITY = -5 };
 #define FLIPPED_BIT (UINT64_C(1) << 40)
 
-static int capabilities[STAND_IN_MOST_DEVICES], device_count;
+static int capabilities[MOCK_MOST_DEVICES], device_count;
 static _Thread_local struct object *stack[DEEPEST_STACK];
 static _Thread_local int depth;
 static _Thread_local unsigned resets_seen;
@@ -36,7 +36,7 @@ static int begin(const char *function)
     return end_call(refusal ? refusal : (work))
 #define CALL_IN_CONTEXT(work) CALL(context_error() ? context_error() : (work))
 #define CALL_ON_DEVICE(device, work)                                                                         \
-    CALL((device) < 0 || (device) >= device_count ? complain_of_value(INVALID_DEVICE, "no such device")      \
+    CALL((device) < 0 || (device) >= device_count ? violation_by_value(INVALID_DEVICE, "no such device")     \
                                                   : (work))
 
 static struct object *current(void)
@@ -47,13 +47,13 @@ static struct object *current(void)
 static int context_error(void)
 {
     if (!current())
-        return complain_of_value(INVALID_CONTEXT, "no live context is current");
+        return violation_by_value(INVALID_CONTEXT, "no live context is current");
     return driver.broken ? ILLEGAL_ADDRESS : current()->error;
 }
 
 static int wrong_handle(void)
 {
-    return complain_of_value(INVALID_HANDLE, "a handle is not one of the current context's");
+    return violation_by_value(INVALID_HANDLE, "a handle is not one of the current context's");
 }
 
 static int give_number(int *out, int number)
@@ -78,13 +78,13 @@ static int give_handle(void **out, struct object *object)
 
 static int initialize(unsigned flags)
 {
-    const char *list = getenv("TEST_STAND_IN_GPUS");
+    const char *list = getenv("TEST_MOCK_GPUS");
     char *end;
     if (flags)
-        return complain(INVALID_VALUE, "cuInit takes no flags");
+        return violation(INVALID_VALUE, "cuInit takes no flags");
     driver.owner = getpid();
     list = list ? list : "90";
-    for (device_count = 0; device_count < STAND_IN_MOST_DEVICES; device_count++, list = end)
+    for (device_count = 0; device_count < MOCK_MOST_DEVICES; device_count++, list = end)
         if (!(capabilities[device_count] = (int)strtol(list, &end, 10)))
             break;
     return device_count ? SUCCESS : NO_DEVICE;
@@ -116,7 +116,7 @@ int cuDeviceGet(int *device, int ordinal)
 
 int cuDeviceGetName(char *name, int size, int device)
 {
-    CALL_ON_DEVICE(device, snprintf(name, (size_t)size, "Stand-in %d", device) > 0 ? SUCCESS : INVALID_VALUE);
+    CALL_ON_DEVICE(device, snprintf(name, (size_t)size, "Mock %d", device) > 0 ? SUCCESS : INVALID_VALUE);
 }
 
 static int most_shared_bytes(int device)
@@ -135,7 +135,7 @@ static int get_attribute(int *value, int attribute, int device)
     case CUDA_ABI_DEVICE_SHARED_BYTES:
         return give_number(value, most_shared_bytes(device));
     default:
-        return complain(INVALID_VALUE, "the stand-in does not know this device attribute");
+        return violation(INVALID_VALUE, "the mock does not know this device attribute");
     }
 }
 
@@ -149,9 +149,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 static int push(void *context)
 {
     if (!object_find(context, CONTEXT, NULL))
-        return complain_of_value(INVALID_CONTEXT, "a context that is not alive was pushed");
+        return violation_by_value(INVALID_CONTEXT, "a context that is not alive was pushed");
     if (depth == DEEPEST_STACK)
-        return complain(OUT_OF_MEMORY, "contexts are pushed and not popped");
+        return violation(OUT_OF_MEMORY, "contexts are pushed and not popped");
     stack[depth++] = context;
     return SUCCESS;
 }
@@ -169,10 +169,10 @@ static int create(void **out, int device, bool primary)
 static int destroy(struct object *context)
 {
     if (!context)
-        return complain_of_value(INVALID_CONTEXT, "a context that is not alive was destroyed");
+        return violation_by_value(INVALID_CONTEXT, "a context that is not alive was destroyed");
     for (const struct object *stream = driver.objects; stream; stream = stream->next)
         if (driver.stalled && stream->context == context && stream->first)
-            return complain(UNKNOWN, "a context was destroyed under work that hangs");
+            return violation(UNKNOWN, "a context was destroyed under work that hangs");
     depth -= current() == context;
     context_destroy(context);
     return SUCCESS;
@@ -199,7 +199,7 @@ int cuCtxDestroy_v2(void *context)
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
-    CALL_ON_DEVICE(device, find_primary(device) ? complain(UNKNOWN, "the primary context is the host's")
+    CALL_ON_DEVICE(device, find_primary(device) ? violation(UNKNOWN, "the primary context is the host's")
                                                 : create(context, device, true));
 }
 
@@ -216,7 +216,7 @@ int cuCtxPushCurrent_v2(void *context)
 int cuCtxPopCurrent_v2(void **context)
 {
     CALL(depth ? give_handle(context, stack[--depth])
-               : complain(INVALID_CONTEXT, "nothing was there to pop"));
+               : violation(INVALID_CONTEXT, "nothing was there to pop"));
 }
 
 int cuCtxGetCurrent(void **context)
@@ -234,7 +234,7 @@ int cuCtxGetStreamPriorityRange(int *least, int *greatest)
 int cuModuleLoadData(void **module, const void *image)
 {
     CALL_IN_CONTEXT(image ? give_handle(module, object_new(MODULE, current()))
-                          : complain(INVALID_VALUE, "a module has no image"));
+                          : violation(INVALID_VALUE, "a module has no image"));
 }
 
 static int get_function(void **out, const char *name)
@@ -242,9 +242,9 @@ static int get_function(void **out, const char *name)
     uint32_t size_class;
     const struct kernel *kernel = kernel_find(name, &size_class);
     if (!kernel)
-        return complain(NOT_FOUND, "the stand-in does not know this kernel");
+        return violation(NOT_FOUND, "the mock does not know this kernel");
     if (kernel->capability && kernel->capability != capabilities[current()->device])
-        return complain_of_value(NO_BINARY_FOR_GPU, "a kernel is not for this GPU");
+        return violation_by_value(NO_BINARY_FOR_GPU, "a kernel is not for this GPU");
     struct object *function = object_new(FUNCTION, current());
     function->kernel = kernel;
     function->size_class = size_class;
@@ -262,7 +262,7 @@ static int set_attribute(struct object *function, int attribute, int value)
     if (!function)
         return wrong_handle();
     if (attribute != CUDA_ABI_FUNCTION_SHARED_BYTES || value > most_shared_bytes(current()->device))
-        return complain_of_value(INVALID_VALUE, "a kernel asks for more shared memory than there is");
+        return violation_by_value(INVALID_VALUE, "a kernel asks for more shared memory than there is");
     function->shared_bytes = (uint32_t)value;
     return SUCCESS;
 }
@@ -293,7 +293,7 @@ static int launch(const struct cuda_launch_config *config, const struct object *
     struct work work = { .function = function };
     if (config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 || !config->grid[0] ||
         config->shared_bytes > function->shared_bytes || !take_arguments(&work, config, arguments[0]))
-        return complain(INVALID_VALUE, "a launch has the wrong shape for its kernel");
+        return violation(INVALID_VALUE, "a launch has the wrong shape for its kernel");
     work.flips = take_flip(&work.site);
     driver.counts.launches++;
     driver.counts.launches_on[current()->device]++;
@@ -318,7 +318,7 @@ int cuMemAlloc_v2(cuda_address *address, size_t size)
 static int allocate_pinned(void **out, size_t size, unsigned flags)
 {
     if (!(flags & CUDA_ABI_HOST_MAPPED))
-        return complain(INVALID_VALUE, "the stand-in has only mapped pinned memory");
+        return violation(INVALID_VALUE, "the mock has only mapped pinned memory");
     *out = memory_new(PINNED_MEMORY, current(), size)->bytes;
     return SUCCESS;
 }
@@ -332,7 +332,7 @@ static int map_pinned(cuda_address *address, const uint8_t *bytes, unsigned flag
 {
     const struct object *memory = pinned_find(current(), bytes, 1);
     if (!memory || flags)
-        return complain(INVALID_VALUE, "memory that is not pinned has no device address");
+        return violation(INVALID_VALUE, "memory that is not pinned has no device address");
     return give_address(address, memory->address + (size_t)(bytes - memory->bytes));
 }
 
@@ -347,7 +347,7 @@ static int upload(cuda_address to, const void *from, size_t size, struct object 
     if (!stream)
         return wrong_handle();
     if (!memory_find(current(), to, size))
-        return complain_of_value(INVALID_VALUE, "a copy leaves the context's memory");
+        return violation_by_value(INVALID_VALUE, "a copy leaves the context's memory");
     if (!pinned_find(current(), from, size))
         from = memcpy(memory_new(STAGING, current(), size)->bytes, from, size);
     driver.counts.uploads++;
@@ -364,7 +364,7 @@ static int download(void *to, cuda_address from, size_t size)
 {
     const struct object *memory = memory_find(current(), from, size);
     if (!memory)
-        return complain(INVALID_VALUE, "a copy leaves the context's memory");
+        return violation(INVALID_VALUE, "a copy leaves the context's memory");
     memcpy(to, memory->bytes + (from - memory->address), size);
     return SUCCESS;
 }
@@ -385,7 +385,7 @@ int cuStreamCreate(void **stream, unsigned flags)
 {
     CALL_IN_CONTEXT(flags == CUDA_ABI_STREAM_NON_BLOCKING
                         ? give_handle(stream, stream_new(current()))
-                        : complain(INVALID_VALUE, "a stream would wait for the default one"));
+                        : violation(INVALID_VALUE, "a stream would wait for the default one"));
 }
 
 static int query(const struct object *stream)

@@ -10,27 +10,27 @@ enum { TIME_LAPSE = 500 }; /* while a call blocks */
 
 struct driver driver = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
-static struct stand_in_fault fault;
+static struct mock_fault fault;
 static unsigned releases;
 static struct tally {
     const char *function;
     unsigned calls;
 } tallies[64];
 static _Thread_local bool flips, locked;
-static _Atomic(const char *) complaint;
+static _Atomic(const char *) broken_rule;
 static atomic_bool any_flip;
 static _Atomic uint64_t hung_since, skipped_before;
 
-int complain(int error, const char *rule)
+int violation(int error, const char *rule)
 {
     const char *none = NULL;
-    atomic_compare_exchange_strong(&complaint, &none, rule);
+    atomic_compare_exchange_strong(&broken_rule, &none, rule);
     return error;
 }
 
-int complain_of_value(int error, const char *rule)
+int violation_by_value(int error, const char *rule)
 {
-    return any_flip ? error : complain(error, rule);
+    return any_flip ? error : violation(error, rule);
 }
 
 void skip_time(uint64_t duration)
@@ -47,19 +47,19 @@ static struct tally *tally_of(const char *function)
     return tally;
 }
 
-static enum stand_in_mishap next_mishap(const char *function)
+static enum mock_fault_kind next_kind(const char *function)
 {
-    const enum stand_in_mishap mishap = fault.mishap;
-    if (mishap == STAND_IN_NOTHING || (fault.function && strcmp(fault.function, function) != 0))
-        return STAND_IN_NOTHING;
+    const enum mock_fault_kind kind = fault.kind;
+    if (kind == MOCK_NOTHING || (fault.function && strcmp(fault.function, function) != 0))
+        return MOCK_NOTHING;
     if (fault.skipped) {
         fault.skipped--;
-        return STAND_IN_NOTHING;
+        return MOCK_NOTHING;
     }
     if (!fault.repeats--)
-        fault.mishap = STAND_IN_NOTHING;
-    driver.counts.strikes++;
-    return mishap;
+        fault.kind = MOCK_NOTHING;
+    driver.counts.injected++;
+    return kind;
 }
 
 static void block(void)
@@ -75,36 +75,36 @@ int begin_call(const char *function)
     const pid_t owner = driver.owner;
     flips = false;
     if (!(locked = !owner || owner == getpid()))
-        return complain(NOT_INITIALIZED, "a forked child called the driver");
+        return violation(NOT_INITIALIZED, "a forked child called the driver");
     pthread_mutex_lock(&driver.lock);
     driver.counts.calls++;
     struct tally *tally = tally_of(function);
     *tally = (struct tally){ function, tally->calls + 1 };
     if (!owner && strcmp(function, "cuInit") != 0)
-        return complain(NOT_INITIALIZED, "a call came before cuInit");
+        return violation(NOT_INITIALIZED, "a call came before cuInit");
 
-    switch (next_mishap(function)) {
-    case STAND_IN_NOTHING:
+    switch (next_kind(function)) {
+    case MOCK_NOTHING:
         break;
-    case STAND_IN_FAILS:
+    case MOCK_FAILS:
         return UNKNOWN;
-    case STAND_IN_BREAKS:
+    case MOCK_BREAKS:
         driver.broken = true;
         return ILLEGAL_ADDRESS;
-    case STAND_IN_STALLS:
+    case MOCK_STALLS:
         driver.stalled = true;
         break;
-    case STAND_IN_BLOCKS:
+    case MOCK_BLOCKS:
         block();
         return UNKNOWN;
-    case STAND_IN_FLIPS:
+    case MOCK_FLIPS:
         any_flip = flips = true;
         break;
     }
     return SUCCESS;
 }
 
-bool take_flip(enum stand_in_site *site)
+bool take_flip(enum mock_site *site)
 {
     const bool taken = flips;
     flips = false;
@@ -120,38 +120,38 @@ int end_call(int error)
     return error ^ flips;
 }
 
-void stand_in_release(void)
+void mock_release(void)
 {
     pthread_mutex_lock(&driver.lock);
     releases++;
-    fault.mishap = STAND_IN_NOTHING;
+    fault.kind = MOCK_NOTHING;
     pthread_cond_broadcast(&driver.changed);
     pthread_mutex_unlock(&driver.lock);
 }
 
-void stand_in_reset(void)
+void mock_reset(void)
 {
     pthread_mutex_lock(&driver.lock);
     driver.resets++;
     objects_forget();
     driver.paused = driver.stalled = driver.broken = false;
-    driver.counts = (struct stand_in_counts){ 0 };
+    driver.counts = (struct mock_counts){ 0 };
     memset(tallies, 0, sizeof tallies);
-    skipped_before = stand_in_time_skipped();
+    skipped_before = mock_time_skipped();
     hung_since = 0;
     any_flip = false;
-    complaint = NULL;
+    broken_rule = NULL;
     pthread_mutex_unlock(&driver.lock);
 }
 
-void stand_in_inject(struct stand_in_fault next)
+void mock_inject(struct mock_fault next)
 {
     pthread_mutex_lock(&driver.lock);
     fault = next;
     pthread_mutex_unlock(&driver.lock);
 }
 
-void stand_in_break_device(int device)
+void mock_break_device(int device)
 {
     pthread_mutex_lock(&driver.lock);
     for (struct object *object = driver.objects; object; object = object->next)
@@ -161,15 +161,15 @@ void stand_in_break_device(int device)
     pthread_mutex_unlock(&driver.lock);
 }
 
-struct stand_in_counts stand_in_counts(void)
+struct mock_counts mock_counts(void)
 {
     pthread_mutex_lock(&driver.lock);
-    const struct stand_in_counts counts = driver.counts;
+    const struct mock_counts counts = driver.counts;
     pthread_mutex_unlock(&driver.lock);
     return counts;
 }
 
-unsigned stand_in_calls_of(const char *function)
+unsigned mock_calls_of(const char *function)
 {
     pthread_mutex_lock(&driver.lock);
     const unsigned calls = tally_of(function)->calls;
@@ -177,12 +177,12 @@ unsigned stand_in_calls_of(const char *function)
     return calls;
 }
 
-const char *stand_in_complaint(void)
+const char *mock_violation(void)
 {
-    return complaint;
+    return broken_rule;
 }
 
-uint64_t stand_in_time_skipped(void)
+uint64_t mock_time_skipped(void)
 {
     const uint64_t since = hung_since;
     return skipped_before + (since ? (clock_now() - since) * TIME_LAPSE : 0);

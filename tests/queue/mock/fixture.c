@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Threads inherit it, and the stand-in renames its own. */
+/* Threads inherit it, and the mock renames its own. */
 #define FIXTURE_THREAD_NAME "under test"
 
 /* The linker sends the layers' calls here. So they find kernels in a build without nvcc too. */
@@ -22,7 +22,7 @@ static _Atomic uint32_t core_count;
 const void *__wrap_gpu_image(enum gpu_kernel kernel)
 {
     (void)kernel;
-    return "the stand-in knows kernels by their names";
+    return "the mock knows kernels by their names";
 }
 
 uint32_t __wrap_threads_count_cores(void)
@@ -34,7 +34,7 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
     const int status = __real_clock_gettime(clock, time);
     if (clock == CLOCK_MONOTONIC) {
-        const uint64_t nanoseconds = (uint64_t)time->tv_nsec + stand_in_time_skipped();
+        const uint64_t nanoseconds = (uint64_t)time->tv_nsec + mock_time_skipped();
         time->tv_sec += (time_t)(nanoseconds / SECONDS);
         time->tv_nsec = (long)(nanoseconds % SECONDS);
     }
@@ -60,11 +60,11 @@ size_t fixture_count_threads(void)
 
 void fixture_end_round(void)
 {
-    stand_in_release();
+    mock_release();
     AWAIT(fixture_count_threads() == 0);
-    const char *complaint = stand_in_complaint();
-    stand_in_reset();
-    CHECK_MSG(!complaint, "the driver complains: %s", complaint);
+    const char *broken_rule = mock_violation();
+    mock_reset();
+    CHECK_MSG(!broken_rule, "a rule of the driver was broken: %s", broken_rule);
 }
 
 static void end(void *unused)
@@ -85,7 +85,7 @@ void fixture_begin(void)
     CHECK(pthread_create(&first, NULL, do_nothing, NULL) == 0 && pthread_join(first, NULL) == 0);
     CHECK_EQ(pthread_setname_np(pthread_self(), FIXTURE_THREAD_NAME), 0);
     core_count = FIXTURE_CORES;
-    test_setenv("TEST_STAND_IN_GPUS", NULL);
+    test_setenv("TEST_MOCK_GPUS", NULL);
     test_setenv("OCL_ICD_VENDORS", "/nowhere"); /* or auto might fall back on a real GPU */
     test_defer(end, NULL);
 }
@@ -113,7 +113,7 @@ struct workload *fixture_start(enum config_engine engine, enum config_kernel ker
     return workload;
 }
 
-void fixture_nap(void)
+void fixture_sleep(void)
 {
     clock_sleep(MILLISECONDS);
 }

@@ -1,4 +1,4 @@
-/* For a test program that is linked with the stand-in. */
+/* For a test program that is linked with the mock. */
 #ifndef TESTS_QUEUE_MOCK_FIXTURE_H
 #define TESTS_QUEUE_MOCK_FIXTURE_H
 
@@ -6,8 +6,7 @@
 #include "tests/queue/mock/mock.h"
 #include "tests/support/harness.h"
 
-/* A case's first step. At its end the case fails if a rule of the driver was broken, and the driver is reset.
- */
+/* A case's first step. At its end the mock is reset, and the case fails if a driver's rule was broken. */
 void fixture_begin(void);
 
 /* The same check and reset, now. */
@@ -20,7 +19,7 @@ size_t fixture_count_threads(void);
 enum { FIXTURE_CORES = 4 };
 void fixture_set_cores(uint32_t cores);
 
-/* RSA-1024, which costs the stand-in least. */
+/* RSA-1024, which costs the mock least. */
 const struct rsa_key *fixture_cheap_key(void);
 
 /* A queue whose GPU is running, with that many different cheap keys. */
@@ -30,7 +29,7 @@ struct workload *fixture_start(enum config_engine engine, enum config_kernel ker
 /* Waits for another thread to make the condition true. The harness's time limit ends a wait in vain. */
 #define AWAIT(condition)                                                                                     \
     while (!(condition))                                                                                     \
-    fixture_nap()
-void fixture_nap(void);
+    fixture_sleep()
+void fixture_sleep(void);
 
 #endif

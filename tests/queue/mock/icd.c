@@ -1,5 +1,4 @@
-/* Written to Khronos's headers, so it also checks the module's idea of the dispatch table and the constants.
- */
+/* Written to Khronos's headers, so it also checks the module's dispatch table and constants. */
 #include "tests/queue/mock/icd.h"
 
 #include "gpu/rsa/portable.h"
@@ -22,7 +21,7 @@ struct object {
     uint8_t *bytes; /* a buffer's */
     size_t size;
     struct {
-        struct object *slots, *cargo;
+        struct object *slots, *flight;
         uint32_t count, first;
     } arguments;   /* a kernel's */
     cl_int status; /* an event's */
@@ -220,7 +219,7 @@ static cl_kernel create_kernel(cl_program program, const char *name, cl_int *err
 static cl_int set_argument(cl_kernel handle, cl_uint index, size_t size, const void *value)
 {
     struct object *kernel = object_of(handle);
-    void *const places[] = { &kernel->arguments.slots, &kernel->arguments.cargo, &kernel->arguments.count,
+    void *const places[] = { &kernel->arguments.slots, &kernel->arguments.flight, &kernel->arguments.count,
                              &kernel->arguments.first };
     must(index < 4 && size == (index < 2 ? sizeof(cl_mem) : sizeof(cl_uint)));
     memcpy(places[index], value, size);
@@ -319,7 +318,7 @@ static cl_int run_kernel(cl_command_queue queue, cl_kernel handle, cl_uint dimen
     const size_t count = kernel->arguments.count, words = *group;
     const cl_int error = begin_command(event);
     uint64_t *receipts =
-        (void *)bytes_of(kernel->arguments.cargo, 0, count * (8 + 4 * (words + GPU_BLIND_WORDS + 1)));
+        (void *)bytes_of(kernel->arguments.flight, 0, count * (8 + 4 * (words + GPU_BLIND_WORDS + 1)));
     uint32_t *blocks = (void *)(receipts + count), *slot_numbers = blocks + count * (words + GPU_BLIND_WORDS);
     const size_t first = kernel->arguments.first, end = first + *items / words;
     must(*items % words == 0 && end <= count);

@@ -1,5 +1,4 @@
-/* A stand-in for an OpenCL driver with one device. It runs every command at once, and its kernel is OpenSSL.
- */
+/* A mock OpenCL driver with one device. It runs every command at once, and its kernel is OpenSSL. */
 #ifndef TESTS_QUEUE_MOCK_ICD_H
 #define TESTS_QUEUE_MOCK_ICD_H
 
@@ -7,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define ICD_DEVICE_NAME "Stand-in OpenCL device"
+#define ICD_DEVICE_NAME "Mock OpenCL device"
 
 /* All zeros is a sound GPU. */
 struct icd {

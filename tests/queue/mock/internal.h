@@ -1,5 +1,4 @@
-/* What the stand-in's files share. One lock guards everything, and is held unless a comment says otherwise.
- */
+/* What the mock's files share. One lock guards everything, and is held unless a comment says otherwise. */
 #ifndef TESTS_QUEUE_MOCK_INTERNAL_H
 #define TESTS_QUEUE_MOCK_INTERNAL_H
 
@@ -33,7 +32,7 @@ struct driver {
     _Atomic pid_t owner; /* the process that called cuInit */
     bool paused, stalled, broken;
     unsigned resets;
-    struct stand_in_counts counts;
+    struct mock_counts counts;
     struct object *objects;
 };
 extern struct driver driver;
@@ -43,15 +42,15 @@ int begin_call(const char *function);
 int end_call(int error);
 
 /* Whether this call is to flip a bit, and where. It says so once. */
-bool take_flip(enum stand_in_site *site);
+bool take_flip(enum mock_site *site);
 
 void skip_time(uint64_t duration);
 
 /* Returns the error. Needs no lock. */
-int complain(int error, const char *rule);
+int violation(int error, const char *rule);
 
 /* The same for a wrong value, which is not the caller's fault if it got a flipped one from us. */
-int complain_of_value(int error, const char *rule);
+int violation_by_value(int error, const char *rule);
 
 /* ---- objects.c */
 
@@ -86,7 +85,7 @@ struct work {
         struct public_launch public_launch;
     };
     bool flips;
-    enum stand_in_site site;
+    enum mock_site site;
     uint64_t to;
     const uint8_t *from;
     size_t size;

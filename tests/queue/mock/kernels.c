@@ -6,9 +6,9 @@
 #include <string.h>
 
 /* What the wide tile's stages leave in the first word of a request's scratch. */
-enum mark { UNUSED, BLINDED, RAISED, SPOILT };
+enum mark { UNUSED, BLINDED, RAISED, CORRUPT };
 
-/* A launch's arrays, as the stand-in reaches them. */
+/* A launch's arrays, as the mock reaches them. */
 struct view {
     const struct work *work;
     uint32_t size, count, words;
@@ -43,23 +43,23 @@ static bool view_open(struct view *view, const struct work *work)
            reach(work, launch->tables, sizeof(struct gpu_tables), &view->tables_damaged);
 }
 
-static bool flips(const struct view *view, uint32_t index, enum stand_in_site site)
+static bool flips(const struct view *view, uint32_t index, enum mock_site site)
 {
     return view->work->flips && view->work->site == site && index == view->count - 1;
 }
 
 /* After a fault the host may have given up on a launch, and wiped what it reads. */
-static void complain_unless_faulty(const char *rule)
+static void violation_unless_faulty(const char *rule)
 {
-    if (!stand_in_counts().strikes)
-        complain(UNKNOWN, rule);
+    if (!mock_counts().injected)
+        violation(UNKNOWN, rule);
 }
 
 static uint32_t slot_number(const struct view *view, uint32_t index)
 {
     uint32_t number;
     bus_copy(&number, &view->slot_numbers[index], sizeof number);
-    return number ^ flips(view, index, STAND_IN_SLOT_NUMBER);
+    return number ^ flips(view, index, MOCK_SLOT_NUMBER);
 }
 
 static void check_blind(const struct view *view, uint32_t index)
@@ -67,7 +67,7 @@ static void check_blind(const struct view *view, uint32_t index)
     uint32_t blind[GPU_BLIND_WORDS];
     bus_copy(blind, view->blinds + index * GPU_BLIND_WORDS, sizeof blind);
     if (!(blind[0] | blind[1]) || !(blind[GPU_BLIND_WORDS - 2] | blind[GPU_BLIND_WORDS - 1]))
-        complain_unless_faulty("a request has no random words");
+        violation_unless_faulty("a request has no random words");
 }
 
 static uint64_t sum_terms(const uint32_t *block, uint32_t words, uint32_t first_position)
@@ -90,24 +90,24 @@ static bool answer(const struct view *view, uint32_t index, bool damaged)
         return false;
     bus_copy(&slot, key, offsetof(struct gpu_slot, narrow));
     bus_copy(block, view->blocks + index * view->words, size);
-    block[view->words - 1] ^= flips(view, index, STAND_IN_INPUT);
+    block[view->words - 1] ^= flips(view, index, MOCK_INPUT);
 
     uint64_t receipt =
         gpu_receipt_term(GPU_TERM_SERIAL, slot.serial) + sum_terms(block, view->words, GPU_TERM_INPUT);
-    const bool passed = !damaged && !view->tables_damaged && !flips(view, index, STAND_IN_ARITHMETIC) &&
+    const bool passed = !damaged && !view->tables_damaged && !flips(view, index, MOCK_ARITHMETIC) &&
                         slot.prime_bits <= gpu_prime_bits(view->size) &&
                         slot_private(&slot, (uint8_t *)block, size);
     if (!passed) {
-        complain_unless_faulty("a kernel found no key of its size in a slot");
+        violation_unless_faulty("a kernel found no key of its size in a slot");
         memset(block, 0, size);
     }
-    block[view->words - 1] ^= flips(view, index, STAND_IN_BEHIND_THE_CHECK);
+    block[view->words - 1] ^= flips(view, index, MOCK_BEHIND_THE_CHECK);
     receipt = passed ? (receipt + sum_terms(block, view->words, GPU_TERM_RESULT)) | 1 : GPU_RECEIPT_FAILED;
 
-    block[view->words - 1] ^= flips(view, index, STAND_IN_RESULT);
-    receipt ^= (uint64_t)flips(view, index, STAND_IN_RECEIPT) << 17;
+    block[view->words - 1] ^= flips(view, index, MOCK_RESULT);
+    receipt ^= (uint64_t)flips(view, index, MOCK_RECEIPT) << 17;
     bus_copy(view->blocks + index * view->words, block, size);
-    if (!flips(view, index, STAND_IN_RECEIPT_LOST))
+    if (!flips(view, index, MOCK_RECEIPT_LOST))
         atomic_store_explicit(&view->receipts[index], receipt, memory_order_release);
     return true;
 }
@@ -145,11 +145,11 @@ static bool run_stage(const struct work *work, enum mark found, enum mark left)
         if (found == UNUSED)
             check_blind(&view, i);
         if (slot_number(&view, i) != slot_number(&view, i / run * run))
-            complain_unless_faulty("a wide tile has more than one key");
-        const bool spoilt = found != UNUSED && *mark != found;
+            violation_unless_faulty("a wide tile has more than one key");
+        const bool corrupt = found != UNUSED && *mark != found;
         if (left == UNUSED)
-            ok = answer(&view, i, spoilt);
-        *mark = left != UNUSED && (spoilt || (work->flips && i == view.count - 1)) ? SPOILT : left;
+            ok = answer(&view, i, corrupt);
+        *mark = left != UNUSED && (corrupt || (work->flips && i == view.count - 1)) ? CORRUPT : left;
     }
     return ok && scratch;
 }

@@ -1,5 +1,4 @@
-/* Contexts and what they own. Nothing is freed before a reset, so stale handles and leftovers can be found.
- */
+/* Contexts and what they own. Nothing is freed before a reset, so stale handles and data can be found. */
 #include "tests/queue/mock/internal.h"
 
 #include <stdlib.h>
@@ -76,7 +75,7 @@ struct object *pinned_find(const struct object *context, const void *bytes, size
     return NULL;
 }
 
-bool stand_in_holds(const void *bytes, size_t size)
+bool mock_holds(const void *bytes, size_t size)
 {
     bool found = false;
     pthread_mutex_lock(&driver.lock);
@@ -118,7 +117,7 @@ static void run(struct object *stream, const struct work *work)
     const bool in_bounds = work->function->kernel->run(work);
     pthread_mutex_lock(&driver.lock);
     if (!in_bounds)
-        stream->context->error = complain_of_value(ILLEGAL_ADDRESS, "a kernel left its context's memory");
+        stream->context->error = violation_by_value(ILLEGAL_ADDRESS, "a kernel left its context's memory");
 }
 
 static void *serve(void *argument)
@@ -147,7 +146,7 @@ struct object *stream_new(struct object *context)
     struct object *stream = object_new(STREAM, context);
     if (pthread_cond_init(&stream->has_work, NULL) || pthread_create(&stream->thread, NULL, serve, stream))
         abort();
-    pthread_setname_np(stream->thread, "stand-in");
+    pthread_setname_np(stream->thread, "mock");
     return stream;
 }
 
@@ -160,7 +159,7 @@ void stream_add(struct object *stream, const struct work *work)
     pthread_cond_signal(&stream->has_work);
 }
 
-void stand_in_pause(bool paused)
+void mock_pause(bool paused)
 {
     pthread_mutex_lock(&driver.lock);
     driver.paused = paused;

@@ -14,7 +14,7 @@ struct public_view {
     const struct public_factors *factors;
 };
 
-static bool strikes(const struct public_view *view, size_t index, enum stand_in_site site)
+static bool flips_at(const struct public_view *view, size_t index, enum mock_site site)
 {
     return view->work->flips && view->work->site == site && index == view->count - 1;
 }
@@ -61,22 +61,22 @@ static bool answer(const struct public_view *view, size_t index)
         return false;
     bus_copy(key, host_key, 4 * key_words);
     bus_copy(block, view->inputs + index * words, 4 * words);
-    block[words - 1] ^= strikes(view, index, STAND_IN_INPUT);
+    block[words - 1] ^= flips_at(view, index, MOCK_INPUT);
     /* The worst that can happen to a key: 65537 becomes 1, and the result is the input. */
-    key[2 * words] ^= (uint32_t)strikes(view, index, STAND_IN_SLOT_NUMBER) << 16;
+    key[2 * words] ^= (uint32_t)flips_at(view, index, MOCK_SLOT_NUMBER) << 16;
 
     const uint64_t terms =
         weigh(key, view->factors->key, key_words) + weigh(block, view->factors->input, words);
     raise_block(view->work->function->size_class, key, block);
-    block[words - 1] ^= strikes(view, index, STAND_IN_BEHIND_THE_CHECK);
+    block[words - 1] ^= flips_at(view, index, MOCK_BEHIND_THE_CHECK);
     const uint64_t second = (terms + weigh(block, view->factors->result, words)) | 1;
-    block[words - 1] ^= strikes(view, index, STAND_IN_ARITHMETIC);
+    block[words - 1] ^= flips_at(view, index, MOCK_ARITHMETIC);
     const uint64_t first = (terms + weigh(block, view->factors->result, words)) | 1;
 
-    block[words - 1] ^= strikes(view, index, STAND_IN_RESULT);
+    block[words - 1] ^= flips_at(view, index, MOCK_RESULT);
     bus_copy(view->results + index * words, block, 4 * words);
-    view->receipts[PUBLIC_TWINS * index] = first ^ (uint64_t)strikes(view, index, STAND_IN_RECEIPT) << 17;
-    if (!strikes(view, index, STAND_IN_RECEIPT_LOST))
+    view->receipts[PUBLIC_TWINS * index] = first ^ (uint64_t)flips_at(view, index, MOCK_RECEIPT) << 17;
+    if (!flips_at(view, index, MOCK_RECEIPT_LOST))
         view->receipts[PUBLIC_TWINS * index + 1] = second;
     return true;
 }

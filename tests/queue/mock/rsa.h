@@ -1,4 +1,4 @@
-/* The private operation of both stand-ins. Any thread may call it. */
+/* The private operation of both mocks. Any thread may call it. */
 #ifndef TESTS_QUEUE_MOCK_RSA_H
 #define TESTS_QUEUE_MOCK_RSA_H
 
