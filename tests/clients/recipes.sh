@@ -1,11 +1,14 @@
 # shellcheck shell=bash
-# Runs each recipe of docs/guide/recipes.md from the page, after its setup, and checks what it leaves.
+# Runs the sh blocks of docs/guide/ straight from the pages, and checks what they leave.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
 need openssl python3
 need_plain_module
 
-page=$top/docs/guide/recipes.md
+guide=$top/docs/guide
+page=$guide/recipes.md
+# The pages that a reader follows in one shell, in order.
+walkthrough=(install.md first-server.md service.md backups.md rotation.md)
 export MODULE=$TEST_MODULE PATH=${TEST_MODULE%/*}/..:$PATH HOME=$scratch no_proxy='*'
 unset SSH_AUTH_SOCK SSH_AGENT_PID OPENSSL_CONF GPUHSM_PIN
 
@@ -23,16 +26,37 @@ stop_servers() {
     stop_jobs
 }
 
-# follow HEADING: the recipe's standard output goes to the file "output".
-follow() {
-    mkdir "$1"
-    cd "$1"
-    { commands_under Setup && commands_under "$1"; } >recipe
+# run_commands FILE: their standard output goes to the file "output".
+run_commands() {
     PORT=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     export PORT
     trap stop_servers EXIT
     # shellcheck source=/dev/null
-    source ./recipe >output
+    source "$1" >output
+}
+
+# follow HEADING
+follow() {
+    mkdir "$1"
+    cd "$1"
+    { commands_under Setup && commands_under "$1"; } >recipe
+    run_commands ./recipe
+}
+
+the_walkthrough_works() {
+    # In place of the file that make install leaves.
+    printf '%s\n' "module=$MODULE" 'Name: gpuhsm' 'Description: the build' 'Version: 0' >gpuhsm.pc
+    export PKG_CONFIG_PATH=$scratch
+    awk '/^```/ { code = $0 == "```sh"; next } code' "${walkthrough[@]/#/$guide/}" >commands
+    run_commands ./commands
+
+    [[ $(grep -c 'hello from nginx' "$scratch/output") == 2 ]]
+    grep 'Clients' "$scratch/output"
+    gpuhsm export --token web-copy www | cmp - <(openssl x509 -in www.crt -noout -pubkey)
+    GPUHSM_STORE=new-store gpuhsm export --token web www | cmp - <(openssl x509 -in www.crt -noout -pubkey)
+    gpuhsm list --token web --pin-file pin.txt --type private >keys
+    grep 'www-2' keys
+    refuses grep 'object=www;' keys
 }
 
 recipe_Java() {
@@ -62,11 +86,6 @@ recipe_OpenSSL() {
     grep 'verify OK' verdict
 }
 
-recipe_nginx() {
-    follow nginx
-    grep 'hello from nginx' output
-}
-
 recipe_OpenSSH() {
     follow OpenSSH
     grep 'Good "file" signature for me with ECDSA' output
@@ -76,6 +95,10 @@ recipe_GnuTLS() {
     follow GnuTLS
     grep 'issued.crt: OK' output
     openssl x509 -in issued.crt -noout -pubkey | cmp - web.pub
+}
+
+every_page_is_run() {
+    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" recipes.md | sort)
 }
 
 every_recipe_has_a_case() {
@@ -96,11 +119,12 @@ check_with() {
 }
 
 engine=$(openssl info -enginesdir)/pkcs11.so
+check every_page_is_run
 check every_recipe_has_a_case
+check_with the_walkthrough_works /usr/sbin/nginx "$engine" curl pkg-config
 check_with recipe_Java jarsigner curl
 check_with recipe_NSS certutil
 check_with recipe_OpenSSL "$engine"
-check_with recipe_nginx /usr/sbin/nginx "$engine" curl
 check_with recipe_OpenSSH ssh-agent
 check_with recipe_GnuTLS certtool
 finish

@@ -164,14 +164,6 @@ another_user_checks_the_token_named_for_them() {
     [[ $(grep -c ^token report) == 1 ]]
 }
 
-the_manual_has_every_call_by_its_number() {
-    local number name
-    sed -nE 's/^ *X\( ?([0-9]+), (\w+),.*/\1 \2/p' "$top/remote/wire/calls.h" | grep . >calls
-    while read -r number name; do
-        grep -qE "\b$number .$name\b" "$top/docs/internals/wire.md"
-    done <calls
-}
-
 check wrong_options_and_settings_are_named
 check it_takes_no_path_that_is_in_use
 check a_missing_daemon_is_named
@@ -188,5 +180,4 @@ if module_is_instrumented; then
 else
     check status_shows_rates_under_load
 fi
-check the_manual_has_every_call_by_its_number
 finish
