@@ -9,9 +9,14 @@
 
 enum { DEFAULT_PASSES = 3 };
 
+/* Only the builds of .ci/sanitizers lower this. */
+#ifndef PIN_NEW_MEMORY_KIB
+#define PIN_NEW_MEMORY_KIB PIN_MAX_MEMORY_KIB
+#endif
+
 CK_RV pin_parameters_new(struct pin_parameters *parameters)
 {
-    parameters->memory_kib = PIN_MAX_MEMORY_KIB;
+    parameters->memory_kib = PIN_NEW_MEMORY_KIB;
     parameters->passes = DEFAULT_PASSES;
     return random_bytes(parameters->salt, sizeof parameters->salt);
 }

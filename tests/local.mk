@@ -2,7 +2,9 @@ TESTS = $(test_programs) $(test_scripts)
 EXTRA_DIST += $(test_scripts)
 
 # What .ci/quick runs.
-quick_tests = $(filter tests/module/% tests/unit/% tests/queue/queue tests/daemon/wire,$(test_programs))
+quick_tests = $(filter-out $(slow_tests),$(filter tests/module/% tests/unit/%,$(test_programs))) \
+	tests/command/manage.sh tests/daemon/clients tests/daemon/wire tests/module/library.sh tests/queue/queue
+slow_tests = tests/module/backup tests/unit/store/crashes tests/unit/store/damage tests/unit/token/allocation
 # The programs that TESTS needs built.
 needed_programs = $(filter $(test_programs),$(TESTS:.daemon.sh=)) tests/gpu/timing/public_fields
 
