@@ -3,7 +3,8 @@ EXTRA_DIST += $(test_scripts)
 
 # What .ci/quick runs.
 quick_tests = $(filter-out $(slow_tests),$(filter tests/module/% tests/unit/%,$(test_programs))) \
-	tests/command/manage.sh tests/daemon/clients tests/daemon/wire tests/module/library.sh tests/queue/queue
+	tests/command/manage.sh tests/daemon/clients tests/daemon/wire tests/module/library.sh \
+	tests/project/docs.sh tests/queue/queue
 slow_tests = tests/module/backup tests/unit/store/crashes tests/unit/store/damage tests/unit/token/allocation
 # The programs that TESTS needs built.
 needed_programs = $(filter $(test_programs),$(TESTS:.daemon.sh=)) tests/gpu/timing/public_fields
@@ -121,6 +122,7 @@ test_scripts += \
 	tests/clients/p11-kit.sh \
 	tests/clients/pkcs11-tool.sh \
 	tests/clients/recipes.sh \
-	tests/project/bootstrap.sh
+	tests/project/bootstrap.sh \
+	tests/project/docs.sh
 
 EXTRA_DIST += tests/clients/SignInThreads.java tests/clients/SigningSpeed.java tests/support/tap.sh
