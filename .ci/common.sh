@@ -54,5 +54,5 @@ print_results() {
 }
 
 comment() {
-    sed -u 's/^/# /' "$@"
+    sed -u 's/^/# /'
 }
