@@ -14,7 +14,7 @@ enum {
     FIRST_CHUNK_BITS = 4, /* each chunk is twice the one before, so an idle table is small */
     CHUNKS = INDEX_BITS - FIRST_CHUNK_BITS,
     CACHE_LINE = 64,
-    ERAS = 4096, /* each starts its entries at another generation */
+    TABLE_GENERATIONS = 4096, /* each starts its entries at another generation of theirs */
 };
 
 /* An entry's state is its generation, above LIVE, above the number of pins. */
@@ -76,9 +76,10 @@ struct handles *handles_new(size_t capacity, void (*destroy)(void *item))
     return table;
 }
 
-void handles_set_era(struct handles *table, uint32_t era)
+void handles_set_generation(struct handles *table, uint32_t generation)
 {
-    table->first_state = (LAST_GENERATION + 1) / ERAS * (era % ERAS) << GENERATION_SHIFT;
+    table->first_state = (LAST_GENERATION + 1) / TABLE_GENERATIONS * (generation % TABLE_GENERATIONS)
+                         << GENERATION_SHIFT;
 }
 
 void handles_free(struct handles *table)

@@ -20,8 +20,9 @@ struct handles;
 /* Memory grows with the entries in use, up to the capacity. */
 struct handles *handles_new(size_t capacity, void (*destroy)(void *item));
 
-/* For a new table: its handles will differ from those of tables of the 4,095 eras before. */
-void handles_set_era(struct handles *table, uint32_t era);
+/* For a new table that replaces an old one: give it the next number, so that stale handles from the last
+ * 4,095 tables are refused. */
+void handles_set_generation(struct handles *table, uint32_t generation);
 
 /* Destroys the items that are left. No other thread may be using the table. NULL is ignored. */
 void handles_free(struct handles *table);

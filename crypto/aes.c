@@ -17,9 +17,9 @@
         CIPHER("AES-128-" mode), CIPHER("AES-192-" mode), CIPHER("AES-256-" mode)                            \
     }
 #define FUNCTION(aes, name, ID)                                                                              \
-    OSSL_FUNC_cipher_##name(provider_entry((aes)->algorithm, OSSL_FUNC_CIPHER_##ID))
+    OSSL_FUNC_cipher_##name(direct_function((aes)->algorithm, OSSL_FUNC_CIPHER_##ID))
 
-static struct provider_algorithm algorithms[AES_MODES][3] = {
+static struct direct_algorithm algorithms[AES_MODES][3] = {
     [AES_MODE_ECB] = KEY_SIZES("ECB"),
     [AES_MODE_CBC] = KEY_SIZES("CBC"),
     [AES_MODE_CTR] = KEY_SIZES("CTR"),
@@ -48,7 +48,7 @@ CK_RV aes_begin(struct aes *aes, const struct aes_setup *setup)
     OSSL_PARAM unpadded[] = { OSSL_PARAM_uint(OSSL_CIPHER_PARAM_PADDING, &padding), OSSL_PARAM_END };
 
     crypto_library_enter();
-    aes->context = new_context ? new_context(provider_context()) : NULL;
+    aes->context = new_context ? new_context(direct_provider_context()) : NULL;
     return leave(aes, aes->context && init(aes->context, setup->key, setup->key_size, setup->iv,
                                            setup->iv_size, setup->mode == AES_MODE_GCM ? NULL : unpadded));
 }

@@ -20,7 +20,7 @@ struct aes_setup {
 };
 
 struct aes {
-    struct provider_algorithm *algorithm;
+    struct direct_algorithm *algorithm;
     void *context;
 };
 

@@ -23,7 +23,7 @@ ADAPTER(async_complete, CK_SESSION_HANDLE session, const char *name, CK_BYTE *ou
     struct call call;
     CK_RV rv = call_begin_session_as("C_AsyncComplete", &call, session, name != NULL);
     if (rv == CKR_OK)
-        rv = pending_complete_into(call.session, name, output_size ? &result : NULL);
+        rv = async_complete_into(call.session, name, output_size ? &result : NULL);
     if (rv == CKR_OK)
         rv = output_put((struct output){ output, output_size }, block, result.ulValueLen);
     secret_wipe(block, sizeof block);
@@ -50,8 +50,8 @@ ADAPTER(create_objects, CK_SESSION_HANDLE session, const struct gpuhsm_template 
     return vendor_functions.create_objects(session, templates, count, room && *room == count ? made : NULL);
 }
 
-/* Gives the module a file in memory with these contents, or none if there are none. Pair with close_backup.
- */
+/* Gives the module a file in memory with these contents, or none if there are none.
+ * Pair with close_backup. */
 static CK_RV open_backup(struct gpuhsm_backup *backup, struct bytes contents, struct bytes passphrase)
 {
     *backup = (struct gpuhsm_backup){ .size = sizeof *backup,

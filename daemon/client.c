@@ -29,7 +29,7 @@ static void client_free(struct client *client)
     secret_free(client);
 }
 
-static struct client *client_new(struct server *server, const struct peer *peer, uint32_t era)
+static struct client *client_new(struct server *server, const struct peer *peer, uint32_t generation)
 {
     struct client *client = secret_alloc(sizeof *client);
     if (!client)
@@ -41,19 +41,19 @@ static struct client *client_new(struct server *server, const struct peer *peer,
                                .connections = 1 };
     sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
     sem_init(&client->labour, 0, server->cores);
-    struct application_terms terms = { server->config->client_sessions, era,
-                                       access_is_owner(&server->access, peer) ? NULL : may_use, client };
+    struct application_limits limits = { server->config->client_sessions, generation,
+                                         access_is_owner(&server->access, peer) ? NULL : may_use, client };
     if (client->quota && peer_copy(&client->peer, peer) &&
         random_bytes(client->ticket, sizeof client->ticket) == CKR_OK &&
-        application_new(server->backend, &terms, &client->application) == CKR_OK)
+        application_new(server->backend, &limits, &client->application) == CKR_OK)
         return client;
     client_free(client);
     return NULL;
 }
 
-static struct client *found(struct server *server, const struct peer *peer, uint32_t era)
+static struct client *found(struct server *server, const struct peer *peer, uint32_t generation)
 {
-    struct client *client = client_new(server, peer, era);
+    struct client *client = client_new(server, peer, generation);
     if (!client)
         return NULL;
     pthread_mutex_lock(&server->clients_lock);

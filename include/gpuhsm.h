@@ -56,13 +56,13 @@ struct gpuhsm_status {
 
     uint64_t wide_operations; /* those of gpu_operations that ran on the wide tile */
 
-    /* Uses of an RSA public key, as in verifying and encrypting. gpu_batches and gpu_faults cover them too.
-     */
+    /* Uses of an RSA public key, as in verifying and encrypting.
+     * gpu_batches and gpu_faults cover them too. */
     uint64_t cpu_public_operations;
     uint64_t gpu_public_operations;
 
-    /* gpu_batches again, by their sizes: bucket i has those of at most 4^i requests, and the last all others.
-     */
+    /* gpu_batches again, by their sizes: bucket i has those of at most 4^i requests,
+     * and the last all others. */
     uint64_t gpu_batch_sizes[GPUHSM_SIZE_BUCKETS];
     uint64_t gpus_running, gpus_failed;
 };
@@ -75,7 +75,7 @@ struct gpuhsm_status {
 
 #define GPUHSM_LATENCY_BUCKETS 24
 
-/* The daemon's own figures. All but the numbers of clients and connections count from its start. */
+/* The daemon's own metrics. All but the numbers of clients and connections count from its start. */
 struct gpuhsm_daemon_status {
     CK_ULONG size; /* as in struct gpuhsm_status */
 
@@ -216,7 +216,7 @@ struct gpuhsm_functions {
     (CK_SESSION_HANDLE session, const struct gpuhsm_template *templates, CK_ULONG count,
      CK_OBJECT_HANDLE *made);
 
-    /* Needs the officer's login and an empty file, which the caller syncs. CKR_DEVICE_MEMORY: its disk is
+    /* Needs the SO's login and an empty file, which the caller syncs. CKR_DEVICE_MEMORY: its disk is
      * full. */
     CK_RV (*write_backup)(CK_SESSION_HANDLE session, struct gpuhsm_backup *backup);
 
@@ -225,7 +225,7 @@ struct gpuhsm_functions {
 
     /*
      * Restores under backup->label, in one transaction. With so_pin NULL the slot must be the blank one.
-     * Otherwise the slot's token is replaced if that is its officer's PIN. As for C_InitToken, no session may
+     * Otherwise the slot's token is replaced if that is its SO PIN. As for C_InitToken, no session may
      * be open on it.
      */
     CK_RV(*restore_backup)

@@ -5,10 +5,10 @@
 #include "pkcs11/forwarding.h"
 #include "token/backend.h"
 #include "token/backup.h"
-#include "token/check.h"
 #include "token/limits.h"
 #include "token/object/manage.h"
 #include "token/object/registry.h"
+#include "token/slot.h"
 
 #include <string.h>
 
@@ -115,7 +115,7 @@ static CK_RV run_check(struct application *application, CK_SLOT_ID slot, CK_FLAG
     if (check.room > 0)
         check.report[0] = '\0';
     CK_RV rv = slot == GPUHSM_WHOLE_STORE ? store_check_file(application->backend->store, &check)
-                                          : check_slot(application, slot, &check);
+                                          : slot_check(application, slot, &check);
     out->faults = check.faults;
     out->objects = check.objects;
     out->unopened = check.unopened;

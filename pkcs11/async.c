@@ -10,7 +10,7 @@ CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC
     struct call call;
     CK_RV rv = call_begin_session(&call, session, function != NULL);
     if (rv == CKR_OK)
-        rv = pending_complete(call.session, (const char *)function, result);
+        rv = async_complete(call.session, (const char *)function, result);
     return call_end(&call, rv);
 }
 
@@ -20,7 +20,7 @@ CK_RV C_AsyncGetID(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *i
     struct call call;
     CK_RV rv = call_begin_session(&call, session, function && id);
     if (rv == CKR_OK)
-        rv = pending_check(call.session, (const char *)function);
+        rv = async_check(call.session, (const char *)function);
     if (rv == CKR_OK)
         rv = fail(CKR_STATE_UNSAVEABLE, "a pending call cannot outlive its session");
     return call_end(&call, rv);

@@ -2,8 +2,8 @@
 #include "pkcs11/call.h"
 #include "token/operation/message.h"
 
-static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function function,
-                   const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+static CK_RV init_call(const char *name, CK_SESSION_HANDLE session, enum function function,
+                       const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, true);
@@ -12,8 +12,8 @@ static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function fu
     return call_end(&call, rv);
 }
 
-static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function function,
-                     struct message_call message)
+static CK_RV step_call(const char *name, CK_SESSION_HANDLE session, enum function function,
+                       struct message_call message)
 {
     message.step.defer_as = function == FUNCTION_SIGN ? name : NULL;
     struct call call;
@@ -23,7 +23,7 @@ static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function 
     return call_end(&call, rv);
 }
 
-static CK_RV end(const char *name, CK_SESSION_HANDLE session, enum function function)
+static CK_RV final_call(const char *name, CK_SESSION_HANDLE session, enum function function)
 {
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, true);
@@ -35,7 +35,7 @@ static CK_RV end(const char *name, CK_SESSION_HANDLE session, enum function func
 CK_RV C_MessageSignInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_MessageSignInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_SIGN, mechanism, key);
+    return init_call(__func__, session, FUNCTION_SIGN, mechanism, key);
 }
 
 CK_RV C_SignMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
@@ -46,14 +46,14 @@ CK_RV C_SignMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG paramet
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
                                     .step.output = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_SIGN, message);
+    return step_call(__func__, session, FUNCTION_SIGN, message);
 }
 
 CK_RV C_SignMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
 {
     FORWARD(C_SignMessageBegin, session, parameter, parameter_size);
     struct message_call message = { .type = MESSAGE_BEGIN, .parameter = { parameter, parameter_size } };
-    return advance(__func__, session, FUNCTION_SIGN, message);
+    return step_call(__func__, session, FUNCTION_SIGN, message);
 }
 
 CK_RV C_SignMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
@@ -65,19 +65,19 @@ CK_RV C_SignMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG par
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
                                     .step.output = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_SIGN, message);
+    return step_call(__func__, session, FUNCTION_SIGN, message);
 }
 
 CK_RV C_MessageSignFinal(CK_SESSION_HANDLE session)
 {
     FORWARD(C_MessageSignFinal, session);
-    return end(__func__, session, FUNCTION_SIGN);
+    return final_call(__func__, session, FUNCTION_SIGN);
 }
 
 CK_RV C_MessageVerifyInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_MessageVerifyInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_VERIFY, mechanism, key);
+    return init_call(__func__, session, FUNCTION_VERIFY, mechanism, key);
 }
 
 CK_RV C_VerifyMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
@@ -88,14 +88,14 @@ CK_RV C_VerifyMessage(CK_SESSION_HANDLE session, void *parameter, CK_ULONG param
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
                                     .step.signature = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, message);
+    return step_call(__func__, session, FUNCTION_VERIFY, message);
 }
 
 CK_RV C_VerifyMessageBegin(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size)
 {
     FORWARD(C_VerifyMessageBegin, session, parameter, parameter_size);
     struct message_call message = { .type = MESSAGE_BEGIN, .parameter = { parameter, parameter_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, message);
+    return step_call(__func__, session, FUNCTION_VERIFY, message);
 }
 
 CK_RV C_VerifyMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size, CK_BYTE *data,
@@ -107,11 +107,11 @@ CK_RV C_VerifyMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG p
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
                                     .step.signature = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, message);
+    return step_call(__func__, session, FUNCTION_VERIFY, message);
 }
 
 CK_RV C_MessageVerifyFinal(CK_SESSION_HANDLE session)
 {
     FORWARD(C_MessageVerifyFinal, session);
-    return end(__func__, session, FUNCTION_VERIFY);
+    return final_call(__func__, session, FUNCTION_VERIFY);
 }

@@ -2,8 +2,8 @@
 #include "pkcs11/call.h"
 #include "token/mechanism/digests.h"
 
-static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function function,
-                   const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
+static CK_RV init_call(const char *name, CK_SESSION_HANDLE session, enum function function,
+                       const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, true);
@@ -13,7 +13,7 @@ static CK_RV begin(const char *name, CK_SESSION_HANDLE session, enum function fu
 }
 
 /* A wrong argument ends the operation, as every failure does but a short buffer. */
-static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function function, struct step step)
+static CK_RV step_call(const char *name, CK_SESSION_HANDLE session, enum function function, struct step step)
 {
     bool has_output = step.type == STEP_UPDATE ? function == FUNCTION_ENCRYPT || function == FUNCTION_DECRYPT
                                                : function != FUNCTION_VERIFY;
@@ -33,34 +33,34 @@ static CK_RV advance(const char *name, CK_SESSION_HANDLE session, enum function 
 CK_RV C_SignInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_SignInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_SIGN, mechanism, key);
+    return init_call(__func__, session, FUNCTION_SIGN, mechanism, key);
 }
 
 CK_RV C_Sign(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_Sign, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_SIGN, step);
+    return step_call(__func__, session, FUNCTION_SIGN, step);
 }
 
 CK_RV C_SignUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
 {
     FORWARD(C_SignUpdate, session, in, in_size);
     struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
-    return advance(__func__, session, FUNCTION_SIGN, step);
+    return step_call(__func__, session, FUNCTION_SIGN, step);
 }
 
 CK_RV C_SignFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_SignFinal, session, out, out_size);
     struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_SIGN, step);
+    return step_call(__func__, session, FUNCTION_SIGN, step);
 }
 
 CK_RV C_SignRecoverInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_SignRecoverInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_SIGN_RECOVER, mechanism, key);
+    return init_call(__func__, session, FUNCTION_SIGN_RECOVER, mechanism, key);
 }
 
 CK_RV C_SignRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
@@ -68,13 +68,13 @@ CK_RV C_SignRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK
 {
     FORWARD(C_SignRecover, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_SIGN_RECOVER, step);
+    return step_call(__func__, session, FUNCTION_SIGN_RECOVER, step);
 }
 
 CK_RV C_VerifyInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_VerifyInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_VERIFY, mechanism, key);
+    return init_call(__func__, session, FUNCTION_VERIFY, mechanism, key);
 }
 
 CK_RV C_Verify(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *signature,
@@ -84,27 +84,27 @@ CK_RV C_Verify(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE
     struct step step = { .type = STEP_WHOLE,
                          .input = { in, in_size },
                          .signature = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, step);
+    return step_call(__func__, session, FUNCTION_VERIFY, step);
 }
 
 CK_RV C_VerifyUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
 {
     FORWARD(C_VerifyUpdate, session, in, in_size);
     struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, step);
+    return step_call(__func__, session, FUNCTION_VERIFY, step);
 }
 
 CK_RV C_VerifyFinal(CK_SESSION_HANDLE session, CK_BYTE *signature, CK_ULONG signature_size)
 {
     FORWARD(C_VerifyFinal, session, signature, signature_size);
     struct step step = { .type = STEP_FINAL, .signature = { signature, signature_size } };
-    return advance(__func__, session, FUNCTION_VERIFY, step);
+    return step_call(__func__, session, FUNCTION_VERIFY, step);
 }
 
 CK_RV C_VerifyRecoverInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_VerifyRecoverInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_VERIFY_RECOVER, mechanism, key);
+    return init_call(__func__, session, FUNCTION_VERIFY_RECOVER, mechanism, key);
 }
 
 CK_RV C_VerifyRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
@@ -112,20 +112,20 @@ CK_RV C_VerifyRecover(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, 
 {
     FORWARD(C_VerifyRecover, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_VERIFY_RECOVER, step);
+    return step_call(__func__, session, FUNCTION_VERIFY_RECOVER, step);
 }
 
 CK_RV C_EncryptInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_EncryptInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_ENCRYPT, mechanism, key);
+    return init_call(__func__, session, FUNCTION_ENCRYPT, mechanism, key);
 }
 
 CK_RV C_Encrypt(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_Encrypt, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+    return step_call(__func__, session, FUNCTION_ENCRYPT, step);
 }
 
 CK_RV C_EncryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
@@ -133,27 +133,27 @@ CK_RV C_EncryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, 
 {
     FORWARD(C_EncryptUpdate, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_UPDATE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+    return step_call(__func__, session, FUNCTION_ENCRYPT, step);
 }
 
 CK_RV C_EncryptFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_EncryptFinal, session, out, out_size);
     struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_ENCRYPT, step);
+    return step_call(__func__, session, FUNCTION_ENCRYPT, step);
 }
 
 CK_RV C_DecryptInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
 {
     FORWARD(C_DecryptInit, session, mechanism, key);
-    return begin(__func__, session, FUNCTION_DECRYPT, mechanism, key);
+    return init_call(__func__, session, FUNCTION_DECRYPT, mechanism, key);
 }
 
 CK_RV C_Decrypt(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_Decrypt, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_DECRYPT, step);
+    return step_call(__func__, session, FUNCTION_DECRYPT, step);
 }
 
 CK_RV C_DecryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out,
@@ -161,41 +161,41 @@ CK_RV C_DecryptUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, 
 {
     FORWARD(C_DecryptUpdate, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_UPDATE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_DECRYPT, step);
+    return step_call(__func__, session, FUNCTION_DECRYPT, step);
 }
 
 CK_RV C_DecryptFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_DecryptFinal, session, out, out_size);
     struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_DECRYPT, step);
+    return step_call(__func__, session, FUNCTION_DECRYPT, step);
 }
 
 CK_RV C_DigestInit(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism)
 {
     FORWARD(C_DigestInit, session, mechanism);
-    return begin(__func__, session, FUNCTION_DIGEST, mechanism, CK_INVALID_HANDLE);
+    return init_call(__func__, session, FUNCTION_DIGEST, mechanism, CK_INVALID_HANDLE);
 }
 
 CK_RV C_Digest(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_Digest, session, in, in_size, out, out_size);
     struct step step = { .type = STEP_WHOLE, .input = { in, in_size }, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_DIGEST, step);
+    return step_call(__func__, session, FUNCTION_DIGEST, step);
 }
 
 CK_RV C_DigestUpdate(CK_SESSION_HANDLE session, CK_BYTE *in, CK_ULONG in_size)
 {
     FORWARD(C_DigestUpdate, session, in, in_size);
     struct step step = { .type = STEP_UPDATE, .input = { in, in_size } };
-    return advance(__func__, session, FUNCTION_DIGEST, step);
+    return step_call(__func__, session, FUNCTION_DIGEST, step);
 }
 
 CK_RV C_DigestFinal(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG *out_size)
 {
     FORWARD(C_DigestFinal, session, out, out_size);
     struct step step = { .type = STEP_FINAL, .output = { out, out_size } };
-    return advance(__func__, session, FUNCTION_DIGEST, step);
+    return step_call(__func__, session, FUNCTION_DIGEST, step);
 }
 
 CK_RV C_DigestKey(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key)

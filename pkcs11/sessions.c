@@ -86,7 +86,7 @@ CK_RV C_Login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin != NULL);
     if (rv == CKR_OK)
-        rv = pin_login(call.session, user, (struct bytes){ pin, pin_size });
+        rv = login_begin(call.session, user, (struct bytes){ pin, pin_size });
     return call_end(&call, rv);
 }
 
@@ -98,7 +98,7 @@ CK_RV C_LoginUser(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin && is_array(name, name_size));
     if (rv == CKR_OK)
-        rv = pin_login(call.session, user, (struct bytes){ pin, pin_size });
+        rv = login_begin(call.session, user, (struct bytes){ pin, pin_size });
     return call_end(&call, rv);
 }
 
@@ -108,7 +108,7 @@ CK_RV C_Logout(CK_SESSION_HANDLE session)
     struct call call;
     CK_RV rv = call_begin_session(&call, session, true);
     if (rv == CKR_OK)
-        rv = pin_logout(call.session);
+        rv = login_end(call.session);
     return call_end(&call, rv);
 }
 

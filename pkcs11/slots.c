@@ -90,7 +90,7 @@ CK_RV C_InitToken(CK_SLOT_ID slot, CK_UTF8CHAR *pin, CK_ULONG pin_size, CK_UTF8C
     struct call call;
     CK_RV rv = call_begin(&call, pin && label);
     if (rv == CKR_OK)
-        rv = pin_init_token(call.application, slot, (struct bytes){ pin, pin_size }, label);
+        rv = login_init_token(call.application, slot, (struct bytes){ pin, pin_size }, label);
     return call_end(&call, rv);
 }
 
@@ -100,7 +100,7 @@ CK_RV C_InitPIN(CK_SESSION_HANDLE session, CK_UTF8CHAR *pin, CK_ULONG pin_size)
     struct call call;
     CK_RV rv = call_begin_session(&call, session, pin != NULL);
     if (rv == CKR_OK)
-        rv = pin_init(call.session, (struct bytes){ pin, pin_size });
+        rv = login_init_pin(call.session, (struct bytes){ pin, pin_size });
     return call_end(&call, rv);
 }
 
@@ -111,7 +111,7 @@ CK_RV C_SetPIN(CK_SESSION_HANDLE session, CK_UTF8CHAR *old_pin, CK_ULONG old_siz
     struct call call;
     CK_RV rv = call_begin_session(&call, session, old_pin && new_pin);
     if (rv == CKR_OK)
-        rv = pin_change(call.session, (struct bytes){ old_pin, old_size },
-                        (struct bytes){ new_pin, new_size });
+        rv = login_change_pin(call.session, (struct bytes){ old_pin, old_size },
+                              (struct bytes){ new_pin, new_size });
     return call_end(&call, rv);
 }

@@ -14,21 +14,21 @@ _Static_assert((long)LIMIT_SESSIONS <= HANDLES_MAX_CAPACITY &&
                    (long)LIMIT_OBJECT_HANDLES <= HANDLES_MAX_CAPACITY,
                "a handle has no room for a larger index");
 
-CK_RV application_new(struct backend *backend, const struct application_terms *terms,
+CK_RV application_new(struct backend *backend, const struct application_limits *limits,
                       struct application **application)
 {
     struct application *made = calloc(1, sizeof *made);
     *application = NULL;
     if (made) {
         made->backend = backend;
-        made->terms = terms ? *terms : (struct application_terms){ .sessions = LIMIT_SESSIONS };
-        made->pendings = (struct pending_list){ .lock = PTHREAD_MUTEX_INITIALIZER };
-        made->sessions = handles_new(made->terms.sessions, session_destroy);
+        made->limits = limits ? *limits : (struct application_limits){ .sessions = LIMIT_SESSIONS };
+        made->async_steps = (struct async_list){ .lock = PTHREAD_MUTEX_INITIALIZER };
+        made->sessions = handles_new(made->limits.sessions, session_destroy);
         made->objects = handles_new(LIMIT_OBJECT_HANDLES, object_destroy);
         made->keys = handles_new(LIMIT_OBJECT_HANDLES, key_destroy);
         if (made->sessions && made->objects && made->keys) {
-            handles_set_era(made->sessions, made->terms.era);
-            handles_set_era(made->objects, made->terms.era);
+            handles_set_generation(made->sessions, made->limits.generation);
+            handles_set_generation(made->objects, made->limits.generation);
             *application = made;
             return CKR_OK;
         }
@@ -44,6 +44,6 @@ void application_free(struct application *application)
     handles_free(application->sessions);
     handles_free(application->objects);
     handles_free(application->keys);
-    pthread_mutex_destroy(&application->pendings.lock);
+    pthread_mutex_destroy(&application->async_steps.lock);
     free(application);
 }

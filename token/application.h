@@ -4,7 +4,7 @@
  * Sessions, objects and prepared keys are reached through lock-free handle tables, so signing takes only
  * its own session's lock. Where locks nest, the order is:
  *
- *   session.lock, object.loading, slot.lock, object.lock, pending_list.lock, pending.lock
+ *   session.lock, object.loading, slot.lock, object.lock, async_list.lock, async_step.lock
  *
  * Only a session's lock and its pending steps' are ever held across a private-key operation, only the former
  * across the stretching of a PIN, none across key generation, and only the first two across a call to the
@@ -21,9 +21,9 @@
 struct backend;
 
 /* What the daemon sets for each of its clients. */
-struct application_terms {
-    size_t sessions; /* open at once */
-    uint32_t era;    /* no handle is valid in the eras that follow its own */
+struct application_limits {
+    size_t sessions;     /* open at once */
+    uint32_t generation; /* no handle is valid in the generations that follow its own */
     /* Whether it may use the token with this padded label. NULL allows all, and the blank one too. */
     bool (*may_use)(const void *context, const uint8_t *label);
     const void *context;
@@ -31,18 +31,18 @@ struct application_terms {
 
 struct application {
     struct backend *backend;
-    struct application_terms terms;
+    struct application_limits limits;
     struct handles *sessions;
     struct handles *objects;
     struct handles *keys;
-    struct pending_list pendings;
+    struct async_list async_steps;
     _Atomic CK_OBJECT_HANDLE last_loaded[LIMIT_IDLE_OBJECTS]; /* a ring */
     _Atomic size_t loads;
     _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
 };
 
-/* terms is NULL for the one application of a process. */
-MUST_CHECK CK_RV application_new(struct backend *backend, const struct application_terms *terms,
+/* limits is NULL for the one application of a process. */
+MUST_CHECK CK_RV application_new(struct backend *backend, const struct application_limits *limits,
                                  struct application **application);
 
 /* Closes its sessions and wipes its keys. No call on it may be in progress. */

@@ -18,7 +18,7 @@ CK_RV backup_write(struct session *session, const struct store_backup_file *file
     struct view view;
     CK_RV rv = view_begin(session->slot, &view);
     if (rv == CKR_OK && role_of(view.login) != ROLE_SO)
-        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the officer can make a backup");
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the SO can make a backup");
     if (rv == CKR_OK)
         rv = check_passphrase(file, LIMIT_PASSPHRASE_MIN);
     if (rv == CKR_OK)

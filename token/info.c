@@ -38,7 +38,7 @@ CK_RV info_list_slots(struct application *application, struct output ids)
     size_t slots = 0, count = 0;
     CK_RV rv = slot_count(application, &slots);
     for (CK_SLOT_ID id = 0; rv == CKR_OK && id < slots; id++)
-        if (slot_is_in_reach(application, id))
+        if (slot_is_allowed(application, id))
             found[count++] = id;
     if (rv == CKR_OK)
         rv = output_reserve(ids, count);
@@ -85,9 +85,9 @@ static void describe_blank(struct slot *slot, CK_TOKEN_INFO *info)
     long read_write = read_only > 0 ? sessions - read_only : sessions;
     *info = (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED |
                                       CKF_ASYNC_SESSION_SUPPORTED,
-                             .ulMaxSessionCount = slot->application->terms.sessions,
+                             .ulMaxSessionCount = slot->application->limits.sessions,
                              .ulSessionCount = (CK_ULONG)sessions,
-                             .ulMaxRwSessionCount = slot->application->terms.sessions,
+                             .ulMaxRwSessionCount = slot->application->limits.sessions,
                              .ulRwSessionCount = read_write > 0 ? (CK_ULONG)read_write : 0,
                              .ulMaxPinLen = LIMIT_PIN_MAX,
                              .ulMinPinLen = LIMIT_PIN_MIN,

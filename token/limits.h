@@ -16,10 +16,8 @@ enum {
     LIMIT_SECRET_SIZE = 1 << 16,     /* bytes in a generic secret */
     LIMIT_WRAPPING_OVERHEAD = 1024, /* the most that wrapping adds to a key: a block of the largest RSA key */
     LIMIT_SESSIONS = 1 << 18,       /* open at once in one application */
-    LIMIT_IDLE_OBJECTS =
-        1024, /* token objects kept in memory that have only been read; then the oldest goes */
-    LIMIT_OBJECT_HANDLES =
-        1 << 20, /* session objects, and the token objects that one application has found */
+    LIMIT_IDLE_OBJECTS = 1024,      /* cached token objects that were only read; then the oldest goes */
+    LIMIT_OBJECT_HANDLES = 1 << 20, /* session objects, and token objects that an application has found */
 };
 
 #endif

@@ -8,8 +8,6 @@ libtoken_la_SOURCES = \
 	token/backup.h \
 	token/bytes.c \
 	token/bytes.h \
-	token/check.c \
-	token/check.h \
 	token/info.c \
 	token/info.h \
 	token/limits.h \
@@ -28,8 +26,7 @@ libtoken_la_SOURCES = \
 	token/mechanism/digests.c \
 	token/mechanism/digests.h \
 	token/mechanism/ec.h \
-	token/mechanism/ec_keys.c \
-	token/mechanism/ec_schemes.c \
+	token/mechanism/ec.c \
 	token/mechanism/edwards.c \
 	token/mechanism/edwards.h \
 	token/mechanism/hmac.c \
@@ -50,8 +47,6 @@ libtoken_la_SOURCES = \
 	token/object/key.h \
 	token/object/manage.c \
 	token/object/manage.h \
-	token/object/nested.c \
-	token/object/nested.h \
 	token/object/nss.h \
 	token/object/object.c \
 	token/object/object.h \

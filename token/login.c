@@ -39,8 +39,8 @@ static void pad_label(const uint8_t *label, uint8_t padded[STORE_LABEL_SIZE])
     memcpy(padded, label, strnlen((const char *)label, STORE_LABEL_SIZE));
 }
 
-CK_RV pin_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
-                     const uint8_t label[STORE_LABEL_SIZE])
+CK_RV login_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
+                       const uint8_t label[STORE_LABEL_SIZE])
 {
     struct slot *slot = NULL;
     CK_RV rv = slot_get(application, id, &slot);
@@ -49,8 +49,8 @@ CK_RV pin_init_token(struct application *application, CK_SLOT_ID id, struct byte
     if (slot->sessions > 0)
         return fail(CKR_SESSION_EXISTS, "close the sessions on slot %lu before initialising its token", id);
 
-    /* No refresh: a slot that the application last saw blank must not be erased if it has been taken since.
-     */
+    /* No refresh: a slot that the application last saw blank must not be erased
+     * if it has been taken since. */
     pthread_mutex_lock(&slot->lock);
     bool blank = slot->blank;
     pthread_mutex_unlock(&slot->lock);
@@ -66,12 +66,12 @@ CK_RV pin_init_token(struct application *application, CK_SLOT_ID id, struct byte
     return rv;
 }
 
-CK_RV pin_init(struct session *session, struct bytes pin)
+CK_RV login_init_pin(struct session *session, struct bytes pin)
 {
     struct view view;
     CK_RV rv = view_begin(session->slot, &view);
     if (rv == CKR_OK && role_of(view.login) != ROLE_SO)
-        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the officer can set the user's PIN");
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "only the SO can set the user's PIN");
     if (rv == CKR_OK)
         rv = check_new_pin(pin);
     if (rv == CKR_OK)
@@ -80,7 +80,7 @@ CK_RV pin_init(struct session *session, struct bytes pin)
     return rv;
 }
 
-CK_RV pin_change(struct session *session, struct bytes old_pin, struct bytes new_pin)
+CK_RV login_change_pin(struct session *session, struct bytes old_pin, struct bytes new_pin)
 {
     CK_RV rv = session_check_writable(session);
     if (rv == CKR_OK)
@@ -150,7 +150,7 @@ static CK_RV authenticate_inlock(struct session *session, struct bytes pin)
     return rv;
 }
 
-CK_RV pin_login(struct session *session, CK_USER_TYPE user, struct bytes pin)
+CK_RV login_begin(struct session *session, CK_USER_TYPE user, struct bytes pin)
 {
     if (user == CKU_USER || user == CKU_SO)
         return log_in(session, user == CKU_SO ? ROLE_SO : ROLE_USER, pin);
@@ -164,7 +164,7 @@ CK_RV pin_login(struct session *session, CK_USER_TYPE user, struct bytes pin)
     return rv;
 }
 
-CK_RV pin_logout(struct session *session)
+CK_RV login_end(struct session *session)
 {
     if (!slot_log_out(session->slot))
         return fail(CKR_USER_NOT_LOGGED_IN, "nobody is logged in");

@@ -5,11 +5,11 @@
 #include "token/bytes.h"
 #include "token/session.h"
 
-MUST_CHECK CK_RV pin_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
-                                const uint8_t label[STORE_LABEL_SIZE]);
-MUST_CHECK CK_RV pin_init(struct session *session, struct bytes pin);
-MUST_CHECK CK_RV pin_change(struct session *session, struct bytes old_pin, struct bytes new_pin);
-MUST_CHECK CK_RV pin_login(struct session *session, CK_USER_TYPE user, struct bytes pin);
-MUST_CHECK CK_RV pin_logout(struct session *session);
+MUST_CHECK CK_RV login_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
+                                  const uint8_t label[STORE_LABEL_SIZE]);
+MUST_CHECK CK_RV login_init_pin(struct session *session, struct bytes pin);
+MUST_CHECK CK_RV login_change_pin(struct session *session, struct bytes old_pin, struct bytes new_pin);
+MUST_CHECK CK_RV login_begin(struct session *session, CK_USER_TYPE user, struct bytes pin);
+MUST_CHECK CK_RV login_end(struct session *session);
 
 #endif

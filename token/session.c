@@ -106,7 +106,7 @@ void session_destroy(void *item)
         operation_reset(session->operations[place]);
         free(session->operations[place]);
     }
-    pending_free(session->spare_pending);
+    async_free(session->spare_step);
     search_free(session->search);
     pthread_mutex_destroy(&session->lock);
     free(session);

@@ -22,7 +22,7 @@ struct session {
 
     pthread_mutex_t lock;                 /* guards the rest; contended only if threads share the session */
     struct operation *operations[PLACES]; /* each is made on first use, and kept for the next */
-    struct pending *spare_pending;        /* likewise */
+    struct async_step *spare_step;        /* likewise */
     bool pin_for_each_message;            /* of message-based signing */
     struct search *search;
 };

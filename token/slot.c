@@ -19,11 +19,11 @@ CK_RV slot_count(struct application *application, size_t *count)
 /* token is NULL for the blank one. */
 static bool may_use(const struct application *application, const struct store_token *token)
 {
-    const struct application_terms *terms = &application->terms;
-    return !terms->may_use || (token && terms->may_use(terms->context, token->label));
+    const struct application_limits *limits = &application->limits;
+    return !limits->may_use || (token && limits->may_use(limits->context, token->label));
 }
 
-bool slot_is_in_reach(struct application *application, CK_SLOT_ID id)
+bool slot_is_allowed(struct application *application, CK_SLOT_ID id)
 {
     struct store_token token;
     return may_use(application, NULL) ||
@@ -65,11 +65,11 @@ CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slo
             return rv;
     }
     *slot = application->slots[id];
-    return application->terms.may_use ? slot_refresh(*slot) : CKR_OK;
+    return application->limits.may_use ? slot_refresh(*slot) : CKR_OK;
 }
 
-/* The new login is published first, so that a thread which is loading a secret sees that it must not keep it.
- */
+/* The new login is published first,
+ * so that a thread which is loading a secret sees that it must not keep it. */
 static void set_login_inlock(struct slot *slot, enum role role, struct store_key *key)
 {
     uint64_t before = slot->login;
@@ -168,8 +168,7 @@ static bool add_unless_below(atomic_long *counter, long change, long least)
 CK_RV slot_add_session(struct slot *slot, bool read_only)
 {
     if (read_only && !add_unless_below(&slot->read_only_sessions, 1, 0))
-        return fail(CKR_SESSION_READ_WRITE_SO_EXISTS,
-                    "no read-only session opens while the officer is logged in");
+        return fail(CKR_SESSION_READ_WRITE_SO_EXISTS, "no read-only session opens while the SO is logged in");
     if (!add_unless_below(&slot->sessions, 1, 1)) {
         pthread_mutex_lock(&slot->lock);
         slot->sessions++;
@@ -190,9 +189,9 @@ void slot_remove_session(struct slot *slot, bool read_only)
     }
 }
 
-static CK_RV refuse_officer(void)
+static CK_RV refuse_so(void)
 {
-    return fail(CKR_SESSION_READ_ONLY_EXISTS, "the officer cannot log in while a read-only session is open");
+    return fail(CKR_SESSION_READ_ONLY_EXISTS, "the SO cannot log in while a read-only session is open");
 }
 
 CK_RV slot_may_log_in(struct slot *slot, enum role role)
@@ -201,7 +200,7 @@ CK_RV slot_may_log_in(struct slot *slot, enum role role)
     if (present != ROLE_PUBLIC)
         return fail(present == role ? CKR_USER_ALREADY_LOGGED_IN : CKR_USER_ANOTHER_ALREADY_LOGGED_IN,
                     "the %s is already logged in", present == ROLE_SO ? "officer" : "user");
-    return role == ROLE_SO && slot->read_only_sessions > 0 ? refuse_officer() : CKR_OK;
+    return role == ROLE_SO && slot->read_only_sessions > 0 ? refuse_so() : CKR_OK;
 }
 
 CK_RV slot_log_in_inlock(struct slot *slot, enum role role, struct store_key *key)
@@ -211,7 +210,7 @@ CK_RV slot_log_in_inlock(struct slot *slot, enum role role, struct store_key *ke
     if (rv != CKR_OK)
         return rv;
     if (role == ROLE_SO && !atomic_compare_exchange_strong(&slot->read_only_sessions, &none, -1))
-        return refuse_officer();
+        return refuse_so();
     set_login_inlock(slot, role, key);
     return CKR_OK;
 }
@@ -222,4 +221,17 @@ bool slot_log_out(struct slot *slot)
     bool was_logged_in = log_out_inlock(slot);
     pthread_mutex_unlock(&slot->lock);
     return was_logged_in;
+}
+
+CK_RV slot_check(struct application *application, CK_SLOT_ID id, struct store_check *check)
+{
+    struct slot *slot = NULL;
+    struct view view;
+    CK_RV rv = slot_get(application, id, &slot);
+    if (rv != CKR_OK)
+        return rv;
+    if ((rv = view_begin(slot, &view)) == CKR_OK && !view.blank)
+        rv = store_check_token(&view.access, check);
+    view_end(&view);
+    return rv;
 }

@@ -2,6 +2,7 @@
 #ifndef TOKEN_SLOT_H
 #define TOKEN_SLOT_H
 
+#include "store/check/check.h"
 #include "store/object.h"
 #include "token/application.h"
 #include "token/object/index.h"
@@ -25,7 +26,7 @@ struct slot {
     _Atomic uint64_t removals; /* how far the store's list of them has been followed */
 
     alignas(64) atomic_long sessions; /* reaches and leaves 0 only under the lock */
-    atomic_long read_only_sessions;   /* -1 while the officer is logged in, which bars them */
+    atomic_long read_only_sessions;   /* -1 while the SO is logged in, which bars them */
 
     pthread_mutex_t lock; /* guards the rest */
     bool blank;
@@ -52,8 +53,8 @@ static inline enum role role_of(uint64_t login)
 /* The number of slots: one for each token, and one that is blank. */
 MUST_CHECK CK_RV slot_count(struct application *application, size_t *count);
 
-/* Whether the application's terms let it use the slot. If not, the slot is invalid for it. */
-bool slot_is_in_reach(struct application *application, CK_SLOT_ID id);
+/* Whether the application's limits let it use the slot. If not, the slot is invalid for it. */
+bool slot_is_allowed(struct application *application, CK_SLOT_ID id);
 
 MUST_CHECK CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slot);
 
@@ -80,5 +81,9 @@ MUST_CHECK CK_RV slot_log_in_inlock(struct slot *slot, enum role role, struct st
 
 /* Returns whether anyone was logged in. */
 bool slot_log_out(struct slot *slot);
+
+/* Checks the slot's token (store/check/check.h). Opens sealed objects if either role is logged in, as a
+ * repair requires. */
+MUST_CHECK CK_RV slot_check(struct application *application, CK_SLOT_ID id, struct store_check *check);
 
 #endif

@@ -36,7 +36,8 @@ static bool to_number(uint8_t *bytes, size_t size, BIGNUM *number)
  * Draws the nonce and a blinding factor, not yet reduced. The key and the digest go into them too, so that
  * two copies of a virtual machine with the same random bytes do not sign different digests with one nonce.
  */
-static bool draw(const struct ec_key *key, const uint8_t *digest, size_t size, BIGNUM *wide, BIGNUM *blind)
+static bool draw_nonce(const struct ec_key *key, const uint8_t *digest, size_t size, BIGNUM *wide,
+                       BIGNUM *blind)
 {
     size_t width = key->curve->size;
     size_t each = width + SPARE_BYTES;
@@ -54,7 +55,7 @@ static bool draw(const struct ec_key *key, const uint8_t *digest, size_t size, B
 }
 
 /* r is the x of nonce * G, modulo the order. */
-static bool commit(const EC_GROUP *group, const BIGNUM *wide, BIGNUM *r, BN_CTX *ctx)
+static bool compute_r(const EC_GROUP *group, const BIGNUM *wide, BIGNUM *r, BN_CTX *ctx)
 {
     const BIGNUM *order = EC_GROUP_get0_order(group);
     BIGNUM *nonce = BN_CTX_get(ctx);
@@ -69,8 +70,8 @@ static bool commit(const EC_GROUP *group, const BIGNUM *wide, BIGNUM *r, BN_CTX 
 }
 
 /* 1/nonce = blind / (blind * nonce). What is inverted is uniformly random, whatever the nonce is. */
-static bool invert(const EC_GROUP *group, const BIGNUM *wide, const BIGNUM *blind, BIGNUM *inverse,
-                   BN_CTX *ctx)
+static bool invert_nonce(const EC_GROUP *group, const BIGNUM *wide, const BIGNUM *blind, BIGNUM *inverse,
+                         BN_CTX *ctx)
 {
     const BIGNUM *order = EC_GROUP_get0_order(group);
     BIGNUM *blinded = BN_CTX_get(ctx);
@@ -88,8 +89,8 @@ static ECDSA_SIG *sign(const struct ec_key *key, const uint8_t *digest, int size
     BIGNUM *blind = BN_CTX_get(ctx);
     BIGNUM *inverse = BN_CTX_get(ctx);
     BIGNUM *r = BN_CTX_get(ctx);
-    if (!r || !draw(key, digest, (size_t)size, wide, blind) || !commit(group, wide, r, ctx) ||
-        BN_is_zero(r) || !invert(group, wide, blind, inverse, ctx))
+    if (!r || !draw_nonce(key, digest, (size_t)size, wide, blind) || !compute_r(group, wide, r, ctx) ||
+        BN_is_zero(r) || !invert_nonce(group, wide, blind, inverse, ctx))
         return NULL;
     return ECDSA_do_sign_ex(digest, size, inverse, r, key->openssl);
 }

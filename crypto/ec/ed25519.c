@@ -17,11 +17,12 @@
 #define HAVE_ENGINES
 #endif
 
-static struct provider_algorithm keys = { .operation = OSSL_OP_KEYMGMT, .name = "ED25519" };
-static struct provider_algorithm signatures = { .operation = OSSL_OP_SIGNATURE, .name = "ED25519" };
+static struct direct_algorithm keys = { .operation = OSSL_OP_KEYMGMT, .name = "ED25519" };
+static struct direct_algorithm signatures = { .operation = OSSL_OP_SIGNATURE, .name = "ED25519" };
 
-#define KEYS(name, ID) OSSL_FUNC_keymgmt_##name(provider_entry(&keys, OSSL_FUNC_KEYMGMT_##ID))
-#define SIGNATURES(name, ID) OSSL_FUNC_signature_##name(provider_entry(&signatures, OSSL_FUNC_SIGNATURE_##ID))
+#define KEYS(name, ID) OSSL_FUNC_keymgmt_##name(direct_function(&keys, OSSL_FUNC_KEYMGMT_##ID))
+#define SIGNATURES(name, ID)                                                                                 \
+    OSSL_FUNC_signature_##name(direct_function(&signatures, OSSL_FUNC_SIGNATURE_##ID))
 
 /* The provider itself hashes the seed through EVP, and has no way round an ENGINE that offers SHA-512. */
 static CK_RV check_hash_is_openssls(void)
@@ -40,7 +41,7 @@ static CK_RV check_hash_is_openssls(void)
 }
 
 /* OpenSSL's key, on its own heap, or NULL. Without a point it works one out. */
-static void *provide(const uint8_t *seed, const uint8_t *point)
+static void *openssl_key_new(const uint8_t *seed, const uint8_t *point)
 {
     OSSL_PARAM given[] = { OSSL_PARAM_END, OSSL_PARAM_END, OSSL_PARAM_END };
     OSSL_PARAM *next = given;
@@ -49,25 +50,26 @@ static void *provide(const uint8_t *seed, const uint8_t *point)
     if (point)
         *next = OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)point, ED25519_KEY_SIZE);
     int selection = seed ? OSSL_KEYMGMT_SELECT_KEYPAIR : OSSL_KEYMGMT_SELECT_PUBLIC_KEY;
-    void *provided = KEYS(new, NEW) && SIGNATURES(newctx, NEWCTX) ? KEYS(new, NEW)(provider_context()) : NULL;
-    if (!provided || KEYS(import, IMPORT)(provided, selection, given))
-        return provided;
-    KEYS(free, FREE)(provided);
+    void *openssl =
+        KEYS(new, NEW) && SIGNATURES(newctx, NEWCTX) ? KEYS(new, NEW)(direct_provider_context()) : NULL;
+    if (!openssl || KEYS(import, IMPORT)(openssl, selection, given))
+        return openssl;
+    KEYS(free, FREE)(openssl);
     return NULL;
 }
 
 /* OpenSSL has the seed only for the length of one call of ours. */
-static void take_back(void *provided)
+static void openssl_key_wipe(void *openssl)
 {
-    if (provided)
-        KEYS(free, FREE)(provided);
+    if (openssl)
+        KEYS(free, FREE)(openssl);
     secret_wipe_stack(SECRET_STACK_DEEP);
 }
 
 void ed25519_free(struct ed25519_key *key)
 {
-    if (key && key->provided)
-        KEYS(free, FREE)(key->provided);
+    if (key && key->openssl)
+        KEYS(free, FREE)(key->openssl);
     secret_free(key);
 }
 
@@ -75,10 +77,10 @@ static bool derive_point(struct ed25519_key *key)
 {
     OSSL_PARAM wanted[] = { OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, key->point, sizeof key->point),
                             OSSL_PARAM_END };
-    void *pair = provide(key->seed, NULL);
+    void *pair = openssl_key_new(key->seed, NULL);
     bool done =
         pair && KEYS(get_params, GET_PARAMS)(pair, wanted) && wanted->return_size == sizeof key->point;
-    take_back(pair);
+    openssl_key_wipe(pair);
     return done;
 }
 
@@ -90,9 +92,9 @@ static CK_RV key_new(const uint8_t *value, bool is_seed, struct ed25519_key **ma
     memcpy(is_seed ? key->seed : key->point, value, ED25519_KEY_SIZE);
     crypto_library_enter();
     if (!is_seed || derive_point(key))
-        key->provided = provide(NULL, key->point);
+        key->openssl = openssl_key_new(NULL, key->point);
     crypto_library_leave();
-    if (!key->provided) {
+    if (!key->openssl) {
         ed25519_free(key);
         return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an Ed25519 key");
     }
@@ -160,15 +162,15 @@ CK_RV ed25519_sign(const struct ed25519_key *key, const uint8_t *message, size_t
     if (rv != CKR_OK || (rv = check_intact(key)) != CKR_OK)
         return rv;
     crypto_library_enter();
-    void *pair = provide(key->seed, key->point);
-    void *context = pair ? SIGNATURES(newctx, NEWCTX)(provider_context(), NULL) : NULL;
+    void *pair = openssl_key_new(key->seed, key->point);
+    void *context = pair ? SIGNATURES(newctx, NEWCTX)(direct_provider_context(), NULL) : NULL;
     if (!context || !SIGNATURES(digest_sign_init, DIGEST_SIGN_INIT)(context, NULL, pair, NULL) ||
         !SIGNATURES(digest_sign, DIGEST_SIGN)(context, signature, &written, ED25519_SIGNATURE_SIZE, message,
                                               size))
         rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign with Ed25519");
     if (context)
         SIGNATURES(freectx, FREECTX)(context);
-    take_back(pair);
+    openssl_key_wipe(pair);
     crypto_library_leave();
     return rv;
 }
@@ -178,8 +180,8 @@ CK_RV ed25519_verify(const struct ed25519_key *key, const uint8_t *message, size
 {
     CK_RV rv = CKR_OK;
     crypto_library_enter();
-    void *context = SIGNATURES(newctx, NEWCTX)(provider_context(), NULL);
-    if (!context || !SIGNATURES(digest_verify_init, DIGEST_VERIFY_INIT)(context, NULL, key->provided, NULL))
+    void *context = SIGNATURES(newctx, NEWCTX)(direct_provider_context(), NULL);
+    if (!context || !SIGNATURES(digest_verify_init, DIGEST_VERIFY_INIT)(context, NULL, key->openssl, NULL))
         rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not verify with Ed25519");
     else if (SIGNATURES(digest_verify, DIGEST_VERIFY)(context, signature, ED25519_SIGNATURE_SIZE, message,
                                                       size) != 1)

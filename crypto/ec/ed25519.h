@@ -14,7 +14,7 @@ struct ed25519_key {
     uint8_t seed[ED25519_KEY_SIZE]; /* zero in a public key */
     uint8_t point[ED25519_KEY_SIZE];
     uint8_t parity[ED25519_KEY_SIZE]; /* seed XOR point */
-    void *provided;                   /* OpenSSL's, of the point alone */
+    void *openssl;                    /* OpenSSL's, of the point alone */
 };
 
 /* Gives CKR_ATTRIBUTE_VALUE_INVALID unless the bytes are the one encoding of a point on the curve. */

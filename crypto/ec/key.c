@@ -30,7 +30,7 @@ const struct ec_curve *ec_curve_by_oid(const uint8_t *der, size_t size)
 void ec_key_free(struct ec_key *key)
 {
     if (key && key->openssl) {
-        shelter_release_number((BIGNUM *)EC_KEY_get0_private_key(key->openssl));
+        bignum_secret_release((BIGNUM *)EC_KEY_get0_private_key(key->openssl));
         EC_KEY_free(key->openssl);
     }
     secret_free(key);
@@ -94,7 +94,7 @@ static CK_RV set_scalar(struct ec_key *key, BIGNUM *scalar, EC_POINT *point, BN_
                     key->curve->name);
     BN_set_flags(scalar, BN_FLG_CONSTTIME);
     if (!EC_KEY_set_private_key(key->openssl, scalar) ||
-        !shelter_number((BIGNUM *)EC_KEY_get0_private_key(key->openssl)))
+        !bignum_secret_protect((BIGNUM *)EC_KEY_get0_private_key(key->openssl)))
         return bignum_failure();
     if (BN_bn2binpad(scalar, key->scalar, (int)key->curve->size) < 0 ||
         !EC_POINT_mul(group, point, scalar, NULL, NULL, ctx))

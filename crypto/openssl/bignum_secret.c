@@ -59,7 +59,7 @@ static bool move_words(struct number_view *view)
     return true;
 }
 
-bool shelter_number(BIGNUM *number)
+bool bignum_secret_protect(BIGNUM *number)
 {
     struct number_view *view = (void *)number;
 
@@ -69,17 +69,17 @@ bool shelter_number(BIGNUM *number)
     return move_words(view);
 }
 
-static bool montgomery_is_familiar(const struct montgomery_view *view, int words)
+static bool montgomery_layout_is_known(const struct montgomery_view *view, int words)
 {
     return OPENSSL_VERSION_MAJOR == 3 && view->radix_bits == words * BN_BITS2 &&
            holds_words(&view->radix_squared, words) && holds_words(&view->modulus, words);
 }
 
-bool shelter_montgomery(BN_MONT_CTX *montgomery, const BIGNUM *modulus)
+bool bignum_secret_protect_montgomery(BN_MONT_CTX *montgomery, const BIGNUM *modulus)
 {
     struct montgomery_view *view = (void *)montgomery;
 
-    if (!BN_get_flags(modulus, BN_FLG_STATIC_DATA) || !montgomery_is_familiar(view, words_in(modulus)))
+    if (!BN_get_flags(modulus, BN_FLG_STATIC_DATA) || !montgomery_layout_is_known(view, words_in(modulus)))
         return leave_on_heap();
     return move_words(&view->radix_squared) && move_words(&view->modulus);
 }
@@ -92,17 +92,17 @@ static void release_words(struct number_view *view)
     }
 }
 
-void shelter_release_number(BIGNUM *number)
+void bignum_secret_release(BIGNUM *number)
 {
     if (number != NULL && BN_get_flags(number, BN_FLG_STATIC_DATA))
         release_words((void *)number);
 }
 
-void shelter_release_montgomery(BN_MONT_CTX *montgomery)
+void bignum_secret_release_montgomery(BN_MONT_CTX *montgomery)
 {
     struct montgomery_view *view = (void *)montgomery;
 
-    if (view == NULL || !montgomery_is_familiar(view, view->radix_bits / BN_BITS2))
+    if (view == NULL || !montgomery_layout_is_known(view, view->radix_bits / BN_BITS2))
         return;
     release_words(&view->radix_squared);
     release_words(&view->modulus);

@@ -1,5 +1,5 @@
 /*
- * Moves the digits of long-lived secret numbers from OpenSSL's heap into secret memory. A sheltered number
+ * Moves the digits of long-lived secret numbers from OpenSSL's heap into secret memory. A protected number
  * can be read by any BN_* function, and must not be changed or freed by one.
  */
 #ifndef CRYPTO_OPENSSL_BIGNUM_SECRET_H
@@ -11,11 +11,11 @@
 #include <stdbool.h>
 
 /* False if memory runs out. Under an OpenSSL that we do not know, they succeed and move nothing. */
-MUST_CHECK bool shelter_number(BIGNUM *number);
-MUST_CHECK bool shelter_montgomery(BN_MONT_CTX *montgomery, const BIGNUM *modulus);
+MUST_CHECK bool bignum_secret_protect(BIGNUM *number);
+MUST_CHECK bool bignum_secret_protect_montgomery(BN_MONT_CTX *montgomery, const BIGNUM *modulus);
 
 /* Wipe what was moved, if anything, before OpenSSL frees the rest. NULL is ignored. */
-void shelter_release_number(BIGNUM *number);
-void shelter_release_montgomery(BN_MONT_CTX *montgomery);
+void bignum_secret_release(BIGNUM *number);
+void bignum_secret_release_montgomery(BN_MONT_CTX *montgomery);
 
 #endif

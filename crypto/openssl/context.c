@@ -16,12 +16,12 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-struct library {
+struct instance {
     OSSL_LIB_CTX *context;
     OSSL_PROVIDER *provider;
 };
 
-static struct library *_Atomic current;
+static struct instance *_Atomic current;
 
 /* Set in a forked child: threads that it lacks may hold the locks of the context that it inherited. */
 static atomic_bool inherited;
@@ -43,43 +43,43 @@ static bool openssl_is_alive(void)
     return OPENSSL_init_crypto(0, NULL) == 1;
 }
 
-static void library_free(struct library *library)
+static void instance_free(struct instance *instance)
 {
-    if (library->provider != NULL)
-        OSSL_PROVIDER_unload(library->provider);
-    OSSL_LIB_CTX_free(library->context);
-    free(library);
+    if (instance->provider != NULL)
+        OSSL_PROVIDER_unload(instance->provider);
+    OSSL_LIB_CTX_free(instance->context);
+    free(instance);
 }
 
-static struct library *library_new(void)
+static struct instance *instance_new(void)
 {
-    struct library *library = calloc(1, sizeof *library);
-    if (library == NULL)
+    struct instance *instance = calloc(1, sizeof *instance);
+    if (instance == NULL)
         return NULL;
     crypto_library_enter();
-    if ((library->context = OSSL_LIB_CTX_new()) == NULL ||
-        (library->provider = OSSL_PROVIDER_load(library->context, "default")) == NULL) {
-        library_free(library);
-        library = NULL;
+    if ((instance->context = OSSL_LIB_CTX_new()) == NULL ||
+        (instance->provider = OSSL_PROVIDER_load(instance->context, "default")) == NULL) {
+        instance_free(instance);
+        instance = NULL;
     }
     crypto_library_leave();
-    return library;
+    return instance;
 }
 
 CK_RV crypto_library_open(void)
 {
-    struct library *old = atomic_load(&current);
+    struct instance *old = atomic_load(&current);
 
     if (!openssl_is_alive())
         return fail(CKR_GENERAL_ERROR, "OpenSSL has been shut down in this process");
     if (old != NULL && !atomic_load(&inherited))
         return CKR_OK;
 
-    struct library *library = library_new();
-    if (library == NULL)
+    struct instance *instance = instance_new();
+    if (instance == NULL)
         return fail(CKR_HOST_MEMORY, "cannot make an OpenSSL library context");
-    if (!atomic_compare_exchange_strong(&current, &old, library))
-        library_free(library);
+    if (!atomic_compare_exchange_strong(&current, &old, instance))
+        instance_free(instance);
     atomic_store(&inherited, false);
     return CKR_OK;
 }
@@ -95,14 +95,14 @@ void crypto_library_close(void)
 
 OSSL_LIB_CTX *crypto_library_context(void)
 {
-    const struct library *library = atomic_load(&current);
-    return library ? library->context : NULL;
+    const struct instance *instance = atomic_load(&current);
+    return instance ? instance->context : NULL;
 }
 
 const OSSL_PROVIDER *crypto_library_provider(void)
 {
-    const struct library *library = atomic_load(&current);
-    return library ? library->provider : NULL;
+    const struct instance *instance = atomic_load(&current);
+    return instance ? instance->provider : NULL;
 }
 
 void crypto_library_enter(void)

@@ -12,7 +12,7 @@
 
 #include <openssl/types.h>
 
-/* Calls nest. A forked child opens the library again, and gets a context of its own. */
+/* Calls nest. A forked child calls it again, and gets a context of its own. */
 MUST_CHECK CK_RV crypto_library_open(void);
 
 /* Safe in an exit handler, even one that runs after OpenSSL's own. */

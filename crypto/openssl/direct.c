@@ -16,7 +16,7 @@ static bool is_among(const char *name, const char *names)
     return false;
 }
 
-static const OSSL_DISPATCH *look_up(const struct provider_algorithm *algorithm)
+static const OSSL_DISPATCH *look_up(const struct direct_algorithm *algorithm)
 {
     int no_cache = 0;
     const OSSL_ALGORITHM *offered =
@@ -27,7 +27,7 @@ static const OSSL_DISPATCH *look_up(const struct provider_algorithm *algorithm)
     return NULL;
 }
 
-const OSSL_DISPATCH *provider_entry(struct provider_algorithm *algorithm, int function)
+const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int function)
 {
     static const OSSL_DISPATCH absent = { 0, NULL };
     const OSSL_DISPATCH *entry = algorithm->functions;
@@ -39,7 +39,7 @@ const OSSL_DISPATCH *provider_entry(struct provider_algorithm *algorithm, int fu
     return &absent;
 }
 
-void *provider_context(void)
+void *direct_provider_context(void)
 {
     return OSSL_PROVIDER_get0_provider_ctx(crypto_library_provider());
 }

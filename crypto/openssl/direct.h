@@ -7,16 +7,16 @@
 
 #include <openssl/core_dispatch.h>
 
-struct provider_algorithm {
+struct direct_algorithm {
     int operation; /* OSSL_OP_CIPHER and the like */
     const char *name;
     const OSSL_DISPATCH *_Atomic functions; /* a constant of libcrypto, so good in a forked child too */
 };
 
 /* The entry for one of an algorithm's functions. It holds NULL if the provider lacks either. */
-const OSSL_DISPATCH *provider_entry(struct provider_algorithm *algorithm, int function);
+const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int function);
 
 /* The first argument of the functions that make a context or a key. */
-void *provider_context(void);
+void *direct_provider_context(void);
 
 #endif

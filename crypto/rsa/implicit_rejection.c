@@ -1,5 +1,5 @@
-/* Every detail is fixed by the draft: two holders of a key who differ in one give away which padding is bad.
- */
+/* Every detail is fixed by the draft:
+ * two holders of a key who differ in one give away which padding is bad. */
 #include "crypto/rsa/implicit_rejection.h"
 
 #include "common/secret.h"
@@ -32,8 +32,8 @@ static void expand(const struct hmac *keyed, const char *label, uint8_t *out, si
     secret_wipe(piece, sizeof(piece));
 }
 
-/* The last candidate that is no more than longest, once cut to the bits of longest + 1. Secret: all of them.
- */
+/* The last candidate that is no more than longest, once cut to the bits of longest + 1.
+ * Secret: all of them. */
 static size_t pick_length(const struct hmac *keyed, size_t longest)
 {
     uint8_t candidates[2 * LENGTH_CANDIDATES];
@@ -52,7 +52,7 @@ static size_t pick_length(const struct hmac *keyed, size_t longest)
     return length;
 }
 
-size_t rejection_derive(const struct rsa_key *key, const uint8_t *ciphertext, uint8_t *block)
+size_t implicit_rejection_derive(const struct rsa_key *key, const uint8_t *ciphertext, uint8_t *block)
 {
     uint8_t derivation_key[SHA256_DIGEST_LENGTH];
     struct hmac hmac;

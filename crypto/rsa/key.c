@@ -1,4 +1,4 @@
-/* A key's life and its public operation. */
+/* Building and freeing a key, and its public operation. */
 #include "crypto/rsa/key.h"
 
 #include "common/log.h"
@@ -47,12 +47,12 @@ static bool prepare_private(struct rsa_key *key, BN_CTX *ctx)
     secret_wipe(d, key->size);
     key->blindings = calloc(RSA_BLINDING_SLOTS, sizeof(*key->blindings));
     for (int part = RSA_D; part < RSA_PARTS; part++)
-        if (!shelter_number(key->parts[part]))
+        if (!bignum_secret_protect(key->parts[part]))
             return false;
     return key->blindings != NULL && montgomery_new(&key->mont_p, key->parts[RSA_P], ctx) &&
            montgomery_new(&key->mont_q, key->parts[RSA_Q], ctx) &&
-           shelter_montgomery(key->mont_p, key->parts[RSA_P]) &&
-           shelter_montgomery(key->mont_q, key->parts[RSA_Q]);
+           bignum_secret_protect_montgomery(key->mont_p, key->parts[RSA_P]) &&
+           bignum_secret_protect_montgomery(key->mont_q, key->parts[RSA_Q]);
 }
 
 static bool prepare(struct rsa_key *key, BN_CTX *ctx)
@@ -98,11 +98,11 @@ void rsa_key_free(struct rsa_key *key)
         rsa_blinding_free(key->blindings[slot]);
     free((void *)key->blindings);
     for (int part = 0; part < RSA_PARTS; part++) {
-        shelter_release_number(key->parts[part]);
+        bignum_secret_release(key->parts[part]);
         BN_clear_free(key->parts[part]);
     }
-    shelter_release_montgomery(key->mont_p);
-    shelter_release_montgomery(key->mont_q);
+    bignum_secret_release_montgomery(key->mont_p);
+    bignum_secret_release_montgomery(key->mont_q);
     BN_MONT_CTX_free(key->mont_n);
     BN_MONT_CTX_free(key->mont_p);
     BN_MONT_CTX_free(key->mont_q);

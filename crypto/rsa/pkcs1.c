@@ -97,7 +97,7 @@ size_t pkcs1_encryption_unpad(const struct rsa_key *key, const uint8_t *cipherte
     size_t block_size = rsa_key_size(key);
     size_t room = block_size - PKCS1_OVERHEAD;
     uint8_t substitute[RSA_MAX_BYTES];
-    size_t substitute_length = rejection_derive(key, ciphertext, substitute);
+    size_t substitute_length = implicit_rejection_derive(key, ciphertext, substitute);
     size_t in_message = 0;
     size_t length = 0;
 

@@ -147,8 +147,8 @@ typedef struct {
 
 #endif
 
-/* p11-kit 0.26.5 declares C_DecapsulateKey's length as a pointer. A definition must follow the header in use.
- */
+/* p11-kit 0.26.5 declares C_DecapsulateKey's length as a pointer.
+ * A definition must follow the header in use. */
 typedef CK_RV (*cryptoki_decapsulate_by_pointer)(CK_SESSION_HANDLE, CK_MECHANISM *, CK_OBJECT_HANDLE,
                                                  CK_ATTRIBUTE *, CK_ULONG, CK_BYTE *, CK_ULONG *,
                                                  CK_OBJECT_HANDLE *);
@@ -161,6 +161,14 @@ __extension__ typedef __typeof__(_Generic(&C_DecapsulateKey, cryptoki_decapsulat
 #ifdef __cplusplus
 }
 #endif
+
+/* CK_EDDSA_PARAMS under a name of its own. No macro tells whether p11-kit's header or the program has defined
+ * that type, and a second definition would not compile. */
+struct cryptoki_eddsa_params {
+    CK_BBOOL phFlag;
+    CK_ULONG ulContextDataLen;
+    CK_BYTE *pContextData;
+};
 
 /* Constants reached p11-kit's header a few at a time, so each has its own guard. */
 #ifndef CKF_INTERFACE_FORK_SAFE

@@ -1,6 +1,5 @@
 /* Mechanisms and their parameters. */
 #include "remote/wire/layout.h"
-#include "token/mechanism/edwards.h"
 
 /* Above that of any parameter with no pointer in it. */
 enum { LONGEST_FLAT = 256 };
@@ -17,8 +16,8 @@ WIRE_LAYOUT(ecdh, CK_ECDH1_DERIVE_PARAMS, WIRE_MEMBER(NUMBER, CK_ECDH1_DERIVE_PA
             WIRE_POINTER(CK_ECDH1_DERIVE_PARAMS, pSharedData, ulSharedDataLen),
             WIRE_POINTER(CK_ECDH1_DERIVE_PARAMS, pPublicData, ulPublicDataLen));
 
-WIRE_LAYOUT(eddsa, struct eddsa_parameters, WIRE_MEMBER(BYTES, struct eddsa_parameters, prehash),
-            WIRE_POINTER(struct eddsa_parameters, context, context_size));
+WIRE_LAYOUT(eddsa, struct cryptoki_eddsa_params, WIRE_MEMBER(BYTES, struct cryptoki_eddsa_params, phFlag),
+            WIRE_POINTER(struct cryptoki_eddsa_params, pContextData, ulContextDataLen));
 
 static const struct wire_layout *layout_of(CK_MECHANISM_TYPE type)
 {

@@ -195,7 +195,7 @@ TEST(a_pending_call_fails_with_its_own_key_or_its_login)
 
 /* ---- Threads that poll many sessions each, while the main one takes their keys and sessions away */
 
-enum { THREADS = 3, SESSIONS_EACH = 40, ALL_SESSIONS = THREADS * SESSIONS_EACH, PATIENCE_MS = 60000 };
+enum { THREADS = 3, SESSIONS_EACH = 40, ALL_SESSIONS = THREADS * SESSIONS_EACH, TIMEOUT_MS = 60000 };
 
 static pthread_t pollers[THREADS];
 static size_t running;
@@ -251,7 +251,7 @@ static void await_signatures(void)
 {
     size_t goal = signatures + 20;
     for (int waited = 0; signatures < goal; waited++) {
-        CHECK(waited < PATIENCE_MS);
+        CHECK(waited < TIMEOUT_MS);
         usleep(1000);
     }
 }

@@ -41,7 +41,7 @@ static struct gpuhsm_backup *new_file(void)
     return backup;
 }
 
-static CK_SESSION_HANDLE become_officer(void)
+static CK_SESSION_HANDLE become_so(void)
 {
     CK_SESSION_HANDLE session = client_restart();
     CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
@@ -52,7 +52,7 @@ static CK_SESSION_HANDLE become_officer(void)
 static struct gpuhsm_backup *back_up(void)
 {
     struct gpuhsm_backup *backup = new_file();
-    CHECK_OK(vendor()->write_backup(become_officer(), backup));
+    CHECK_OK(vendor()->write_backup(become_so(), backup));
     CHECK_OK(p11->C_CloseAllSessions(client_slot));
     return backup;
 }
@@ -85,7 +85,7 @@ TEST(several_objects_are_made_together_or_not_at_all)
     CHECK_EQ(client_count(session, NO_ATTRS), GPUHSM_MAX_CREATE);
 }
 
-TEST(only_the_officer_makes_a_backup_and_only_into_an_empty_file)
+TEST(only_the_so_makes_a_backup_and_only_into_an_empty_file)
 {
     CK_SESSION_HANDLE session = client_start_public();
     struct gpuhsm_backup *backup = new_file(), odd = *backup;
@@ -93,7 +93,7 @@ TEST(only_the_officer_makes_a_backup_and_only_into_an_empty_file)
     CHECK_EQ(vendor()->write_backup(client_login(session), backup), CKR_USER_NOT_LOGGED_IN);
     CHECK_EQ(lseek(backup->descriptor, 0, SEEK_END), 0);
 
-    session = become_officer();
+    session = become_so();
     CHECK_EQ(vendor()->write_backup(session, NULL), CKR_ARGUMENTS_BAD);
     odd.passphrase_size = GPUHSM_MIN_PASSPHRASE - 1;
     CHECK_EQ(vendor()->write_backup(session, &odd), CKR_PIN_LEN_RANGE);
@@ -201,7 +201,7 @@ TEST(a_token_that_has_lost_a_row_gives_no_backup)
     CHECK_EQ(sqlite3_open(test_format("%s/store.db", store), &db), SQLITE_OK);
     CHECK_EQ(sqlite3_exec(db, "DELETE FROM objects", NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(db);
-    CHECK_EQ(vendor()->write_backup(become_officer(), new_file()), CKR_DEVICE_ERROR);
+    CHECK_EQ(vendor()->write_backup(become_so(), new_file()), CKR_DEVICE_ERROR);
 }
 
 static void kill_and_reap(pid_t child)
@@ -223,7 +223,7 @@ static void write_sevens(void *unused)
 TEST(a_backup_beside_a_writer_holds_whole_transactions)
 {
     client_start();
-    CK_SESSION_HANDLE session = become_officer();
+    CK_SESSION_HANDLE session = become_so();
     pid_t writer = test_fork(write_sevens, NULL);
     uint64_t seen = 0;
     for (int round = 0, growths = 0; growths < 3; round++) {

@@ -225,7 +225,7 @@ static double read_clock(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-TEST(without_leave_to_create_threads_the_caller_does_all_the_work)
+TEST(without_permission_to_create_threads_the_caller_does_all_the_work)
 {
     enum { COUNT = 5000 };
     requests_start();

@@ -57,7 +57,7 @@ TEST(certificates_are_public_and_keep_their_contents)
     client_check_attrs(session, client_find(session, changes), attrs);
 }
 
-TEST(only_the_officer_makes_a_certificate_trusted)
+TEST(only_the_so_makes_a_certificate_trusted)
 {
     struct attrs trust = ATTRS(A_TRUE(CKA_TRUSTED));
     CK_SESSION_HANDLE session = client_start();

@@ -14,8 +14,8 @@ struct role {
 
 static const struct role user = { CKU_USER, USER_PIN, CKF_USER_PIN_COUNT_LOW, CKF_USER_PIN_FINAL_TRY,
                                   CKF_USER_PIN_LOCKED };
-static const struct role officer = { CKU_SO, SO_PIN, CKF_SO_PIN_COUNT_LOW, CKF_SO_PIN_FINAL_TRY,
-                                     CKF_SO_PIN_LOCKED };
+static const struct role so = { CKU_SO, SO_PIN, CKF_SO_PIN_COUNT_LOW, CKF_SO_PIN_FINAL_TRY,
+                                CKF_SO_PIN_LOCKED };
 
 static CK_FLAGS warnings(const struct role *role)
 {
@@ -67,13 +67,13 @@ TEST(only_the_exact_pin_of_the_role_logs_in)
         CHECK_EQ(login(session, &user, near_misses[i]), CKR_PIN_INCORRECT);
         CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
     }
-    CHECK_EQ(login(session, &officer, USER_PIN), CKR_PIN_INCORRECT);
+    CHECK_EQ(login(session, &so, USER_PIN), CKR_PIN_INCORRECT);
     client_login(session);
 }
 
 TEST(a_wrong_pin_is_remembered_until_the_right_one)
 {
-    const struct role *roles[] = { &user, &officer };
+    const struct role *roles[] = { &user, &so };
     CK_SESSION_HANDLE session = client_start_public();
     for (size_t i = 0; i < TEST_COUNT(roles); i++) {
         const struct role *role = roles[i], *other = roles[1 - i];
@@ -95,12 +95,12 @@ TEST(the_final_try_counts)
     CHECK_EQ(warnings(&user), 0);
 }
 
-TEST(the_officer_unlocks_the_user_and_no_key_is_lost)
+TEST(the_so_unlocks_the_user_and_no_key_is_lost)
 {
     store_key(client_start());
     CK_SESSION_HANDLE session = lock_out(client_restart(), &user);
     CHECK_EQ(p11->C_SetPIN(session, TEXT_ARGS(USER_PIN), TEXT_ARGS(NEW_PIN)), CKR_PIN_LOCKED);
-    CHECK_OK(login(session, &officer, SO_PIN));
+    CHECK_OK(login(session, &so, SO_PIN));
     CHECK_OK(p11->C_InitPIN(session, TEXT_ARGS(NEW_PIN)));
     CHECK_EQ(warnings(&user), 0);
     session = client_restart();
@@ -109,9 +109,9 @@ TEST(the_officer_unlocks_the_user_and_no_key_is_lost)
     check_stored_key(session);
 }
 
-TEST(a_locked_officer_leaves_the_user_alone)
+TEST(a_locked_so_leaves_the_user_alone)
 {
-    CK_SESSION_HANDLE session = lock_out(client_start_public(), &officer);
+    CK_SESSION_HANDLE session = lock_out(client_start_public(), &so);
     CHECK_OK(p11->C_CloseSession(client_login(session)));
     CHECK_EQ(client_init_token(0, SO_PIN, "again"), CKR_PIN_LOCKED);
 }
@@ -123,7 +123,7 @@ TEST(every_call_that_takes_a_pin_counts_a_wrong_one)
     CHECK_EQ(warnings(&user), user.count_low);
     CHECK_OK(p11->C_CloseSession(session));
     CHECK_EQ(client_init_token(0, WRONG_PIN, "again"), CKR_PIN_INCORRECT);
-    CHECK_EQ(warnings(&officer), officer.count_low);
+    CHECK_EQ(warnings(&so), so.count_low);
 }
 
 TEST(the_user_changes_the_pin_logged_in_or_not)
@@ -140,14 +140,14 @@ TEST(the_user_changes_the_pin_logged_in_or_not)
     check_stored_key(session);
 }
 
-TEST(the_officer_changes_only_the_so_pin)
+TEST(the_so_changes_only_the_so_pin)
 {
     CK_SESSION_HANDLE session = client_start_public();
-    CHECK_OK(login(session, &officer, SO_PIN));
+    CHECK_OK(login(session, &so, SO_PIN));
     CHECK_OK(p11->C_SetPIN(session, TEXT_ARGS(SO_PIN), TEXT_ARGS(NEW_PIN)));
     session = client_restart();
-    CHECK_EQ(login(session, &officer, SO_PIN), CKR_PIN_INCORRECT);
-    CHECK_OK(login(session, &officer, NEW_PIN));
+    CHECK_EQ(login(session, &so, SO_PIN), CKR_PIN_INCORRECT);
+    CHECK_OK(login(session, &so, NEW_PIN));
     CHECK_OK(p11->C_Logout(session));
     client_login(session);
 }
@@ -176,7 +176,7 @@ TEST(pin_changes_need_the_right_session)
     CHECK_EQ(p11->C_InitPIN(session, TEXT_ARGS(NEW_PIN)), CKR_USER_NOT_LOGGED_IN);
     CHECK_EQ(p11->C_InitPIN(client_login(session), TEXT_ARGS(NEW_PIN)), CKR_USER_NOT_LOGGED_IN);
     session = client_restart();
-    CHECK_OK(login(session, &officer, SO_PIN));
+    CHECK_OK(login(session, &so, SO_PIN));
     CHECK_EQ(p11->C_InitPIN(session, TEXT_ARGS("")), CKR_PIN_LEN_RANGE);
     client_login(client_restart());
 }

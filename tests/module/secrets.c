@@ -248,7 +248,7 @@ static void check_absent(const struct memory_search *search, pid_t process)
         CHECK_MSG(!found->anywhere, "%s is in %s", found->name, found->anywhere);
 }
 
-static void check_sheltered(void)
+static void check_in_secret_memory(void)
 {
     struct rlimit limit;
 
@@ -275,11 +275,11 @@ static void use_each(void)
 TEST(keys_in_use_lie_only_in_memory_that_is_locked_and_not_dumped)
 {
     start(use_each);
-    check_sheltered();
+    check_in_secret_memory();
     for (int step = 0; step <= KEYS; step++) {
         test_context("step %d", step);
         resume();
-        check_sheltered();
+        check_in_secret_memory();
     }
 }
 

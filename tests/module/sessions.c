@@ -39,7 +39,7 @@ TEST(the_login_ends_with_the_last_session)
     CHECK_EQ(client_state(client_restart()), CKS_RW_PUBLIC_SESSION);
 }
 
-TEST(the_officer_excludes_readers_and_the_user)
+TEST(the_so_excludes_readers_and_the_user)
 {
     CK_SESSION_HANDLE session = client_start();
     client_create(session, attrs_of_data("private", ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_PRIVATE))));

@@ -51,7 +51,7 @@ TEST(a_stored_key_is_not_wrapped_before_a_login)
     CHECK_EQ(client_try_wrap(session, KWP, kek, client_find(session, listed)), CKR_USER_NOT_LOGGED_IN);
 }
 
-TEST(a_key_that_demands_trust_leaves_only_under_the_officers_key)
+TEST(a_key_that_demands_trust_leaves_only_under_a_key_of_the_so)
 {
     struct attrs trusted = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED),
                                  A_TRUE(CKA_WRAP), A_FALSE(CKA_UNWRAP));

@@ -41,7 +41,7 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
     return CKR_OK;
 }
 
-static CK_RV run(const struct job *job, const struct ctr *ctr)
+static CK_RV run(const struct scheme_call *call, const struct ctr *ctr)
 {
     uint8_t counter[BLOCK];
     uint64_t carry = ctr->position / BLOCK;
@@ -49,28 +49,28 @@ static CK_RV run(const struct job *job, const struct ctr *ctr)
         counter[i] = (uint8_t)(carry += ctr->first[i]);
 
     struct aes_setup setup =
-        secret_aes_setup(job->operation, job->material, AES_MODE_CTR, (struct bytes){ counter, BLOCK });
+        secret_aes_setup(call->operation, call->material, AES_MODE_CTR, (struct bytes){ counter, BLOCK });
     struct aes aes;
     uint8_t spent[BLOCK] = { 0 };
     CK_RV rv = aes_begin(&aes, &setup);
     if (rv == CKR_OK)
         rv = aes_run(&aes, spent, ctr->position % BLOCK, spent);
     if (rv == CKR_OK)
-        rv = aes_run(&aes, job->input.data, job->input.size, job->output.items);
+        rv = aes_run(&aes, call->input.data, call->input.size, call->output.items);
     aes_end(&aes);
     secret_wipe(spent, sizeof spent);
     return rv;
 }
 
-static CK_RV step(const struct job *job)
+static CK_RV step(const struct scheme_call *call)
 {
-    struct ctr *ctr = job->operation->state;
-    if (job->input.size > ctr->end - ctr->position)
-        return fail(function_rules[job->operation->function].wrong_length,
+    struct ctr *ctr = call->operation->state;
+    if (call->input.size > ctr->end - ctr->position)
+        return fail(function_rules[call->operation->function].wrong_length,
                     "the counter would overflow its bits");
-    CK_RV rv = output_reserve(job->output, job->input.size);
-    if (rv == CKR_OK && job->output.items && (rv = run(job, ctr)) == CKR_OK)
-        ctr->position += job->input.size;
+    CK_RV rv = output_reserve(call->output, call->input.size);
+    if (rv == CKR_OK && call->output.items && (rv = run(call, ctr)) == CKR_OK)
+        ctr->position += call->input.size;
     return rv;
 }
 

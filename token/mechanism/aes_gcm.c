@@ -54,62 +54,62 @@ static void release(void *state)
     buffer_clear(&gcm->held);
 }
 
-static bool encrypts(const struct job *job)
+static bool encrypts(const struct scheme_call *call)
 {
-    return job->operation->function == FUNCTION_ENCRYPT;
+    return call->operation->function == FUNCTION_ENCRYPT;
 }
 
 /* Takes the input if there is a buffer for this much output. */
-static CK_RV take(const struct job *job, size_t output_size)
+static CK_RV take(const struct scheme_call *call, size_t output_size)
 {
-    struct gcm *gcm = job->operation->state;
-    uint64_t limit = encrypts(job) ? MAX_PLAINTEXT : GPUHSM_MAX_MESSAGE_SIZE + gcm->tag_size;
-    if (job->input.size > limit - gcm->size)
-        return fail(function_rules[job->operation->function].wrong_length, "GCM takes at most %ju bytes here",
-                    (uintmax_t)limit);
-    CK_RV rv = output_reserve(job->output, output_size);
-    if (rv != CKR_OK || !job->output.items)
+    struct gcm *gcm = call->operation->state;
+    uint64_t limit = encrypts(call) ? MAX_PLAINTEXT : GPUHSM_MAX_MESSAGE_SIZE + gcm->tag_size;
+    if (call->input.size > limit - gcm->size)
+        return fail(function_rules[call->operation->function].wrong_length,
+                    "GCM takes at most %ju bytes here", (uintmax_t)limit);
+    CK_RV rv = output_reserve(call->output, output_size);
+    if (rv != CKR_OK || !call->output.items)
         return rv;
-    gcm->size += job->input.size;
-    if (encrypts(job))
-        return aes_run(&gcm->aes, job->input.data, job->input.size, job->output.items);
-    buffer_put(&gcm->held, job->input.data, job->input.size);
+    gcm->size += call->input.size;
+    if (encrypts(call))
+        return aes_run(&gcm->aes, call->input.data, call->input.size, call->output.items);
+    buffer_put(&gcm->held, call->input.data, call->input.size);
     return gcm->held.failed ? fail(CKR_HOST_MEMORY, "no memory to hold the ciphertext") : CKR_OK;
 }
 
-static CK_RV update(const struct job *job)
+static CK_RV update(const struct scheme_call *call)
 {
-    return take(job, encrypts(job) ? job->input.size : 0);
+    return take(call, encrypts(call) ? call->input.size : 0);
 }
 
-static CK_RV finish_encrypting(const struct job *job, const struct gcm *gcm)
+static CK_RV finish_encrypting(const struct scheme_call *call, const struct gcm *gcm)
 {
-    CK_RV rv = take(job, job->input.size + gcm->tag_size);
-    if (rv != CKR_OK || !job->output.items)
+    CK_RV rv = take(call, call->input.size + gcm->tag_size);
+    if (rv != CKR_OK || !call->output.items)
         return rv;
-    return aes_gcm_make_tag(&gcm->aes, (uint8_t *)job->output.items + job->input.size, gcm->tag_size);
+    return aes_gcm_make_tag(&gcm->aes, (uint8_t *)call->output.items + call->input.size, gcm->tag_size);
 }
 
-static CK_RV finish_decrypting(const struct job *job, const struct gcm *gcm)
+static CK_RV finish_decrypting(const struct scheme_call *call, const struct gcm *gcm)
 {
-    size_t size = gcm->held.size + job->input.size;
+    size_t size = gcm->held.size + call->input.size;
     if (size < gcm->tag_size)
         return fail(CKR_ENCRYPTED_DATA_LEN_RANGE, "the ciphertext is shorter than its tag");
     size -= gcm->tag_size;
-    CK_RV rv = take(job, size);
-    if (rv != CKR_OK || !job->output.items)
+    CK_RV rv = take(call, size);
+    if (rv != CKR_OK || !call->output.items)
         return rv;
     if ((rv = aes_run(&gcm->aes, gcm->held.data, size, gcm->held.data)) == CKR_OK)
         rv = aes_gcm_check_tag(&gcm->aes, gcm->held.data + size, gcm->tag_size);
     if (rv == CKR_OK)
-        memcpy(job->output.items, gcm->held.data, size);
+        memcpy(call->output.items, gcm->held.data, size);
     return rv == CKR_ENCRYPTED_DATA_INVALID ? fail(rv, "the tag is wrong") : rv;
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    const struct gcm *gcm = job->operation->state;
-    return encrypts(job) ? finish_encrypting(job, gcm) : finish_decrypting(job, gcm);
+    const struct gcm *gcm = call->operation->state;
+    return encrypts(call) ? finish_encrypting(call, gcm) : finish_decrypting(call, gcm);
 }
 
 const struct scheme aes_gcm_scheme = {

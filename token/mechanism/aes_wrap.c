@@ -30,13 +30,13 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
     return mechanism_read_parameter(operation->mechanism, given, wrap->iv, wrap->iv_size);
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    const struct operation *operation = job->operation;
+    const struct operation *operation = call->operation;
     const struct wrap *wrap = operation->state;
     struct bytes iv = { wrap->iv_size ? wrap->iv : NULL, wrap->iv_size };
-    struct aes_setup setup = secret_aes_setup(operation, job->material, AES_MODE_ECB, iv);
-    size_t size = job->input.size;
+    struct aes_setup setup = secret_aes_setup(operation, call->material, AES_MODE_ECB, iv);
+    size_t size = call->input.size;
     size_t units = (size + UNIT - 1) / UNIT;
     size_t least_units = (pads(operation) ? 1U : 2U) + !setup.encrypts;
     if (units < least_units || (size % UNIT != 0 && !(setup.encrypts && pads(operation))))
@@ -45,10 +45,10 @@ static CK_RV finish(const struct job *job)
 
     size_t room = (units + 1) * UNIT;
     uint8_t *out = secret_alloc(room);
-    CK_RV rv = out ? key_wrap_run(&setup, pads(operation), job->input.data, size, out, &size)
+    CK_RV rv = out ? key_wrap_run(&setup, pads(operation), call->input.data, size, out, &size)
                    : fail(CKR_HOST_MEMORY, "no memory for a wrapped key");
     if (rv == CKR_OK)
-        rv = output_put(job->output, out, size);
+        rv = output_put(call->output, out, size);
     secret_free(out);
     return rv;
 }

@@ -11,9 +11,9 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
     return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    return output_put(job->output, job->input.data, job->input.size);
+    return output_put(call->output, call->input.data, call->input.size);
 }
 
 const struct scheme digests_scheme = { .begin = begin, .finish = finish };

@@ -9,7 +9,7 @@ extern const struct scheme digests_scheme;
 MUST_CHECK CK_RV digests_save_state(struct session *session, struct output state);
 MUST_CHECK CK_RV digests_restore_state(struct session *session, struct bytes state, bool keys_given);
 
-/* C_DigestKey takes secret keys only, so this refuses, and ends the digest as any failed step does. */
+/* C_DigestKey, for a secret key whose value can be read. A refusal ends the digest. */
 MUST_CHECK CK_RV digests_add_key(struct session *session, CK_OBJECT_HANDLE key);
 
 #endif

@@ -117,28 +117,28 @@ const struct key_family edwards_family = {
 static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
     (void)material;
-    struct eddsa_parameters asked = { 0 };
+    struct cryptoki_eddsa_params asked = { 0 };
     operation->max_input = GPUHSM_MAX_MESSAGE_SIZE;
     operation->max_output = ED25519_SIGNATURE_SIZE;
     CK_RV rv = mechanism_read_parameter(operation->mechanism, given, &asked,
                                         given->ulParameterLen ? sizeof asked : 0);
-    if (rv == CKR_OK && (asked.prehash || asked.context_size > 0))
+    if (rv == CKR_OK && (asked.phFlag || asked.ulContextDataLen > 0))
         rv = fail(CKR_MECHANISM_PARAM_INVALID, "the token offers neither Ed25519ph nor Ed25519ctx");
     return rv;
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    if (job->operation->function == FUNCTION_VERIFY) {
-        CK_RV rv = mechanism_check_signature_size(job, ED25519_SIGNATURE_SIZE);
+    if (call->operation->function == FUNCTION_VERIFY) {
+        CK_RV rv = mechanism_check_signature_size(call, ED25519_SIGNATURE_SIZE);
         return rv == CKR_OK
-                   ? ed25519_verify(job->material, job->input.data, job->input.size, job->signature.data)
+                   ? ed25519_verify(call->material, call->input.data, call->input.size, call->signature.data)
                    : rv;
     }
     /* Not into the caller's buffer, which may be the message: that is read twice, and must not change. */
     uint8_t signature[ED25519_SIGNATURE_SIZE];
-    CK_RV rv = ed25519_sign(job->material, job->input.data, job->input.size, signature);
-    return rv == CKR_OK ? output_put(job->output, signature, sizeof signature) : rv;
+    CK_RV rv = ed25519_sign(call->material, call->input.data, call->input.size, signature);
+    return rv == CKR_OK ? output_put(call->output, signature, sizeof signature) : rv;
 }
 
 const struct scheme eddsa_scheme = {

@@ -4,13 +4,6 @@
 
 #include "token/mechanism/table.h"
 
-/* CK_EDDSA_PARAMS, which older headers lack. */
-struct eddsa_parameters {
-    CK_BBOOL prehash;
-    CK_ULONG context_size;
-    CK_BYTE *context;
-};
-
 extern const struct key_family edwards_family;
 extern const struct scheme eddsa_scheme;
 

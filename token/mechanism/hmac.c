@@ -36,25 +36,25 @@ static CK_RV begin_general(struct operation *operation, const CK_MECHANISM *give
     return rv;
 }
 
-static CK_RV check(const struct job *job, const uint8_t *mac, size_t size)
+static CK_RV check(const struct scheme_call *call, const uint8_t *mac, size_t size)
 {
-    CK_RV rv = mechanism_check_signature_size(job, size);
-    if (rv == CKR_OK && CRYPTO_memcmp(mac, job->signature.data, size) != 0)
+    CK_RV rv = mechanism_check_signature_size(call, size);
+    if (rv == CKR_OK && CRYPTO_memcmp(mac, call->signature.data, size) != 0)
         rv = fail(CKR_SIGNATURE_INVALID, "the MAC is not of this data");
     return rv;
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    const struct secret_material *key = job->material;
-    size_t size = job->operation->max_output;
+    const struct secret_material *key = call->material;
+    size_t size = call->operation->max_output;
     uint8_t mac[DIGEST_MAX_SIZE];
     struct hmac hmac;
-    hmac_init(&hmac, job->operation->mechanism->hash, key->value, key->size);
-    digest_update(&hmac.outer, job->input.data, job->input.size);
+    hmac_init(&hmac, call->operation->mechanism->hash, key->value, key->size);
+    digest_update(&hmac.outer, call->input.data, call->input.size);
     digest_final(&hmac.outer, mac);
-    CK_RV rv = job->operation->function == FUNCTION_VERIFY ? check(job, mac, size)
-                                                           : output_put(job->output, mac, size);
+    CK_RV rv = call->operation->function == FUNCTION_VERIFY ? check(call, mac, size)
+                                                            : output_put(call->output, mac, size);
     secret_wipe(&hmac, sizeof hmac);
     secret_wipe(mac, sizeof mac);
     return rv;

@@ -9,7 +9,7 @@
 struct rsa_material {
     struct rsa_key *key;
     struct queue_key *queued;
-    _Atomic(struct pending_list *) pendings; /* NULL until a step on the key has been deferred */
+    _Atomic(struct async_list *) async_steps; /* NULL until a step on the key has been deferred */
 };
 
 extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];
@@ -22,9 +22,9 @@ extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_sche
 /* Whether the function raises a block to the public exponent, and not to the private one. */
 bool rsa_is_public(enum function function);
 
-/* The halves of a job, before and after the key is applied to the block. */
-MUST_CHECK CK_RV rsa_job_fill(const struct job *job, uint8_t *block);
-MUST_CHECK CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block);
+/* The two halves of a call: before the key is applied to the block, and after. */
+MUST_CHECK CK_RV rsa_fill_block(const struct scheme_call *call, uint8_t *block);
+MUST_CHECK CK_RV rsa_finish_block(const struct scheme_call *call, const uint8_t *block);
 
 /* Refuses an imported key whose parts disagree, and adds the parts that it lacks. */
 MUST_CHECK CK_RV rsa_complete(struct attrs *attrs);

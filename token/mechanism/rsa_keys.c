@@ -1,11 +1,11 @@
 #include "token/mechanism/rsa.h"
 
 #include "common/secret.h"
+#include "crypto/der.h"
 #include "queue/queue.h"
 #include "token/backend.h"
 #include "token/object/template.h"
 
-#include <openssl/asn1.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,41 +27,28 @@ static void read_parts(const struct attrs *attrs, struct rsa_integer parts[RSA_P
         parts[part] = integer_of(attrs, rsa_part_types[part]);
 }
 
-/* The contents of a DER INTEGER have a zero in front of a set top bit. */
-static int der_integer_size(const BIGNUM *number)
-{
-    return BN_num_bits(number) / 8 + 1;
-}
-
-static void put_der_integer(uint8_t **at, const BIGNUM *number)
-{
-    ASN1_put_object(at, 0, der_integer_size(number), V_ASN1_INTEGER, V_ASN1_UNIVERSAL);
-    *at += BN_bn2binpad(number, *at, der_integer_size(number));
-}
-
 /* SubjectPublicKeyInfo (RFC 5280, 4.1) around an RSAPublicKey (RFC 8017, A.1.1). */
-static CK_RV set_public_key_info(struct attrs *attrs, const struct rsa_key *key)
+static CK_RV set_public_key_info(struct attrs *attrs)
 {
     static const uint8_t rsa_encryption[] = { 0x30, 0x0d, 0x06, 0x09, 0x2a, 0x86, 0x48, 0x86,
                                               0xf7, 0x0d, 0x01, 0x01, 0x01, 0x05, 0x00 };
-    enum { DER_OVERHEAD = 64 };
-    const BIGNUM *n = rsa_key_part(key, RSA_N);
-    const BIGNUM *e = rsa_key_part(key, RSA_E);
-    int integers = ASN1_object_size(0, der_integer_size(n), V_ASN1_INTEGER) +
-                   ASN1_object_size(0, der_integer_size(e), V_ASN1_INTEGER);
-    int bit_string = 1 + ASN1_object_size(1, integers, V_ASN1_SEQUENCE);
-    int contents = (int)sizeof rsa_encryption + ASN1_object_size(0, bit_string, V_ASN1_BIT_STRING);
+    struct bytes n = attr_bytes(attrs, CKA_MODULUS), e = attr_bytes(attrs, CKA_PUBLIC_EXPONENT);
+    struct buffer der = { 0 };
 
-    uint8_t der[2 * RSA_MAX_BYTES + DER_OVERHEAD]; /* e is below n */
-    uint8_t *at = der;
-    ASN1_put_object(&at, 1, contents, V_ASN1_SEQUENCE, V_ASN1_UNIVERSAL);
-    at = mempcpy(at, rsa_encryption, sizeof rsa_encryption);
-    ASN1_put_object(&at, 0, bit_string, V_ASN1_BIT_STRING, V_ASN1_UNIVERSAL);
-    *at++ = 0; /* no unused bits */
-    ASN1_put_object(&at, 1, integers, V_ASN1_SEQUENCE, V_ASN1_UNIVERSAL);
-    put_der_integer(&at, n);
-    put_der_integer(&at, e);
-    return template_derive(attrs, CKA_PUBLIC_KEY_INFO, (struct bytes){ der, (size_t)(at - der) });
+    buffer_put(&der, rsa_encryption, sizeof rsa_encryption);
+    size_t bit_string = der.size;
+    buffer_put_u8(&der, 0); /* no unused bits */
+    size_t sequence = der.size;
+    der_put_integer(&der, n.data, n.size);
+    der_put_integer(&der, e.data, e.size);
+    der_enclose(&der, sequence, DER_SEQUENCE);
+    der_enclose(&der, bit_string, DER_BIT_STRING);
+    der_enclose(&der, 0, DER_SEQUENCE);
+
+    CK_RV rv = der.failed ? fail(CKR_HOST_MEMORY, "no memory to encode a public key")
+                          : template_derive(attrs, CKA_PUBLIC_KEY_INFO, (struct bytes){ der.data, der.size });
+    buffer_clear(&der);
+    return rv;
 }
 
 static CK_RV set_part(struct attrs *attrs, CK_ATTRIBUTE_TYPE type, const BIGNUM *number)
@@ -85,7 +72,7 @@ static CK_RV describe(struct attrs *attrs, const struct rsa_key *key)
     for (enum rsa_part part = 0; rv == CKR_OK && part < RSA_PARTS; part++)
         if (rsa_key_part(key, part))
             rv = set_part(attrs, rsa_part_types[part], rsa_key_part(key, part));
-    return rv == CKR_OK ? set_public_key_info(attrs, key) : rv;
+    return rv == CKR_OK ? set_public_key_info(attrs) : rv;
 }
 
 CK_RV rsa_complete(struct attrs *attrs)
@@ -124,7 +111,7 @@ static CK_RV generate_pair(struct attrs *public_key, struct attrs *private_key)
 static void release(void *material)
 {
     struct rsa_material *rsa = material;
-    pending_abandon_key(rsa);
+    async_abandon_key(rsa);
     queue_key_free(rsa->queued);
     rsa_key_free(rsa->key);
     free(rsa);

@@ -10,12 +10,12 @@
 #include <string.h>
 
 struct rsa_padding {
-    /* Fills the block from the job's input, for a signature or for encryption. */
-    CK_RV (*pad)(const struct job *job, uint8_t *block);
-    /* Compares the block with the job's input. */
-    CK_RV (*verify)(const struct job *job, const uint8_t *block);
+    /* Fills the block from the call's input, for a signature or for encryption. */
+    CK_RV (*pad)(const struct scheme_call *call, uint8_t *block);
+    /* Compares the block with the call's input. */
+    CK_RV (*verify)(const struct scheme_call *call, const uint8_t *block);
     /* Writes out what the block holds. */
-    CK_RV (*unpad)(const struct job *job, const uint8_t *block);
+    CK_RV (*unpad)(const struct scheme_call *call, const uint8_t *block);
 };
 
 static const struct rsa_key *key_of(const void *material)
@@ -23,30 +23,30 @@ static const struct rsa_key *key_of(const void *material)
     return ((const struct rsa_material *)material)->key;
 }
 
-static size_t block_size(const struct job *job)
+static size_t block_size(const struct scheme_call *call)
 {
-    return rsa_key_size(key_of(job->material));
+    return rsa_key_size(key_of(call->material));
 }
 
 /* The block may be secret, so every byte is read: the borrow of block - modulus is the answer. */
-static bool is_below_modulus(const struct job *job, const uint8_t *block)
+static bool is_below_modulus(const struct scheme_call *call, const uint8_t *block)
 {
-    const uint8_t *modulus = rsa_key_modulus(key_of(job->material));
+    const uint8_t *modulus = rsa_key_modulus(key_of(call->material));
     unsigned borrow = 0;
-    for (size_t i = block_size(job); i-- > 0;)
+    for (size_t i = block_size(call); i-- > 0;)
         borrow = ((unsigned)block[i] - modulus[i] - borrow) >> 8 & 1;
     return borrow;
 }
 
 /* Takes a signature or a ciphertext that the application gave. Neither is secret. */
-static CK_RV take_block(const struct job *job, struct bytes given, uint8_t *block)
+static CK_RV take_block(const struct scheme_call *call, struct bytes given, uint8_t *block)
 {
-    bool decrypts = job->operation->function == FUNCTION_DECRYPT;
+    bool decrypts = call->operation->function == FUNCTION_DECRYPT;
     const char *what = decrypts ? "ciphertext" : "signature";
-    if (given.size != block_size(job))
+    if (given.size != block_size(call))
         return fail(decrypts ? CKR_ENCRYPTED_DATA_LEN_RANGE : CKR_SIGNATURE_LEN_RANGE,
-                    "the %s has %zu bytes, and the modulus %zu", what, given.size, block_size(job));
-    if (memcmp(given.data, rsa_key_modulus(key_of(job->material)), given.size) >= 0)
+                    "the %s has %zu bytes, and the modulus %zu", what, given.size, block_size(call));
+    if (memcmp(given.data, rsa_key_modulus(key_of(call->material)), given.size) >= 0)
         return fail(decrypts ? CKR_ENCRYPTED_DATA_INVALID : CKR_SIGNATURE_INVALID,
                     "the %s is not below the modulus", what);
     memcpy(block, given.data, given.size);
@@ -58,38 +58,38 @@ bool rsa_is_public(enum function function)
     return function == FUNCTION_VERIFY || function == FUNCTION_VERIFY_RECOVER || function == FUNCTION_ENCRYPT;
 }
 
-CK_RV rsa_job_fill(const struct job *job, uint8_t *block)
+CK_RV rsa_fill_block(const struct scheme_call *call, uint8_t *block)
 {
-    enum function function = job->operation->function;
+    enum function function = call->operation->function;
     if (function == FUNCTION_VERIFY)
-        return take_block(job, job->signature, block);
+        return take_block(call, call->signature, block);
     if (function_rules[function].output_varies)
-        return take_block(job, job->input, block);
-    return job->operation->mechanism->scheme->padding->pad(job, block);
+        return take_block(call, call->input, block);
+    return call->operation->mechanism->scheme->padding->pad(call, block);
 }
 
-CK_RV rsa_job_conclude(const struct job *job, const uint8_t *block)
+CK_RV rsa_finish_block(const struct scheme_call *call, const uint8_t *block)
 {
-    const struct rsa_padding *padding = job->operation->mechanism->scheme->padding;
-    enum function function = job->operation->function;
+    const struct rsa_padding *padding = call->operation->mechanism->scheme->padding;
+    enum function function = call->operation->function;
     if (function == FUNCTION_VERIFY)
-        return padding->verify(job, block);
+        return padding->verify(call, block);
     if (function_rules[function].output_varies)
-        return padding->unpad(job, block);
-    return output_put(job->output, block, block_size(job));
+        return padding->unpad(call, block);
+    return output_put(call->output, block, block_size(call));
 }
 
-static CK_RV finish(const struct job *job)
+static CK_RV finish(const struct scheme_call *call)
 {
-    const struct rsa_material *rsa = job->material;
+    const struct rsa_material *rsa = call->material;
     uint8_t block[RSA_MAX_BYTES];
-    CK_RV rv = rsa_job_fill(job, block);
+    CK_RV rv = rsa_fill_block(call, block);
     if (rv == CKR_OK)
-        rv = (rsa_is_public(job->operation->function) ? queue_run_public : queue_run)(rsa->queued, block,
-                                                                                      block);
+        rv = (rsa_is_public(call->operation->function) ? queue_run_public : queue_run)(rsa->queued, block,
+                                                                                       block);
     if (rv == CKR_OK)
-        rv = rsa_job_conclude(job, block);
-    secret_wipe(block, block_size(job));
+        rv = rsa_finish_block(call, block);
+    secret_wipe(block, block_size(call));
     return rv;
 }
 
@@ -119,30 +119,30 @@ static CK_RV begin_pkcs1(struct operation *operation, const CK_MECHANISM *given,
     return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
 }
 
-static CK_RV pad_pkcs1(const struct job *job, uint8_t *block)
+static CK_RV pad_pkcs1(const struct scheme_call *call, uint8_t *block)
 {
-    if (job->operation->function == FUNCTION_ENCRYPT)
-        return pkcs1_encryption_pad(job->input.data, job->input.size, block, block_size(job));
-    return pkcs1_signature_pad(job->operation->mechanism->hash, job->input.data, job->input.size, block,
-                               block_size(job));
+    if (call->operation->function == FUNCTION_ENCRYPT)
+        return pkcs1_encryption_pad(call->input.data, call->input.size, block, block_size(call));
+    return pkcs1_signature_pad(call->operation->mechanism->hash, call->input.data, call->input.size, block,
+                               block_size(call));
 }
 
-static CK_RV verify_pkcs1(const struct job *job, const uint8_t *block)
+static CK_RV verify_pkcs1(const struct scheme_call *call, const uint8_t *block)
 {
-    return pkcs1_signature_verify(job->operation->mechanism->hash, job->input.data, job->input.size, block,
-                                  block_size(job));
+    return pkcs1_signature_verify(call->operation->mechanism->hash, call->input.data, call->input.size, block,
+                                  block_size(call));
 }
 
-static CK_RV unpad_pkcs1(const struct job *job, const uint8_t *block)
+static CK_RV unpad_pkcs1(const struct scheme_call *call, const uint8_t *block)
 {
-    if (job->operation->function == FUNCTION_VERIFY_RECOVER) {
+    if (call->operation->function == FUNCTION_VERIFY_RECOVER) {
         struct bytes data = { 0 };
-        CK_RV rv = pkcs1_signature_recover(block, block_size(job), &data.data, &data.size);
-        return rv == CKR_OK ? output_put(job->output, data.data, data.size) : rv;
+        CK_RV rv = pkcs1_signature_recover(block, block_size(call), &data.data, &data.size);
+        return rv == CKR_OK ? output_put(call->output, data.data, data.size) : rv;
     }
     uint8_t message[RSA_MAX_BYTES];
-    size_t size = pkcs1_encryption_unpad(key_of(job->material), job->input.data, block, message);
-    CK_RV rv = output_put(job->output, message, size);
+    size_t size = pkcs1_encryption_unpad(key_of(call->material), call->input.data, block, message);
+    CK_RV rv = output_put(call->output, message, size);
     secret_wipe(message, sizeof message);
     return rv;
 }
@@ -179,16 +179,16 @@ static CK_RV begin_pss(struct operation *operation, const CK_MECHANISM *given, c
     return CKR_OK;
 }
 
-static CK_RV pad_pss(const struct job *job, uint8_t *block)
+static CK_RV pad_pss(const struct scheme_call *call, uint8_t *block)
 {
-    return pss_pad(&job->operation->parameters.pss, job->input.data, job->input.size, block,
-                   rsa_key_bits(key_of(job->material)));
+    return pss_pad(&call->operation->parameters.pss, call->input.data, call->input.size, block,
+                   rsa_key_bits(key_of(call->material)));
 }
 
-static CK_RV verify_pss(const struct job *job, const uint8_t *block)
+static CK_RV verify_pss(const struct scheme_call *call, const uint8_t *block)
 {
-    return pss_verify(&job->operation->parameters.pss, job->input.data, job->input.size, block,
-                      rsa_key_bits(key_of(job->material)));
+    return pss_verify(&call->operation->parameters.pss, call->input.data, call->input.size, block,
+                      rsa_key_bits(key_of(call->material)));
 }
 
 static const struct rsa_padding pss_padding = { .pad = pad_pss, .verify = verify_pss };
@@ -230,19 +230,19 @@ static CK_RV begin_oaep(struct operation *operation, const CK_MECHANISM *given, 
     return CKR_OK;
 }
 
-static CK_RV pad_oaep(const struct job *job, uint8_t *block)
+static CK_RV pad_oaep(const struct scheme_call *call, uint8_t *block)
 {
-    return oaep_pad(&job->operation->parameters.oaep, job->input.data, job->input.size, block,
-                    block_size(job));
+    return oaep_pad(&call->operation->parameters.oaep, call->input.data, call->input.size, block,
+                    block_size(call));
 }
 
-static CK_RV unpad_oaep(const struct job *job, const uint8_t *block)
+static CK_RV unpad_oaep(const struct scheme_call *call, const uint8_t *block)
 {
     uint8_t message[RSA_MAX_BYTES];
     size_t size = 0;
-    CK_RV rv = oaep_unpad(&job->operation->parameters.oaep, block, block_size(job), message, &size);
+    CK_RV rv = oaep_unpad(&call->operation->parameters.oaep, block, block_size(call), message, &size);
     if (rv == CKR_OK)
-        rv = output_put(job->output, message, size);
+        rv = output_put(call->output, message, size);
     secret_wipe(message, sizeof message);
     return rv;
 }
@@ -261,32 +261,32 @@ static CK_RV begin_raw(struct operation *operation, const CK_MECHANISM *given, c
     return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
 }
 
-static void widen(const struct job *job, uint8_t *block)
+static void widen(const struct scheme_call *call, uint8_t *block)
 {
-    size_t zeros = block_size(job) - job->input.size;
+    size_t zeros = block_size(call) - call->input.size;
     memset(block, 0, zeros);
-    memcpy(block + zeros, job->input.data, job->input.size);
+    memcpy(block + zeros, call->input.data, call->input.size);
 }
 
-static CK_RV pad_raw(const struct job *job, uint8_t *block)
+static CK_RV pad_raw(const struct scheme_call *call, uint8_t *block)
 {
-    widen(job, block);
-    return is_below_modulus(job, block) ? CKR_OK
-                                        : fail(CKR_DATA_INVALID, "the input is not below the modulus");
+    widen(call, block);
+    return is_below_modulus(call, block) ? CKR_OK
+                                         : fail(CKR_DATA_INVALID, "the input is not below the modulus");
 }
 
-static CK_RV verify_raw(const struct job *job, const uint8_t *block)
+static CK_RV verify_raw(const struct scheme_call *call, const uint8_t *block)
 {
     uint8_t expected[RSA_MAX_BYTES];
-    widen(job, expected);
-    if (memcmp(expected, block, block_size(job)) != 0)
+    widen(call, expected);
+    if (memcmp(expected, block, block_size(call)) != 0)
         return fail(CKR_SIGNATURE_INVALID, "the signature is not of this data");
     return CKR_OK;
 }
 
-static CK_RV unpad_raw(const struct job *job, const uint8_t *block)
+static CK_RV unpad_raw(const struct scheme_call *call, const uint8_t *block)
 {
-    return output_put(job->output, block, block_size(job));
+    return output_put(call->output, block, block_size(call));
 }
 
 static const struct rsa_padding raw_padding = { .pad = pad_raw, .verify = verify_raw, .unpad = unpad_raw };

@@ -13,8 +13,8 @@
     {                                                                                                        \
         type, #type, flags, &(scheme), hash                                                                  \
     }
-/* CKF_HW marks what can run on the GPU. pkcs11-tool picks a signing mechanism only among those that have it.
- */
+/* CKF_HW marks what can run on the GPU.
+ * pkcs11-tool picks a signing mechanism only among those that have it. */
 #define SIGNS (CKF_HW | CKF_SIGN | CKF_VERIFY)
 #define RECOVERS (CKF_SIGN_RECOVER | CKF_VERIFY_RECOVER)
 #define ENCRYPTS (CKF_HW | CKF_ENCRYPT | CKF_DECRYPT)
@@ -106,10 +106,10 @@ CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHA
     return CKR_OK;
 }
 
-CK_RV mechanism_check_signature_size(const struct job *job, size_t size)
+CK_RV mechanism_check_signature_size(const struct scheme_call *call, size_t size)
 {
-    if (job->signature.size != size)
-        return fail(CKR_SIGNATURE_LEN_RANGE, "the signature has %zu bytes, not %zu", job->signature.size,
+    if (call->signature.size != size)
+        return fail(CKR_SIGNATURE_LEN_RANGE, "the signature has %zu bytes, not %zu", call->signature.size,
                     size);
     return CKR_OK;
 }

@@ -11,7 +11,7 @@ struct mechanism;
 struct operation;
 
 /* A step of an operation. If the mechanism hashes and has no update, input is already the digest. */
-struct job {
+struct scheme_call {
     const struct operation *operation;
     const void *material; /* of the prepared key */
     struct bytes input;
@@ -27,8 +27,8 @@ struct scheme {
      * Only for a scheme that works on each part as it comes. Its update and finish get the input as given,
      * and answer questions about size themselves, changing nothing then or when the buffer is too small.
      */
-    CK_RV (*update)(const struct job *job);
-    CK_RV (*finish)(const struct job *job);
+    CK_RV (*update)(const struct scheme_call *call);
+    CK_RV (*finish)(const struct scheme_call *call);
     /* Releases what operation.state points to, but not the state itself. May be NULL. */
     void (*release)(void *state);
     /* Appends a secret of this size, or of the mechanism's own if that is 0. */
@@ -60,6 +60,6 @@ MUST_CHECK CK_RV mechanism_read_parameter(const struct mechanism *mechanism, con
                                           void *parameter, size_t size);
 
 /* Verifying needs a signature of just this size. */
-MUST_CHECK CK_RV mechanism_check_signature_size(const struct job *job, size_t size);
+MUST_CHECK CK_RV mechanism_check_signature_size(const struct scheme_call *call, size_t size);
 
 #endif

@@ -2,11 +2,10 @@
 
 #include "common/log.h"
 #include "token/mechanism/secret_keys.h"
-#include "token/object/nested.h"
 #include "token/object/registry.h"
 #include "token/object/wrap_roles.h"
 
-static bool is_officer(struct session *session)
+static bool is_so(struct session *session)
 {
     return role_of(session->slot->login) == ROLE_SO;
 }
@@ -14,16 +13,8 @@ static bool is_officer(struct session *session)
 CK_RV manage_start_draft(struct session *session, struct template template, enum template_use use,
                          struct draft *draft)
 {
-    CK_RV rv = template_apply(template, use, is_officer(session), draft->kind, &draft->attrs);
+    CK_RV rv = template_apply(template, use, is_so(session), draft->kind, &draft->attrs);
     return rv == CKR_OK ? registry_may_add(session, draft) : rv;
-}
-
-static CK_RV draft_created(struct session *session, struct template template, struct draft *draft)
-{
-    CK_RV rv = template_kind(template, &draft->kind);
-    if (rv == CKR_OK)
-        rv = manage_start_draft(session, template, TEMPLATE_CREATE, draft);
-    return rv == CKR_OK && draft->kind->complete ? draft->kind->complete(&draft->attrs) : rv;
 }
 
 CK_RV manage_create(struct session *session, const struct template *templates, size_t count,
@@ -33,8 +24,13 @@ CK_RV manage_create(struct session *session, const struct template *templates, s
     size_t begun = 0;
     CK_RV rv = CKR_OK;
     for (; rv == CKR_OK && begun < count; begun++) {
-        drafts[begun] = (struct draft){ 0 };
-        rv = draft_created(session, templates[begun], &drafts[begun]);
+        struct draft *draft = &drafts[begun];
+        *draft = (struct draft){ 0 };
+        rv = template_kind(templates[begun], &draft->kind);
+        if (rv == CKR_OK)
+            rv = manage_start_draft(session, templates[begun], TEMPLATE_CREATE, draft);
+        if (rv == CKR_OK && draft->kind->complete)
+            rv = draft->kind->complete(&draft->attrs);
     }
     if (rv == CKR_OK)
         rv = registry_add(session, drafts, count, made);
@@ -114,8 +110,8 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
     for (size_t i = 0; rv == CKR_OK && i < HALVES; i++)
         rv = start_generating(session, mechanism, templates[i], &drafts[i]);
     if (rv == CKR_OK)
-        rv = roles_settle_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs,
-                               mentions(private_template, CKA_DECRYPT));
+        rv = wrap_roles_restrict_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs,
+                                      mentions(private_template, CKA_DECRYPT));
     if (rv == CKR_OK)
         rv = mechanism->scheme->generate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs);
     if (rv == CKR_OK)
@@ -136,12 +132,12 @@ static CK_RV check_action(struct session *session, const struct object *object, 
         return session_check_writable(session);
     if (!attrs_get_bool(&object->attrs, permit, true))
         return fail(CKR_ACTION_PROHIBITED, "%s is false for object %#lx", rules_name(permit), object->handle);
-    bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_officer(session);
+    bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_so(session);
     if (permit == CKA_MODIFIABLE && guarded)
-        return fail(CKR_ACTION_PROHIBITED, "only the officer can change a trusted %s", object->kind->name);
+        return fail(CKR_ACTION_PROHIBITED, "only the SO can change a trusted %s", object->kind->name);
     /* A copy could be given CKA_UNWRAP, and would then open what the original wraps. */
     if (permit == CKA_COPYABLE && object->kind->has_secrets && guarded)
-        return fail(CKR_ACTION_PROHIBITED, "only the officer can copy a trusted %s", object->kind->name);
+        return fail(CKR_ACTION_PROHIBITED, "only the SO can copy a trusted %s", object->kind->name);
     if (permit != CKA_DESTROYABLE && object->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", object->kind->name);
     return CKR_OK;
@@ -174,8 +170,8 @@ CK_RV manage_copy(struct session *session, CK_OBJECT_HANDLE handle, struct templ
     CK_RV rv = take_snapshot(session, handle, CKA_COPYABLE, &source, &draft, &revision);
     if (rv != CKR_OK)
         return rv;
-    /* The officer vouched for the original, not for a copy with other attributes. */
-    if (!is_officer(session) && attrs_get_bool(&draft.attrs, CKA_TRUSTED, false))
+    /* The SO vouched for the original, not for a copy with other attributes. */
+    if (!is_so(session) && attrs_get_bool(&draft.attrs, CKA_TRUSTED, false))
         rv = attrs_set_bool(&draft.attrs, CKA_TRUSTED, false);
     if (rv == CKR_OK)
         rv = manage_start_draft(session, template, TEMPLATE_COPY, &draft);
@@ -223,7 +219,7 @@ CK_RV manage_set(struct session *session, CK_OBJECT_HANDLE handle, struct templa
         rv = take_snapshot(session, handle, CKA_MODIFIABLE, &object, &draft, &revision);
         if (rv != CKR_OK)
             return rv;
-        rv = template_apply(template, TEMPLATE_MODIFY, is_officer(session), draft.kind, &draft.attrs);
+        rv = template_apply(template, TEMPLATE_MODIFY, is_so(session), draft.kind, &draft.attrs);
         if (rv == CKR_OK && template.length > 0)
             rv = object->id ? replace_in_store(object, &draft, revision)
                             : replace_in_memory(object, &draft, revision);
@@ -267,6 +263,29 @@ static CK_RV withhold(CK_ATTRIBUTE *item, CK_RV rv, const char *reason)
     return rv;
 }
 
+static CK_RV no_room(CK_ATTRIBUTE *item)
+{
+    item->ulValueLen = CK_UNAVAILABLE_INFORMATION;
+    return CKR_BUFFER_TOO_SMALL;
+}
+
+/* For a template: the size of the array, or else the types and then the values of its items. */
+static CK_RV get_nested(const struct attrs *nested, CK_ATTRIBUTE *item)
+{
+    CK_ATTRIBUTE *items = item->pValue;
+    if (output_reserve((struct output){ items, &item->ulValueLen }, nested->count * sizeof *items) != CKR_OK)
+        return no_room(item);
+    CK_RV rv = CKR_OK;
+    for (size_t i = 0; items && i < nested->count; i++) {
+        const struct attr *attr = &nested->items[i];
+        items[i].type = attr->type;
+        if (output_put((struct output){ items[i].pValue, &items[i].ulValueLen }, attr->value, attr->size) !=
+            CKR_OK)
+            rv = no_room(&items[i]);
+    }
+    return rv;
+}
+
 static CK_RV get_one(const struct attrs *attrs, CK_ATTRIBUTE *item)
 {
     const struct attr *attr = attrs_find(attrs, item->type);
@@ -275,7 +294,7 @@ static CK_RV get_one(const struct attrs *attrs, CK_ATTRIBUTE *item)
     if (!rules_reveal(attrs, attr))
         return withhold(item, CKR_ATTRIBUTE_SENSITIVE, "is secret");
     if (attr->nested)
-        return nested_write(attr->nested, item);
+        return get_nested(attr->nested, item);
     if (item->pValue && item->ulValueLen < attr->size)
         return withhold(item, CKR_BUFFER_TOO_SMALL, "does not fit its buffer");
     return output_put((struct output){ item->pValue, &item->ulValueLen }, attr->value, attr->size);

@@ -63,7 +63,7 @@ static bool is_for_token(const struct draft *draft)
     return attrs_get_bool(&draft->attrs, CKA_TOKEN, false);
 }
 
-static bool is_in_sight(struct slot *slot, const struct view *view, bool is_private)
+static bool is_visible(struct slot *slot, const struct view *view, bool is_private)
 {
     return !is_private || (role_of(view->login) == ROLE_USER && slot->login == view->login);
 }
@@ -112,7 +112,7 @@ static CK_OBJECT_HANDLE link_draft_inlock(struct session *session, const struct 
     CK_OBJECT_HANDLE handle = found ? found->handle : object->handle;
     if (!id)
         session->made_objects = true;
-    if (found || !is_in_sight(slot, view, object->is_private) || (!id && session->closed)) {
+    if (found || !is_visible(slot, view, object->is_private) || (!id && session->closed)) {
         cancel(object);
         return handle;
     }
@@ -128,7 +128,7 @@ static CK_RV reserve_draft(struct session *session, const struct view *view, con
                            struct object **object)
 {
     CK_RV rv = registry_may_add(session, draft);
-    if (rv == CKR_OK && !is_in_sight(session->slot, view, is_private(draft)))
+    if (rv == CKR_OK && !is_visible(session->slot, view, is_private(draft)))
         rv = fail(CKR_USER_NOT_LOGGED_IN, "the user logged out while a private object was being made");
     return rv == CKR_OK ? reserve(session->slot, is_private(draft), object) : rv;
 }
@@ -169,7 +169,7 @@ CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, bo
                      CK_OBJECT_HANDLE *handle)
 {
     pthread_mutex_lock(&slot->lock);
-    CK_RV rv = is_in_sight(slot, view, is_private) ? CKR_OK : CKR_USER_NOT_LOGGED_IN;
+    CK_RV rv = is_visible(slot, view, is_private) ? CKR_OK : CKR_USER_NOT_LOGGED_IN;
     struct object *object = index_find(&slot->objects_by_id, id);
     if (rv == CKR_OK && !object) {
         rv = reserve(slot, is_private, &object);

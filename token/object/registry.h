@@ -6,7 +6,7 @@
 
 enum { REGISTRY_MAX_DRAFTS = 256 };
 
-/* An object in the making. */
+/* An object that is being created. */
 struct draft {
     const struct object_kind *kind;
     struct attrs attrs;
@@ -16,15 +16,15 @@ struct draft {
 /* Whether the session may make this object. Called early, it spares a costly step that would be in vain. */
 MUST_CHECK CK_RV registry_may_add(struct session *session, const struct draft *draft);
 
-/* Adds all the drafts or none; those for the token in one transaction. The caller still clears their attrs.
- */
+/* Adds all the drafts or none; those for the token in one transaction.
+ * The caller still clears their attrs. */
 MUST_CHECK CK_RV registry_add(struct session *session, struct draft *drafts, size_t count,
                               CK_OBJECT_HANDLE *handles);
 
 /* The handle of a token object, or 0 if it has none yet. */
 CK_OBJECT_HANDLE registry_find(struct slot *slot, uint64_t id);
 
-/* Gives a token object a handle if it has none. CKR_USER_NOT_LOGGED_IN if it is private and out of sight. */
+/* Gives a token object a handle if it has none. CKR_USER_NOT_LOGGED_IN if it is private and not visible. */
 MUST_CHECK CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, bool is_private,
                                 CK_OBJECT_HANDLE *handle);
 

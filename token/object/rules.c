@@ -84,7 +84,7 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_VALUE,                      DATA,                      BYTES,    CHANGEABLE,                     0),
 
     ROW(CKA_ID,                         X509_CERT | KEYS,          BYTES,    CHANGEABLE,                     0),
-    ROW(CKA_TRUSTED,                    X509_CERT | TRUSTABLE,     BOOL,     CHANGEABLE | RULE_OFFICER_SETS, false),
+    ROW(CKA_TRUSTED,                    X509_CERT | TRUSTABLE,     BOOL,     CHANGEABLE | RULE_SO_SETS, false),
 
     ROW(CKA_CERTIFICATE_TYPE,           X509_CERT,                 ULONG,    NEEDED,                         0),
     ROW(CKA_CERTIFICATE_CATEGORY,       X509_CERT,                 ULONG,    FIXED,                          0),

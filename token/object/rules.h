@@ -36,8 +36,8 @@ enum {
     RULE_ONLY_TO_TRUE = 1 << 5,
     RULE_ONLY_TO_FALSE = 1 << 6,
     RULE_ONLY_IN_COPY = 1 << 7,
-    RULE_OFFICER_SETS = 1 << 8, /* only the officer may make it true */
-    RULE_SECRET = 1 << 9,       /* sealed on disk, and hidden if the key is sensitive or unextractable */
+    RULE_SO_SETS = 1 << 8, /* only the SO may make it true */
+    RULE_SECRET = 1 << 9,  /* sealed on disk, and hidden if the key is sensitive or unextractable */
 };
 
 struct attribute_rule {
@@ -58,8 +58,8 @@ const struct attribute_rule *rules_find(const struct object_kind *kind, CK_ATTRI
 /* For messages. */
 const char *rules_name(CK_ATTRIBUTE_TYPE type);
 
-/* Any kind of this class, which tells the class's subtype_attribute. These three give NULL if there is none.
- */
+/* Any kind of this class, which tells the class's subtype_attribute.
+ * These three give NULL if there is none. */
 const struct object_kind *rules_kind_in_class(CK_OBJECT_CLASS class);
 const struct object_kind *rules_kind(CK_OBJECT_CLASS class, CK_ULONG subtype);
 const struct object_kind *rules_kind_of(const struct attrs *attrs);

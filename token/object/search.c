@@ -58,7 +58,7 @@ static CK_RV list_stored(struct slot *slot, struct template template, struct sea
     struct view view;
     CK_RV rv = view_begin(slot, &view);
     if (role_of(view.login) != ROLE_USER)
-        view.access.key = NULL; /* the officer holds the key too, but sees no private object */
+        view.access.key = NULL; /* the SO holds the key too, but sees no private object */
     if (rv == CKR_OK && !view.blank && attrs_get_bool(&search->wanted, CKA_TOKEN, true))
         rv =
             store_object_find(&view.access, template.items, template.length, &search->ids, &search->id_count);

@@ -3,7 +3,6 @@
 #include "common/log.h"
 #include "crypto/random.h"
 #include "token/limits.h"
-#include "token/object/nested.h"
 #include "token/object/wrap_roles.h"
 
 #include <openssl/crypto.h>
@@ -180,13 +179,35 @@ static CK_RV put(struct attrs *attrs, const struct attribute_rule *rule, struct 
     return attrs_set(attrs, &attr);
 }
 
-CK_RV template_read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule, struct attrs *given)
+static CK_RV read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule, struct attrs *given);
+
+/* Reads an attribute whose value is a template, such as CKA_WRAP_TEMPLATE, into an empty list. */
+static CK_RV read_nested(const CK_ATTRIBUTE *item, struct attrs *nested)
+{
+    struct template template = { item->pValue, item->ulValueLen / sizeof(CK_ATTRIBUTE) };
+    if (item->ulValueLen % sizeof(CK_ATTRIBUTE) != 0)
+        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "%s must be an array of CK_ATTRIBUTE",
+                    rules_name(item->type));
+    CK_RV rv = template_check(template);
+    for (size_t i = 0; rv == CKR_OK && i < template.length; i++) {
+        /* A secret here would lie unsealed in the store, and let C_WrapKey confirm guesses at a key. */
+        const struct attribute_rule *rule = rules_find(NULL, template.items[i].type);
+        if (!rule || rule->form == FORM_TEMPLATE || (rule->flags & RULE_SECRET) || rule->type == CKA_VALUE)
+            return fail(CKR_ATTRIBUTE_VALUE_INVALID, "%s cannot hold %s", rules_name(item->type),
+                        rules_name(template.items[i].type));
+        rv = read_item(&template.items[i], rule, nested);
+    }
+    return rv;
+}
+
+/* Adds an item to a list, if it is well formed and the list has no other value for it. */
+static CK_RV read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule, struct attrs *given)
 {
     const struct attr *earlier = attrs_find(given, item->type);
     struct bytes value = template_value(item);
     struct attr attr = attr_of(rule, value);
     struct attrs nested = { 0 };
-    CK_RV rv = attr.nested ? nested_read(item, attr.nested = &nested) : check_form(rule, value);
+    CK_RV rv = attr.nested ? read_nested(item, attr.nested = &nested) : check_form(rule, value);
     if (rv == CKR_OK && earlier && !attr_equals(earlier, &attr))
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "%s is given twice, with different values", rule->name);
     if (rv == CKR_OK)
@@ -205,7 +226,7 @@ static CK_RV read_values(struct template template, const struct object_kind *kin
         if (!rule)
             return fail(CKR_ATTRIBUTE_TYPE_INVALID, "%s (%#lx) does not belong to a %s", rules_name(type),
                         type, kind->name);
-        rv = template_read_item(&template.items[i], rule, given);
+        rv = read_item(&template.items[i], rule, given);
     }
     return rv;
 }
@@ -227,8 +248,8 @@ static CK_RV check_new_value(const struct attribute_rule *rule, enum template_us
 static CK_RV check_change(const struct attribute_rule *rule, enum template_use use,
                           const struct attr *present, const struct attr *given)
 {
-    bool same =
-        !(rule->flags & RULE_SECRET) && attr_equals(present, given); /* never an oracle for a secret */
+    /* Never an oracle for a secret. */
+    bool same = !(rule->flags & RULE_SECRET) && attr_equals(present, given);
     if (same && use == TEMPLATE_COPY && !(rule->flags & RULE_READ_ONLY))
         return CKR_OK;
     if (!(rule->flags & RULE_CHANGEABLE))
@@ -247,14 +268,14 @@ static bool makes_new(enum template_use use)
     return use != TEMPLATE_COPY && use != TEMPLATE_MODIFY;
 }
 
-static CK_RV apply_value(const struct attr *given, enum template_use use, bool by_officer,
+static CK_RV apply_value(const struct attr *given, enum template_use use, bool by_so,
                          const struct object_kind *kind, struct attrs *attrs)
 {
     const struct attribute_rule *rule = rules_find(kind, given->type);
     const struct attr *present = attrs_find(attrs, given->type);
     struct bytes value = { given->value, given->size };
-    if ((rule->flags & RULE_OFFICER_SETS) && value.data[0] && !by_officer && !attr_holds(present, value))
-        return fail(CKR_ATTRIBUTE_READ_ONLY, "only the officer can set %s", rule->name);
+    if ((rule->flags & RULE_SO_SETS) && value.data[0] && !by_so && !attr_holds(present, value))
+        return fail(CKR_ATTRIBUTE_READ_ONLY, "only the SO can set %s", rule->name);
     CK_RV rv =
         makes_new(use) ? check_new_value(rule, use, present, value) : check_change(rule, use, present, given);
     return rv == CKR_OK ? attrs_set(attrs, given) : rv;
@@ -300,25 +321,25 @@ static CK_RV check_whole(const struct attrs *attrs)
     return check_total(size);
 }
 
-CK_RV template_apply(struct template template, enum template_use use, bool by_officer,
+CK_RV template_apply(struct template template, enum template_use use, bool by_so,
                      const struct object_kind *kind, struct attrs *attrs)
 {
     struct attrs given = { 0 };
-    bool had_both_roles = roles_has_both(attrs);
+    bool had_both_roles = wrap_roles_has_both(attrs);
     CK_RV rv = read_values(template, kind, &given);
     if (rv == CKR_OK && makes_new(use))
         rv = attrs_set_ulong(attrs, CKA_CLASS, kind->class);
     if (rv == CKR_OK && makes_new(use))
         rv = attrs_set_ulong(attrs, kind->subtype_attribute, kind->subtype);
     for (size_t i = 0; rv == CKR_OK && i < given.count; i++)
-        rv = apply_value(&given.items[i], use, by_officer, kind, attrs);
+        rv = apply_value(&given.items[i], use, by_so, kind, attrs);
     attrs_clear(&given);
     if (rv == CKR_OK && makes_new(use) && kind->has_secrets)
-        rv = roles_settle(attrs, use == TEMPLATE_CREATE);
+        rv = wrap_roles_restrict(attrs, use == TEMPLATE_CREATE);
     if (rv == CKR_OK && makes_new(use))
         rv = add_defaults(use, kind, attrs);
     if (rv == CKR_OK)
-        rv = roles_check(attrs, had_both_roles);
+        rv = wrap_roles_check(attrs, had_both_roles);
     if (rv == CKR_OK && use != TEMPLATE_MODIFY)
         rv = draw_unique_id(attrs);
     return rv == CKR_OK ? check_whole(attrs) : rv;

@@ -16,8 +16,8 @@ enum template_use { TEMPLATE_CREATE, TEMPLATE_GENERATE, TEMPLATE_UNWRAP, TEMPLAT
 
 MUST_CHECK CK_RV template_check_length(size_t length);
 
-/* Checks a template's length, and the pointer and size of each value. The functions below do so themselves.
- */
+/* Checks a template's length, and the pointer and size of each value.
+ * The functions below do so themselves. */
 MUST_CHECK CK_RV template_check(struct template template);
 
 /* An item's value in the form in which objects keep it. It points into the item or at a constant. */
@@ -39,15 +39,11 @@ MUST_CHECK CK_RV template_kind(struct template template, const struct object_kin
 MUST_CHECK CK_RV template_secret_kind(struct template template, CK_KEY_TYPE usual,
                                       const struct object_kind **kind);
 
-/* Adds an item to a list, if it is well formed and the list has no other value for it. */
-MUST_CHECK CK_RV template_read_item(const CK_ATTRIBUTE *item, const struct attribute_rule *rule,
-                                    struct attrs *given);
-
 /*
  * Applies a template to attrs: the empty list for a new object, which also gets the defaults, or else a copy
  * of an object's. On failure attrs is partly changed, and fit only to be cleared.
  */
-MUST_CHECK CK_RV template_apply(struct template template, enum template_use use, bool by_officer,
+MUST_CHECK CK_RV template_apply(struct template template, enum template_use use, bool by_so,
                                 const struct object_kind *kind, struct attrs *attrs);
 
 /*

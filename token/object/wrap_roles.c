@@ -10,7 +10,7 @@ static bool wraps(const struct attrs *attrs)
     return attrs_get_bool(attrs, CKA_WRAP, false);
 }
 
-bool roles_has_both(const struct attrs *attrs)
+bool wrap_roles_has_both(const struct attrs *attrs)
 {
     return attrs_get_ulong(attrs, CKA_KEY_TYPE, CKK_GENERIC_SECRET) == CKK_AES && wraps(attrs) &&
            attrs_get_bool(attrs, CKA_DECRYPT, false);
@@ -20,11 +20,11 @@ bool roles_has_both(const struct attrs *attrs)
  * An imported key may have both, as pkcs11-tool gives them: its importer could decrypt with it anyway. Other
  * keys lose CKA_WRAP and are not refused, since some libraries ask for every role on every key.
  */
-CK_RV roles_settle(struct attrs *attrs, bool imported)
+CK_RV wrap_roles_restrict(struct attrs *attrs, bool imported)
 {
     if (wraps(attrs) && !attrs_find(attrs, CKA_DECRYPT))
         return attrs_set_bool(attrs, CKA_DECRYPT, false);
-    if (imported || !roles_has_both(attrs) || attrs_get_bool(attrs, CKA_TRUSTED, false))
+    if (imported || !wrap_roles_has_both(attrs) || attrs_get_bool(attrs, CKA_TRUSTED, false))
         return CKR_OK;
     log_info("the new key has CKA_DECRYPT, and so does not get CKA_WRAP");
     return attrs_set_bool(attrs, CKA_WRAP, false);
@@ -46,7 +46,7 @@ static CK_RV forbid_raw_rsa(struct attrs *attrs)
     return rv;
 }
 
-CK_RV roles_settle_pair(const struct attrs *public_key, struct attrs *private_key, bool asked)
+CK_RV wrap_roles_restrict_pair(const struct attrs *public_key, struct attrs *private_key, bool asked)
 {
     if (!wraps(public_key) || attrs_get_ulong(public_key, CKA_KEY_TYPE, CKK_EC) != CKK_RSA ||
         (asked && attrs_get_bool(private_key, CKA_DECRYPT, false)))
@@ -57,9 +57,9 @@ CK_RV roles_settle_pair(const struct attrs *public_key, struct attrs *private_ke
                : rv;
 }
 
-CK_RV roles_check(const struct attrs *attrs, bool had_both)
+CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both)
 {
-    bool has_both = roles_has_both(attrs);
+    bool has_both = wrap_roles_has_both(attrs);
     if (has_both && attrs_get_bool(attrs, CKA_TRUSTED, false))
         return fail(CKR_TEMPLATE_INCONSISTENT, "a trusted key cannot have both CKA_WRAP and CKA_DECRYPT");
     if (had_both && !has_both && wraps(attrs))

@@ -45,7 +45,7 @@ static CK_RV read_parent(struct session *session, enum function use, const CK_ME
 }
 
 /* Wrapping and unwrapping have codes of their own for the key that does the work. */
-static CK_RV blame_parent(CK_RV rv, enum function use)
+static CK_RV parent_key_error(CK_RV rv, enum function use)
 {
     if (rv == CKR_KEY_HANDLE_INVALID)
         return use == FUNCTION_WRAP ? CKR_WRAPPING_KEY_HANDLE_INVALID : CKR_UNWRAPPING_KEY_HANDLE_INVALID;
@@ -132,7 +132,7 @@ static CK_RV encrypt(struct session *session, const CK_MECHANISM *given, CK_OBJE
     if (rv == CKR_OK)
         rv = output_put(wrapped, out, size);
     secret_free(out);
-    return blame_parent(rv, FUNCTION_WRAP);
+    return parent_key_error(rv, FUNCTION_WRAP);
 }
 
 CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE wrapping_key,
@@ -140,7 +140,8 @@ CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJEC
 {
     struct parent parent = { 0 };
     struct buffer plain = { 0 };
-    CK_RV rv = blame_parent(read_parent(session, FUNCTION_WRAP, given, wrapping_key, &parent), FUNCTION_WRAP);
+    CK_RV rv =
+        parent_key_error(read_parent(session, FUNCTION_WRAP, given, wrapping_key, &parent), FUNCTION_WRAP);
     if (rv == CKR_OK)
         rv = read_key(session, &parent, key, &plain);
     if (rv == CKR_OK)
@@ -242,7 +243,7 @@ CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given, CK_OBJ
         rv = registry_add(session, &draft, 1, made);
     attrs_clear(&draft.attrs);
     attrs_clear(&parent.attrs);
-    return blame_parent(rv, FUNCTION_UNWRAP);
+    return parent_key_error(rv, FUNCTION_UNWRAP);
 }
 
 CK_RV wrapping_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE base_key,

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct pending {
+struct async_step {
     struct session *session;
-    struct pending_list *list;
-    LIST_ENTRY(pending) in_list; /* guarded by the list's lock */
+    struct async_list *list;
+    LIST_ENTRY(async_step) in_list; /* guarded by the list's lock */
 
     /* Guarded by the session's lock. */
     const char *name;
@@ -27,26 +27,26 @@ struct pending {
     struct queue_job job;
 };
 
-bool pending_can_take(const struct job *job)
+bool async_can_take(const struct scheme_call *call)
 {
     /* CKR_BUFFER_TOO_SMALL may not be deferred, and only decrypting tells whether a short buffer will do. */
-    return job->operation->mechanism->scheme->padding && *job->output.length >= job->operation->max_output;
+    return call->operation->mechanism->scheme->padding && *call->output.length >= call->operation->max_output;
 }
 
-static struct pending *pending_new(struct session *session)
+static struct async_step *async_new(struct session *session)
 {
-    struct pending_list *list = &session->slot->application->pendings;
-    struct pending *pending = malloc(sizeof *pending);
+    struct async_list *list = &session->slot->application->async_steps;
+    struct async_step *pending = malloc(sizeof *pending);
     if (!pending)
         return NULL;
-    *pending = (struct pending){ .session = session, .list = list, .lock = PTHREAD_MUTEX_INITIALIZER };
+    *pending = (struct async_step){ .session = session, .list = list, .lock = PTHREAD_MUTEX_INITIALIZER };
     pthread_mutex_lock(&list->lock);
     LIST_INSERT_HEAD(&list->all, pending, in_list);
     pthread_mutex_unlock(&list->lock);
     return pending;
 }
 
-void pending_free(struct pending *pending)
+void async_free(struct async_step *pending)
 {
     if (!pending)
         return;
@@ -58,12 +58,12 @@ void pending_free(struct pending *pending)
     free(pending);
 }
 
-/* Sees to it that the session has a spare with room for this size of block. */
+/* Ensures that the session has a spare with room for this size of block. */
 static bool prepare_spare(struct session *session, size_t block_size)
 {
-    if (!session->spare_pending && !(session->spare_pending = pending_new(session)))
+    if (!session->spare_step && !(session->spare_step = async_new(session)))
         return false;
-    struct pending *spare = session->spare_pending;
+    struct async_step *spare = session->spare_step;
     if (spare->block_room < block_size) {
         secret_free(spare->blocks);
         spare->blocks = secret_alloc(2 * block_size);
@@ -73,39 +73,40 @@ static bool prepare_spare(struct session *session, size_t block_size)
     return spare->blocks != NULL;
 }
 
-static uint8_t *result_of(const struct pending *pending)
+static uint8_t *result_of(const struct async_step *pending)
 {
     return pending->blocks + pending->block_size;
 }
 
-CK_RV pending_begin(struct session *session, const char *name, const struct job *job, struct pending **begun)
+CK_RV async_begin(struct session *session, const char *name, const struct scheme_call *call,
+                  struct async_step **begun)
 {
-    struct rsa_material *rsa =
-        (struct rsa_material *)(uintptr_t)job->material; /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    struct rsa_material *rsa = (struct rsa_material *)(uintptr_t)call->material;
     if (!prepare_spare(session, rsa_key_size(rsa->key)))
         return fail(CKR_HOST_MEMORY, "no memory for a pending step");
-    struct pending *pending = session->spare_pending;
-    CK_RV rv = rsa_job_fill(job, pending->blocks);
+    struct async_step *pending = session->spare_step;
+    CK_RV rv = rsa_fill_block(call, pending->blocks);
     if (rv != CKR_OK) {
         secret_wipe(pending->blocks, pending->block_size);
         return rv;
     }
     pending->name = name;
-    pending->output = job->output.items;
-    pending->output_size = *job->output.length;
-    session->spare_pending = NULL;
+    pending->output = call->output.items;
+    pending->output_size = *call->output.length;
+    session->spare_step = NULL;
     *begun = pending;
 
     /* The pin keeps the key's release away, which is all that the lock is for. */
-    if (!rsa->pendings)
-        rsa->pendings = pending->list;
+    if (!rsa->async_steps)
+        rsa->async_steps = pending->list;
     queue_submit(&pending->job, rsa->queued, pending->blocks, result_of(pending));
     pending->rsa = rsa;
     return CKR_PENDING;
 }
 
 /* Takes the job out of the queue, if it is there with this key. */
-static void withdraw(struct pending *pending, const struct rsa_material *rsa)
+static void withdraw(struct async_step *pending, const struct rsa_material *rsa)
 {
     if (!rsa || pending->rsa != rsa)
         return;
@@ -118,49 +119,49 @@ static void withdraw(struct pending *pending, const struct rsa_material *rsa)
     pthread_mutex_unlock(&pending->lock);
 }
 
-void pending_end(struct pending *pending)
+void async_end(struct async_step *pending)
 {
     if (!pending)
         return;
     withdraw(pending, pending->rsa);
     secret_wipe(pending->blocks, 2 * pending->block_size);
-    if (pending->session->spare_pending)
-        pending_free(pending);
+    if (pending->session->spare_step)
+        async_free(pending);
     else
-        pending->session->spare_pending = pending;
+        pending->session->spare_step = pending;
 }
 
-void pending_abandon_key(const struct rsa_material *rsa)
+void async_abandon_key(const struct rsa_material *rsa)
 {
-    struct pending_list *list = rsa->pendings;
+    struct async_list *list = rsa->async_steps;
     if (!list)
         return;
     pthread_mutex_lock(&list->lock);
-    for (struct pending *pending = LIST_FIRST(&list->all); pending; pending = LIST_NEXT(pending, in_list))
+    for (struct async_step *pending = LIST_FIRST(&list->all); pending; pending = LIST_NEXT(pending, in_list))
         withdraw(pending, rsa);
     pthread_mutex_unlock(&list->lock);
 }
 
-static CK_RV poll_inlock(struct pending *pending, const struct operation *operation)
+static CK_RV poll_inlock(struct async_step *pending, const struct operation *operation)
 {
     const struct rsa_material *rsa = pending->rsa;
     CK_RV rv = grant_check(pending->session->slot, &operation->grant, rsa != NULL);
     if (rv != CKR_OK || (rv = queue_poll(&pending->job)) == CKR_PENDING)
         return rv;
     /* Only decrypting looks at the input again, and its input is the block. */
-    struct job job = { .operation = operation,
-                       .material = rsa,
-                       .input = { pending->blocks, pending->block_size },
-                       .output = { pending->output, &pending->output_size } };
+    struct scheme_call call = { .operation = operation,
+                                .material = rsa,
+                                .input = { pending->blocks, pending->block_size },
+                                .output = { pending->output, &pending->output_size } };
     if (rv == CKR_OK)
-        rv = rsa_job_conclude(&job, result_of(pending));
+        rv = rsa_finish_block(&call, result_of(pending));
     pending->rsa = NULL;
     return rv;
 }
 
 static CK_RV complete_inlock(struct operation *operation, CK_ASYNC_DATA *result)
 {
-    struct pending *pending = operation->pending;
+    struct async_step *pending = operation->pending;
     if (!result)
         return fail(CKR_ARGUMENTS_BAD, "%s has a result, which needs a CK_ASYNC_DATA", pending->name);
     pthread_mutex_lock(&pending->lock);
@@ -199,17 +200,17 @@ static CK_RV complete(struct session *session, const char *name, CK_ASYNC_DATA *
     return rv;
 }
 
-CK_RV pending_complete(struct session *session, const char *name, CK_ASYNC_DATA *result)
+CK_RV async_complete(struct session *session, const char *name, CK_ASYNC_DATA *result)
 {
     return complete(session, name, result, false);
 }
 
-CK_RV pending_complete_into(struct session *session, const char *name, CK_ASYNC_DATA *result)
+CK_RV async_complete_into(struct session *session, const char *name, CK_ASYNC_DATA *result)
 {
     return complete(session, name, result, true);
 }
 
-CK_RV pending_check(struct session *session, const char *name)
+CK_RV async_check(struct session *session, const char *name)
 {
     struct operation *operation = NULL;
     pthread_mutex_lock(&session->lock);

@@ -1,5 +1,5 @@
 /*
- * A request takes one of two ways. Plain RSA requests go to the queue together, which calls back for the
+ * A request takes one of two paths. Plain RSA requests go to the queue together, which calls back for the
  * padding. Everything else, every doubtful request included, runs as the two single calls would, spread over
  * the cores. So no rule and no return code is decided here.
  */
@@ -23,13 +23,13 @@ enum {
     LONGEST_VERIFIED_IN_QUEUE = 8192,
 };
 
-/* Consecutive requests that one table of uses covers: as a rule, the whole batch. */
-struct stretch {
+/* Consecutive requests that one table of keys covers: as a rule, the whole batch. */
+struct segment {
     struct batch_requests requests;
-    size_t length; /* of the stretch, which begins with the first request */
-    struct uses uses;
+    size_t length; /* of the segment, which begins with the first request */
+    struct batch_keys table;
     struct queue_key **keys; /* for each request that goes to the queue, and NULL for the others */
-    uint16_t *use_indices;   /* likewise */
+    uint16_t *entry_indices; /* likewise */
     uint32_t *singles;       /* the indices of the others */
     size_t single_count;
     alignas(64) atomic_size_t next_single;
@@ -44,74 +44,69 @@ bool batch_has_unknown_members(const struct gpuhsm_request *request, size_t size
     return false;
 }
 
-static void set_status(struct stretch *stretch, struct gpuhsm_request *request, CK_RV rv)
+static void set_status(struct segment *segment, struct gpuhsm_request *request, CK_RV rv)
 {
     request->status = rv;
-    if (rv != CKR_OK && !stretch->failed)
-        stretch->failed = true;
+    if (rv != CKR_OK && !segment->failed)
+        segment->failed = true;
 }
 
 /* ---- As single calls */
 
-static CK_RV take_only_step(struct session *session, struct operation *operation,
-                            struct gpuhsm_request *request)
+static CK_RV run_single(const struct segment *segment, struct gpuhsm_request *request)
 {
-    struct step step = { .type = STEP_WHOLE, .input = { request->input, request->input_size } };
-    if (operation->function == FUNCTION_VERIFY)
-        step.signature = (struct bytes){ request->signature, request->signature_size };
-    else
-        step.output = (struct output){ request->output, &request->output_size };
-    if (!bytes_exist(step.input) || !bytes_exist(step.signature))
-        return fail(CKR_ARGUMENTS_BAD, "a request has a size for a null pointer");
-    return operation_advance(session, operation, &step);
-}
-
-static CK_RV run_single(const struct stretch *stretch, struct gpuhsm_request *request)
-{
-    struct session *session = stretch->uses.session;
-    struct operation operation = { .function = stretch->uses.function };
-    if (batch_has_unknown_members(request, stretch->requests.item_size))
+    struct session *session = segment->table.session;
+    struct operation operation = { .function = segment->table.function };
+    if (batch_has_unknown_members(request, segment->requests.item_size))
         return fail(CKR_ARGUMENTS_BAD, "a request sets a member that this version does not know");
     if (!request->mechanism)
         return fail(CKR_ARGUMENTS_BAD, "a request has no mechanism");
+    struct step step = { .type = STEP_WHOLE, .input = { request->input, request->input_size } };
+    if (operation.function == FUNCTION_VERIFY)
+        step.signature = (struct bytes){ request->signature, request->signature_size };
+    else
+        step.output = (struct output){ request->output, &request->output_size };
+
     CK_RV rv = session_check_open(session);
     if (rv == CKR_OK)
         rv = operation_set_up(session, &operation, request->mechanism, request->key);
+    if (rv == CKR_OK && (!bytes_exist(step.input) || !bytes_exist(step.signature)))
+        rv = fail(CKR_ARGUMENTS_BAD, "a request has a size for a null pointer");
     if (rv == CKR_OK)
-        rv = take_only_step(session, &operation, request);
+        rv = operation_run_step(session, &operation, &step);
     operation_reset(&operation);
     return rv;
 }
 
 static void *run_shares(void *argument)
 {
-    struct stretch *stretch = argument;
+    struct segment *segment = argument;
     for (;;) {
-        size_t first = atomic_fetch_add(&stretch->next_single, SINGLES_PER_SHARE);
-        if (first >= stretch->single_count)
+        size_t first = atomic_fetch_add(&segment->next_single, SINGLES_PER_SHARE);
+        if (first >= segment->single_count)
             return NULL;
-        for (size_t i = first; i < first + SINGLES_PER_SHARE && i < stretch->single_count; i++) {
-            struct gpuhsm_request *request = batch_request_at(&stretch->requests, stretch->singles[i]);
-            set_status(stretch, request, run_single(stretch, request));
+        for (size_t i = first; i < first + SINGLES_PER_SHARE && i < segment->single_count; i++) {
+            struct gpuhsm_request *request = batch_request_at(&segment->requests, segment->singles[i]);
+            set_status(segment, request, run_single(segment, request));
         }
     }
 }
 
-static void run_singles(struct stretch *stretch, const struct backend *backend)
+static void run_singles(struct segment *segment, const struct backend *backend)
 {
-    size_t shares = stretch->single_count / SINGLES_PER_SHARE;
+    size_t shares = segment->single_count / SINGLES_PER_SHARE;
     uint32_t cores = shares > 1 && backend->may_create_threads ? threads_count_cores() : 1;
-    stretch->next_single = 0;
-    threads_run_together(shares < cores ? (uint32_t)shares : cores, run_shares, stretch);
+    segment->next_single = 0;
+    threads_run_together(shares < cores ? (uint32_t)shares : cores, run_shares, segment);
 }
 
 /* ---- Through the queue */
 
 /* Whether a single call would go straight on to the padding. */
-static bool is_plain(const struct use *use, const struct gpuhsm_request *request)
+static bool is_plain(const struct batch_key *entry, const struct gpuhsm_request *request)
 {
-    const struct operation *operation = &use->operation;
-    if (!use->queued || (!request->input && request->input_size > 0) ||
+    const struct operation *operation = &entry->operation;
+    if (!entry->queued || (!request->input && request->input_size > 0) ||
         (!operation->mechanism->hash && request->input_size > operation->max_input))
         return false;
     if (operation->function == FUNCTION_VERIFY)
@@ -120,32 +115,33 @@ static bool is_plain(const struct use *use, const struct gpuhsm_request *request
            (operation->function == FUNCTION_DECRYPT || request->output_size >= operation->max_output);
 }
 
-static struct job job_of(const struct use *use, struct gpuhsm_request *request)
+static struct scheme_call call_of(const struct batch_key *entry, struct gpuhsm_request *request)
 {
-    return (
-        struct job){ .operation = &use->operation,
-                     .material = use->key->material,
-                     .input = { request->input ? request->input : (const uint8_t *)"", request->input_size },
-                     .signature = { request->signature, request->signature_size },
-                     .output = { request->output, &request->output_size } };
+    struct scheme_call call = { .operation = &entry->operation,
+                                .material = entry->key->material,
+                                .input = { request->input ? request->input : (const uint8_t *)"",
+                                           request->input_size },
+                                .signature = { request->signature, request->signature_size },
+                                .output = { request->output, &request->output_size } };
+    return call;
 }
 
-static void hash_input(struct job *job, uint8_t digest[DIGEST_MAX_SIZE])
+static void hash_input(struct scheme_call *call, uint8_t digest[DIGEST_MAX_SIZE])
 {
-    const struct digest_algorithm *hash = job->operation->mechanism->hash;
+    const struct digest_algorithm *hash = call->operation->mechanism->hash;
     if (hash) {
-        digest_once(hash, job->input.data, job->input.size, digest);
-        job->input = (struct bytes){ digest, hash->size };
+        digest_once(hash, call->input.data, call->input.size, digest);
+        call->input = (struct bytes){ digest, hash->size };
     }
 }
 
 /* Verifications come in their order, and are so cheap that waiting for memory would be most of them. */
-static void prefetch_request(const struct stretch *stretch, size_t index)
+static void prefetch_request(const struct segment *segment, size_t index)
 {
-    if (index >= stretch->length || !stretch->keys[index])
+    if (index >= segment->length || !segment->keys[index])
         return;
-    const struct gpuhsm_request *request = batch_request_at(&stretch->requests, index);
-    __builtin_prefetch(&stretch->uses.items[stretch->use_indices[index]]);
+    const struct gpuhsm_request *request = batch_request_at(&segment->requests, index);
+    __builtin_prefetch(&segment->table.items[segment->entry_indices[index]]);
     __builtin_prefetch(request->input);
     for (size_t at = 0; at < request->signature_size && at < RSA_MAX_BYTES; at += 64)
         __builtin_prefetch(request->signature + at);
@@ -153,77 +149,77 @@ static void prefetch_request(const struct stretch *stretch, size_t index)
 
 static CK_RV fill(void *context, size_t index, uint8_t *block)
 {
-    const struct stretch *stretch = context;
-    const struct use *use = &stretch->uses.items[stretch->use_indices[index]];
-    struct job job = job_of(use, batch_request_at(&stretch->requests, index));
+    const struct segment *segment = context;
+    const struct batch_key *entry = &segment->table.items[segment->entry_indices[index]];
+    struct scheme_call call = call_of(entry, batch_request_at(&segment->requests, index));
     uint8_t digest[DIGEST_MAX_SIZE];
 
     /* A batch may run for minutes, and must not go on with a key that the application has given up. */
-    CK_RV rv = session_check_open(stretch->uses.session);
+    CK_RV rv = session_check_open(segment->table.session);
     if (rv == CKR_OK)
-        rv = grant_check(stretch->uses.session->slot, &use->operation.grant, use->key->owners > 0);
+        rv = grant_check(segment->table.session->slot, &entry->operation.grant, entry->key->owners > 0);
     if (rv != CKR_OK)
         return rv;
-    if (stretch->uses.function == FUNCTION_VERIFY)
-        prefetch_request(stretch, index + SIGNATURES_AHEAD);
+    if (segment->table.function == FUNCTION_VERIFY)
+        prefetch_request(segment, index + SIGNATURES_AHEAD);
     else
-        hash_input(&job, digest);
-    return rsa_job_fill(&job, block);
+        hash_input(&call, digest);
+    return rsa_fill_block(&call, block);
 }
 
 static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
 {
-    struct stretch *stretch = context;
-    struct gpuhsm_request *request = batch_request_at(&stretch->requests, index);
-    struct job job = job_of(&stretch->uses.items[stretch->use_indices[index]], request);
+    struct segment *segment = context;
+    struct gpuhsm_request *request = batch_request_at(&segment->requests, index);
+    struct scheme_call call = call_of(&segment->table.items[segment->entry_indices[index]], request);
     uint8_t digest[DIGEST_MAX_SIZE];
-    if (rv == CKR_OK && stretch->uses.function == FUNCTION_VERIFY)
-        hash_input(&job, digest);
-    set_status(stretch, request, rv == CKR_OK ? rsa_job_conclude(&job, block) : rv);
+    if (rv == CKR_OK && segment->table.function == FUNCTION_VERIFY)
+        hash_input(&call, digest);
+    set_status(segment, request, rv == CKR_OK ? rsa_finish_block(&call, block) : rv);
 }
 
-/* Chooses each request's way until the table of uses is full, and returns how many it got through. */
-static size_t sort_requests(struct stretch *stretch)
+/* Chooses each request's path until the table of keys is full, and returns how many it got through. */
+static size_t sort_requests(struct segment *segment)
 {
-    const struct batch_requests requests = stretch->requests;
-    stretch->single_count = 0;
+    const struct batch_requests requests = segment->requests;
+    segment->single_count = 0;
     for (size_t i = 0; i < requests.count; i++) {
         const struct gpuhsm_request *request = batch_request_at(&requests, i);
-        const struct use *use = NULL;
-        if (stretch->uses.count == USES_MAX)
+        const struct batch_key *entry = NULL;
+        if (segment->table.count == BATCH_KEYS_MAX)
             return i;
         if (i + PREFETCH_DISTANCE < requests.count)
             __builtin_prefetch(batch_request_at(&requests, i + PREFETCH_DISTANCE));
         if (request->mechanism && !batch_has_unknown_members(request, requests.item_size))
-            use = uses_find(&stretch->uses, request->key, request->mechanism);
-        if (use && is_plain(use, request)) {
-            stretch->keys[i] = use->queued;
-            stretch->use_indices[i] = (uint16_t)(use - stretch->uses.items);
+            entry = batch_keys_find(&segment->table, request->key, request->mechanism);
+        if (entry && is_plain(entry, request)) {
+            segment->keys[i] = entry->queued;
+            segment->entry_indices[i] = (uint16_t)(entry - segment->table.items);
         } else {
-            stretch->keys[i] = NULL;
-            stretch->singles[stretch->single_count++] = (uint32_t)i;
+            segment->keys[i] = NULL;
+            segment->singles[segment->single_count++] = (uint32_t)i;
         }
     }
     return requests.count;
 }
 
-static void run_stretches(struct stretch *stretch)
+static void run_segments(struct segment *segment)
 {
-    const struct backend *backend = stretch->uses.session->slot->application->backend;
-    while (stretch->requests.count > 0) {
-        stretch->length = sort_requests(stretch);
-        struct queue_batch batch = { .count = stretch->length,
-                                     .keys = stretch->keys,
-                                     .public_operation = rsa_is_public(stretch->uses.function),
+    const struct backend *backend = segment->table.session->slot->application->backend;
+    while (segment->requests.count > 0) {
+        segment->length = sort_requests(segment);
+        struct queue_batch batch = { .count = segment->length,
+                                     .keys = segment->keys,
+                                     .public_operation = rsa_is_public(segment->table.function),
                                      .fill = fill,
                                      .finish = finish,
-                                     .context = stretch };
-        if (stretch->single_count < batch.count)
+                                     .context = segment };
+        if (segment->single_count < batch.count)
             queue_run_batch(backend->queue, &batch);
-        uses_clear(&stretch->uses);
-        run_singles(stretch, backend);
-        stretch->requests.first = batch_request_at(&stretch->requests, batch.count);
-        stretch->requests.count -= batch.count;
+        batch_keys_clear(&segment->table);
+        run_singles(segment, backend);
+        segment->requests.first = batch_request_at(&segment->requests, batch.count);
+        segment->requests.count -= batch.count;
     }
 }
 
@@ -244,17 +240,17 @@ CK_RV batch_run(struct session *session, enum function function, struct batch_re
     if (rv != CKR_OK || requests.count == 0)
         return rv;
 
-    struct stretch stretch = { .requests = requests,
-                               .uses = { .session = session, .function = function },
+    struct segment segment = { .requests = requests,
+                               .table = { .session = session, .function = function },
                                .keys = malloc(requests.count * sizeof(struct queue_key *)),
-                               .use_indices = malloc(requests.count * sizeof *stretch.use_indices),
-                               .singles = malloc(requests.count * sizeof *stretch.singles) };
-    if (stretch.keys && stretch.use_indices && stretch.singles)
-        run_stretches(&stretch);
+                               .entry_indices = malloc(requests.count * sizeof *segment.entry_indices),
+                               .singles = malloc(requests.count * sizeof *segment.singles) };
+    if (segment.keys && segment.entry_indices && segment.singles)
+        run_segments(&segment);
     else
         rv = fail(CKR_HOST_MEMORY, "no memory for a batch of %zu requests", requests.count);
-    free((void *)stretch.keys);
-    free(stretch.use_indices);
-    free(stretch.singles);
-    return stretch.failed ? GPUHSM_REQUEST_FAILED : rv;
+    free((void *)segment.keys);
+    free(segment.entry_indices);
+    free(segment.singles);
+    return segment.failed ? GPUHSM_REQUEST_FAILED : rv;
 }

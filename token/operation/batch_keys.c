@@ -12,7 +12,7 @@ enum {
     LONGEST_PARAMETER = 64, /* that is compared by value; RSA's are shorter */
 };
 
-_Static_assert(USES_MAX < UINT16_MAX, "a bucket holds an index plus 1");
+_Static_assert(BATCH_KEYS_MAX < UINT16_MAX, "a bucket holds an index plus 1");
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
@@ -46,81 +46,84 @@ static bool same_mechanism(const CK_MECHANISM *a, const CK_MECHANISM *b)
                                               memcmp(a->pParameter, b->pParameter, a->ulParameterLen) == 0);
 }
 
-static void index_item(struct uses *uses, size_t index)
+static void index_item(struct batch_keys *table, size_t index)
 {
-    size_t at = uses->items[index].hash;
-    while (uses->buckets[at &= uses->bucket_count - 1])
+    size_t at = table->items[index].hash;
+    while (table->buckets[at &= table->bucket_count - 1])
         at++;
-    uses->buckets[at] = (uint16_t)(index + 1);
+    table->buckets[at] = (uint16_t)(index + 1);
 }
 
-static bool grow(struct uses *uses)
+static bool grow(struct batch_keys *table)
 {
-    size_t bucket_count = uses->bucket_count ? 2 * uses->bucket_count : FIRST_BUCKET_COUNT;
-    struct use *items = realloc(uses->items, bucket_count / BUCKETS_PER_ITEM * sizeof *items);
+    size_t bucket_count = table->bucket_count ? 2 * table->bucket_count : FIRST_BUCKET_COUNT;
+    struct batch_key *items = realloc(table->items, bucket_count / BUCKETS_PER_ITEM * sizeof *items);
     if (!items)
         return false;
-    uses->items = items;
+    table->items = items;
     uint16_t *buckets = calloc(bucket_count, sizeof *buckets);
     if (!buckets)
         return false;
-    free(uses->buckets);
-    uses->buckets = buckets;
-    uses->bucket_count = bucket_count;
-    for (size_t i = 0; i < uses->count; i++)
-        index_item(uses, i);
+    free(table->buckets);
+    table->buckets = buckets;
+    table->bucket_count = bucket_count;
+    for (size_t i = 0; i < table->count; i++)
+        index_item(table, i);
     return true;
 }
 
 /* Why a pair is refused is not kept: each of its requests finds that out as a single call would. */
-static void admit(struct session *session, struct use *use)
+static void set_up_entry(struct session *session, struct batch_key *entry)
 {
-    struct operation *operation = &use->operation;
-    if (operation_set_up(session, operation, use->given, use->object) == CKR_OK &&
+    struct operation *operation = &entry->operation;
+    if (operation_set_up(session, operation, entry->given, entry->object) == CKR_OK &&
         operation->mechanism->scheme->padding && !operation->grant.needs_pin)
-        use->key = handles_pin(session->slot->application->keys, operation->grant.key);
-    if (use->key)
-        use->queued = ((const struct rsa_material *)use->key->material)->queued;
+        entry->key = handles_pin(session->slot->application->keys, operation->grant.key);
+    if (entry->key)
+        entry->queued = ((const struct rsa_material *)entry->key->material)->queued;
     else
         operation_reset(operation);
 }
 
-static const struct use *add(struct uses *uses, CK_OBJECT_HANDLE object, const CK_MECHANISM *given,
-                             uint64_t hash)
+static const struct batch_key *add(struct batch_keys *table, CK_OBJECT_HANDLE object,
+                                   const CK_MECHANISM *given, uint64_t hash)
 {
-    if (uses->count == USES_MAX || (uses->count == uses->bucket_count / BUCKETS_PER_ITEM && !grow(uses)))
+    if (table->count == BATCH_KEYS_MAX ||
+        (table->count == table->bucket_count / BUCKETS_PER_ITEM && !grow(table)))
         return NULL;
-    struct use *use = &uses->items[uses->count];
-    *use =
-        (struct use){ .object = object, .given = given, .hash = hash, .operation.function = uses->function };
-    admit(uses->session, use);
-    index_item(uses, uses->count++);
-    return use;
+    struct batch_key *entry = &table->items[table->count];
+    *entry = (struct batch_key){
+        .object = object, .given = given, .hash = hash, .operation.function = table->function
+    };
+    set_up_entry(table->session, entry);
+    index_item(table, table->count++);
+    return entry;
 }
 
-const struct use *uses_find(struct uses *uses, CK_OBJECT_HANDLE object, const CK_MECHANISM *given)
+const struct batch_key *batch_keys_find(struct batch_keys *table, CK_OBJECT_HANDLE object,
+                                        const CK_MECHANISM *given)
 {
-    if (given != uses->last_given) {
-        uses->last_given = given;
-        uses->last_hash = hash_mechanism(given);
+    if (given != table->last_given) {
+        table->last_given = given;
+        table->last_hash = hash_mechanism(given);
     }
-    uint64_t hash = mix(uses->last_hash, object);
-    for (size_t at = hash; uses->count > 0 && uses->buckets[at &= uses->bucket_count - 1]; at++) {
-        const struct use *use = &uses->items[uses->buckets[at] - 1];
-        if (use->object == object && (use->given == given || same_mechanism(use->given, given)))
-            return use;
+    uint64_t hash = mix(table->last_hash, object);
+    for (size_t at = hash; table->count > 0 && table->buckets[at &= table->bucket_count - 1]; at++) {
+        const struct batch_key *entry = &table->items[table->buckets[at] - 1];
+        if (entry->object == object && (entry->given == given || same_mechanism(entry->given, given)))
+            return entry;
     }
-    return add(uses, object, given, hash);
+    return add(table, object, given, hash);
 }
 
-void uses_clear(struct uses *uses)
+void batch_keys_clear(struct batch_keys *table)
 {
-    for (size_t i = 0; i < uses->count; i++) {
-        if (uses->items[i].key)
-            handles_unpin(uses->session->slot->application->keys, uses->items[i].key->handle);
-        operation_reset(&uses->items[i].operation);
+    for (size_t i = 0; i < table->count; i++) {
+        if (table->items[i].key)
+            handles_unpin(table->session->slot->application->keys, table->items[i].key->handle);
+        operation_reset(&table->items[i].operation);
     }
-    free(uses->items);
-    free(uses->buckets);
-    *uses = (struct uses){ .session = uses->session, .function = uses->function };
+    free(table->items);
+    free(table->buckets);
+    *table = (struct batch_keys){ .session = table->session, .function = table->function };
 }

@@ -8,9 +8,9 @@
 #include "token/session.h"
 
 /* Bounds the table's memory, to about 8 MiB. */
-enum { USES_MAX = 1 << 14 };
+enum { BATCH_KEYS_MAX = 1 << 14 };
 
-struct use {
+struct batch_key {
     CK_OBJECT_HANDLE object;
     const CK_MECHANISM *given;
     uint64_t hash;
@@ -20,10 +20,10 @@ struct use {
 };
 
 /* Start it zeroed but for the first two. */
-struct uses {
+struct batch_keys {
     struct session *session;
     enum function function;
-    struct use *items;
+    struct batch_key *items;
     size_t count;
     uint16_t *buckets; /* open-addressed, at most a quarter full: an item's index plus 1, or 0 */
     size_t bucket_count;
@@ -32,9 +32,10 @@ struct uses {
 };
 
 /* Finds or adds the pair. NULL if the table is full or has no memory. Adding moves the other items. */
-const struct use *uses_find(struct uses *uses, CK_OBJECT_HANDLE object, const CK_MECHANISM *given);
+const struct batch_key *batch_keys_find(struct batch_keys *table, CK_OBJECT_HANDLE object,
+                                        const CK_MECHANISM *given);
 
 /* Unpins the keys, and leaves the table empty and usable. */
-void uses_clear(struct uses *uses);
+void batch_keys_clear(struct batch_keys *table);
 
 #endif

@@ -122,7 +122,7 @@ static CK_RV check_arguments(const struct operation *message, const struct messa
 
 static CK_RV add_part(struct session *session, struct operation *message, struct bytes part)
 {
-    return operation_advance(session, message, &(struct step){ .type = STEP_UPDATE, .input = part });
+    return operation_run_step(session, message, &(struct step){ .type = STEP_UPDATE, .input = part });
 }
 
 /* The part is consumed only once the signature is known to fit, so that the call can be repeated. */
@@ -133,7 +133,7 @@ static CK_RV add_last_part(struct session *session, struct operation *message, s
     CK_RV rv = add_part(session, message, step.input);
     step.type = STEP_FINAL;
     step.input = (struct bytes){ 0 };
-    return rv == CKR_OK ? operation_advance(session, message, &step) : rv;
+    return rv == CKR_OK ? operation_run_step(session, message, &step) : rv;
 }
 
 static CK_RV step_inlock(struct session *session, const struct process *process,
@@ -155,7 +155,7 @@ static CK_RV step_inlock(struct session *session, const struct process *process,
         return add_last_part(session, message, call->step);
     struct step step = call->step;
     step.type = STEP_WHOLE;
-    return operation_advance(session, message, &step);
+    return operation_run_step(session, message, &step);
 }
 
 CK_RV message_step(struct session *session, enum function function, const struct message_call *call)

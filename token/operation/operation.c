@@ -41,7 +41,7 @@ void operation_reset(struct operation *operation)
 {
     if (!operation)
         return;
-    pending_end(operation->pending);
+    async_end(operation->pending);
     drop_state(operation);
     secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
@@ -166,8 +166,46 @@ static CK_RV check_input_size(const struct operation *operation, size_t size)
     return CKR_OK;
 }
 
-static CK_RV absorb(struct operation *operation, struct bytes input)
+/* Hands a step to the scheme, with this input in place of the step's own. */
+static CK_RV call_scheme(struct session *session, struct operation *operation, const struct step *step,
+                         struct bytes input)
 {
+    const struct scheme *scheme = operation->mechanism->scheme;
+    struct scheme_call call = {
+        .operation = operation, .input = input, .signature = step->signature, .output = step->output
+    };
+    if (input.size == 0)
+        call.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
+    CK_RV rv = pin_key(session->slot, &operation->grant, &call.material);
+    if (rv != CKR_OK)
+        return rv;
+    if (step->type == STEP_UPDATE)
+        rv = scheme->update(&call);
+    else if (step->defer_as && session->asynchronous && async_can_take(&call))
+        rv = async_begin(session, step->defer_as, &call, &operation->pending);
+    else
+        rv = scheme->finish(&call);
+    unpin_key(session->slot, &operation->grant);
+    return rv;
+}
+
+static CK_RV run_update(struct session *session, struct operation *operation, const struct step *step)
+{
+    struct bytes input = step->input;
+    bool asks_size = step->output.length && !step->output.items;
+
+    if (operation->mechanism->scheme->update) {
+        CK_RV rv = call_scheme(session, operation, step, input);
+        operation->in_parts |= rv == CKR_OK && !asks_size;
+        return rv;
+    }
+
+    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
+    if (step->output.length)
+        *step->output.length = 0;
+    if (asks_size)
+        return CKR_OK;
+
     CK_RV rv = check_input_size(operation, input.size);
     operation->in_parts = true;
     if (rv != CKR_OK || input.size == 0)
@@ -180,48 +218,29 @@ static CK_RV absorb(struct operation *operation, struct bytes input)
     return operation->parts.failed ? fail(CKR_HOST_MEMORY, "no memory for the parts of the input") : CKR_OK;
 }
 
-/* Hands a step to the scheme, with this input in place of the step's own. */
-static CK_RV run(struct session *session, struct operation *operation, const struct step *step,
-                 struct bytes input)
+static CK_RV run_last_step(struct session *session, struct operation *operation, const struct step *step)
 {
-    const struct scheme *scheme = operation->mechanism->scheme;
-    struct job job = {
-        .operation = operation, .input = input, .signature = step->signature, .output = step->output
-    };
-    if (input.size == 0)
-        job.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
-    CK_RV rv = pin_key(session->slot, &operation->grant, &job.material);
-    if (rv != CKR_OK)
-        return rv;
-    if (step->type == STEP_UPDATE)
-        rv = scheme->update(&job);
-    else if (step->defer_as && session->asynchronous && pending_can_take(&job))
-        rv = pending_begin(session, step->defer_as, &job, &operation->pending);
-    else
-        rv = scheme->finish(&job);
-    unpin_key(session->slot, &operation->grant);
-    return rv;
-}
-
-static CK_RV update(struct session *session, struct operation *operation, const struct step *step)
-{
-    bool asks_size = step->output.length && !step->output.items;
-    if (operation->mechanism->scheme->update) {
-        CK_RV rv = run(session, operation, step, step->input);
-        operation->in_parts |= rv == CKR_OK && !asks_size;
-        return rv;
-    }
-    /* C_EncryptUpdate and C_DecryptUpdate give nothing before the end, but can still be asked how much. */
-    if (step->output.length)
-        *step->output.length = 0;
-    return asks_size ? CKR_OK : absorb(operation, step->input);
-}
-
-static CK_RV compute(struct session *session, struct operation *operation, const struct step *step)
-{
+    const struct function_rule *rule = &function_rules[operation->function];
     const struct digest_algorithm *hash = operation->mechanism->hash;
     struct bytes input = step->input;
     uint8_t digest[DIGEST_MAX_SIZE];
+
+    if (step->type == STEP_WHOLE && operation->in_parts)
+        return fail(CKR_OPERATION_ACTIVE, "%s cannot end an operation that began in parts", rule->name);
+    if (operation->mechanism->scheme->update)
+        return call_scheme(session, operation, step, input);
+
+    CK_RV rv = check_input_size(operation, input.size);
+    if (rv != CKR_OK)
+        return rv;
+
+    /* Sizes are settled before the input is consumed. No function whose output varies hashes its input. */
+    if (step->output.length &&
+        (!step->output.items || (!rule->output_varies && *step->output.length < operation->max_output)))
+        return output_reserve(step->output, operation->max_output);
+    if (operation->grant.needs_pin)
+        return fail(CKR_USER_NOT_LOGGED_IN, "each use of this key needs a login as CKU_CONTEXT_SPECIFIC");
+
     if (hash) {
         if (input.size > 0)
             digest_update(&operation->digest, input.data, input.size);
@@ -230,34 +249,15 @@ static CK_RV compute(struct session *session, struct operation *operation, const
     } else if (operation->parts.data) {
         input = (struct bytes){ operation->parts.data, operation->parts.size };
     }
-    return run(session, operation, step, input);
+    return call_scheme(session, operation, step, input);
 }
 
-static CK_RV finish(struct session *session, struct operation *operation, const struct step *step)
-{
-    const struct function_rule *rule = &function_rules[operation->function];
-    if (step->type == STEP_WHOLE && operation->in_parts)
-        return fail(CKR_OPERATION_ACTIVE, "%s cannot end an operation that began in parts", rule->name);
-    if (operation->mechanism->scheme->update)
-        return run(session, operation, step, step->input);
-    CK_RV rv = check_input_size(operation, step->input.size);
-    if (rv != CKR_OK)
-        return rv;
-    /* Sizes are settled before the input is consumed. No function whose output varies hashes its input. */
-    if (step->output.length &&
-        (!step->output.items || (!rule->output_varies && *step->output.length < operation->max_output)))
-        return output_reserve(step->output, operation->max_output);
-    if (operation->grant.needs_pin)
-        return fail(CKR_USER_NOT_LOGGED_IN, "each use of this key needs a login as CKU_CONTEXT_SPECIFIC");
-    return compute(session, operation, step);
-}
-
-CK_RV operation_advance(struct session *session, struct operation *operation, const struct step *step)
+CK_RV operation_run_step(struct session *session, struct operation *operation, const struct step *step)
 {
     if (operation->pending)
         return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
-    CK_RV rv =
-        step->type == STEP_UPDATE ? update(session, operation, step) : finish(session, operation, step);
+    CK_RV rv = step->type == STEP_UPDATE ? run_update(session, operation, step)
+                                         : run_last_step(session, operation, step);
     bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
     if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
         operation_reset(operation);
@@ -270,7 +270,7 @@ CK_RV operation_step(struct session *session, enum function function, const stru
     pthread_mutex_lock(&session->lock);
     CK_RV rv = operation_get_inlock(session, function, &operation);
     if (rv == CKR_OK)
-        rv = operation_advance(session, operation, step);
+        rv = operation_run_step(session, operation, step);
     pthread_mutex_unlock(&session->lock);
     return rv;
 }
@@ -283,7 +283,7 @@ CK_RV operation_run_once(struct session *session, enum function use, const CK_ME
     struct step step = { .type = STEP_WHOLE, .input = input, .output = output };
     CK_RV rv = set_up(session, &operation, use, given, key);
     if (rv == CKR_OK)
-        rv = finish(session, &operation, &step);
+        rv = run_last_step(session, &operation, &step);
     operation_reset(&operation);
     return rv == function_rules[function].wrong_length ? function_rules[use].wrong_length : rv;
 }

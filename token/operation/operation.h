@@ -1,4 +1,4 @@
-/* The life of a cryptographic operation in a session, which is the same for every mechanism. */
+/* The steps of a cryptographic operation in a session, which are the same for every mechanism. */
 #ifndef TOKEN_OPERATION_OPERATION_H
 #define TOKEN_OPERATION_OPERATION_H
 
@@ -35,7 +35,8 @@ struct function_rule {
 
 extern const struct function_rule function_rules[FUNCTION_RULES];
 
-/* Leave to use a key. It keeps nothing alive: it lapses with the key, and with the login if it needs one. */
+/* Permission to use a key. It keeps nothing alive: it lapses with the key, and with the login if it needs
+ * one. */
 struct grant {
     CK_ULONG key; /* in application.keys */
     uint64_t login;
@@ -56,7 +57,7 @@ struct operation {
     struct buffer parts; /* the input so far, unless the mechanism hashes or has an update */
     void *state;         /* a cipher's own. Signing has none, since its operations are copied */
     struct digest digest;
-    struct pending *pending; /* its last step, if that has answered CKR_PENDING */
+    struct async_step *pending; /* its last step, if that has answered CKR_PENDING */
     union {
         struct pss_params pss;
         struct oaep_params oaep;
@@ -78,8 +79,8 @@ MUST_CHECK CK_RV operation_begin(struct session *session, enum function function
 MUST_CHECK CK_RV operation_begin_inlock(struct session *session, enum function function,
                                         const CK_MECHANISM *given, CK_OBJECT_HANDLE key);
 
-/* The operation survives only an update that succeeds, a question about size, and a buffer that is too small.
- */
+/* The operation survives only an update that succeeds,
+ * a question about size, and a buffer that is too small. */
 MUST_CHECK CK_RV operation_step(struct session *session, enum function function, const struct step *step);
 
 /*
@@ -88,8 +89,8 @@ MUST_CHECK CK_RV operation_step(struct session *session, enum function function,
  */
 MUST_CHECK CK_RV operation_set_up(struct session *session, struct operation *operation,
                                   const CK_MECHANISM *given, CK_OBJECT_HANDLE key);
-MUST_CHECK CK_RV operation_advance(struct session *session, struct operation *operation,
-                                   const struct step *step);
+MUST_CHECK CK_RV operation_run_step(struct session *session, struct operation *operation,
+                                    const struct step *step);
 
 /* Finds the session's active operation of this function. */
 MUST_CHECK CK_RV operation_get_inlock(struct session *session, enum function function,

@@ -159,7 +159,7 @@ static void *draw_and_linger(void *unused)
 }
 
 /* OpenSSL looks into the context when such a thread ends. */
-TEST(a_thread_may_outlive_the_library)
+TEST(a_thread_may_outlive_the_context)
 {
     pthread_t thread;
 

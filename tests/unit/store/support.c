@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-static void close_library(void *unused)
+static void close_context(void *unused)
 {
     (void)unused;
     crypto_library_close();
@@ -33,7 +33,7 @@ static struct store *open_store(const char *directory)
     struct store *store;
 
     OK(crypto_library_open());
-    test_defer(close_library, NULL);
+    test_defer(close_context, NULL);
     OK(store_open(directory, &store));
     test_defer(close_store, store);
     return store;

@@ -222,7 +222,7 @@ static CK_RV make_token(const struct trial *trial)
     return p11->C_InitToken(1, TEXT_ARGS(SO_PIN), (CK_BYTE *)"another                         ");
 }
 
-static void become_officer(const struct trial *trial)
+static void become_so(const struct trial *trial)
 {
     (void)trial;
     CHECK_OK(p11->C_Logout(session));
@@ -264,7 +264,7 @@ TEST(tokens_and_logins)
         { "starting", .call = start_up, .prepare = shut_down },
         { "a change of PIN", .call = change_pin },
         { "a new token", .call = make_token },
-        { "a backup", .call = back_up, .prepare = become_officer },
+        { "a backup", .call = back_up, .prepare = become_so },
         { "a restore", .call = restore, .prepare = close_sessions },
         { "a repair", .call = repair },
     };
