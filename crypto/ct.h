@@ -1,5 +1,5 @@
-/* Decisions on secrets without branches or secret addresses. A mask is all ones for true and zero for false.
- */
+/* Decisions on secrets without branches or secret addresses.
+ * A mask is all ones for true and zero for false. */
 #ifndef CRYPTO_CT_H
 #define CRYPTO_CT_H
 

@@ -130,7 +130,7 @@ static void add_token(struct line *line, const struct wire_call *call)
     add_text(line, "token", info.label, size);
 }
 
-static void add_particulars(struct line *line, const struct wire_call *call, CK_RV rv)
+static void add_details(struct line *line, const struct wire_call *call, CK_RV rv)
 {
     static const char *const roles[] = {
         [CKU_SO] = "officer", [CKU_USER] = "user", [CKU_CONTEXT_SPECIFIC] = "one use"
@@ -187,7 +187,7 @@ static void record(const struct audit_entry *entry, struct client *client, CK_RV
         date, now.tv_nsec / (long)MILLISECONDS, (uintmax_t)client->number, client->peer.pid, client->peer.uid,
         entry->call->row->name, rv == CKR_OK ? "true" : "false", rv);
     add_token(&line, entry->call);
-    add_particulars(&line, entry->call, rv);
+    add_details(&line, entry->call, rv);
     if (entry->has_subject)
         add_object(&line, "object", &entry->subject);
     if (made)

@@ -24,7 +24,7 @@ static void client_free(struct client *client)
     quota_close(client->quota);
     peer_clear(&client->peer);
     sem_destroy(&client->large_frames);
-    sem_destroy(&client->labour);
+    sem_destroy(&client->cpu_heavy_calls);
     pthread_mutex_destroy(&client->pin_lock);
     secret_free(client);
 }
@@ -40,7 +40,7 @@ static struct client *client_new(struct server *server, const struct peer *peer,
                                .pin_lock = PTHREAD_MUTEX_INITIALIZER,
                                .connections = 1 };
     sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
-    sem_init(&client->labour, 0, server->cores);
+    sem_init(&client->cpu_heavy_calls, 0, server->cores);
     struct application_limits limits = { server->config->client_sessions, generation,
                                          access_is_owner(&server->access, peer) ? NULL : may_use, client };
     if (client->quota && peer_copy(&client->peer, peer) &&
@@ -51,13 +51,13 @@ static struct client *client_new(struct server *server, const struct peer *peer,
     return NULL;
 }
 
-static struct client *found(struct server *server, const struct peer *peer, uint32_t generation)
+static struct client *create(struct server *server, const struct peer *peer, uint32_t generation)
 {
     struct client *client = client_new(server, peer, generation);
     if (!client)
         return NULL;
     pthread_mutex_lock(&server->clients_lock);
-    client->number = ++server->clients_founded;
+    client->number = ++server->clients_created;
     LIST_INSERT_HEAD(&server->clients, client, in_server);
     pthread_mutex_unlock(&server->clients_lock);
     server->metrics.clients++;
@@ -66,7 +66,7 @@ static struct client *found(struct server *server, const struct peer *peer, uint
 }
 
 /* A ticket is no use to another process. The process's id alone would not do: it is 0 across namespaces. */
-static bool is_founder(const struct client *client, const struct peer *peer, const uint8_t *ticket)
+static bool is_creator(const struct client *client, const struct peer *peer, const uint8_t *ticket)
 {
     return client->peer.pid == peer->pid && client->peer.uid == peer->uid &&
            CRYPTO_memcmp(client->ticket, ticket, sizeof client->ticket) == 0;
@@ -76,7 +76,7 @@ static struct client *join(struct server *server, const struct peer *peer, const
 {
     pthread_mutex_lock(&server->clients_lock);
     struct client *client = LIST_FIRST(&server->clients);
-    while (client && !is_founder(client, peer, ticket))
+    while (client && !is_creator(client, peer, ticket))
         client = LIST_NEXT(client, in_server);
     if (client && client->connections < server->config->client_calls)
         client->connections++;
@@ -90,7 +90,8 @@ struct client *client_admit(struct server *server, const struct peer *peer,
                             const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
     bool joins = greeting->purpose == WIRE_JOIN;
-    struct client *client = joins ? join(server, peer, greeting->ticket) : found(server, peer, greeting->era);
+    struct client *client =
+        joins ? join(server, peer, greeting->ticket) : create(server, peer, greeting->generation);
     *welcome = (struct wire_welcome){ .rv = client ? CKR_OK : CKR_DEVICE_ERROR,
                                       .connections = (uint32_t)server->config->client_calls };
     if (client)

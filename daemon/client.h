@@ -13,18 +13,18 @@ struct client {
     uint8_t ticket[WIRE_TICKET_SIZE];
     struct application *application;
     struct quota *quota;
-    sem_t large_frames, labour; /* turns; a call that finds none waits */
+    sem_t large_frames, cpu_heavy_calls; /* limit how many run at once; further calls wait */
 
     pthread_mutex_t pin_lock; /* guards the next two, and is held while a PIN is stretched */
     unsigned long wrong_pins; /* in a row */
     uint64_t last_wrong_at;
 
-    _Atomic uint32_t attended; /* connections that have a thread */
+    _Atomic uint32_t active; /* connections that have a thread */
     uint32_t connections;
     LIST_ENTRY(client) in_server;
 };
 
-/* Founds or joins a client as the greeting asks, and fills in the welcome. NULL if that is a refusal. */
+/* Creates or joins a client as the greeting asks, and fills in the welcome. NULL if that is a refusal. */
 struct client *client_admit(struct server *server, const struct peer *peer,
                             const struct wire_greeting *greeting, struct wire_welcome *welcome);
 

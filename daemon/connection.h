@@ -4,25 +4,25 @@
 
 #include "daemon/client.h"
 
-struct visit {
+struct daemon_connection {
     struct server *server;
     int socket;
     struct peer peer;
-    struct client *client;     /* NULL until it has greeted */
-    LIST_ENTRY(visit) in_crew; /* these two are the workers' */
+    struct client *client;                    /* NULL until it has greeted */
+    LIST_ENTRY(daemon_connection) in_workers; /* these two are the workers' */
     bool watched;
 };
 
 /* Takes the socket. NULL if the peer has no access, and then it has been told so and closed. */
-struct visit *visit_new(struct server *server, int socket);
+struct daemon_connection *connection_new(struct server *server, int socket);
 
 /* Tells the peer why, before its greeting. */
-void visit_refuse(struct visit *visit, const char *reason);
+void connection_refuse(struct daemon_connection *connection, const char *reason);
 
 /* Serves it until it falls idle, and returns true, or until it is over. */
-bool visit_serve(struct visit *visit);
+bool connection_serve(struct daemon_connection *connection);
 
 /* Closes it. */
-void visit_free(struct visit *visit);
+void connection_free(struct daemon_connection *connection);
 
 #endif

@@ -7,16 +7,16 @@
 
 #define PAUSE_AFTER_WRONG_PINS (60 * SECONDS)
 
-void dispatch_wait(sem_t *turns)
+void dispatch_wait(sem_t *semaphore)
 {
-    while (sem_wait(turns) != 0)
+    while (sem_wait(semaphore) != 0)
         continue;
 }
 
 /* ---- Leases, for which see remote/client/session.h */
 
-/* Comes before the Init. So whoever changes a key and then finds no lease knows that the Init will see that.
- */
+/* Comes before the Init. So whoever changes a key and then finds no lease knows
+ * that the Init will see that. */
 static void grant_lease(struct server *server)
 {
     uint64_t end = clock_now() + WIRE_LEASE, known = server->leases_end;
@@ -25,7 +25,7 @@ static void grant_lease(struct server *server)
         continue;
 }
 
-static void outlast_leases(struct server *server)
+static void wait_out_leases(struct server *server)
 {
     for (uint64_t end = server->leases_end, now; (now = clock_now()) < end;)
         clock_sleep(end - now);
@@ -50,11 +50,12 @@ static CK_RV invoke_with_room(const struct adapter_context *context, struct wire
     return invoke(context, call);
 }
 
-static CK_RV invoke_in_turn(sem_t *turns, const struct adapter_context *context, const struct wire_call *call)
+static CK_RV invoke_limited(sem_t *semaphore, const struct adapter_context *context,
+                            const struct wire_call *call)
 {
-    dispatch_wait(turns);
+    dispatch_wait(semaphore);
     CK_RV rv = invoke(context, call);
-    sem_post(turns);
+    sem_post(semaphore);
     return rv;
 }
 
@@ -68,7 +69,7 @@ static CK_RV stretch_inlock(const struct adapter_context *context, const struct 
         clock_now() < client->last_wrong_at + PAUSE_AFTER_WRONG_PINS)
         return fail(CKR_PIN_LOCKED, "after %lu wrong PINs, the daemon gives this client one try a minute",
                     client->wrong_pins);
-    CK_RV rv = invoke_in_turn(&client->server->stretching, context, call);
+    CK_RV rv = invoke_limited(&client->server->stretching, context, call);
     if (rv == CKR_PIN_INCORRECT) {
         client->wrong_pins++;
         client->last_wrong_at = clock_now();
@@ -82,8 +83,8 @@ static CK_RV stretch_inlock(const struct adapter_context *context, const struct 
 static CK_RV invoke_within_limits(const struct adapter_context *context, struct wire_call *call, char *reason)
 {
     struct client *client = context->client;
-    if (call->row->traits & WIRE_LABOURS)
-        return invoke_in_turn(&client->labour, context, call);
+    if (call->row->traits & WIRE_CPU_HEAVY)
+        return invoke_limited(&client->cpu_heavy_calls, context, call);
     if (!(call->row->traits & WIRE_STRETCHES))
         return invoke_with_room(context, call, reason);
     pthread_mutex_lock(&client->pin_lock);
@@ -102,7 +103,7 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
     audit_begin(&entry, call);
 
     reason[0] = '\0';
-    log_capture(call->row->traits & WIRE_DISCREET ? NULL : reason, WIRE_REASON_SIZE);
+    log_capture(call->row->traits & WIRE_NO_REASON ? NULL : reason, WIRE_REASON_SIZE);
     quota_use(client->quota);
     CK_RV rv = invoke_within_limits(context, call, reason);
     quota_use(NULL);
@@ -114,7 +115,7 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
         metrics_count_latency(&server->metrics, clock_now() - start);
     audit_end(&entry, client, rv);
     if (generation && generation != store_generation(server->backend->store))
-        outlast_leases(server);
+        wait_out_leases(server);
     return rv == CKR_HOST_MEMORY ? CKR_DEVICE_MEMORY
                                  : rv; /* it is not the application's host that lacks it */
 }

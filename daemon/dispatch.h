@@ -17,7 +17,7 @@ enum dispatch_outcome dispatch(struct client *client, struct reader request, str
 /* The body of the reply to a request that does not fit in the client's memory. */
 void dispatch_refuse(const struct client *client, struct buffer *reply);
 
-/* Waits for a turn. */
-void dispatch_wait(sem_t *turns);
+/* sem_wait, repeated after a signal. */
+void dispatch_wait(sem_t *semaphore);
 
 #endif

@@ -1,5 +1,162 @@
-/* The compiler checks each row of the table of calls against its function's prototype here. */
 #include "daemon/invoke.h"
+
+#include "common/secret.h"
+#include "crypto/rsa/key.h"
+#include "pkcs11/call.h"
+#include "pkcs11/vendor.h"
+#include "remote/backup_file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* ---- Adapters for WIRE_ADAPTED_CALLS, from their form on the wire to the module's */
+
+#define ADAPTER(name, ...) static CK_RV adapt_##name(const struct adapter_context *context, __VA_ARGS__)
+
+static CK_RV bad_arguments(const char *name)
+{
+    return fail(CKR_ARGUMENTS_BAD, "%s: a pointer argument is wrong", name);
+}
+
+ADAPTER(async_complete, CK_SESSION_HANDLE session, const char *name, CK_BYTE *output, CK_ULONG *output_size)
+{
+    (void)context;
+    uint8_t block[RSA_MAX_BYTES];
+    CK_ASYNC_DATA result = { .pValue = block, .ulValueLen = sizeof block };
+    struct call call;
+    CK_RV rv = call_begin_session_as("C_AsyncComplete", &call, session, name != NULL);
+    if (rv == CKR_OK)
+        rv = async_complete_into(call.session, name, output_size ? &result : NULL);
+    if (rv == CKR_OK)
+        rv = output_put((struct output){ output, output_size }, block, result.ulValueLen);
+    secret_wipe(block, sizeof block);
+    return call_end(&call, rv);
+}
+
+ADAPTER(batch, CK_SESSION_HANDLE session, CK_FLAGS flags, const struct wire_batch *batch)
+{
+    gpuhsm_batch_function *const functions[FUNCTIONS] = { [FUNCTION_SIGN] = vendor_functions.sign_batch,
+                                                          [FUNCTION_VERIFY] = vendor_functions.verify_batch,
+                                                          [FUNCTION_ENCRYPT] = vendor_functions.encrypt_batch,
+                                                          [FUNCTION_DECRYPT] =
+                                                              vendor_functions.decrypt_batch };
+    const struct batch_requests *requests = &batch->requests;
+    context->client->server->metrics.batches++;
+    context->client->server->metrics.batch_requests += requests->count;
+    return functions[batch->function](session, requests->first, requests->count, requests->item_size, flags);
+}
+
+ADAPTER(create_objects, CK_SESSION_HANDLE session, const struct gpuhsm_template *templates, CK_ULONG count,
+        CK_OBJECT_HANDLE *made, CK_ULONG *room)
+{
+    (void)context;
+    return vendor_functions.create_objects(session, templates, count, room && *room == count ? made : NULL);
+}
+
+/* Gives the module a file in memory with these contents, or none if there are none.
+ * Pair with close_backup. */
+static CK_RV open_backup(struct gpuhsm_backup *backup, struct bytes contents, struct bytes passphrase)
+{
+    *backup = (struct gpuhsm_backup){ .size = sizeof *backup,
+                                      .descriptor = -1,
+                                      .passphrase = passphrase.data,
+                                      .passphrase_size = passphrase.size };
+    if (!contents.data)
+        return CKR_OK;
+    if ((backup->descriptor = memfd_create("backup", MFD_CLOEXEC)) < 0)
+        return fail(CKR_DEVICE_ERROR, "the daemon cannot make a file for a backup: %m");
+    return backup_file_write(backup->descriptor, contents.data, contents.size);
+}
+
+static CK_RV close_backup(const struct gpuhsm_backup *backup, CK_RV rv)
+{
+    if (backup->descriptor >= 0)
+        close(backup->descriptor);
+    return rv;
+}
+
+static CK_RV read_into_arena(int descriptor, struct arena *arena, struct buffer *contents)
+{
+    off_t size = lseek(descriptor, 0, SEEK_END);
+    /* A buffer that is large enough never moves. Of a file that is too large, the reader says so. */
+    contents->capacity = size <= WIRE_MAX_DATA ? (size_t)size : 0;
+    if (!(contents->data = arena_alloc(arena, contents->capacity)))
+        return fail(CKR_HOST_MEMORY, "no memory for a backup of %jd bytes", (intmax_t)size);
+    return backup_file_read(descriptor, contents);
+}
+
+ADAPTER(write_backup, CK_SESSION_HANDLE session, const CK_BYTE *present, CK_ULONG present_size,
+        const CK_UTF8CHAR *passphrase, CK_ULONG passphrase_size, struct gpuhsm_backup *backup,
+        struct buffer *written)
+{
+    if (!backup)
+        return bad_arguments("write_backup");
+    CK_RV rv = open_backup(backup, (struct bytes){ present, present_size },
+                           (struct bytes){ passphrase, passphrase_size });
+    if (rv == CKR_OK)
+        rv = vendor_functions.write_backup(session, backup);
+    if (rv == CKR_OK)
+        rv = read_into_arena(backup->descriptor, context->arena, written);
+    return close_backup(backup, rv);
+}
+
+ADAPTER(check_backup, const CK_BYTE *file, CK_ULONG file_size, const CK_UTF8CHAR *passphrase,
+        CK_ULONG passphrase_size, struct gpuhsm_backup *backup)
+{
+    (void)context;
+    if (!backup)
+        return bad_arguments("check_backup");
+    CK_RV rv =
+        open_backup(backup, (struct bytes){ file, file_size }, (struct bytes){ passphrase, passphrase_size });
+    return close_backup(backup, rv == CKR_OK ? vendor_functions.check_backup(backup) : rv);
+}
+
+ADAPTER(restore_backup, CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size, const CK_BYTE *file,
+        CK_ULONG file_size, const CK_UTF8CHAR *passphrase, CK_ULONG passphrase_size, const CK_UTF8CHAR *label,
+        CK_ULONG label_size)
+{
+    (void)context;
+    struct gpuhsm_backup backup;
+    if (!label || label_size != sizeof backup.label)
+        return bad_arguments("restore_backup");
+    CK_RV rv = open_backup(&backup, (struct bytes){ file, file_size },
+                           (struct bytes){ passphrase, passphrase_size });
+    memcpy(backup.label, label, sizeof backup.label);
+    if (rv == CKR_OK)
+        rv = vendor_functions.restore_backup(slot, so_pin, so_pin_size, &backup);
+    return close_backup(&backup, rv);
+}
+
+ADAPTER(check, CK_SLOT_ID slot, CK_FLAGS flags, char *report, CK_ULONG report_size,
+        struct gpuhsm_check *check)
+{
+    const struct client *client = context->client;
+    if (!check)
+        return bad_arguments("check");
+    if (slot == GPUHSM_WHOLE_STORE && !access_is_owner(&client->server->access, &client->peer))
+        return fail(CKR_ACTION_PROHIBITED, "only the daemon's own user and root may check the whole store");
+    *check = (struct gpuhsm_check){ .size = sizeof *check, .report = report, .report_size = report_size };
+    return vendor_functions.check(slot, flags, check);
+}
+
+ADAPTER(get_status, CK_FLAGS flags, struct gpuhsm_status *status)
+{
+    (void)context;
+    if (status)
+        status->size = sizeof *status;
+    return vendor_functions.get_status(flags, status);
+}
+
+ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
+{
+    if (!status)
+        return bad_arguments("get_daemon_status");
+    metrics_read(&context->client->server->metrics, status);
+    return CKR_OK;
+}
+
+/* ---- The call. The compiler checks each row of the table against its function's prototype here. */
 
 #define PASS(kind, index) PASS_##kind(call->values[index])
 

@@ -2,7 +2,13 @@
 #ifndef DAEMON_INVOKE_H
 #define DAEMON_INVOKE_H
 
-#include "daemon/adapters.h"
+#include "daemon/client.h"
+#include "remote/wire/batch.h"
+
+struct adapter_context {
+    struct client *client;
+    struct arena *arena; /* lasts until the reply is written */
+};
 
 /* The thread must be serving the client's application. */
 MUST_CHECK CK_RV invoke(const struct adapter_context *context, const struct wire_call *call);

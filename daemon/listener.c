@@ -94,7 +94,7 @@ bool listener_open(struct listener *listener, const char *path, bool shared)
         return adopt(listener->socket);
     }
     *listener = (struct listener){ -1, -1, path };
-    if (path[0] == '\0' || !channel_address(path, &address)) {
+    if (path[0] == '\0' || !transport_address(path, &address)) {
         server_say("there is no socket to serve; name one with --socket");
         return false;
     }

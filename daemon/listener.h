@@ -10,8 +10,8 @@ struct listener {
     const char *path; /* NULL for a socket that was passed */
 };
 
-/* A shared socket lets anyone connect, and leaves the decision to their credentials. False after saying why.
- */
+/* A shared socket lets anyone connect, and leaves the decision to their credentials.
+ * False after saying why. */
 bool listener_open(struct listener *listener, const char *path, bool shared);
 
 /* Removes the socket that it made. */

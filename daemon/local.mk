@@ -2,8 +2,6 @@ noinst_LTLIBRARIES += libserver.la
 libserver_la_SOURCES = \
 	daemon/access.c \
 	daemon/access.h \
-	daemon/adapters.c \
-	daemon/adapters.h \
 	daemon/audit.c \
 	daemon/audit.h \
 	daemon/client.c \

@@ -58,8 +58,8 @@ static int read_options(int argc, char **argv)
     return EXIT_USAGE;
 }
 
-/* Other processes of the same user can neither trace the daemon nor read its memory, and it leaves no core.
- */
+/* Other processes of the same user can neither trace the daemon nor read its memory,
+ * and it leaves no core. */
 static void harden(void)
 {
     struct rlimit limit;

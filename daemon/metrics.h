@@ -1,4 +1,4 @@
-/* The figures of struct gpuhsm_daemon_status. Any thread may count. */
+/* The metrics of struct gpuhsm_daemon_status. Any thread may count. */
 #ifndef DAEMON_METRICS_H
 #define DAEMON_METRICS_H
 

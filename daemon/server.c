@@ -47,7 +47,7 @@ void server_free(struct server *server)
 
 bool server_has_cores_to_spare(const struct server *server)
 {
-    return server->attended * CORES_FOR_EACH_SPINNER <= server->cores;
+    return server->active * CORES_FOR_EACH_SPINNER <= server->cores;
 }
 
 void server_say(const char *format, ...)

@@ -3,7 +3,7 @@
  *
  *   listener    the socket
  *   workers     threads, which exist only while there is work
- *   visit       one connection's frames, from its greeting on
+ *   connection   one connection's frames, from its greeting on
  *   client      one application, which its connections share
  *   dispatch    a request's calls, made through the module's own entry points within the client's limits
  */
@@ -23,15 +23,15 @@ struct server {
     const struct config *config;
     struct access access;
     struct metrics metrics;
-    sem_t stretching; /* turns at Argon2id, which takes a core and much memory */
+    sem_t stretching; /* limits runs of Argon2id, which takes a core and much memory */
     uint32_t cores;
-    _Atomic uint32_t attended;   /* connections that have a thread */
+    _Atomic uint32_t active;     /* connections that have a thread */
     _Atomic uint64_t leases_end; /* of every Init that a client has sent ahead */
     _Atomic uint64_t stopped_at; /* 0 until the daemon is told to stop */
 
     pthread_mutex_t clients_lock; /* guards the rest, and each client's count of connections */
     LIST_HEAD(, client) clients;
-    uint64_t clients_founded;
+    uint64_t clients_created;
 };
 
 /* NULL on failure, with the problem. */

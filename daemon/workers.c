@@ -13,26 +13,26 @@
 
 enum {
     SPARE_LIFETIME_MS = 1000,
-    KEPT_DESCRIPTORS = 128,    /* for the store, the logs and the GPU's driver */
-    MOST_FOR_ONE_USER = 16384, /* connections, each of which may take a thread */
+    KEPT_DESCRIPTORS = 128, /* for the store, the logs and the GPU's driver */
+    MAX_PER_USER = 16384,   /* connections, each of which may take a thread */
 };
 
 #define PAUSE_AFTER_FAILURE (100 * MILLISECONDS)
 
-/* Longer than most stops take, so that a passed socket keeps its newcomers for the next daemon. */
+/* Longer than most stops take, so that a passed socket keeps its new connections for the next daemon. */
 #define PAUSE_WHILE_STOPPING (250 * MILLISECONDS)
 
 struct workers {
     struct server *server;
     int listener, epoll, stop; /* stop becomes readable, and stays so */
-    size_t most_visits;
+    size_t max_connections;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t all_ended;
     size_t threads, waiting;
     pthread_t last_ended; /* each thread that ends joins the one before */
     bool any_ended;
-    LIST_HEAD(, visit) visits;
+    LIST_HEAD(, daemon_connection) connections;
 };
 
 static void *work(void *argument);
@@ -55,23 +55,23 @@ static bool watch(const struct workers *workers, int change, int descriptor, voi
 }
 
 /* No user but the owner gets more than half of all the connections that there can be. */
-static bool enrol(struct workers *workers, struct visit *visit)
+static bool add_connection(struct workers *workers, struct daemon_connection *connection)
 {
-    size_t all = 0, own = 0, share = workers->most_visits;
-    if (!access_is_owner(&workers->server->access, &visit->peer))
+    size_t all = 0, own = 0, share = workers->max_connections;
+    if (!access_is_owner(&workers->server->access, &connection->peer))
         share /= 2;
     pthread_mutex_lock(&workers->lock);
-    for (const struct visit *each = LIST_FIRST(&workers->visits); each;
-         each = LIST_NEXT(each, in_crew), all++)
-        own += each->peer.uid == visit->peer.uid;
-    bool room = all < workers->most_visits && own < share && own < MOST_FOR_ONE_USER;
+    for (const struct daemon_connection *each = LIST_FIRST(&workers->connections); each;
+         each = LIST_NEXT(each, in_workers), all++)
+        own += each->peer.uid == connection->peer.uid;
+    bool room = all < workers->max_connections && own < share && own < MAX_PER_USER;
     if (room)
-        LIST_INSERT_HEAD(&workers->visits, visit, in_crew);
+        LIST_INSERT_HEAD(&workers->connections, connection, in_workers);
     pthread_mutex_unlock(&workers->lock);
     return room;
 }
 
-static struct visit *take_newcomer(struct workers *workers)
+static struct daemon_connection *accept_connection(struct workers *workers)
 {
     int socket = accept4(workers->listener, NULL, NULL, SOCK_CLOEXEC);
     if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED) {
@@ -79,32 +79,32 @@ static struct visit *take_newcomer(struct workers *workers)
         clock_sleep(PAUSE_AFTER_FAILURE);
     }
     watch(workers, EPOLL_CTL_MOD, workers->listener, &workers->listener);
-    struct visit *visit = socket >= 0 ? visit_new(workers->server, socket) : NULL;
-    if (!visit || enrol(workers, visit))
-        return visit;
-    visit_refuse(visit, "it has no room for another connection of this user");
-    visit_free(visit);
+    struct daemon_connection *connection = socket >= 0 ? connection_new(workers->server, socket) : NULL;
+    if (!connection || add_connection(workers, connection))
+        return connection;
+    connection_refuse(connection, "it has no room for another connection of this user");
+    connection_free(connection);
     return NULL;
 }
 
-static void dismiss(struct workers *workers, struct visit *visit)
+static void remove_connection(struct workers *workers, struct daemon_connection *connection)
 {
     pthread_mutex_lock(&workers->lock);
-    LIST_REMOVE(visit, in_crew);
+    LIST_REMOVE(connection, in_workers);
     pthread_mutex_unlock(&workers->lock);
-    visit_free(visit);
+    connection_free(connection);
 }
 
-static void attend(struct workers *workers, struct visit *visit)
+static void serve(struct workers *workers, struct daemon_connection *connection)
 {
-    int change = visit->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    bool goes_on = visit_serve(visit);
-    pthread_mutex_lock(&workers->lock); /* which the thread that attends it next takes first */
-    visit->watched = goes_on;
-    goes_on = goes_on && watch(workers, change, visit->socket, visit);
+    int change = connection->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    bool goes_on = connection_serve(connection);
+    pthread_mutex_lock(&workers->lock); /* which the thread that serves it next takes first */
+    connection->watched = goes_on;
+    goes_on = goes_on && watch(workers, change, connection->socket, connection);
     pthread_mutex_unlock(&workers->lock);
     if (!goes_on)
-        dismiss(workers, visit);
+        remove_connection(workers, connection);
 }
 
 /* The owner of the next event, or NULL if this thread is to end. */
@@ -131,9 +131,10 @@ static void *work(void *argument)
         if (workers->waiting == 0)
             add_thread_inlock(workers);
         pthread_mutex_unlock(&workers->lock);
-        struct visit *visit = owner == &workers->listener ? take_newcomer(workers) : owner;
-        if (visit)
-            attend(workers, visit);
+        struct daemon_connection *connection =
+            owner == &workers->listener ? accept_connection(workers) : owner;
+        if (connection)
+            serve(workers, connection);
         pthread_mutex_lock(&workers->lock);
     }
     pthread_t before = workers->last_ended;
@@ -163,14 +164,14 @@ struct workers *workers_start(struct server *server, int listener)
     struct workers *workers = getrlimit(RLIMIT_NOFILE, &files) == 0 ? malloc(sizeof *workers) : NULL;
     if (!workers)
         return NULL;
-    *workers =
-        (struct workers){ .server = server,
-                          .listener = listener,
-                          .epoll = epoll_create1(EPOLL_CLOEXEC),
-                          .stop = eventfd(0, EFD_CLOEXEC),
-                          .most_visits = files.rlim_cur - wire_at_most(files.rlim_cur / 2, KEPT_DESCRIPTORS),
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .all_ended = PTHREAD_COND_INITIALIZER };
+    *workers = (struct workers){ .server = server,
+                                 .listener = listener,
+                                 .epoll = epoll_create1(EPOLL_CLOEXEC),
+                                 .stop = eventfd(0, EFD_CLOEXEC),
+                                 .max_connections =
+                                     files.rlim_cur - wire_at_most(files.rlim_cur / 2, KEPT_DESCRIPTORS),
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .all_ended = PTHREAD_COND_INITIALIZER };
     pthread_mutex_lock(&workers->lock);
     bool started = epoll_ctl(workers->epoll, EPOLL_CTL_ADD, workers->stop,
                              &(struct epoll_event){ EPOLLIN, { NULL } }) == 0 &&
@@ -183,21 +184,22 @@ struct workers *workers_start(struct server *server, int listener)
 }
 
 /*
- * Nobody is left to wait for a daemon that is finishing a slow call. A refusal is also the sign of life
- * without which that call's client would give it up. Such a client keeps its idle connections, because with
- * one of them it would lose the rest of its batch.
+ * Other clients must not wait for a daemon that is finishing a slow call. A refusal also answers the health
+ * check, without which that call's client would give up. Such a client keeps its idle connections, because
+ * with one of them it would lose the rest of its batch.
  */
-static void turn_away_inlock(struct workers *workers)
+static void refuse_others_inlock(struct workers *workers)
 {
-    for (const struct visit *each = LIST_FIRST(&workers->visits); each; each = LIST_NEXT(each, in_crew))
-        if (each->watched && each->client->attended == 0)
+    for (const struct daemon_connection *each = LIST_FIRST(&workers->connections); each;
+         each = LIST_NEXT(each, in_workers))
+        if (each->watched && each->client->active == 0)
             shutdown(each->socket, SHUT_RDWR);
     for (int left = SOMAXCONN, socket;
          left > 0 && (socket = accept4(workers->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; left--) {
-        struct visit *visit = visit_new(workers->server, socket);
-        if (visit) {
-            visit_refuse(visit, "it is stopping");
-            visit_free(visit);
+        struct daemon_connection *connection = connection_new(workers->server, socket);
+        if (connection) {
+            connection_refuse(connection, "it is stopping");
+            connection_free(connection);
         }
     }
 }
@@ -218,12 +220,13 @@ void workers_stop(struct workers *workers)
     pthread_mutex_lock(&workers->lock);
     while (workers->threads > 0)
         if (pause_expires_inlock(workers))
-            turn_away_inlock(workers);
+            refuse_others_inlock(workers);
     pthread_mutex_unlock(&workers->lock);
     pthread_join(workers->last_ended, NULL);
-    for (struct visit *visit = LIST_FIRST(&workers->visits), *next = NULL; visit; visit = next) {
-        next = LIST_NEXT(visit, in_crew);
-        visit_free(visit);
+    for (struct daemon_connection *connection = LIST_FIRST(&workers->connections), *next = NULL; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, in_workers);
+        connection_free(connection);
     }
     workers_free(workers);
 }

@@ -1,7 +1,7 @@
 /*
  * The threads. Each call in flight has one, and blocks in the queue as an application's thread would, so
  * calls from all clients share flights. Idle connections wait in epoll. A thread that takes one from there
- * sees to it that another is left waiting, and spare threads end. An idle daemon so has one, asleep with no
+ * ensures that another is left waiting, and spare threads end. An idle daemon so has one, asleep with no
  * timer.
  */
 #ifndef DAEMON_WORKERS_H
@@ -14,7 +14,7 @@ struct workers;
 /* Serves a listening socket that does not block, which stays the caller's. On failure errno says why. */
 struct workers *workers_start(struct server *server, int listener);
 
-/* Finishes the calls in flight, turns others away meanwhile, and closes every connection. */
+/* Finishes the calls in flight, refuses others meanwhile, and closes every connection. */
 void workers_stop(struct workers *workers);
 
 #endif

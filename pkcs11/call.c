@@ -1,5 +1,6 @@
 #include "pkcs11/call.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/secret.h"
 #include "remote/client/remote.h"
@@ -11,7 +12,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { COUNTERS = 64, CACHE_LINE = 64, DRAIN_PAUSE_NS = 200 * 1000 };
+enum { COUNTERS = 64, CACHE_LINE = 64, DRAIN_PAUSE = 200 * MICROSECONDS };
 
 /* Calls in progress, counted apart for each CPU so that the signing path shares no cache line. */
 static struct {
@@ -26,8 +27,8 @@ static _Atomic(struct remote *) remote;
 static atomic_bool serving;
 static _Thread_local struct application *served;
 
-static pthread_mutex_t lifecycle_lock =
-    PTHREAD_MUTEX_INITIALIZER; /* guards what follows, and setting the first two */
+/* Guards the backend, and the setting of current and remote. */
+static pthread_mutex_t lifecycle_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct backend *backend;
 
 /*
@@ -102,7 +103,7 @@ static void wait_for_calls(void)
 {
     for (size_t i = 0; i < COUNTERS; i++)
         while (counters[i].calls > 0)
-            nanosleep(&(struct timespec){ .tv_nsec = DRAIN_PAUSE_NS }, NULL);
+            clock_sleep(DRAIN_PAUSE);
 }
 
 static CK_RV not_initialized(const char *function)

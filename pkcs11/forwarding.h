@@ -1,5 +1,5 @@
-/* The vendor functions that take more than one plain call to the daemon. Their structures have been checked.
- */
+/* The vendor functions that take more than one plain call to the daemon.
+ * Their structures have been checked. */
 #ifndef PKCS11_FORWARDING_H
 #define PKCS11_FORWARDING_H
 

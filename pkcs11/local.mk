@@ -1,8 +1,5 @@
 noinst_LTLIBRARIES += libpkcs11.la
 libpkcs11_la_SOURCES = \
-	pkcs11/administration.c \
-	pkcs11/administration.h \
-	pkcs11/async.c \
 	pkcs11/call.c \
 	pkcs11/call.h \
 	pkcs11/forwarding.c \

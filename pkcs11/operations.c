@@ -1,6 +1,8 @@
 /* Entry points: signing, verifying, encrypting, decrypting and digesting. */
+#include "common/log.h"
 #include "pkcs11/call.h"
 #include "token/mechanism/digests.h"
+#include "token/operation/async.h"
 
 static CK_RV init_call(const char *name, CK_SESSION_HANDLE session, enum function function,
                        const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key)
@@ -206,4 +208,40 @@ CK_RV C_DigestKey(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key)
     if (rv == CKR_OK)
         rv = digests_add_key(call.session, key);
     return call_end(&call, rv);
+}
+
+/* ---- Calls that have answered CKR_PENDING */
+
+CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
+{
+    if (call_is_remote())
+        return call_forward(WIRE_async_complete, session, function, result, (CK_ULONG *)NULL);
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, function != NULL);
+    if (rv == CKR_OK)
+        rv = async_complete(call.session, (const char *)function, result);
+    return call_end(&call, rv);
+}
+
+CK_RV C_AsyncGetID(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *id)
+{
+    FORWARD(C_AsyncGetID, session, function, id);
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session, function && id);
+    if (rv == CKR_OK)
+        rv = async_check(call.session, (const char *)function);
+    if (rv == CKR_OK)
+        rv = fail(CKR_STATE_UNSAVEABLE, "a pending call cannot outlive its session");
+    return call_end(&call, rv);
+}
+
+CK_RV C_AsyncJoin(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG id, CK_BYTE *data,
+                  CK_ULONG data_size)
+{
+    (void)data;
+    (void)data_size;
+    CK_RV rv = call_check_session(__func__, session, function != NULL);
+    if (rv == CKR_OK)
+        rv = fail(CKR_SAVED_STATE_INVALID, "%#lx is not from C_AsyncGetID, which gives no identifiers", id);
+    return rv;
 }

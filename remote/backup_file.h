@@ -1,5 +1,5 @@
-/* A backup between a file and memory, at either end of a connection. The codes are those of include/gpuhsm.h.
- */
+/* A backup between a file and memory, at either end of a connection.
+ * The codes are those of include/gpuhsm.h. */
 #ifndef REMOTE_BACKUP_FILE_H
 #define REMOTE_BACKUP_FILE_H
 

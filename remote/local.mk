@@ -19,7 +19,6 @@ libremote_la_SOURCES = \
 	remote/wire/arena.h \
 	remote/wire/batch.c \
 	remote/wire/batch.h \
-	remote/wire/calls.c \
 	remote/wire/calls.h \
 	remote/wire/kinds.h \
 	remote/wire/layout.c \

@@ -1,5 +1,5 @@
-/* A list of attributes: the form of an object in memory. A list has no lock; const calls may run in parallel.
- */
+/* A list of attributes: the form of an object in memory.
+ * A list has no lock; const calls may run in parallel. */
 #ifndef STORE_ATTRS_H
 #define STORE_ATTRS_H
 

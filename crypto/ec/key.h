@@ -1,5 +1,5 @@
-/* Keys on the NIST prime curves, ECDSA and ECDH. A key never changes and may be used by many threads at once.
- */
+/* Keys on the NIST prime curves, ECDSA and ECDH.
+ * A key never changes and may be used by many threads at once. */
 #ifndef CRYPTO_EC_KEY_H
 #define CRYPTO_EC_KEY_H
 

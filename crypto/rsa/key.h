@@ -31,8 +31,8 @@ MUST_CHECK CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struc
 /* Builds a key from all the parts of one that was imported or generated before, without the costly checks. */
 MUST_CHECK CK_RV rsa_key_load(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 
-/* An absent exponent means 65537. Gives CKR_KEY_SIZE_RANGE or CKR_ATTRIBUTE_VALUE_INVALID for a bad request.
- */
+/* An absent exponent means 65537.
+ * Gives CKR_KEY_SIZE_RANGE or CKR_ATTRIBUTE_VALUE_INVALID for a bad request. */
 MUST_CHECK CK_RV rsa_key_generate(size_t bits, struct rsa_integer exponent, struct rsa_key **key);
 
 /* Wipes and releases the key. NULL is ignored. */

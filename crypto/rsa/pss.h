@@ -10,8 +10,8 @@ struct pss_params {
     size_t salt_size;
 };
 
-/* Whether the digest and the salt fit the modulus. If not, the calls below give CKR_MECHANISM_PARAM_INVALID.
- */
+/* Whether the digest and the salt fit the modulus.
+ * If not, the calls below give CKR_MECHANISM_PARAM_INVALID. */
 bool pss_fits(const struct pss_params *params, size_t bits);
 
 /* Both give CKR_DATA_LEN_RANGE unless digest_size is that of params->hash. */

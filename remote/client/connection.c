@@ -68,35 +68,36 @@ void connection_close(struct connection *connection)
     free(connection);
 }
 
-static uint64_t patience_of(const struct connection *connection)
+static uint64_t timeout_of(const struct connection *connection)
 {
     return connection->config->timeout * SECONDS;
 }
 
-static enum channel_status receive_reply(struct connection *connection, size_t largest)
+static enum transport_status receive_reply(struct connection *connection, size_t largest)
 {
     struct buffer *reply = &connection->reply;
-    uint64_t deadline = clock_now() + patience_of(connection);
-    enum channel_status status = channel_receive(connection->socket, reply, WIRE_HEADER_SIZE, deadline);
-    if (status != CHANNEL_DONE)
+    uint64_t deadline = clock_now() + timeout_of(connection);
+    enum transport_status status = transport_receive(connection->socket, reply, WIRE_HEADER_SIZE, deadline);
+    if (status != TRANSPORT_DONE)
         return status;
     size_t size = wire_frame_size(reply);
-    status = size <= largest ? channel_receive(connection->socket, reply, size, deadline) : CHANNEL_BROKEN;
-    return reply->size > size ? CHANNEL_BROKEN : status;
+    status =
+        size <= largest ? transport_receive(connection->socket, reply, size, deadline) : TRANSPORT_BROKEN;
+    return reply->size > size ? TRANSPORT_BROKEN : status;
 }
 
-/* A daemon that turns a peer away does not wait for its greeting, so the answer counts even if sending fails.
- */
-static enum channel_status greet(struct connection *connection, const struct wire_greeting *greeting)
+/* A daemon that refuses a peer does not wait for its greeting,
+ * so the answer counts even if sending fails. */
+static enum transport_status greet(struct connection *connection, const struct wire_greeting *greeting)
 {
     size_t sent = 0;
-    if (!channel_connect(connection->socket, connection->config->socket, patience_of(connection)))
-        return errno == EAGAIN ? CHANNEL_LATE : CHANNEL_BROKEN;
+    if (!transport_connect(connection->socket, connection->config->socket, timeout_of(connection)))
+        return errno == EAGAIN ? TRANSPORT_TIMED_OUT : TRANSPORT_BROKEN;
     wire_frame_begin(&connection->request);
     wire_put_greeting(&connection->request, greeting);
     if (!wire_frame_end(&connection->request))
-        return CHANNEL_BROKEN;
-    channel_send(connection->socket, &connection->request, &sent, clock_now() + patience_of(connection));
+        return TRANSPORT_BROKEN;
+    transport_send(connection->socket, &connection->request, &sent, clock_now() + timeout_of(connection));
     errno = ECONNRESET; /* the end of the stream sets none */
     return receive_reply(connection, WIRE_MAX_GREETING);
 }
@@ -106,21 +107,21 @@ static const char *read_welcome(struct connection *connection, struct wire_welco
     enum wire_verdict verdict = wire_get_welcome(wire_frame_body(&connection->reply), welcome);
     wire_frame_reset(&connection->request);
     wire_frame_reset(&connection->reply);
-    if (verdict == WIRE_SOUND)
+    if (verdict == WIRE_VALID)
         return NULL;
-    return verdict == WIRE_FOREIGN ? "it is of another version or word size than this module"
-                                   : "it is no gpuhsmd";
+    return verdict == WIRE_INCOMPATIBLE ? "it is of another version or word size than this module"
+                                        : "it is no gpuhsmd";
 }
 
 struct connection *connection_open(const struct config *config, const struct wire_greeting *greeting,
                                    struct wire_welcome *welcome)
 {
     struct connection *connection = connection_new(config);
-    enum channel_status status = connection ? greet(connection, greeting) : CHANNEL_BROKEN;
-    const char *problem = status == CHANNEL_DONE ? read_welcome(connection, welcome) : "it does not answer";
+    enum transport_status status = connection ? greet(connection, greeting) : TRANSPORT_BROKEN;
+    const char *problem = status == TRANSPORT_DONE ? read_welcome(connection, welcome) : "it does not answer";
     if (problem)
         welcome->rv = CKR_DEVICE_ERROR;
-    if (status == CHANNEL_BROKEN)
+    if (status == TRANSPORT_BROKEN)
         snprintf(welcome->reason, sizeof welcome->reason, "%m");
     else if (problem)
         snprintf(welcome->reason, sizeof welcome->reason, "%s", problem);
@@ -131,31 +132,31 @@ struct connection *connection_open(const struct config *config, const struct wir
     return NULL;
 }
 
-/* Only silence counts against the daemon. One that has died has closed the connection that is waiting. */
-static bool daemon_shows_life(const struct config *config)
+/* Only a timeout fails the check. A daemon that has died has closed the connection that is waiting. */
+static bool passes_health_check(const struct config *config)
 {
     struct connection *probe = connection_new(config);
     if (!probe)
         return true;
-    enum channel_status status = greet(probe, &(struct wire_greeting){ .purpose = WIRE_PROBE });
+    enum transport_status status = greet(probe, &(struct wire_greeting){ .purpose = WIRE_PROBE });
     connection_close(probe);
-    return status != CHANNEL_LATE;
+    return status != TRANSPORT_TIMED_OUT;
 }
 
 enum exchange connection_exchange(struct connection *connection)
 {
-    enum channel_status status;
+    enum transport_status status;
     size_t sent = 0;
     do
-        status = channel_send(connection->socket, &connection->request, &sent,
-                              clock_now() + patience_of(connection));
-    while (status == CHANNEL_LATE && daemon_shows_life(connection->config));
-    if (status != CHANNEL_DONE)
-        return sent == 0 && status == CHANNEL_BROKEN ? EXCHANGE_UNSENT : EXCHANGE_LOST;
+        status = transport_send(connection->socket, &connection->request, &sent,
+                                clock_now() + timeout_of(connection));
+    while (status == TRANSPORT_TIMED_OUT && passes_health_check(connection->config));
+    if (status != TRANSPORT_DONE)
+        return sent == 0 && status == TRANSPORT_BROKEN ? EXCHANGE_UNSENT : EXCHANGE_LOST;
     if (connection->spins)
-        channel_spin(connection->socket, clock_now() + SPIN);
+        transport_spin(connection->socket, clock_now() + SPIN);
     do
         status = receive_reply(connection, WIRE_MAX_FRAME);
-    while (status == CHANNEL_LATE && daemon_shows_life(connection->config));
-    return status == CHANNEL_DONE ? EXCHANGE_DONE : EXCHANGE_LOST;
+    while (status == TRANSPORT_TIMED_OUT && passes_health_check(connection->config));
+    return status == TRANSPORT_DONE ? EXCHANGE_DONE : EXCHANGE_LOST;
 }

@@ -10,8 +10,8 @@
 
 struct connection {
     struct buffer request, reply;
-    bool spins;   /* for the next reply, since the last told of cores to spare */
-    uint32_t era; /* these two are the pool's */
+    bool spins;          /* for the next reply, since the last told of cores to spare */
+    uint32_t generation; /* these two are the pool's */
     SLIST_ENTRY(connection) idle;
     const struct config *config;
     int socket;
@@ -26,7 +26,8 @@ void connection_close(struct connection *connection);
 
 enum exchange { EXCHANGE_DONE, EXCHANGE_UNSENT /* the daemon got none of it */, EXCHANGE_LOST };
 
-/* Sends the request and reads the reply. A call may take any time, but only while the daemon shows life. */
+/* Sends the request and reads the reply. A call may take any time, but only while the daemon answers health
+ * checks. */
 enum exchange connection_exchange(struct connection *connection);
 
 #endif

@@ -13,17 +13,17 @@ struct waiter {
     pthread_cond_t wake;
     bool woken;
     struct connection *given;
-    CK_RV rv; /* of the attempt to found a client that it waited for */
+    CK_RV rv; /* of the attempt to create a client that it waited for */
     STAILQ_ENTRY(waiter) next;
 };
 
 struct pool {
     const struct config *config;
     pthread_mutex_t lock; /* guards the rest */
-    enum { POOL_APART, POOL_FOUNDING, POOL_FOUNDED } state;
-    uint32_t era;
+    enum { POOL_NO_CLIENT, POOL_CREATING, POOL_CREATED } state;
+    uint32_t generation;
     uint8_t ticket[WIRE_TICKET_SIZE];
-    uint32_t count, limit; /* of this era's connections, those being made included */
+    uint32_t count, limit; /* of this generation's connections, those being made included */
     uint64_t next_join_at;
     SLIST_HEAD(, connection) idle;
     STAILQ_HEAD(, waiter) waiters;
@@ -93,23 +93,23 @@ static CK_RV wait_inlock(struct pool *pool, struct connection **connection)
 static struct connection *open_inlock(struct pool *pool, enum wire_purpose purpose,
                                       struct wire_welcome *welcome)
 {
-    struct wire_greeting greeting = { .purpose = purpose, .era = pool->era };
+    struct wire_greeting greeting = { .purpose = purpose, .generation = pool->generation };
     memcpy(greeting.ticket, pool->ticket, sizeof greeting.ticket);
     pthread_mutex_unlock(&pool->lock);
     struct connection *connection = connection_open(pool->config, &greeting, welcome);
     pthread_mutex_lock(&pool->lock);
     if (connection)
-        connection->era = greeting.era;
+        connection->generation = greeting.generation;
     secret_wipe(&greeting, sizeof greeting);
     return connection;
 }
 
-static CK_RV found_inlock(struct pool *pool, struct connection **connection)
+static CK_RV create_inlock(struct pool *pool, struct connection **connection)
 {
     struct wire_welcome welcome = { 0 };
-    pool->state = POOL_FOUNDING;
-    *connection = open_inlock(pool, WIRE_FOUND, &welcome);
-    pool->state = *connection ? POOL_FOUNDED : POOL_APART;
+    pool->state = POOL_CREATING;
+    *connection = open_inlock(pool, WIRE_CREATE, &welcome);
+    pool->state = *connection ? POOL_CREATED : POOL_NO_CLIENT;
     pool->count = *connection != NULL;
     pool->limit = welcome.connections;
     pool->next_join_at = 0;
@@ -124,10 +124,10 @@ static CK_RV found_inlock(struct pool *pool, struct connection **connection)
 static struct connection *join_inlock(struct pool *pool)
 {
     struct wire_welcome welcome = { 0 };
-    uint32_t era = pool->era;
+    uint32_t generation = pool->generation;
     pool->count++;
     struct connection *connection = open_inlock(pool, WIRE_JOIN, &welcome);
-    if (!connection && era == pool->era) {
+    if (!connection && generation == pool->generation) {
         log_info("calls will share %u connections to the daemon, for want of another: %s", --pool->count,
                  welcome.reason);
         pool->next_join_at = clock_now() + PAUSE_AFTER_REFUSAL;
@@ -141,9 +141,9 @@ CK_RV pool_take(struct pool *pool, struct connection **connection)
     *connection = NULL;
     pthread_mutex_lock(&pool->lock);
     while (rv == CKR_OK && !*connection && !(*connection = take_idle_inlock(pool))) {
-        if (pool->state == POOL_APART)
-            rv = found_inlock(pool, connection);
-        else if (pool->state == POOL_FOUNDED && pool->count < pool->limit &&
+        if (pool->state == POOL_NO_CLIENT)
+            rv = create_inlock(pool, connection);
+        else if (pool->state == POOL_CREATED && pool->count < pool->limit &&
                  clock_now() >= pool->next_join_at)
             *connection = join_inlock(pool);
         else
@@ -158,13 +158,13 @@ void pool_return(struct pool *pool, struct connection *connection, bool broken)
     wire_frame_reset(&connection->request);
     wire_frame_reset(&connection->reply);
     pthread_mutex_lock(&pool->lock);
-    if (broken && connection->era == pool->era) {
-        pool->era++;
-        pool->state = POOL_APART;
+    if (broken && connection->generation == pool->generation) {
+        pool->generation++;
+        pool->state = POOL_NO_CLIENT;
         close_idle_inlock(pool);
         wake_all_inlock(pool, CKR_OK);
     }
-    if (connection->era != pool->era)
+    if (connection->generation != pool->generation)
         connection_close(connection);
     else if (!STAILQ_EMPTY(&pool->waiters))
         wake_first_inlock(pool, connection, CKR_OK);

@@ -12,8 +12,8 @@ enum wire_trait {
     WIRE_REVOKES = 1 << 4,   /* may change what an Init answers */
     WIRE_STRETCHES = 1 << 5, /* runs Argon2id */
     WIRE_TRIES_PIN = 1 << 6,
-    WIRE_LABOURS = 1 << 7,  /* may keep a core for seconds */
-    WIRE_DISCREET = 1 << 8, /* why it failed may say more about a plaintext than its code does */
+    WIRE_CPU_HEAVY = 1 << 7, /* may keep a core for seconds */
+    WIRE_NO_REASON = 1 << 8, /* no reason is given, since it might leak more of a plaintext */
 
     WIRE_BEGIN = WIRE_TOUCHES | WIRE_REPEATS,
     WIRE_STEP = WIRE_TOUCHES | WIRE_ADVANCES,
@@ -55,10 +55,10 @@ enum wire_trait {
     X(26, C_FindObjects,        0,                         0,                  SESSION, FOUND) \
     X(27, C_FindObjectsFinal,   0,                         0,                  SESSION) \
     X(28, C_GenerateKey,        0,                         0,                  SESSION, MECHANISM, TEMPLATE, HANDLE) \
-    X(29, C_GenerateKeyPair,    WIRE_LABOURS,              0,                  SESSION, MECHANISM, TEMPLATE, TEMPLATE, HANDLE, HANDLE) \
+    X(29, C_GenerateKeyPair,    WIRE_CPU_HEAVY,              0,                  SESSION, MECHANISM, TEMPLATE, TEMPLATE, HANDLE, HANDLE) \
     X(30, C_WrapKey,            0,                         0,                  SESSION, MECHANISM, NUMBER, NUMBER, OUTPUT) \
-    X(31, C_UnwrapKey,          WIRE_DISCREET,             0,                  SESSION, MECHANISM, NUMBER, BYTES, TEMPLATE, HANDLE) \
-    X(32, C_DeriveKey,          WIRE_DISCREET,             0,                  SESSION, MECHANISM, NUMBER, TEMPLATE, HANDLE) \
+    X(31, C_UnwrapKey,          WIRE_NO_REASON,             0,                  SESSION, MECHANISM, NUMBER, BYTES, TEMPLATE, HANDLE) \
+    X(32, C_DeriveKey,          WIRE_NO_REASON,             0,                  SESSION, MECHANISM, NUMBER, TEMPLATE, HANDLE) \
     X(33, C_SeedRandom,         0,                         0,                  SESSION, BYTES) \
     X(34, C_GenerateRandom,     0,                         0,                  SESSION, FILL) \
     X(35, C_SignInit,           WIRE_BEGIN,                CKF_SIGN,           SESSION, MECHANISM, NUMBER) \
@@ -78,9 +78,9 @@ enum wire_trait {
     X(49, C_EncryptUpdate,      WIRE_STEP,                 CKF_ENCRYPT,        SESSION, BYTES, OUTPUT) \
     X(50, C_EncryptFinal,       WIRE_LAST,                 CKF_ENCRYPT,        SESSION, OUTPUT) \
     X(51, C_DecryptInit,        WIRE_BEGIN,                CKF_DECRYPT,        SESSION, MECHANISM, NUMBER) \
-    X(52, C_Decrypt,            WIRE_LAST | WIRE_DISCREET, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
-    X(53, C_DecryptUpdate,      WIRE_STEP | WIRE_DISCREET, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
-    X(54, C_DecryptFinal,       WIRE_LAST | WIRE_DISCREET, CKF_DECRYPT,        SESSION, OUTPUT) \
+    X(52, C_Decrypt,            WIRE_LAST | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
+    X(53, C_DecryptUpdate,      WIRE_STEP | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
+    X(54, C_DecryptFinal,       WIRE_LAST | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, OUTPUT) \
     X(55, C_DigestInit,         WIRE_TOUCHES,              CKF_DIGEST,         SESSION, MECHANISM) \
     X(56, C_Digest,             WIRE_LAST,                 CKF_DIGEST,         SESSION, BYTES, OUTPUT) \
     X(57, C_DigestUpdate,       WIRE_STEP,                 CKF_DIGEST,         SESSION, BYTES) \
@@ -98,15 +98,15 @@ enum wire_trait {
     X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION) \
     X(70, C_AsyncGetID,         WIRE_TOUCHES,              0,                  SESSION, NAME, HANDLE)
 
-/* Calls whose arguments have another form here than in the module. daemon/adapters.h has them. */
+/* Calls whose arguments have another form here than in the module. daemon/invoke.c has them. */
 #define WIRE_ADAPTED_CALLS(X) \
-    X(71, async_complete,       WIRE_TOUCHES | WIRE_DISCREET, 0,               SESSION, NAME, OUTPUT) \
-    X(72, batch,                WIRE_DISCREET,             0,                  SESSION, NUMBER, BATCH) \
+    X(71, async_complete,       WIRE_TOUCHES | WIRE_NO_REASON, 0,               SESSION, NAME, OUTPUT) \
+    X(72, batch,                WIRE_NO_REASON,             0,                  SESSION, NUMBER, BATCH) \
     X(73, create_objects,       0,                         0,                  SESSION, TEMPLATES, LIST) \
     X(74, write_backup,         WIRE_STRETCHES,            0,                  SESSION, BYTES, PIN, BACKUP, FILE) \
     X(75, check_backup,         WIRE_STRETCHES,            0,                  BYTES, PIN, BACKUP) \
     X(76, restore_backup,       WIRE_PIN | WIRE_REVOKES,   0,                  NUMBER, PIN, BYTES, PIN, BYTES) \
-    X(77, check,                WIRE_LABOURS | WIRE_REVOKES, 0,                NUMBER, NUMBER, FILL, CHECK) \
+    X(77, check,                WIRE_CPU_HEAVY | WIRE_REVOKES, 0,                NUMBER, NUMBER, FILL, CHECK) \
     X(78, get_status,           0,                         0,                  NUMBER, STATUS) \
     X(79, get_daemon_status,    0,                         0,                  DAEMON_STATUS)
 

@@ -2,10 +2,16 @@
 
 #include <string.h>
 
+#define KIND(kind, index) &wire_kind_##kind
+#define ROW(id, name, traits, operation, ...)                                                                \
+    [id] = { #name, traits, operation, { WIRE_EACH(KIND, __VA_ARGS__) } },
+
+const struct wire_row wire_rows[WIRE_IDS] = { WIRE_STANDARD_CALLS(ROW) WIRE_ADAPTED_CALLS(ROW) };
+
 static const uint8_t magic[6] = { 'g', 'p', 'u', 'h', 's', 'm' };
 
-/* Attribute values and flat parameters hold CK_ULONGs as they lie in memory, so both ends must agree on that.
- */
+/* Attribute values and flat parameters hold CK_ULONGs as they lie in memory,
+ * so both ends must agree on that. */
 static const CK_ULONG sample = 0x01020304;
 
 void wire_frame_reset(struct buffer *frame)
@@ -59,27 +65,27 @@ static enum wire_verdict get_preamble(struct reader *in)
     if (in->failed || memcmp(start, magic, sizeof magic) != 0)
         return WIRE_MALFORMED;
     bool same = version == WIRE_VERSION && size == sizeof sample && memcmp(theirs, &sample, size) == 0;
-    return same ? WIRE_SOUND : WIRE_FOREIGN;
+    return same ? WIRE_VALID : WIRE_INCOMPATIBLE;
 }
 
 void wire_put_greeting(struct buffer *out, const struct wire_greeting *greeting)
 {
     put_preamble(out);
     buffer_put_u8(out, (uint8_t)greeting->purpose);
-    buffer_put_u32(out, greeting->era);
+    buffer_put_u32(out, greeting->generation);
     buffer_put(out, greeting->ticket, sizeof greeting->ticket);
 }
 
 enum wire_verdict wire_get_greeting(struct reader in, struct wire_greeting *greeting)
 {
     enum wire_verdict verdict = get_preamble(&in);
-    if (verdict != WIRE_SOUND)
+    if (verdict != WIRE_VALID)
         return verdict;
     uint8_t purpose = reader_get_u8(&in);
     greeting->purpose = (enum wire_purpose)(purpose % WIRE_PURPOSES);
-    greeting->era = reader_get_u32(&in);
+    greeting->generation = reader_get_u32(&in);
     reader_copy(&in, greeting->ticket, sizeof greeting->ticket);
-    return reader_done(&in) && purpose < WIRE_PURPOSES ? WIRE_SOUND : WIRE_MALFORMED;
+    return reader_done(&in) && purpose < WIRE_PURPOSES ? WIRE_VALID : WIRE_MALFORMED;
 }
 
 void wire_put_welcome(struct buffer *out, const struct wire_welcome *welcome)
@@ -94,13 +100,13 @@ void wire_put_welcome(struct buffer *out, const struct wire_welcome *welcome)
 enum wire_verdict wire_get_welcome(struct reader in, struct wire_welcome *welcome)
 {
     enum wire_verdict verdict = get_preamble(&in);
-    if (verdict != WIRE_SOUND)
+    if (verdict != WIRE_VALID)
         return verdict;
     welcome->rv = wire_get_number(&in);
     wire_get_reason(&in, welcome->reason);
     welcome->connections = reader_get_u32(&in);
     reader_copy(&in, welcome->ticket, sizeof welcome->ticket);
-    return reader_done(&in) ? WIRE_SOUND : WIRE_MALFORMED;
+    return reader_done(&in) ? WIRE_VALID : WIRE_MALFORMED;
 }
 
 /* ---- Requests */

@@ -35,11 +35,11 @@ struct reader wire_frame_body(const struct buffer *frame);
 
 /* ---- The first frame on a connection, and its answer */
 
-enum wire_purpose { WIRE_FOUND, WIRE_JOIN, WIRE_PROBE, WIRE_PURPOSES };
+enum wire_purpose { WIRE_CREATE, WIRE_JOIN, WIRE_PROBE, WIRE_PURPOSES };
 
 struct wire_greeting {
     enum wire_purpose purpose;
-    uint32_t era;                     /* to found a client: how many the process has lost before */
+    uint32_t generation;              /* to create a client: how many the process has had before */
     uint8_t ticket[WIRE_TICKET_SIZE]; /* to join one */
 };
 
@@ -50,7 +50,7 @@ struct wire_welcome {
     uint8_t ticket[WIRE_TICKET_SIZE];
 };
 
-enum wire_verdict { WIRE_SOUND, WIRE_FOREIGN /* of another version or word size */, WIRE_MALFORMED };
+enum wire_verdict { WIRE_VALID, WIRE_INCOMPATIBLE /* of another version or word size */, WIRE_MALFORMED };
 
 void wire_put_greeting(struct buffer *out, const struct wire_greeting *greeting);
 enum wire_verdict wire_get_greeting(struct reader in, struct wire_greeting *greeting);

@@ -22,8 +22,8 @@ static void unlock_both(void)
     pthread_mutex_unlock(&turnstile);
 }
 
-/* A lock lasts while any copy of its descriptor does, so the child's would keep a dead parent's lock alive.
- */
+/* A lock lasts while any copy of its descriptor does,
+ * so the child's would keep a dead parent's lock alive. */
 static void start_child(void)
 {
     for (struct store *store = open_stores; store; store = store->next)

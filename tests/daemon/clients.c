@@ -61,7 +61,7 @@ TEST(a_child_does_not_keep_its_parents_client_alive)
     start();
     pid_t child = test_fork(sleep_for_ever, NULL);
     client_restart();
-    WAIT_UNTIL(daemon_figures().clients == 1);
+    WAIT_UNTIL(daemon_metrics().clients == 1);
     end_process(child);
 }
 
@@ -107,7 +107,7 @@ TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
     CHECK(!memory_search_run(search, signer)->anywhere);
 
     for (int alive = 1; alive >= 0; alive--) {
-        WAIT_UNTIL(daemon_figures().clients == 1U + (unsigned)alive);
+        WAIT_UNTIL(daemon_metrics().clients == 1U + (unsigned)alive);
         CHECK(kill(daemon->pid, SIGSTOP) == 0 && waitpid(daemon->pid, NULL, WUNTRACED) == daemon->pid);
         const struct memory_finding *finding = memory_search_run(search, daemon->pid);
         CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
@@ -131,10 +131,10 @@ static void sign_repeatedly(void)
 TEST(an_init_sent_ahead_begins_nothing_that_the_application_can_see)
 {
     start();
-    uint64_t calls = daemon_figures().calls;
+    uint64_t calls = daemon_metrics().calls;
     sign_repeatedly();
     CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_OPERATION_NOT_INITIALIZED);
-    CHECK(daemon_figures().calls - calls > 1 + 3 * 3 + 1); /* so one was sent ahead, and cancelled */
+    CHECK(daemon_metrics().calls - calls > 1 + 3 * 3 + 1); /* so one was sent ahead, and cancelled */
     sign_repeatedly();
     CHECK_EQ(p11->C_SignInit(session, NULL, CK_INVALID_HANDLE), CKR_ARGUMENTS_BAD);
     sign_repeatedly();
@@ -247,7 +247,7 @@ TEST(by_default_only_the_owner_gets_in_whatever_the_sockets_mode)
     CHECK(stat(daemon->socket, &status) == 0 && (status.st_mode & ALLPERMS) == (S_IRUSR | S_IWUSR));
     CHECK_EQ(chmod(daemon->socket, DEFFILEMODE), 0);
     test_wait(test_fork(be_refused, NULL));
-    CHECK(daemon_figures().refused_connections > 0);
+    CHECK(daemon_metrics().refused_connections > 0);
 }
 
 TEST(users_and_groups_get_the_tokens_named_for_them)
@@ -339,7 +339,7 @@ TEST(a_client_that_keeps_a_wrong_pin_does_not_lock_the_token)
     for (int i = 0; i < 15; i++)
         CHECK_EQ(p11->C_Login(session, CKU_USER, TEXT_ARGS("wrong")),
                  i < 5 ? CKR_PIN_INCORRECT : CKR_PIN_LOCKED);
-    CHECK_EQ(daemon_figures().wrong_pins, 5);
+    CHECK_EQ(daemon_metrics().wrong_pins, 5);
     test_wait(test_fork(sign_as_another_client, NULL));
 }
 
@@ -366,8 +366,8 @@ TEST(calls_run_at_once_up_to_the_limit_and_the_rest_wait)
     test_setenv("GPUHSM_CLIENT_CALLS", "3");
     start();
     sign_in_threads();
-    CHECK_EQ(daemon_figures().connections, 3);
-    CHECK_EQ(daemon_figures().refused_connections, 0);
+    CHECK_EQ(daemon_metrics().connections, 3);
+    CHECK_EQ(daemon_metrics().refused_connections, 0);
 }
 
 static void sign_with_no_descriptor_left(void *unused)
@@ -398,6 +398,6 @@ TEST(idle_clients_hold_no_thread)
     key = the_key(session = user_session());
     sign_in_threads();
     WAIT_UNTIL(has_threads(daemon, 3)); /* the main one, one that waits, and ThreadSanitizer's */
-    CHECK(daemon_figures().connections > 1);
+    CHECK(daemon_metrics().connections > 1);
     ref_check_signs(session, key, ref_usual_key());
 }

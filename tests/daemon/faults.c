@@ -95,7 +95,7 @@ static void interrupt_batch(int signal)
         requests[i] =
             (struct gpuhsm_request){ .mechanism = requests[0].mechanism, .key = key, .status = CKR_CANCEL };
     CHECK_EQ(pthread_create(&thread, NULL, run_batch, NULL), 0);
-    WAIT_UNTIL(daemon_figures().batches > 0);
+    WAIT_UNTIL(daemon_metrics().batches > 0);
     daemon_stop(daemon, signal);
     pthread_join(thread, NULL);
 }
@@ -152,8 +152,9 @@ static struct wire_welcome greet(int socket, struct bytes greeting)
     struct wire_welcome welcome = { 0 };
     struct buffer frame = { 0 };
     say(socket, greeting);
-    CHECK_EQ(channel_receive(socket, &frame, WIRE_HEADER_SIZE, clock_now() + 600 * SECONDS), CHANNEL_DONE);
-    CHECK_EQ(wire_get_welcome(wire_frame_body(&frame), &welcome), WIRE_SOUND);
+    CHECK_EQ(transport_receive(socket, &frame, WIRE_HEADER_SIZE, clock_now() + 600 * SECONDS),
+             TRANSPORT_DONE);
+    CHECK_EQ(wire_get_welcome(wire_frame_body(&frame), &welcome), WIRE_VALID);
     buffer_clear(&frame);
     return welcome;
 }
@@ -191,7 +192,7 @@ TEST(a_bad_message_closes_that_one_connection)
     for (size_t i = 0; i < TEST_COUNT(faults); i++) {
         sockets[i] = connect_raw(daemon);
         if (faults[i].greets)
-            CHECK_OK(greet(sockets[i], greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND })).rv);
+            CHECK_OK(greet(sockets[i], greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE })).rv);
         say(sockets[i], faults[i].message);
     }
     ref_check_signs(session, key, ref_usual_key());
@@ -199,15 +200,15 @@ TEST(a_bad_message_closes_that_one_connection)
         test_context("%s", faults[i].name);
         check_closed(sockets[i]);
     }
-    CHECK_EQ(daemon_figures().dropped_connections, TEST_COUNT(faults));
-    WAIT_UNTIL(daemon_figures().clients == 1);
+    CHECK_EQ(daemon_metrics().dropped_connections, TEST_COUNT(faults));
+    WAIT_UNTIL(daemon_metrics().clients == 1);
     ref_check_signs(session, key, ref_usual_key());
 }
 
 TEST(another_version_is_told_so)
 {
     int socket = connect_raw(serve_token());
-    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND });
+    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE });
     greeting.data[WIRE_HEADER_SIZE + strlen("gpuhsm") + 3]++;
     struct wire_welcome welcome = greet(socket, greeting);
     CHECK_EQ(welcome.rv, CKR_DEVICE_ERROR);
@@ -226,10 +227,10 @@ TEST(a_ticket_serves_its_own_process_up_to_the_limit)
 {
     test_setenv("GPUHSM_CLIENT_CALLS", "2");
     struct daemon *daemon = serve_token();
-    struct wire_welcome founded =
-        greet(connect_raw(daemon), greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND }));
+    struct wire_welcome created =
+        greet(connect_raw(daemon), greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE }));
     fail_to_join(daemon);
-    memcpy(joining.ticket, founded.ticket, sizeof joining.ticket);
+    memcpy(joining.ticket, created.ticket, sizeof joining.ticket);
     test_wait(test_fork(fail_to_join, daemon));
     CHECK_OK(greet(connect_raw(daemon), greeting_of(joining)).rv);
     fail_to_join(daemon);
@@ -261,7 +262,7 @@ TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
     pthread_t thread;
     test_setenv("GPUHSM_TIMEOUT", "2");
     struct daemon *daemon = start();
-    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_FOUND });
+    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE });
     int idle = connect_raw(daemon);
     CHECK_OK(greet(idle, greeting).rv);
     int file = open(test_format("%s/store.db", daemon->store), O_RDWR | O_CLOEXEC);

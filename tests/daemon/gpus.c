@@ -1,5 +1,5 @@
-/* A daemon with two GPUs, against the mock. It runs in this process, and the loaded module is its client.
- */
+/* A daemon with two GPUs, against the mock.
+ * It runs in this process, and the loaded module is its client. */
 #include "daemon/listener.h"
 #include "daemon/workers.h"
 #include "tests/daemon/support.h"

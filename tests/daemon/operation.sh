@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# gpuhsmd as its operator meets it: options, the socket, the audit log and the figures.
+# gpuhsmd as its operator meets it: options, the socket, the audit log and the metrics.
 unset TEST_DAEMON
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"

@@ -39,7 +39,7 @@ static inline CK_OBJECT_HANDLE the_key(CK_SESSION_HANDLE session)
     return client_find(session, LABELLED("key"));
 }
 
-static inline struct gpuhsm_daemon_status daemon_figures(void)
+static inline struct gpuhsm_daemon_status daemon_metrics(void)
 {
     struct gpuhsm_daemon_status status = { .size = sizeof status };
     CHECK_OK(vendor->get_daemon_status(&status));

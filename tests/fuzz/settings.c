@@ -1,5 +1,5 @@
-/* The settings file, and the reader of text under it, which must see the same lines in a file as in memory.
- */
+/* The settings file, and the reader of text under it,
+ * which must see the same lines in a file as in memory. */
 #include "common/config.h"
 #include "common/text.h"
 #include "tests/fuzz/support/fuzz.h"

@@ -147,7 +147,7 @@ static struct client *start_client(void)
     test_defer(free_server, server);
     struct client *client =
         client_admit(server, &(struct peer){ .uid = server->access.owner },
-                     &(struct wire_greeting){ .purpose = WIRE_FOUND }, &(struct wire_welcome){ 0 });
+                     &(struct wire_greeting){ .purpose = WIRE_CREATE }, &(struct wire_welcome){ 0 });
     CHECK(client);
     test_defer(leave, client);
     for (size_t i = 0; i < opening_count; i++) {
@@ -215,12 +215,12 @@ static void read_greeting(struct reader input)
 {
     struct wire_greeting greeting;
     struct wire_welcome welcome;
-    if (wire_get_greeting(input, &greeting) == WIRE_SOUND) {
+    if (wire_get_greeting(input, &greeting) == WIRE_VALID) {
         struct buffer *again = fuzz_buffer();
         wire_put_greeting(again, &greeting);
         CHECK_BYTES(again->data, again->size, input.data, input.size);
     }
-    if (wire_get_welcome(input, &welcome) == WIRE_SOUND)
+    if (wire_get_welcome(input, &welcome) == WIRE_VALID)
         CHECK(strnlen(welcome.reason, sizeof welcome.reason) < sizeof welcome.reason);
 }
 

@@ -36,8 +36,8 @@ static void in_a_child(void (*body)(void *))
     test_wait(test_fork(body, NULL));
 }
 
-/* Reading any of these bytes would crash, so a refusal cannot have taken time or memory that grows with them.
- */
+/* Reading any of these bytes would crash,
+ * so a refusal cannot have taken time or memory that grows with them. */
 static void *unreadable(size_t size)
 {
     void *pages = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -25,8 +25,8 @@ MUST_CHECK CK_RV manage_get_size(struct session *session, CK_OBJECT_HANDLE handl
 MUST_CHECK CK_RV manage_start_draft(struct session *session, struct template template, enum template_use use,
                                     struct draft *draft);
 
-/* Sets CKA_ALWAYS_SENSITIVE and CKA_NEVER_EXTRACTABLE of a key that is derived from base, or else generated.
- */
+/* Sets CKA_ALWAYS_SENSITIVE and CKA_NEVER_EXTRACTABLE of a key that is derived from base,
+ * or else generated. */
 MUST_CHECK CK_RV manage_set_history(struct attrs *attrs, const struct attrs *base);
 
 #endif

@@ -1,5 +1,5 @@
-/* Many whole operations in one call, each with its own key and mechanism. include/gpuhsm.h is the contract.
- */
+/* Many whole operations in one call, each with its own key and mechanism.
+ * include/gpuhsm.h is the contract. */
 #ifndef TOKEN_OPERATION_BATCH_H
 #define TOKEN_OPERATION_BATCH_H
 

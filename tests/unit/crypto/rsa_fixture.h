@@ -1,5 +1,5 @@
-/* RSA keys for the tests of crypto/, made with OpenSSL's arithmetic alone. All is freed when the case ends.
- */
+/* RSA keys for the tests of crypto/, made with OpenSSL's arithmetic alone.
+ * All is freed when the case ends. */
 #ifndef TESTS_UNIT_CRYPTO_RSA_FIXTURE_H
 #define TESTS_UNIT_CRYPTO_RSA_FIXTURE_H
 
