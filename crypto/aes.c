@@ -29,9 +29,9 @@ static struct direct_algorithm algorithms[AES_MODES][3] = {
 /* Closes the bracket of crypto/openssl/context.h. */
 static CK_RV leave(const struct aes *aes, bool done)
 {
-    crypto_library_leave();
+    crypto_context_leave();
     return done ? CKR_OK
-                : fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run %s",
+                : fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run %s",
                        aes->algorithm->name);
 }
 
@@ -47,7 +47,7 @@ CK_RV aes_begin(struct aes *aes, const struct aes_setup *setup)
     unsigned padding = 0;
     OSSL_PARAM unpadded[] = { OSSL_PARAM_uint(OSSL_CIPHER_PARAM_PADDING, &padding), OSSL_PARAM_END };
 
-    crypto_library_enter();
+    crypto_context_enter();
     aes->context = new_context ? new_context(direct_provider_context()) : NULL;
     return leave(aes, aes->context && init(aes->context, setup->key, setup->key_size, setup->iv,
                                            setup->iv_size, setup->mode == AES_MODE_GCM ? NULL : unpadded));
@@ -58,7 +58,7 @@ CK_RV aes_run(const struct aes *aes, const uint8_t *in, size_t size, uint8_t *ou
     size_t written = 0;
     if (size == 0)
         return CKR_OK;
-    crypto_library_enter();
+    crypto_context_enter();
     return leave(aes, FUNCTION(aes, update, UPDATE)(aes->context, out, &written, size, in, size) &&
                           written == size);
 }
@@ -96,7 +96,7 @@ static bool finish_gcm(const struct aes *aes)
 CK_RV aes_gcm_make_tag(const struct aes *aes, uint8_t *tag, size_t size)
 {
     OSSL_PARAM wanted[] = { OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, size), OSSL_PARAM_END };
-    crypto_library_enter();
+    crypto_context_enter();
     return leave(aes, finish_gcm(aes) && FUNCTION(aes, get_ctx_params, GET_CTX_PARAMS)(aes->context, wanted));
 }
 
@@ -104,7 +104,7 @@ CK_RV aes_gcm_check_tag(const struct aes *aes, const uint8_t *tag, size_t size)
 {
     OSSL_PARAM given[] = { OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)tag, size),
                            OSSL_PARAM_END };
-    crypto_library_enter();
+    crypto_context_enter();
     bool taken = FUNCTION(aes, set_ctx_params, SET_CTX_PARAMS)(aes->context, given);
     bool right = taken && finish_gcm(aes);
     CK_RV rv = leave(aes, taken);

@@ -49,9 +49,9 @@ struct gpu_key *device_hold_key(const struct device *device, struct queue_key *k
         return NULL;
     if (gpu_key_hold_if_loaded(known))
         return known;
-    crypto_library_enter();
+    crypto_context_enter();
     const bool held = gpu_key_hold(device->gpu, known);
-    crypto_library_leave();
+    crypto_context_leave();
     return held ? known : NULL;
 }
 
@@ -60,10 +60,10 @@ const struct gpu_public_key *device_public_key(const struct device *device, stru
     struct gpu_public_key *known = key->on[device->number].public_key;
     if (known)
         return known;
-    crypto_library_enter();
+    crypto_context_enter();
     struct gpu_public_key *made =
         gpu_public_key_new(device->gpu, rsa_key_part(key->rsa, RSA_N), rsa_key_part(key->rsa, RSA_E));
-    crypto_library_leave();
+    crypto_context_leave();
     if (atomic_compare_exchange_strong(&key->on[device->number].public_key, &known, made))
         return made;
     gpu_public_key_free(made);

@@ -134,9 +134,9 @@ static void *start(void *argument)
 {
     struct engines *engines = argument;
     struct gpu_report report = { 0 };
-    crypto_library_enter();
+    crypto_context_enter();
     open_devices(engines, &report);
-    crypto_library_leave();
+    crypto_context_leave();
     if (!engines->device_count && !report.fault && engines->engine == CONFIG_ENGINE_AUTO)
         log_info("staying on the CPU: %s", report.problem);
 

@@ -1,6 +1,6 @@
 /*
  * The encrypted store: tokens and their PINs (store/token.h), and objects (store/object.h).
- * docs/internals/store.md gives the format. Everything here needs crypto_library_open().
+ * docs/internals/store.md gives the format. Everything here needs crypto_context_open().
  *
  * Any number of threads may share a store, and any number of stores and processes a directory. A store holds
  * no login state, so one serves many applications. Each call is one transaction, is durable when it returns,

@@ -14,7 +14,7 @@ CK_RV backend_open(const struct config *config, bool may_create_threads, struct 
         return fail(CKR_HOST_MEMORY, "no memory for the settings");
     made->may_create_threads = may_create_threads;
     made->config = *config;
-    CK_RV rv = crypto_library_open();
+    CK_RV rv = crypto_context_open();
     if (rv != CKR_OK) {
         free(made);
         return rv;
@@ -35,6 +35,6 @@ void backend_close(struct backend *backend)
         return;
     queue_close(backend->queue);
     store_close(backend->store);
-    crypto_library_close();
+    crypto_context_close();
     free(backend);
 }

@@ -108,7 +108,7 @@ CK_RV ecdsa_sign(const struct ec_key *key, const uint8_t *digest, size_t size, u
     ECDSA_SIG_free(pair);
     bignum_leave(ctx);
     return done ? CKR_OK
-                : fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign on %s",
+                : fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign on %s",
                        key->curve->name);
 }
 
@@ -116,7 +116,7 @@ CK_RV ecdsa_verify(const struct ec_key *key, const uint8_t *digest, size_t size,
 {
     int width = (int)key->curve->size;
     CK_RV rv = CKR_OK;
-    crypto_library_enter();
+    crypto_context_enter();
     ECDSA_SIG *pair = ECDSA_SIG_new();
     BIGNUM *r = BN_bin2bn(signature, width, NULL);
     BIGNUM *s = BN_bin2bn(signature + width, width, NULL);
@@ -125,9 +125,9 @@ CK_RV ecdsa_verify(const struct ec_key *key, const uint8_t *digest, size_t size,
         BN_free(s);
         rv = bignum_failure();
     } else if (ECDSA_do_verify(digest, counted_size(key, size), pair, key->openssl) != 1) {
-        rv = fail(crypto_library_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
+        rv = fail(crypto_context_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
     }
     ECDSA_SIG_free(pair);
-    crypto_library_leave();
+    crypto_context_leave();
     return rv;
 }

@@ -28,11 +28,11 @@ static struct direct_algorithm signatures = { .operation = OSSL_OP_SIGNATURE, .n
 static CK_RV check_hash_is_openssls(void)
 {
 #ifdef HAVE_ENGINES
-    crypto_library_enter();
+    crypto_context_enter();
     ENGINE *engine = ENGINE_get_digest_engine(NID_sha512);
     if (engine)
         ENGINE_finish(engine);
-    crypto_library_leave();
+    crypto_context_leave();
     if (engine)
         return fail(CKR_FUNCTION_FAILED,
                     "the application's ENGINE has taken over SHA-512, and would see a private Ed25519 key");
@@ -90,13 +90,13 @@ static CK_RV key_new(const uint8_t *value, bool is_seed, struct ed25519_key **ma
     if (!key)
         return fail(CKR_HOST_MEMORY, "no memory for an Ed25519 key");
     memcpy(is_seed ? key->seed : key->point, value, ED25519_KEY_SIZE);
-    crypto_library_enter();
+    crypto_context_enter();
     if (!is_seed || derive_point(key))
         key->openssl = openssl_key_new(NULL, key->point);
-    crypto_library_leave();
+    crypto_context_leave();
     if (!key->openssl) {
         ed25519_free(key);
-        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an Ed25519 key");
+        return fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an Ed25519 key");
     }
     for (size_t i = 0; i < ED25519_KEY_SIZE; i++)
         key->parity[i] = key->seed[i] ^ key->point[i];
@@ -126,7 +126,7 @@ static CK_RV check_point(const uint8_t *point, BN_CTX *ctx)
         !BN_mod_mul(top, top, bottom, p, ctx))
         return bignum_failure();
     if (BN_cmp(y, p) >= 0 || (BN_is_zero(top) ? x_is_odd : BN_kronecker(top, p, ctx) != 1))
-        return fail(crypto_library_failure(CKR_ATTRIBUTE_VALUE_INVALID),
+        return fail(crypto_context_failure(CKR_ATTRIBUTE_VALUE_INVALID),
                     "the public key is not a point on edwards25519");
     return CKR_OK;
 }
@@ -161,17 +161,17 @@ CK_RV ed25519_sign(const struct ed25519_key *key, const uint8_t *message, size_t
     CK_RV rv = check_hash_is_openssls();
     if (rv != CKR_OK || (rv = check_intact(key)) != CKR_OK)
         return rv;
-    crypto_library_enter();
+    crypto_context_enter();
     void *pair = openssl_key_new(key->seed, key->point);
     void *context = pair ? SIGNATURES(newctx, NEWCTX)(direct_provider_context(), NULL) : NULL;
     if (!context || !SIGNATURES(digest_sign_init, DIGEST_SIGN_INIT)(context, NULL, pair, NULL) ||
         !SIGNATURES(digest_sign, DIGEST_SIGN)(context, signature, &written, ED25519_SIGNATURE_SIZE, message,
                                               size))
-        rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign with Ed25519");
+        rv = fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign with Ed25519");
     if (context)
         SIGNATURES(freectx, FREECTX)(context);
     openssl_key_wipe(pair);
-    crypto_library_leave();
+    crypto_context_leave();
     return rv;
 }
 
@@ -179,15 +179,15 @@ CK_RV ed25519_verify(const struct ed25519_key *key, const uint8_t *message, size
                      const uint8_t signature[ED25519_SIGNATURE_SIZE])
 {
     CK_RV rv = CKR_OK;
-    crypto_library_enter();
+    crypto_context_enter();
     void *context = SIGNATURES(newctx, NEWCTX)(direct_provider_context(), NULL);
     if (!context || !SIGNATURES(digest_verify_init, DIGEST_VERIFY_INIT)(context, NULL, key->openssl, NULL))
-        rv = fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not verify with Ed25519");
+        rv = fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not verify with Ed25519");
     else if (SIGNATURES(digest_verify, DIGEST_VERIFY)(context, signature, ED25519_SIGNATURE_SIZE, message,
                                                       size) != 1)
-        rv = fail(crypto_library_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
+        rv = fail(crypto_context_failure(CKR_SIGNATURE_INVALID), "the signature is not of this data");
     if (context)
         SIGNATURES(freectx, FREECTX)(context);
-    crypto_library_leave();
+    crypto_context_leave();
     return rv;
 }

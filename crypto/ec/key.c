@@ -42,11 +42,11 @@ typedef CK_RV key_filler(struct ec_key *key, const uint8_t *given, size_t size, 
 static CK_RV fill(struct ec_key *key, key_filler *filler, const uint8_t *given, size_t size, BN_CTX *ctx)
 {
     /* A default ENGINE sees the new key while it is still empty, and never again. */
-    key->openssl = EC_KEY_new_ex(crypto_library_context(), NULL);
+    key->openssl = EC_KEY_new_ex(crypto_context_get(), NULL);
     if (!key->openssl || !EC_KEY_set_method(key->openssl, EC_KEY_OpenSSL()))
-        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an EC key");
+        return fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not make an EC key");
 
-    EC_GROUP *group = EC_GROUP_new_by_curve_name_ex(crypto_library_context(), NULL, key->curve->nid);
+    EC_GROUP *group = EC_GROUP_new_by_curve_name_ex(crypto_context_get(), NULL, key->curve->nid);
     EC_POINT *point = group && EC_KEY_set_group(key->openssl, group) ? EC_POINT_new(group) : NULL;
     CK_RV rv = point ? filler(key, given, size, point, ctx) : bignum_failure();
     if (rv == CKR_OK) {
@@ -81,7 +81,7 @@ static CK_RV read_point(struct ec_key *key, const uint8_t *given, size_t size, E
     /* The first byte also rules out infinity, and the hybrid form that RFC 5480 forbids. */
     if (size == 0 || given[0] < POINT_CONVERSION_COMPRESSED || given[0] > POINT_CONVERSION_UNCOMPRESSED ||
         !EC_POINT_oct2point(group, point, given, size, ctx) || EC_POINT_is_on_curve(group, point, ctx) != 1)
-        return fail(crypto_library_failure(CKR_ATTRIBUTE_VALUE_INVALID),
+        return fail(crypto_context_failure(CKR_ATTRIBUTE_VALUE_INVALID),
                     "these %zu bytes are not a point on %s", size, key->curve->name);
     return CKR_OK;
 }
@@ -98,7 +98,7 @@ static CK_RV set_scalar(struct ec_key *key, BIGNUM *scalar, EC_POINT *point, BN_
         return bignum_failure();
     if (BN_bn2binpad(scalar, key->scalar, (int)key->curve->size) < 0 ||
         !EC_POINT_mul(group, point, scalar, NULL, NULL, ctx))
-        return fail(crypto_library_failure(CKR_FUNCTION_FAILED),
+        return fail(crypto_context_failure(CKR_FUNCTION_FAILED),
                     "OpenSSL could not work out a public key on %s", key->curve->name);
     return CKR_OK;
 }
@@ -163,13 +163,13 @@ CK_RV ec_key_agree(const struct ec_key *key, const struct ec_key *peer, uint8_t 
     CK_RV rv = ec_key_check_intact(key);
     if (rv != CKR_OK)
         return rv;
-    crypto_library_enter();
+    crypto_context_enter();
     int size =
         ECDH_compute_key(secret, key->curve->size, EC_KEY_get0_public_key(peer->openssl), key->openssl, NULL);
-    crypto_library_leave();
+    crypto_context_leave();
     secret_wipe_stack(SECRET_STACK_DEEP);
     if (size != (int)key->curve->size)
-        return fail(crypto_library_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run ECDH on %s",
+        return fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not run ECDH on %s",
                     key->curve->name);
     return CKR_OK;
 }

@@ -18,8 +18,8 @@ enum {
 
 BN_CTX *bignum_enter(void)
 {
-    crypto_library_enter();
-    BN_CTX *ctx = BN_CTX_new_ex(crypto_library_context());
+    crypto_context_enter();
+    BN_CTX *ctx = BN_CTX_new_ex(crypto_context_get());
     if (ctx != NULL)
         BN_CTX_start(ctx);
     return ctx;
@@ -29,7 +29,7 @@ void bignum_leave(BN_CTX *ctx)
 {
     BN_CTX_end(ctx);
     BN_CTX_free(ctx);
-    crypto_library_leave();
+    crypto_context_leave();
     secret_wipe_stack(SECRET_STACK_DEEP);
 }
 

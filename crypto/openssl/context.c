@@ -56,17 +56,17 @@ static struct instance *instance_new(void)
     struct instance *instance = calloc(1, sizeof *instance);
     if (instance == NULL)
         return NULL;
-    crypto_library_enter();
+    crypto_context_enter();
     if ((instance->context = OSSL_LIB_CTX_new()) == NULL ||
         (instance->provider = OSSL_PROVIDER_load(instance->context, "default")) == NULL) {
         instance_free(instance);
         instance = NULL;
     }
-    crypto_library_leave();
+    crypto_context_leave();
     return instance;
 }
 
-CK_RV crypto_library_open(void)
+CK_RV crypto_context_open(void)
 {
     struct instance *old = atomic_load(&current);
 
@@ -85,39 +85,39 @@ CK_RV crypto_library_open(void)
 }
 
 /* Wipes what OpenSSL holds for this thread in our context. It is made again on demand. */
-void crypto_library_close(void)
+void crypto_context_close(void)
 {
-    OSSL_LIB_CTX *context = crypto_library_context();
+    OSSL_LIB_CTX *context = crypto_context_get();
 
     if (context != NULL && !atomic_load(&inherited) && openssl_is_alive())
         OPENSSL_thread_stop_ex(context);
 }
 
-OSSL_LIB_CTX *crypto_library_context(void)
+OSSL_LIB_CTX *crypto_context_get(void)
 {
     const struct instance *instance = atomic_load(&current);
     return instance ? instance->context : NULL;
 }
 
-const OSSL_PROVIDER *crypto_library_provider(void)
+const OSSL_PROVIDER *crypto_context_provider(void)
 {
     const struct instance *instance = atomic_load(&current);
     return instance ? instance->provider : NULL;
 }
 
-void crypto_library_enter(void)
+void crypto_context_enter(void)
 {
     errno = 0;
     ERR_set_mark();
 }
 
-void crypto_library_leave(void)
+void crypto_context_leave(void)
 {
     ERR_pop_to_mark();
 }
 
 /* The error queue cannot tell: it needs memory itself, and not every routine adds to it. */
-CK_RV crypto_library_failure(CK_RV rv)
+CK_RV crypto_context_failure(CK_RV rv)
 {
     return errno == ENOMEM ? CKR_HOST_MEMORY : rv;
 }

@@ -20,7 +20,7 @@ static const OSSL_DISPATCH *look_up(const struct direct_algorithm *algorithm)
 {
     int no_cache = 0;
     const OSSL_ALGORITHM *offered =
-        OSSL_PROVIDER_query_operation(crypto_library_provider(), algorithm->operation, &no_cache);
+        OSSL_PROVIDER_query_operation(crypto_context_provider(), algorithm->operation, &no_cache);
     for (; offered && offered->algorithm_names; offered++)
         if (is_among(algorithm->name, offered->algorithm_names))
             return offered->implementation;
@@ -41,5 +41,5 @@ const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int fun
 
 void *direct_provider_context(void)
 {
-    return OSSL_PROVIDER_get0_provider_ctx(crypto_library_provider());
+    return OSSL_PROVIDER_get0_provider_ctx(crypto_context_provider());
 }

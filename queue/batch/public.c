@@ -99,10 +99,10 @@ static bool prepare_flight(struct engines *engines, struct worker *worker)
     if (device->retired)
         return false;
     if (!worker->flight) {
-        crypto_library_enter();
+        crypto_context_enter();
         if (gpu_load_kernel(device->gpu, GPU_KERNEL_PUBLIC))
             worker->flight = gpu_public_flight_new(device->gpu, GPU_PUBLIC_ROOM);
-        crypto_library_leave();
+        crypto_context_leave();
     }
     if (!worker->flight)
         engines_retire_if_faulty(engines, device);

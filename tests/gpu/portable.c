@@ -209,7 +209,7 @@ static struct gpu *open_device(void)
 {
     const struct gpu_choice choice = { .engine = GPU_ENGINE_OPENCL, .allow_cpu = true };
     struct gpu_report report;
-    CHECK_OK(crypto_library_open());
+    CHECK_OK(crypto_context_open());
     struct gpu *gpu = gpu_open(&choice, draw_blinds, &report);
     CHECK_MSG(gpu, "%s", report.problem);
     return gpu;

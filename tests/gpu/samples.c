@@ -40,13 +40,13 @@ static void find_prime(BIGNUM *prime, int bits, const BIGNUM *e, enum sample_pri
 static void free_key(void *key)
 {
     rsa_key_free(key);
-    crypto_library_close();
+    crypto_context_close();
 }
 
 static struct rsa_key *import(const struct rsa_integer integers[RSA_PARTS])
 {
     struct rsa_key *key;
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(rsa_key_import(integers, &key), CKR_OK);
     test_defer(free_key, key);
     return key;

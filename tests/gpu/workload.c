@@ -20,7 +20,7 @@ struct workload *workload_open_with(const struct config *config, bool may_create
     struct workload *workload = test_alloc(sizeof *workload);
     workload->rsa = test_alloc(MOST_KEYS * sizeof(void *));
     workload->keys = test_alloc(MOST_KEYS * sizeof(void *));
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(queue_open(config, may_create_threads, &workload->queue), CKR_OK);
     test_defer(workload_close, workload);
     return workload;
@@ -34,7 +34,7 @@ void workload_close(void *argument)
     workload_free_keys(workload);
     queue_close(workload->queue);
     workload->queue = NULL;
-    crypto_library_close();
+    crypto_context_close();
 }
 
 void workload_add_key(struct workload *workload, const struct rsa_key *rsa)

@@ -192,7 +192,7 @@ static void add_token_secrets(const char *directory)
     struct store_key *key;
     struct store *store;
 
-    CHECK_OK(crypto_library_open());
+    CHECK_OK(crypto_context_open());
     CHECK_OK(store_open(directory, &store));
     CHECK_OK(store_token_read(store, 0, &token));
     CHECK_OK(store_login(store, &token.id, STORE_USER, PIN(STORE_USER), &key));
@@ -203,7 +203,7 @@ static void add_token_secrets(const char *directory)
         add_pin(store, &token.id, role);
     store_key_release(key);
     store_close(store);
-    crypto_library_close();
+    crypto_context_close();
 }
 
 static void add_derived_secrets(void)

@@ -152,7 +152,7 @@ CHILD_TEST(asking_for_all_gpus_finds_the_one_once)
     const struct config config = { .engine = CONFIG_ENGINE_OPENCL, .gpus = CONFIG_MOST_GPUS };
     struct queue_status status;
     struct queue *queue;
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(queue_open(&config, true, &queue), CKR_OK);
     queue_get_status(queue, true, &status);
     CHECK(status.gpus_running == 1 && status.gpus_failed == 0);

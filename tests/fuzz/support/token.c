@@ -84,7 +84,7 @@ static void *interface_named(const char *name, CK_VERSION *version)
 
 void fuzz_token_set_up(void)
 {
-    CHECK_OK(crypto_library_open()); /* held, so that C_Initialize is quick */
+    CHECK_OK(crypto_context_open()); /* held, so that C_Initialize is quick */
     CHECK_OK(C_GetFunctionList(&p11));
     fuzz_vendor = interface_named(GPUHSM_INTERFACE_NAME, NULL);
     fuzz_p11 = interface_named("PKCS 11", &(CK_VERSION){ 3, 2 });

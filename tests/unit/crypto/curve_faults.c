@@ -14,7 +14,7 @@ TEST(no_flipped_bit_of_a_scalar_signs_or_agrees)
     uint8_t out[sizeof untouched] = { 0 };
     struct ec_key *key = NULL;
 
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(ec_key_generate(ec_curve_by_oid(p256, sizeof p256), &key), CKR_OK);
     BIGNUM *scalar = (BIGNUM *)EC_KEY_get0_private_key(key->openssl);
     for (int bit = 0; bit < 256; bit++) {
@@ -38,7 +38,7 @@ TEST(no_flipped_bit_of_a_seed_or_its_point_signs)
     uint8_t out[ED25519_SIGNATURE_SIZE] = { 0 };
     struct ed25519_key *key = NULL;
 
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(ed25519_from_seed(seed, &key), CKR_OK);
     for (int bit = 0; bit < 2 * 8 * ED25519_KEY_SIZE; bit++) {
         uint8_t *byte = (bit < 8 * ED25519_KEY_SIZE ? key->seed : key->point) + bit / 8 % ED25519_KEY_SIZE;

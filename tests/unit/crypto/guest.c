@@ -95,8 +95,8 @@ static void work_under_an_engine(void *unused)
     CHECK_EQ(engine_calls, 0);
 
     /* The mock is live: OpenSSL's usual interfaces do reach it, even in our own context. */
-    CHECK(RAND_priv_bytes_ex(crypto_library_context(), bytes, sizeof(bytes), 0) != 1);
-    CHECK(!EVP_Q_digest(crypto_library_context(), "SHA256", NULL, "", 0, bytes, NULL));
+    CHECK(RAND_priv_bytes_ex(crypto_context_get(), bytes, sizeof(bytes), 0) != 1);
+    CHECK(!EVP_Q_digest(crypto_context_get(), "SHA256", NULL, "", 0, bytes, NULL));
     CHECK(RSA_new() == NULL);
     CHECK_EQ(engine_calls, 3);
 }
@@ -114,12 +114,12 @@ TEST(the_hosts_errors_and_marks_stay_as_they_were)
     ERR_set_mark();
     use_everything();
 
-    crypto_library_enter();
-    CHECK(EVP_MD_fetch(crypto_library_context(), "no such hash", NULL) == NULL);
-    crypto_library_enter();
+    crypto_context_enter();
+    CHECK(EVP_MD_fetch(crypto_context_get(), "no such hash", NULL) == NULL);
+    crypto_context_enter();
     ERR_raise(ERR_LIB_USER, 2);
-    crypto_library_leave();
-    crypto_library_leave();
+    crypto_context_leave();
+    crypto_context_leave();
 
     CHECK_EQ(ERR_peek_last_error(), ERR_PACK(ERR_LIB_USER, 0, 1));
     CHECK_EQ(ERR_pop_to_mark(), 1);
@@ -132,12 +132,12 @@ static void finish_after_openssl(void *unused)
     struct rsa_key *key;
 
     (void)unused;
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(rsa_key_generate(1024, (struct rsa_integer){ 0 }, &key), CKR_OK);
     OPENSSL_cleanup();
     rsa_key_free(key);
-    crypto_library_close();
-    CHECK_EQ(crypto_library_open(), CKR_GENERAL_ERROR);
+    crypto_context_close();
+    CHECK_EQ(crypto_context_open(), CKR_GENERAL_ERROR);
 }
 
 TEST(closing_after_openssls_exit_handler_is_safe)
@@ -150,7 +150,7 @@ static pthread_barrier_t step;
 static void *draw_and_linger(void *unused)
 {
     uint8_t byte;
-    int drawn = RAND_bytes_ex(crypto_library_context(), &byte, 1, 0);
+    int drawn = RAND_bytes_ex(crypto_context_get(), &byte, 1, 0);
 
     pthread_barrier_wait(&step);
     pthread_barrier_wait(&step);
@@ -163,11 +163,11 @@ TEST(a_thread_may_outlive_the_context)
 {
     pthread_t thread;
 
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(pthread_barrier_init(&step, NULL, 2), 0);
     CHECK_EQ(pthread_create(&thread, NULL, draw_and_linger, NULL), 0);
     pthread_barrier_wait(&step);
-    crypto_library_close();
+    crypto_context_close();
     pthread_barrier_wait(&step);
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }
@@ -177,7 +177,7 @@ static atomic_bool stop;
 static void use_key_and_context(const struct rsa_key *key)
 {
     uint8_t block[128] = { 0, 2 };
-    EVP_CIPHER *cipher = EVP_CIPHER_fetch(crypto_library_context(), "AES-256-GCM", NULL);
+    EVP_CIPHER *cipher = EVP_CIPHER_fetch(crypto_context_get(), "AES-256-GCM", NULL);
 
     CHECK(cipher != NULL);
     EVP_CIPHER_free(cipher);
@@ -203,12 +203,12 @@ struct child_job {
 static void work_in_child(void *argument)
 {
     const struct child_job *job = argument;
-    const OSSL_LIB_CTX *parents = crypto_library_context();
+    const OSSL_LIB_CTX *parents = crypto_context_get();
     uint8_t drawn[16];
 
     alarm(60);
-    CHECK_EQ(crypto_library_open(), CKR_OK);
-    CHECK(crypto_library_context() != parents);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
+    CHECK(crypto_context_get() != parents);
     use_key_and_context(job->key);
     CHECK_EQ(random_bytes(drawn, sizeof(drawn)), CKR_OK);
     CHECK_EQ(write(job->pipe[1], drawn, sizeof(drawn)), sizeof(drawn));

@@ -102,7 +102,7 @@ CK_RV fixture_build(CK_RV (*build)(const struct rsa_integer *, struct rsa_key **
 {
     struct rsa_integer parts[RSA_PARTS] = { 0 };
 
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     for (int part = 0; part < RSA_PARTS; part++) {
         if (chosen & PART(part))
             parts[part] = fixture_integer(fixture->parts[part], fixture->leading_zeros);
@@ -125,7 +125,7 @@ struct rsa_key *fixture_generate(size_t bits, const BIGNUM *e)
 {
     struct rsa_key *key;
 
-    CHECK_EQ(crypto_library_open(), CKR_OK);
+    CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(rsa_key_generate(bits, e != NULL ? fixture_integer(e, 1) : (struct rsa_integer){ 0 }, &key),
              CKR_OK);
     test_defer(free_key, key);

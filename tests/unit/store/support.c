@@ -10,7 +10,7 @@
 static void close_context(void *unused)
 {
     (void)unused;
-    crypto_library_close();
+    crypto_context_close();
 }
 
 static void close_store(void *store)
@@ -32,7 +32,7 @@ static struct store *open_store(const char *directory)
 {
     struct store *store;
 
-    OK(crypto_library_open());
+    OK(crypto_context_open());
     test_defer(close_context, NULL);
     OK(store_open(directory, &store));
     test_defer(close_store, store);
