@@ -3,7 +3,7 @@
  *
  *   listener    the socket
  *   workers     threads, which exist only while there is work
- *   connection   one connection's frames, from its greeting on
+ *   connection  one socket's frames, from its greeting on
  *   client      one application, which its connections share
  *   dispatch    a request's calls, made through the module's own entry points within the client's limits
  */

@@ -216,8 +216,8 @@ struct gpuhsm_functions {
     (CK_SESSION_HANDLE session, const struct gpuhsm_template *templates, CK_ULONG count,
      CK_OBJECT_HANDLE *made);
 
-    /* Needs the SO's login and an empty file, which the caller syncs. CKR_DEVICE_MEMORY: its disk is
-     * full. */
+    /* Needs the SO's login and an empty file, which the caller syncs.
+     * CKR_DEVICE_MEMORY means that its disk is full. */
     CK_RV (*write_backup)(CK_SESSION_HANDLE session, struct gpuhsm_backup *backup);
 
     /* Reads and authenticates the whole file, and changes nothing. */

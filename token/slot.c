@@ -199,7 +199,7 @@ CK_RV slot_may_log_in(struct slot *slot, enum role role)
     enum role present = role_of(slot->login);
     if (present != ROLE_PUBLIC)
         return fail(present == role ? CKR_USER_ALREADY_LOGGED_IN : CKR_USER_ANOTHER_ALREADY_LOGGED_IN,
-                    "the %s is already logged in", present == ROLE_SO ? "officer" : "user");
+                    "the %s is already logged in", present == ROLE_SO ? "SO" : "user");
     return role == ROLE_SO && slot->read_only_sessions > 0 ? refuse_so() : CKR_OK;
 }
 

@@ -26,8 +26,7 @@ void connection_close(struct connection *connection);
 
 enum exchange { EXCHANGE_DONE, EXCHANGE_UNSENT /* the daemon got none of it */, EXCHANGE_LOST };
 
-/* Sends the request and reads the reply. A call may take any time, but only while the daemon answers health
- * checks. */
+/* Sends the request and reads the reply. It waits as long as the daemon passes health checks. */
 enum exchange connection_exchange(struct connection *connection);
 
 #endif
