@@ -35,6 +35,7 @@ struct setting {
     /* or a number from 1 up, at this place in the struct config, */
     size_t offset;
     unsigned long usual, most;
+    bool takes_all; /* the word "all" stands for the most */
     /* or has a parser of its own. */
     bool (*parse)(struct parser *parser, const char *value);
 };
@@ -172,9 +173,11 @@ static bool parse_number(struct parser *parser, const struct setting *setting, c
 {
     unsigned long number = value[strspn(value, "0123456789")] == '\0' ? strtoul(value, NULL, 10) : 0;
 
+    if (setting->takes_all && is_word(value, "all"))
+        number = setting->most;
     if (number == 0 || number > setting->most)
-        return refuse(parser, "%s is \"%.100s\", but must be a number from 1 to %lu", setting->name, value,
-                      setting->most);
+        return refuse(parser, "%s is \"%.100s\", but must be %sa number from 1 to %lu", setting->name, value,
+                      setting->takes_all ? "all, or " : "", setting->most);
     *number_of(parser->config, setting) = number;
     return true;
 }
@@ -194,17 +197,6 @@ static void choose_log(struct config *config, size_t choice)
     config->log = (enum log_level)choice;
 }
 
-static bool parse_gpus(struct parser *parser, const char *value)
-{
-    char *end = NULL;
-    unsigned long count = is_word(value, "all") ? CONFIG_MOST_GPUS : strtoul(value, &end, 10);
-
-    if (count < 1 || count > CONFIG_MOST_GPUS || (end != NULL && *end != '\0'))
-        return refuse(parser, PREFIX "GPUS must be all, or a number from 1 to %d", CONFIG_MOST_GPUS);
-    parser->config->gpus = (unsigned)count;
-    return true;
-}
-
 #define NUMBER(member, usual_value, most_value)                                                              \
     .offset = offsetof(struct config, member), .usual = (usual_value), .most = (most_value)
 
@@ -212,7 +204,7 @@ static const struct setting settings[] = {
     { .name = PREFIX "STORE", .parse = parse_store },
     { .name = PREFIX "ENGINE", .choices = { "auto", "cpu", "cuda", "opencl" }, .choose = choose_engine },
     { .name = PREFIX "KERNEL", .choices = { "auto", "narrow", "wide", "sdpf" }, .choose = choose_kernel },
-    { .name = PREFIX "GPUS", .parse = parse_gpus },
+    { .name = PREFIX "GPUS", NUMBER(gpus, 0, CONFIG_MOST_GPUS), .takes_all = true },
     { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
     { .name = PREFIX "SOCKET", .parse = parse_socket },
     { .name = PREFIX "TIMEOUT", NUMBER(timeout, 10, 86400) },

@@ -16,7 +16,7 @@ struct config {
     enum config_engine engine;
     enum config_kernel kernel;
     enum log_level log;
-    unsigned gpus; /* the most to use; 0 if not set, which stands for one, and in the daemon for all */
+    unsigned long gpus; /* the most to use; 0 if not set, which stands for one, and in the daemon for all */
     char socket[CONFIG_PATH_SIZE]; /* likewise absolute; empty for a token in process */
     unsigned long timeout;         /* seconds of silence on it */
 

@@ -18,7 +18,7 @@ struct queue {
 
 CK_RV queue_open(const struct config *config, bool may_create_threads, struct queue **out)
 {
-    const uint32_t devices = config->gpus ? config->gpus : 1;
+    const uint32_t devices = config->gpus ? (uint32_t)config->gpus : 1;
     struct queue *queue = *out =
         aligned_alloc(_Alignof(struct queue), sizeof *queue + devices * sizeof *queue->dispatchers);
     if (!queue)

@@ -142,9 +142,10 @@ TEST(mistakes_in_the_file_are_named_with_their_line)
         { "store = \"/keys", "line 1: GPUHSM_STORE has a stray quotation mark" },
         { "store = \u201c/keys\u201d", "line 1: GPUHSM_STORE has curly quotation marks" },
         { "store = $HOME/keys", "line 1: GPUHSM_STORE: only ~/ is expanded" },
-        { "gpus = 0", "line 1: GPUHSM_GPUS must be all, or a number from 1 to 16" },
-        { "gpus = 0,1", "line 1: GPUHSM_GPUS must be all" },
-        { "gpus = 17", "line 1: GPUHSM_GPUS must be all" },
+        { "gpus = 0", "line 1: GPUHSM_GPUS is \"0\", but must be all, or a number from 1 to 16" },
+        { "gpus = 0,1", "line 1: GPUHSM_GPUS is \"0,1\", but must be all" },
+        { "gpus = 17", "line 1: GPUHSM_GPUS is \"17\", but must be all" },
+        { "timeout = all", "line 1: GPUHSM_TIMEOUT is \"all\", but must be a number" },
         { "pin = 1234", "line 1: \"pin\" is not a setting" },
     };
 
