@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "crypto/digest.h"
+#include "store/object.h"
 #include "store/sqlite/schema.h"
 
 #include <string.h>

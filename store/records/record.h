@@ -3,8 +3,9 @@
 #define STORE_RECORDS_RECORD_H
 
 #include "crypto/seal.h"
-#include "store/object.h"
 #include "store/sqlite/transaction.h"
+
+struct store_access;
 
 struct counters {
     uint32_t tokens;
