@@ -46,6 +46,7 @@ include queue/local.mk
 include token/local.mk
 include remote/local.mk
 include pkcs11/local.mk
+include gpu/bigint/local.mk
 include daemon/local.mk
 include tools/local.mk
 include examples/local.mk

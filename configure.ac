@@ -35,7 +35,7 @@ GPUHSM_CXX17
 GPUHSM_COMPILER_FLAGS
 GPUHSM_CUDA
 
-AC_CONFIG_FILES([Makefile pkcs11/gpuhsm.pc])
+AC_CONFIG_FILES([Makefile gpu/bigint/gpuhsm-bigint.pc pkcs11/gpuhsm.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([gpuhsm $PACKAGE_VERSION

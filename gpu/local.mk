@@ -45,13 +45,7 @@ libgpu_la_SOURCES = \
 	gpu/rsa/tables.h
 
 kernel_headers = \
-	gpu/kernels/bigint/bigint.cuh \
-	gpu/kernels/bigint/divide.cuh \
-	gpu/kernels/bigint/limbs.cuh \
-	gpu/kernels/bigint/montgomery.cuh \
-	gpu/kernels/bigint/multiply.cuh \
 	gpu/kernels/instructions.cuh \
-	gpu/kernels/ladder.cuh \
 	gpu/kernels/rns/blind.cuh \
 	gpu/kernels/rns/convert.cuh \
 	gpu/kernels/rns/finish.cuh \
@@ -61,9 +55,7 @@ kernel_headers = \
 	gpu/kernels/sdpf/orup.cuh \
 	gpu/kernels/sdpf/sdpf.cuh \
 	gpu/kernels/sdpf/steps.cuh \
-	gpu/kernels/types.cuh \
-	gpu/rsa/layout.h \
-	gpu/rsa/residue.h
+	gpu/kernels/types.cuh
 
 # Each NAME.cu becomes gpu/NAME.fatbin, and has a row in gpu/cuda/families.c.
 cuda_sources = \
@@ -76,17 +68,10 @@ cuda_sources = \
 cuda_families = $(basename $(notdir $(cuda_sources)))
 EXTRA_DIST += $(kernel_headers) $(cuda_sources)
 
-# The large-integer batches. The module does not call them, so it carries neither them nor their fatbin, and
-# they are built for the tests or by name.
-EXTRA_LTLIBRARIES = libgpubigint.la
-libgpubigint_la_SOURCES = gpu/bigint/bigint.c gpu/bigint/bigint.h gpu/bigint/cuda.c gpu/bigint/driver.h gpu/bigint/layout.h
-EXTRA_DIST += gpu/kernels/bigint/bigint.cu
-CLEANFILES += libgpubigint.la
-
 # The OpenCL driver compiles these at run time.
 portable_sources = gpu/kernels/opencl/portable.cl gpu/kernels/opencl/number.cl
 portable_object = gpu/rsa/libgpu_la-portable.lo
-$(portable_object): $(portable_sources) gpu/kernels/ladder.cuh
+$(portable_object): $(portable_sources) include/gpuhsm/bigint/ladder.cuh
 EXTRA_DIST += $(portable_sources)
 
 if HAVE_CUDA
@@ -96,28 +81,26 @@ cuda_targets = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=s
 wide_targets = -gencode arch=compute_90a,code=sm_90a
 fatbin_names = $(filter-out $(if $(filter 90,$(CUDA_ARCHS)),,wide),$(cuda_families))
 fatbins = $(fatbin_names:%=gpu/%.fatbin)
-CLEANFILES += $(fatbins)
+
+# nvcc lists what each fatbin includes in NAME.fatbin.d. A fatbin whose list is missing is made again.
+all_fatbins = $(fatbins)
+fatbin_dependencies = $(all_fatbins:=.d)
+$(fatbin_dependencies):
+-include $(wildcard gpu/*.fatbin.d tests/gpu/*.fatbin.d tests/gpu/*/*.fatbin.d)
+CLEANFILES += $(all_fatbins) $(fatbin_dependencies)
 
 # A register that spills may put a secret in device memory, where nothing wipes it.
-nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) --fatbin -Xptxas --warn-on-spills \
+nvcc_fatbin = $(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O3 -I$(top_srcdir) -I$(top_srcdir)/include --fatbin \
+	-MMD -MP -MF $@.d -MT $@ -Xptxas --warn-on-spills \
 	$(if $(filter -Werror,$(WARN_CFLAGS)),--Werror all-warnings) $(NVCCFLAGS) -o $@
 
 # For a recipe whose stem is a family's name.
 kernel_source = $(wildcard $(srcdir)/gpu/kernels/*/$*.cu)
 kernel_targets = $(or $($*_targets),$(cuda_targets))
 
-gpu/%.fatbin: $(cuda_sources) $(kernel_headers)
+gpu/%.fatbin: gpu/%.fatbin.d
 	$(AM_V_GEN)$(nvcc_fatbin) $(kernel_targets) $(kernel_source)
-gpu/public.fatbin: gpu/rsa/public_layout.h
 # Named through a variable, or Automake would take this for the whole rule.
 images_object = gpu/cuda/libgpu_la-images.lo
 $(images_object): $(fatbins)
-
-# These kernels are many, and use nothing new, so they are translated once, and sm_80's code serves all of 8.x.
-bigint_targets = -arch=compute_$(firstword $(CUDA_ARCHS)) -code=compute_$(firstword $(CUDA_ARCHS)) \
-	$(addprefix -code=sm_,$(filter-out $(if $(filter 80,$(CUDA_ARCHS)),86 89),$(CUDA_ARCHS)))
-bigint_object = gpu/bigint/cuda.lo
-$(bigint_object): gpu/bigint.fatbin
-gpu/bigint.fatbin: gpu/kernels/bigint/bigint.cu gpu/bigint/layout.h
-CLEANFILES += gpu/bigint.fatbin
 endif

@@ -42,4 +42,4 @@ uninstall-local:
 install-exec-hook uninstall-hook:
 	$(if $(DESTDIR),,$(if $(is_system_prefix),PATH="$$PATH:/sbin" ldconfig || echo 'Run ldconfig as root.' >&2))
 
-EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format debian/triggers
+EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format

@@ -15,7 +15,7 @@ static const void *const image = NULL;
 struct driver *bigint_open_driver(uint32_t device_index, void **module, struct gpu_report *report)
 {
     if (!image) {
-        snprintf(report->problem, sizeof report->problem, "this build was configured without nvcc");
+        snprintf(report->problem, sizeof report->problem, "this copy of gpuhsm was built without CUDA");
         return NULL;
     }
     struct driver *driver = driver_open(

@@ -2,7 +2,7 @@
 #ifndef GPU_BIGINT_DRIVER_H
 #define GPU_BIGINT_DRIVER_H
 
-#include "gpu/bigint/bigint.h"
+#include "gpu/bigint/layout.h"
 #include "gpu/driver.h"
 
 /* Returns NULL if the report says why. *module is for bigint_load_kernel. */

@@ -4,27 +4,13 @@
 
 #include "gpu/rsa/layout.h"
 
-/*
- * Each operation's outputs, then its inputs, with their limbs in brackets. N is the size of the operation,
- * and R is 2^(32 N). An n must be odd.
- */
-enum bigint_operation {
-    BIGINT_ADD,                 /* sum [N], carry [1]; a [N], b [N] */
-    BIGINT_SUBTRACT,            /* difference mod R [N], borrow [1]; a [N], b [N] */
-    BIGINT_COMPARE,             /* -1, 0 or 1 [1]; a [N], b [N] */
-    BIGINT_MULTIPLY,            /* product [2 N]; a [N], b [N] */
-    BIGINT_SQUARE,              /* square [2 N]; a [N] */
-    BIGINT_DIVIDE,              /* quotient [2 N], remainder [N]; a [2 N], divisor [N], which is not zero */
-    BIGINT_MONTGOMERY_RADIX,    /* R^2 mod n [N]; n [N] */
-    BIGINT_MONTGOMERY_MULTIPLY, /* a b / R mod n [N]; a [N], which is below n, b [N], n [N] */
-    BIGINT_MONTGOMERY_SQUARE,   /* a^2 / R mod n [N]; a [N], which is below n, n [N] */
-    BIGINT_POWER,               /* a^e mod n [N]; a [N], e [any], n [N] */
-    BIGINT_OPERATIONS
-};
+#include <gpuhsm/bigint.h>
+
+#define BIGINT_OPERATIONS (GPUHSM_BIGINT_POWER + 1)
 
 enum {
     BIGINT_SIZES = 4, /* N is 16, 32, 64 or 128 */
-    BIGINT_MOST_ARRAYS = 4,
+    BIGINT_MAX_ARRAYS = 4,
     BIGINT_ALIGNMENT = 128, /* arrays are padded to a multiple of this many numbers, and so to whole blocks */
     BIGINT_WINDOW = 3,
     BIGINT_WORKING_NUMBERS = 4, /* of N limbs, that a thread keeps at most */
@@ -49,9 +35,9 @@ GPU_INLINE uint32_t bigint_threads(uint32_t limbs)
     return bigint_fits_registers(limbs) ? 128 : 32;
 }
 
-GPU_INLINE uint32_t bigint_shared_bytes(enum bigint_operation operation, uint32_t limbs)
+GPU_INLINE uint32_t bigint_shared_bytes(enum gpuhsm_bigint_operation operation, uint32_t limbs)
 {
-    return operation < BIGINT_MULTIPLY || bigint_fits_registers(limbs)
+    return operation < GPUHSM_BIGINT_MULTIPLY || bigint_fits_registers(limbs)
                ? 0
                : 4 * BIGINT_WORKING_NUMBERS * limbs * bigint_threads(limbs);
 }
@@ -63,7 +49,7 @@ struct bigint_operand {
 };
 
 struct bigint_launch {
-    struct bigint_operand arrays[BIGINT_MOST_ARRAYS];
+    struct bigint_operand arrays[BIGINT_MAX_ARRAYS];
     struct bigint_operand tables; /* for powers */
     GPU_POINTER(uint32_t) faults;
     uint32_t count;

@@ -19,40 +19,8 @@ __device__ __forceinline__ void keep_stores()
     asm volatile("" ::: "memory");
 }
 
-// Hides a value from the optimiser, which could otherwise turn a mask back into a branch.
-__device__ __forceinline__ u32 opaque(u32 value)
-{
-    asm volatile("" : "+r"(value));
-    return value;
-}
-
-__device__ __forceinline__ u64 join_words(u32 low, u32 high)
-{
-    u64 joined;
-    asm("mov.b64 %0,{%1,%2};" : "=l"(joined) : "r"(low), "r"(high));
-    return joined;
-}
-
-// A chain of these passes the carry flag from each to the next, and must be straight-line code. The first
-// link is not `chained` (a constant).
-__device__ __forceinline__ u32 chain_add(u32 a, u32 b, bool chained)
-{
-    if (chained)
-        asm volatile("addc.cc.u32 %0,%0,%1;" : "+r"(a) : "r"(b));
-    else
-        asm volatile("add.cc.u32 %0,%0,%1;" : "+r"(a) : "r"(b));
-    return a;
-}
-
-// The pair of words += a b, in one machine instruction.
-__device__ __forceinline__ void chain_multiply_add(u32 &low, u32 &high, u32 a, u32 b, bool chained)
-{
-    if (chained)
-        asm volatile("madc.lo.cc.u32 %0,%1,%2,%0;" : "+r"(low) : "r"(a), "r"(b));
-    else
-        asm volatile("mad.lo.cc.u32 %0,%1,%2,%0;" : "+r"(low) : "r"(a), "r"(b));
-    asm volatile("madc.hi.cc.u32 %0,%1,%2,%0;" : "+r"(high) : "r"(a), "r"(b));
-}
+using bigint::join_words;
+using bigint::opaque;
 
 // d (16 by 8 words) += a (16 by 32 bytes) times b (32 by 8 bytes).
 __device__ __forceinline__ void mma(u32 (&d)[4], gpu_fragment a, u32 b0, u32 b1)

@@ -4,19 +4,22 @@
 
 #include "gpu/rsa/residue.h"
 
-using u32 = uint32_t;
-using u64 = uint64_t;
+#include <gpuhsm/bigint.cuh>
+
+namespace bigint = gpuhsm::bigint;
+using bigint::exponent_digit;
+using bigint::ladder;
+using bigint::u32;
+using bigint::u64;
 
 #ifdef __CUDACC__
 #include "gpu/kernels/instructions.cuh"
 #endif
 
-#define DEVICE __device__ __forceinline__
+#define DEVICE GPUHSM_DEVICE
 #define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
-
-// Register arrays need constant indices, so these loops are always unrolled.
-#define UNROLLED _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
+#define UNROLLED GPUHSM_UNROLLED
+#define ROLLED GPUHSM_ROLLED
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
 

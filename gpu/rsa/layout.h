@@ -167,8 +167,7 @@ GPU_INLINE uint32_t sdpf_prime_limbs(uint32_t size)
     return (sdpf_limbs(gpu_prime_bits(size) + 23) + 3) / 4 * 4;
 }
 
-/* Doubles from one number's digits to the next one's. An odd number of pairs keeps them in different banks.
- */
+/* Doubles from one number's digits to the next one's. An odd count of pairs avoids bank conflicts. */
 GPU_INLINE uint32_t sdpf_digit_stride(uint32_t digits)
 {
     return digits / 4 * 4 + 2;

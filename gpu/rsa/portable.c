@@ -12,7 +12,7 @@ enum { WINDOW = 4 };
 /* The assembler finds these through the compiler's include path. */
 __asm__(".pushsection .rodata\nportable_source:\n"
         ".incbin \"gpu/kernels/opencl/number.cl\"\n"
-        ".incbin \"gpu/kernels/ladder.cuh\"\n"
+        ".incbin \"include/gpuhsm/bigint/ladder.cuh\"\n"
         ".incbin \"gpu/kernels/opencl/portable.cl\"\n"
         ".byte 0\n.popsection");
 extern const char portable_source[] __attribute__((visibility("hidden")));

@@ -8,10 +8,10 @@
 
 enum { DISTINCT = 16 };
 
-static double gpu_rate(const struct operands *operands, enum bigint_operation operation)
+static double gpu_rate(const struct operands *operands, enum gpuhsm_bigint_operation operation)
 {
     /* The first run loads the kernel. */
-    CHECK_MSG(operands_run(operands, operation), "%s", bigint_problem(operands->library));
+    CHECK_MSG(operands_run(operands, operation), "%s", gpuhsm_bigint_error(operands->context));
     const uint64_t start = clock_now();
     uint64_t done = 0;
     for (; clock_now() - start < 50 * MILLISECONDS; done += operands->shape.count)
@@ -19,9 +19,9 @@ static double gpu_rate(const struct operands *operands, enum bigint_operation op
     return (double)(done * SECONDS) / (double)(clock_now() - start);
 }
 
-static double gmp_rate(const struct operands *operands, enum bigint_operation operation)
+static double gmp_rate(const struct operands *operands, enum gpuhsm_bigint_operation operation)
 {
-    const size_t between_looks = operation == BIGINT_POWER ? 1 : 1024;
+    const size_t between_looks = operation == GPUHSM_BIGINT_POWER ? 1 : 1024;
     const uint64_t start = clock_now();
     uint64_t done = 0;
     while (clock_now() - start < 20 * MILLISECONDS)
@@ -30,7 +30,7 @@ static double gmp_rate(const struct operands *operands, enum bigint_operation op
     return (double)(done * SECONDS) / (double)(clock_now() - start);
 }
 
-static void measure(const struct operands *operands, enum bigint_operation operation)
+static void measure(const struct operands *operands, enum gpuhsm_bigint_operation operation)
 {
     const double gpu = gpu_rate(operands, operation), gmp = gmp_rate(operands, operation);
     operands_check(operands, operation);
@@ -40,15 +40,15 @@ static void measure(const struct operands *operands, enum bigint_operation opera
 
 static void measure_size(size_t limbs, size_t count, size_t powers)
 {
-    struct bigint *library = operands_open_library();
+    struct gpuhsm_bigint *context = operands_open_context();
     const struct operands *operands =
-        operands_new(library, (struct operand_shape){ limbs, 1, count, DISTINCT, .edges = false });
+        operands_new(context, (struct operand_shape){ limbs, 1, count, DISTINCT, .edges = false });
     test_note("%-30s %14s %12s %8s", "a second", "GPU", "GMP, 1 core", "ratio");
-    for (enum bigint_operation operation = 0; operation < BIGINT_POWER; operation++)
+    for (enum gpuhsm_bigint_operation operation = 0; operation < GPUHSM_BIGINT_POWER; operation++)
         measure(operands, operation);
     /* The exponents are as long as the moduli. */
-    measure(operands_new(library, (struct operand_shape){ limbs, limbs, powers, DISTINCT, .edges = false }),
-            BIGINT_POWER);
+    measure(operands_new(context, (struct operand_shape){ limbs, limbs, powers, DISTINCT, .edges = false }),
+            GPUHSM_BIGINT_POWER);
 }
 
 TEST(speed_at_512_bits)

@@ -26,12 +26,13 @@ tests_gpu_device_flipped_LDADD = $(real_gpu_libs)
 tests_gpu_device_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
 if HAVE_CUDA
 flipping_fatbins = $(foreach name,narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
-tests/gpu/flipping-%.fatbin: tests/gpu/device/flipping.cu $(cuda_sources) $(kernel_headers)
+tests/gpu/flipping-%.fatbin: tests/gpu/device/flipping.cu tests/gpu/flipping-%.fatbin.d
 	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -DKERNELS='"$(abspath $(kernel_source))"' \
 		$(kernel_targets) $<
 flipped_object = tests/gpu/device/flipped.o
 $(flipped_object): $(flipping_fatbins)
-CLEANFILES += $(flipping_fatbins) tests/gpu/device/flipped
+all_fatbins += $(flipping_fatbins)
+CLEANFILES += tests/gpu/device/flipped
 endif
 
 check_PROGRAMS += tests/bench/kernels
@@ -52,12 +53,14 @@ tests_gpu_emulated_sdpf_number_SOURCES = tests/gpu/emulated/sdpf_number.cc tests
 tests_gpu_emulated_sdpf_number_CXXFLAGS = $(tests_gpu_emulated_kernels_CXXFLAGS)
 endif
 
+test_scripts += tests/gpu/bigint/installed.sh
+
 if HAVE_GMP
 bigint_operands = tests/gpu/bigint/operands.c tests/gpu/bigint/operands.h
 
 test_programs += tests/gpu/bigint/bigint
 tests_gpu_bigint_bigint_SOURCES = tests/gpu/bigint/bigint.c $(bigint_operands)
-tests_gpu_bigint_bigint_LDADD = libgpubigint.la $(LDADD) -lgmp
+tests_gpu_bigint_bigint_LDADD = libgpuhsm-bigint.la $(LDADD) -lgmp
 
 check_PROGRAMS += tests/bench/bigint
 tests_bench_bigint_SOURCES = tests/bench/bigint.c $(bigint_operands)
@@ -99,13 +102,11 @@ EXTRA_DIST += tests/gpu/timing/leaky.cl tests/gpu/timing/leaky.cu tests/gpu/timi
 
 if HAVE_CUDA
 # Machine code for the oldest GPU, and PTX for the others. These may spill registers.
-tests/gpu/%.fatbin: tests/gpu/%.cu $(kernel_headers)
+tests/gpu/%.fatbin: tests/gpu/%.cu tests/gpu/%.fatbin.d
 	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -arch=sm_$(firstword $(CUDA_ARCHS)) $<
-tests/gpu/timing/leaky.fatbin: gpu/kernels/rns/narrow.cu
-tests/gpu/timing/stopwatch.fatbin: tests/gpu/timing/stopwatch_layout.h
 stopwatch_object = tests/gpu/timing/stopwatch.o
 $(stopwatch_object): tests/gpu/timing/stopwatch.fatbin
-CLEANFILES += tests/gpu/timing/leaky.fatbin tests/gpu/timing/stopwatch.fatbin
+all_fatbins += tests/gpu/timing/leaky.fatbin tests/gpu/timing/stopwatch.fatbin
 evidence_fatbins = gpu/bigint.fatbin
 endif
 

@@ -1,8 +1,7 @@
 // The large-integer library as batches: a kernel for each operation and size, and a thread for each number.
 // Secret: every limb. Public: counts and lengths.
-#include "gpu/kernels/bigint/bigint.cuh"
-
 #include "gpu/bigint/layout.h"
+#include "gpu/kernels/types.cuh"
 
 using namespace bigint;
 
@@ -34,9 +33,9 @@ struct Operation {
         return number(launch.arrays[which]);
     }
 
-    // Room for a working number. One of 2 N limbs takes two places.
+    // Space for a working number. One of 2 N limbs takes two places.
     template <u32 LIMBS = N>
-    DEVICE static auto room(u32 place)
+    DEVICE static auto scratch(u32 place)
     {
         if constexpr (bigint_fits_registers(N))
             return Registers<LIMBS>{};
@@ -46,7 +45,7 @@ struct Operation {
     }
     DEVICE auto load(u32 which, u32 place) const
     {
-        auto value = room(place);
+        auto value = scratch(place);
         copy<N>(value, array(which));
         return value;
     }
@@ -79,21 +78,21 @@ struct Operation {
     DEVICE void multiply() const
     {
         const Strided<u32> low = array(0);
-        auto high = room(0);
+        auto high = scratch(0);
         bigint::multiply<N>(low, high, load(1, 1), array(2));
         copy<N>(Strided<u32>{ &low[N], low.stride }, high);
     }
 
     DEVICE void square() const
     {
-        auto wide = room<2 * N>(0);
+        auto wide = scratch<2 * N>(0);
         bigint::square<N>(wide, load(1, 2));
         copy<2 * N>(array(0), wide);
     }
 
     DEVICE void divide() const
     {
-        auto rest = room(0), divisor = load(3, 1);
+        auto rest = scratch(0), divisor = load(3, 1);
         report(BIGINT_ZERO_DIVISOR & equal<N>(divisor, Small{ 0 }));
         bigint::divide<N, 2 * N>(array(0), rest, array(2), divisor);
         copy<N>(array(1), rest);
@@ -101,7 +100,7 @@ struct Operation {
 
     DEVICE void montgomery_radix() const
     {
-        auto result = room(0), n = load(1, 1);
+        auto result = scratch(0), n = load(1, 1);
         report(if_even(n[0]));
         radix_power<N>(result, 2 * N, n);
         copy<N>(array(0), result);
@@ -109,7 +108,7 @@ struct Operation {
 
     DEVICE void montgomery_multiply() const
     {
-        auto result = room(0), a = load(1, 1), n = load(3, 2);
+        auto result = scratch(0), a = load(1, 1), n = load(3, 2);
         report(if_even(n[0]) | (BIGINT_NOT_REDUCED & ~less<N>(a, n)));
         bigint::montgomery_multiply<N>(result, a, array(2), n, negated_inverse(n[0]));
         copy<N>(array(0), result);
@@ -119,7 +118,7 @@ struct Operation {
     {
         auto a = load(1, 0), n = load(2, 1);
         report(if_even(n[0]) | (BIGINT_NOT_REDUCED & ~less<N>(a, n)));
-        bigint::montgomery_square<N>(a, room<2 * N>(2), n, negated_inverse(n[0]));
+        bigint::montgomery_square<N>(a, scratch<2 * N>(2), n, negated_inverse(n[0]));
         copy<N>(array(0), a);
     }
 
@@ -127,8 +126,8 @@ struct Operation {
     {
         const Strided<u32> table = number(launch.tables);
         const Padded exponent{ array(2), launch.arrays[2].limbs };
-        auto value = room(0), n = load(3, 1);
-        auto wide = room<2 * N>(2);
+        auto value = scratch(0), n = load(3, 1);
+        auto wide = scratch<2 * N>(2);
         const u32 inverse = negated_inverse(n[0]);
         report(if_even(n[0]));
 
@@ -154,16 +153,16 @@ struct Operation {
     }
 
 #define BIGINT_EACH_OPERATION(F, limbs)                                                                      \
-    F(add, BIGINT_ADD, limbs)                                                                                \
-    F(subtract, BIGINT_SUBTRACT, limbs)                                                                      \
-    F(compare, BIGINT_COMPARE, limbs)                                                                        \
-    F(multiply, BIGINT_MULTIPLY, limbs)                                                                      \
-    F(square, BIGINT_SQUARE, limbs)                                                                          \
-    F(divide, BIGINT_DIVIDE, limbs)                                                                          \
-    F(montgomery_radix, BIGINT_MONTGOMERY_RADIX, limbs)                                                      \
-    F(montgomery_multiply, BIGINT_MONTGOMERY_MULTIPLY, limbs)                                                \
-    F(montgomery_square, BIGINT_MONTGOMERY_SQUARE, limbs)                                                    \
-    F(power, BIGINT_POWER, limbs)
+    F(add, GPUHSM_BIGINT_ADD, limbs)                                                                         \
+    F(subtract, GPUHSM_BIGINT_SUBTRACT, limbs)                                                               \
+    F(compare, GPUHSM_BIGINT_COMPARE, limbs)                                                                 \
+    F(multiply, GPUHSM_BIGINT_MULTIPLY, limbs)                                                               \
+    F(square, GPUHSM_BIGINT_SQUARE, limbs)                                                                   \
+    F(divide, GPUHSM_BIGINT_DIVIDE, limbs)                                                                   \
+    F(montgomery_radix, GPUHSM_BIGINT_MONTGOMERY_RADIX, limbs)                                               \
+    F(montgomery_multiply, GPUHSM_BIGINT_MONTGOMERY_MULTIPLY, limbs)                                         \
+    F(montgomery_square, GPUHSM_BIGINT_MONTGOMERY_SQUARE, limbs)                                             \
+    F(power, GPUHSM_BIGINT_POWER, limbs)
 #define BIGINT_EACH_KERNEL(F)                                                                                \
     BIGINT_EACH_OPERATION(F, 16)                                                                             \
     BIGINT_EACH_OPERATION(F, 32) BIGINT_EACH_OPERATION(F, 64) BIGINT_EACH_OPERATION(F, 128)

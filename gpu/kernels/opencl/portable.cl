@@ -1,4 +1,4 @@
-// A whole private operation in one work-group. It is compiled after portable_number.cl and ladder.cuh, and
+// A whole private operation in one work-group. It is compiled after number.cl and ladder.cuh, and
 // gpu/rsa/portable.c defines the constants of gpu/rsa/layout.h and where each field of a slot lies, in words.
 //
 // A number as long as the modulus is "long": it has a word in every item, lowest first.
@@ -137,8 +137,8 @@ DEVICE void answer(const struct request *request, u32 result, volatile __global 
     }
 }
 
-// The cargo is `count` receipts, then as many blocks, blinds and slot numbers. A launch takes the requests
-// from `first` on.
+// `cargo` is the flight: `count` receipts, then as many blocks, blinds and slot numbers. A launch takes the
+// requests from `first` on.
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 gpuhsm_portable(__global const u32 *slots, __global u64 *cargo, u32 count, u32 first)
 {

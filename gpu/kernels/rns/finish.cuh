@@ -2,7 +2,6 @@
 #ifndef GPU_KERNELS_RNS_FINISH_CUH
 #define GPU_KERNELS_RNS_FINISH_CUH
 
-#include "gpu/kernels/bigint/bigint.cuh"
 #include "gpu/kernels/rns/blind.cuh"
 
 // The tile holds a = s / q mod p and b = s / p mod q, so s = q a + p b mod n. Leaves the words of s in each

@@ -1,5 +1,4 @@
 // The whole private operation in one kernel, on the narrow tile: the lowest latency, for any mix of keys.
-#include "gpu/kernels/ladder.cuh"
 #include "gpu/kernels/rns/finish.cuh"
 
 template <u32 SIZE>

@@ -1,6 +1,5 @@
 // The private operation in three kernels, for Hopper: the highest throughput, for many requests to a key.
 // The narrow tile blinds, the wide tile exponentiates, and the narrow tile finishes.
-#include "gpu/kernels/ladder.cuh"
 #include "gpu/kernels/rns/finish.cuh"
 #include "gpu/kernels/rns/wide_tile.cuh"
 

@@ -6,7 +6,7 @@
 #ifndef GPU_KERNELS_SDPF_NUMBER_CUH
 #define GPU_KERNELS_SDPF_NUMBER_CUH
 
-#include "gpu/kernels/bigint/bigint.cuh"
+#include "gpu/kernels/types.cuh"
 
 // An integer of either sign, at most R / 4 in size, with R = 2^(W LIMBS). No limb is larger than LIMB_BOUND,
 // so those from LIMBS up are zero. Between multiplications a limb rests in an integer, which takes half the

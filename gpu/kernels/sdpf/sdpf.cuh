@@ -3,8 +3,6 @@
 #ifndef GPU_KERNELS_SDPF_SDPF_CUH
 #define GPU_KERNELS_SDPF_SDPF_CUH
 
-#include "gpu/kernels/bigint/bigint.cuh"
-#include "gpu/kernels/ladder.cuh"
 #include "gpu/kernels/sdpf/orup.cuh"
 #include "gpu/kernels/sdpf/steps.cuh"
 

@@ -1,14 +1,14 @@
 // Large integers: division, where the divisor's length may be secret too. bigint.cuh has the conventions.
-#ifndef GPU_KERNELS_BIGINT_DIVIDE_CUH
-#define GPU_KERNELS_BIGINT_DIVIDE_CUH
+#ifndef GPUHSM_BIGINT_DIVIDE_CUH
+#define GPUHSM_BIGINT_DIVIDE_CUH
 
-#include "gpu/kernels/bigint/limbs.cuh"
+#include <gpuhsm/bigint/limbs.cuh>
 
-namespace bigint
+namespace gpuhsm::bigint
 {
 
 // min((high B + low) / divisor, B - 1), for high <= divisor. The compiler's own division branches.
-DEVICE u32 divide_words(u32 high, u32 low, u32 divisor)
+GPUHSM_DEVICE u32 divide_words(u32 high, u32 low, u32 divisor)
 {
     u64 rest = high;
     _Pragma("unroll 4") for (u32 i = 0; i < 32; i++)
@@ -23,11 +23,11 @@ DEVICE u32 divide_words(u32 high, u32 low, u32 divisor)
 
 // t = (t - a word) mod R. Returns what the limb above must lose.
 template <u32 N, class T, class A>
-DEVICE u32 subtract_multiple(T &&t, const A &a, u32 word)
+GPUHSM_DEVICE u32 subtract_multiple(T &&t, const A &a, u32 word)
 {
     // t - x is the complement of ~t + x.
     u64 carry = 0;
-    BIGINT_LIMBS(N, T, A)
+    GPUHSM_UNROLL_LIMBS(N, T, A)
     for (u32 i = 0; i < N; i++) {
         carry += u64(a[i]) * word + ~t[i];
         t[i] = ~u32(carry);
@@ -38,20 +38,20 @@ DEVICE u32 subtract_multiple(T &&t, const A &a, u32 word)
 
 // Shifts d, which is not zero, left until its top bit is set. Returns by how many bits.
 template <u32 N, class D>
-DEVICE u32 normalize(D &&d)
+GPUHSM_DEVICE u32 normalize(D &&d)
 {
     u32 shift = 0;
-    ROLLED
+    GPUHSM_ROLLED
     for (u32 round = 1; round < N; round++) {
         const u32 empty = mask_of_zero(d[N - 1]);
-        BIGINT_LIMBS(N, D)
+        GPUHSM_UNROLL_LIMBS(N, D)
         for (u32 i = N - 1; i > 0; i--)
             d[i] = choose(empty, d[i - 1], d[i]);
         d[0] &= ~empty;
         shift += 32 & empty;
     }
     const u32 bits = u32(__clzll(int64_t(u64(d[N - 1] | 1) << 32)));
-    BIGINT_LIMBS(N, D)
+    GPUHSM_UNROLL_LIMBS(N, D)
     for (u32 i = N - 1; i > 0; i--)
         d[i] = u32(join_words(d[i - 1], d[i]) << bits >> 32);
     d[0] <<= bits;
@@ -60,17 +60,17 @@ DEVICE u32 normalize(D &&d)
 
 // For a shift below 32 N, which may be secret.
 template <u32 N, class A>
-DEVICE void shift_right(A &&a, u32 shift)
+GPUHSM_DEVICE void shift_right(A &&a, u32 shift)
 {
-    ROLLED
+    GPUHSM_ROLLED
     for (u32 round = 1; round < N; round++) {
         const u32 more = mask_of_bit((round - 1 - shift / 32) >> 31);
-        BIGINT_LIMBS(N, A)
+        GPUHSM_UNROLL_LIMBS(N, A)
         for (u32 i = 1; i < N; i++)
             a[i - 1] = choose(more, a[i], a[i - 1]);
         a[N - 1] &= ~more;
     }
-    BIGINT_LIMBS(N, A)
+    GPUHSM_UNROLL_LIMBS(N, A)
     for (u32 i = 1; i < N; i++)
         a[i - 1] = __funnelshift_r(a[i - 1], a[i], shift);
     a[N - 1] >>= shift % 32;
@@ -79,11 +79,11 @@ DEVICE void shift_right(A &&a, u32 shift)
 // One step of long division: r = (r B + limb 2^shift) mod d. Returns the quotient. d and shift come from
 // normalize(), and r is a multiple of 2^shift below d.
 template <u32 N, class Rest, class D>
-DEVICE u32 divide_step(Rest &&r, u32 limb, const D &d, u32 shift)
+GPUHSM_DEVICE u32 divide_step(Rest &&r, u32 limb, const D &d, u32 shift)
 {
     const u64 shifted = u64(limb) << shift % 32;
     u32 top = 0, spill = 0;
-    BIGINT_LIMBS(N, Rest)
+    GPUHSM_UNROLL_LIMBS(N, Rest)
     for (u32 i = 0; i < N; i++) {
         const u32 here = mask_of_zero(i ^ (shift / 32)), moved = top | spill | (u32(shifted) & here);
         spill = u32(shifted >> 32) & here;
@@ -106,11 +106,11 @@ DEVICE u32 divide_step(Rest &&r, u32 limb, const D &d, u32 shift)
 // quotient = a / d and r = a mod d, where a and quotient have M limbs and d and r have N. d is not zero, and
 // is destroyed. quotient may be a.
 template <u32 N, u32 M, class Quotient, class Rest, class A, class D>
-DEVICE void divide(Quotient &&quotient, Rest &&r, const A &a, D &&d)
+GPUHSM_DEVICE void divide(Quotient &&quotient, Rest &&r, const A &a, D &&d)
 {
     const u32 shift = normalize<N>(d);
     copy<N>(r, Small{ 0 });
-    BIGINT_ROWS(M, Quotient, A)
+    GPUHSM_UNROLL_ROWS(M, Quotient, A)
     for (u32 i = 1; i <= M; i++)
         quotient[M - i] = divide_step<N>(r, a[M - i], d, shift);
     shift_right<N>(r, shift);
@@ -118,11 +118,11 @@ DEVICE void divide(Quotient &&quotient, Rest &&r, const A &a, D &&d)
 
 // out = B^limbs mod n, so R mod n for N limbs and R^2 mod n for 2 N. n may be even, and is destroyed.
 template <u32 N, class Out, class Modulus>
-DEVICE void radix_power(Out &&out, u32 limbs, Modulus &&n)
+GPUHSM_DEVICE void radix_power(Out &&out, u32 limbs, Modulus &&n)
 {
     const u32 shift = normalize<N>(n);
     copy<N>(out, Small{ 0 });
-    ROLLED
+    GPUHSM_ROLLED
     for (u32 i = 0; i <= limbs; i++)
         divide_step<N>(out, i == 0, n, shift);
     shift_right<N>(out, shift);
@@ -132,7 +132,7 @@ DEVICE void radix_power(Out &&out, u32 limbs, Modulus &&n)
 // N + 1 limbs too. Returns whether the result is below n, as it is unless something broke.
 // Public: the bits of n, and the reciprocal, floor(B / (1 + the top 16 bits of n)).
 template <u32 N>
-DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, u32 bits, u32 reciprocal)
+GPUHSM_DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, u32 bits, u32 reciprocal)
 {
     u64 carry = 0;
     _Pragma("unroll 4") for (u32 i = 0; i <= N; i++)
@@ -166,6 +166,6 @@ DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, u32 bits, u
     return borrow != 0;
 }
 
-} // namespace bigint
+} // namespace gpuhsm::bigint
 
 #endif

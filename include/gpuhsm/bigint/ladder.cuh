@@ -1,24 +1,29 @@
 // Fixed-window exponentiation, for any arithmetic, in CUDA C++ and in OpenCL C.
-#ifndef GPU_KERNELS_LADDER_CUH
-#define GPU_KERNELS_LADDER_CUH
+#ifndef GPUHSM_BIGINT_LADDER_CUH
+#define GPUHSM_BIGINT_LADDER_CUH
 
 #ifdef __OPENCL_VERSION__
-// There is one Power, and each step is a macro.
-#define FOR_ANY_POWER
-#define POWER struct power *
-#define DIGIT u32
-#define STEP(call) power_step_##call
+// There is one Power, and each step is a macro. The source that comes before this defines the rest.
+#define GPUHSM_DEVICE DEVICE
+#define GPUHSM_ROLLED ROLLED
+#define GPUHSM_FOR_ANY_POWER
+#define GPUHSM_POWER struct power *
+#define GPUHSM_DIGIT u32
+#define GPUHSM_STEP(call) power_step_##call
 #else
-#include "gpu/kernels/types.cuh"
+#include <gpuhsm/bigint/words.cuh>
 
-#define FOR_ANY_POWER template <class Power>
-#define POWER Power &
-#define DIGIT typename Power::Digit
-#define STEP(call) power.call
+#define GPUHSM_FOR_ANY_POWER template <class Power>
+#define GPUHSM_POWER Power &
+#define GPUHSM_DIGIT typename Power::Digit
+#define GPUHSM_STEP(call) power.call
+
+namespace gpuhsm::bigint
+{
 
 // Secret: the exponent. Public: the position. The exponent has a spare word at its end.
 template <class Words>
-DEVICE u32 exponent_digit(const Words &exponent, u32 position, u32 window)
+GPUHSM_DEVICE u32 exponent_digit(const Words &exponent, u32 position, u32 window)
 {
     const size_t word = position / 32;
     return __funnelshift_r(exponent[word], exponent[word + 1], position % 32) & ((1U << window) - 1);
@@ -33,32 +38,36 @@ DEVICE u32 exponent_digit(const Words &exponent, u32 position, u32 window)
 //   fetch(digit)              value = table[digit], in constant time
 //   multiply_by_entry(digit)  value *= table[digit], in constant time
 //   square()                  value *= value
-FOR_ANY_POWER
-DEVICE void ladder(POWER power, u32 bits, u32 window)
+GPUHSM_FOR_ANY_POWER
+GPUHSM_DEVICE void ladder(GPUHSM_POWER power, u32 bits, u32 window)
 {
-    STEP(keep(1));
-    ROLLED
+    GPUHSM_STEP(keep(1));
+    GPUHSM_ROLLED
     for (u32 entry = 2; entry < 1U << window; entry++) {
-        STEP(multiply_by_entry((DIGIT)1));
-        STEP(keep(entry));
+        GPUHSM_STEP(multiply_by_entry((GPUHSM_DIGIT)1));
+        GPUHSM_STEP(keep(entry));
     }
     u32 position = (bits - 1) / window * window;
-    const DIGIT first = STEP(digit(position, window));
-    STEP(fetch(first));
-    ROLLED
+    const GPUHSM_DIGIT first = GPUHSM_STEP(digit(position, window));
+    GPUHSM_STEP(fetch(first));
+    GPUHSM_ROLLED
     while (position) {
         position -= window;
-        const DIGIT digit = STEP(digit(position, window));
-        ROLLED
+        const GPUHSM_DIGIT digit = GPUHSM_STEP(digit(position, window));
+        GPUHSM_ROLLED
         for (u32 i = 0; i < window; i++)
-            STEP(square());
-        STEP(multiply_by_entry(digit));
+            GPUHSM_STEP(square());
+        GPUHSM_STEP(multiply_by_entry(digit));
     }
 }
 
-#undef FOR_ANY_POWER
-#undef POWER
-#undef DIGIT
-#undef STEP
+#ifndef __OPENCL_VERSION__
+} // namespace gpuhsm::bigint
+#endif
+
+#undef GPUHSM_FOR_ANY_POWER
+#undef GPUHSM_POWER
+#undef GPUHSM_DIGIT
+#undef GPUHSM_STEP
 
 #endif

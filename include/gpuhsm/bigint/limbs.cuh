@@ -1,12 +1,12 @@
 // Large integers: views, masks, and what takes one pass over the limbs. bigint.cuh has the conventions.
-#ifndef GPU_KERNELS_BIGINT_LIMBS_CUH
-#define GPU_KERNELS_BIGINT_LIMBS_CUH
+#ifndef GPUHSM_BIGINT_LIMBS_CUH
+#define GPUHSM_BIGINT_LIMBS_CUH
 
-#include "gpu/kernels/types.cuh"
+#include <gpuhsm/bigint/words.cuh>
 
 #include <type_traits>
 
-namespace bigint
+namespace gpuhsm::bigint
 {
 
 // ---- Views
@@ -18,7 +18,7 @@ struct Strided {
     Word *first;
     u32 stride;
 
-    DEVICE Word &operator[](size_t i) const
+    GPUHSM_DEVICE Word &operator[](size_t i) const
     {
         return first[u32(i) * stride];
     }
@@ -29,11 +29,11 @@ template <u32 N>
 struct Registers {
     u32 limbs[N];
 
-    DEVICE u32 &operator[](u32 i)
+    GPUHSM_DEVICE u32 &operator[](u32 i)
     {
         return limbs[i];
     }
-    DEVICE const u32 &operator[](u32 i) const
+    GPUHSM_DEVICE const u32 &operator[](u32 i) const
     {
         return limbs[i];
     }
@@ -43,7 +43,7 @@ struct Registers {
 struct Small {
     u32 value;
 
-    DEVICE u32 operator[](u32 i) const
+    GPUHSM_DEVICE u32 operator[](u32 i) const
     {
         return i ? 0 : value;
     }
@@ -58,23 +58,23 @@ inline constexpr bool in_registers<Registers<N>> = true;
 template <u32 N, u32 IN_MEMORY, class... Views>
 constexpr u32 unrolling = (in_registers<std::decay_t<Views>> || ...) ? N : IN_MEMORY;
 
-#define BIGINT_PRAGMA(text) _Pragma(#text)
-#define BIGINT_LIMBS(count, ...) BIGINT_PRAGMA(unroll(unrolling<count, 4, __VA_ARGS__>))
-#define BIGINT_ROWS(count, ...) BIGINT_PRAGMA(unroll(unrolling<count, 1, __VA_ARGS__>))
+#define GPUHSM_PRAGMA(text) _Pragma(#text)
+#define GPUHSM_UNROLL_LIMBS(count, ...) GPUHSM_PRAGMA(unroll(unrolling<count, 4, __VA_ARGS__>))
+#define GPUHSM_UNROLL_ROWS(count, ...) GPUHSM_PRAGMA(unroll(unrolling<count, 1, __VA_ARGS__>))
 
 // ---- Words
 
-DEVICE u32 mask_of_bit(u32 bit)
+GPUHSM_DEVICE u32 mask_of_bit(u32 bit)
 {
     return opaque(0U - bit);
 }
 
-DEVICE u32 mask_of_zero(u32 word)
+GPUHSM_DEVICE u32 mask_of_zero(u32 word)
 {
     return opaque(u32((u64(word) - 1) >> 32));
 }
 
-DEVICE u32 choose(u32 mask, u32 chosen, u32 other)
+GPUHSM_DEVICE u32 choose(u32 mask, u32 chosen, u32 other)
 {
     return (chosen & mask) | (other & ~mask);
 }
@@ -82,27 +82,27 @@ DEVICE u32 choose(u32 mask, u32 chosen, u32 other)
 // ---- Copying, adding and comparing. The output may be one of the inputs.
 
 template <u32 N, class Out, class A>
-DEVICE void copy(Out &&out, const A &a)
+GPUHSM_DEVICE void copy(Out &&out, const A &a)
 {
-    BIGINT_LIMBS(N, Out, A)
+    GPUHSM_UNROLL_LIMBS(N, Out, A)
     for (u32 i = 0; i < N; i++)
         out[i] = a[i];
 }
 
 template <u32 N, class Out, class A>
-DEVICE void copy_if(u32 mask, Out &&out, const A &a)
+GPUHSM_DEVICE void copy_if(u32 mask, Out &&out, const A &a)
 {
-    BIGINT_LIMBS(N, Out, A)
+    GPUHSM_UNROLL_LIMBS(N, Out, A)
     for (u32 i = 0; i < N; i++)
         out[i] = choose(mask, a[i], out[i]);
 }
 
 // out = a + (b if mask) mod R. Returns the carry, 0 or 1.
 template <u32 N, class Out, class A, class B>
-DEVICE u32 add_if(u32 mask, Out &&out, const A &a, const B &b)
+GPUHSM_DEVICE u32 add_if(u32 mask, Out &&out, const A &a, const B &b)
 {
     u64 carry = 0;
-    BIGINT_LIMBS(N, Out, A, B)
+    GPUHSM_UNROLL_LIMBS(N, Out, A, B)
     for (u32 i = 0; i < N; i++) {
         carry += u64(a[i]) + (b[i] & mask);
         out[i] = u32(carry);
@@ -112,17 +112,17 @@ DEVICE u32 add_if(u32 mask, Out &&out, const A &a, const B &b)
 }
 
 template <u32 N, class Out, class A, class B>
-DEVICE u32 add(Out &&out, const A &a, const B &b)
+GPUHSM_DEVICE u32 add(Out &&out, const A &a, const B &b)
 {
     return add_if<N>(~0U, out, a, b);
 }
 
 // out = a - (b if mask) mod R. Returns the borrow, 0 or 1.
 template <u32 N, class Out, class A, class B>
-DEVICE u32 subtract_if(u32 mask, Out &&out, const A &a, const B &b)
+GPUHSM_DEVICE u32 subtract_if(u32 mask, Out &&out, const A &a, const B &b)
 {
     u64 carry = 1;
-    BIGINT_LIMBS(N, Out, A, B)
+    GPUHSM_UNROLL_LIMBS(N, Out, A, B)
     for (u32 i = 0; i < N; i++) {
         carry += u64(a[i]) + ~(b[i] & mask);
         out[i] = u32(carry);
@@ -132,17 +132,17 @@ DEVICE u32 subtract_if(u32 mask, Out &&out, const A &a, const B &b)
 }
 
 template <u32 N, class Out, class A, class B>
-DEVICE u32 subtract(Out &&out, const A &a, const B &b)
+GPUHSM_DEVICE u32 subtract(Out &&out, const A &a, const B &b)
 {
     return subtract_if<N>(~0U, out, a, b);
 }
 
 // The mask of a < b.
 template <u32 N, class A, class B>
-DEVICE u32 less(const A &a, const B &b)
+GPUHSM_DEVICE u32 less(const A &a, const B &b)
 {
     u64 carry = 0;
-    BIGINT_LIMBS(N, A, B)
+    GPUHSM_UNROLL_LIMBS(N, A, B)
     for (u32 i = 0; i < N; i++)
         carry = (carry + ~a[i] + b[i]) >> 32;
     return mask_of_bit(u32(carry));
@@ -150,10 +150,10 @@ DEVICE u32 less(const A &a, const B &b)
 
 // The mask of a = b.
 template <u32 N, class A, class B>
-DEVICE u32 equal(const A &a, const B &b)
+GPUHSM_DEVICE u32 equal(const A &a, const B &b)
 {
     u32 difference = 0;
-    BIGINT_LIMBS(N, A, B)
+    GPUHSM_UNROLL_LIMBS(N, A, B)
     for (u32 i = 0; i < N; i++)
         difference |= a[i] ^ b[i];
     return mask_of_zero(difference);
@@ -161,32 +161,32 @@ DEVICE u32 equal(const A &a, const B &b)
 
 // -1, 0 or 1 as a is below, equal to or above b.
 template <u32 N, class A, class B>
-DEVICE int32_t compare(const A &a, const B &b)
+GPUHSM_DEVICE int32_t compare(const A &a, const B &b)
 {
     return int32_t(less<N>(a, b) | (~equal<N>(a, b) & 1));
 }
 
 // a = (carry R + a) mod n, if that sum is below 2 n.
 template <u32 N, class A, class Modulus>
-DEVICE void reduce_once(A &&a, u32 carry, const Modulus &n)
+GPUHSM_DEVICE void reduce_once(A &&a, u32 carry, const Modulus &n)
 {
     subtract_if<N>(mask_of_bit(carry) | ~less<N>(a, n), a, a, n);
 }
 
 // For a and b below n.
 template <u32 N, class Out, class A, class B, class Modulus>
-DEVICE void add_modulo(Out &&out, const A &a, const B &b, const Modulus &n)
+GPUHSM_DEVICE void add_modulo(Out &&out, const A &a, const B &b, const Modulus &n)
 {
     reduce_once<N>(out, add<N>(out, a, b), n);
 }
 
 // For a and b below n.
 template <u32 N, class Out, class A, class B, class Modulus>
-DEVICE void subtract_modulo(Out &&out, const A &a, const B &b, const Modulus &n)
+GPUHSM_DEVICE void subtract_modulo(Out &&out, const A &a, const B &b, const Modulus &n)
 {
     add_if<N>(mask_of_bit(subtract<N>(out, a, b)), out, out, n);
 }
 
-} // namespace bigint
+} // namespace gpuhsm::bigint
 
 #endif

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MOST_ALLOCATIONS = 100 };
+enum { MAX_ALLOCATIONS = 100, MAX_ALLOCATION_BYTES = 1 << 29 };
 
 struct emulated {
     struct driver driver;
@@ -17,7 +17,7 @@ struct emulated {
     struct allocation {
         uint8_t *bytes;
         size_t size;
-    } allocations[MOST_ALLOCATIONS];
+    } allocations[MAX_ALLOCATIONS];
 };
 
 static bool open_device(struct driver *driver, const struct gpu_choice *choice, char device[GPU_TEXT_SIZE])
@@ -42,7 +42,7 @@ static void *allocate_pinned(struct driver *driver, size_t size, uint64_t *addre
 {
     struct emulated *device = (struct emulated *)driver;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(memory != MAP_FAILED && device->count < MOST_ALLOCATIONS);
+    CHECK(memory != MAP_FAILED && device->count < MAX_ALLOCATIONS);
     device->allocations[device->count++] = (struct allocation){ memory, size };
     *address = (uintptr_t)memory;
     return memset(memory, 0xa5, size);
@@ -50,8 +50,11 @@ static void *allocate_pinned(struct driver *driver, size_t size, uint64_t *addre
 
 static uint64_t allocate(struct driver *driver, size_t size)
 {
-    uint64_t address;
-    allocate_pinned(driver, size, &address);
+    uint64_t address = 0;
+    if (size > MAX_ALLOCATION_BYTES)
+        driver_give_up(driver, "the emulator", "out of memory");
+    else
+        allocate_pinned(driver, size, &address);
     return address;
 }
 
@@ -60,10 +63,20 @@ static void *stream_new(struct driver *driver)
     return driver;
 }
 
+static bool start_upload(struct driver *driver, void *stream, uint64_t memory, size_t offset,
+                         const void *from, size_t size)
+{
+    (void)driver, (void)stream;
+    memcpy((uint8_t *)(uintptr_t)memory + offset, from, size); /* NOLINT(performance-no-int-to-ptr) */
+    return true;
+}
+
 static bool launch(struct driver *driver, void *stream, const struct driver_kernel *kernel, uint32_t blocks,
                    bool urgent, void *arguments)
 {
-    (void)driver, (void)stream, (void)urgent;
+    (void)stream, (void)urgent;
+    if (driver_failure(driver))
+        return false;
     emulated_bigint_launch(kernel->function, blocks, kernel->threads, kernel->shared_bytes, arguments);
     return true;
 }
@@ -82,6 +95,7 @@ struct driver *bigint_open_driver(uint32_t device_index, void **module, struct g
                                                .alloc = allocate,
                                                .alloc_pinned = allocate_pinned,
                                                .stream_new = stream_new,
+                                               .start_upload = start_upload,
                                                .launch = launch,
                                                .stream_idle = stream_idle };
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

@@ -7,41 +7,42 @@
 
 static const struct {
     const char *name;
-    enum role roles[BIGINT_MOST_ARRAYS];
+    enum role roles[BIGINT_MAX_ARRAYS];
 } operations[BIGINT_OPERATIONS] = {
-    [BIGINT_ADD] = { "add", { ROLE_OUT_SINGLE, ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
-    [BIGINT_SUBTRACT] = { "subtract", { ROLE_OUT_SINGLE, ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
-    [BIGINT_COMPARE] = { "compare", { ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
-    [BIGINT_MULTIPLY] = { "multiply", { ROLE_OUT_DOUBLE, ROLE_A, ROLE_B } },
-    [BIGINT_SQUARE] = { "square", { ROLE_OUT_DOUBLE, ROLE_A } },
-    [BIGINT_DIVIDE] = { "divide", { ROLE_OUT_DOUBLE, ROLE_OUT_SINGLE, ROLE_DIVIDEND, ROLE_DIVISOR } },
-    [BIGINT_MONTGOMERY_RADIX] = { "R^2 mod n", { ROLE_OUT_SINGLE, ROLE_MODULUS } },
-    [BIGINT_MONTGOMERY_MULTIPLY] = { "Montgomery multiply",
-                                     { ROLE_OUT_SINGLE, ROLE_REDUCED, ROLE_B, ROLE_MODULUS } },
-    [BIGINT_MONTGOMERY_SQUARE] = { "Montgomery square", { ROLE_OUT_SINGLE, ROLE_REDUCED, ROLE_MODULUS } },
-    [BIGINT_POWER] = { "power", { ROLE_OUT_SINGLE, ROLE_A, ROLE_EXPONENT, ROLE_MODULUS } },
+    [GPUHSM_BIGINT_ADD] = { "add", { ROLE_OUT_SINGLE, ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
+    [GPUHSM_BIGINT_SUBTRACT] = { "subtract", { ROLE_OUT_SINGLE, ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
+    [GPUHSM_BIGINT_COMPARE] = { "compare", { ROLE_OUT_LIMB, ROLE_A, ROLE_B } },
+    [GPUHSM_BIGINT_MULTIPLY] = { "multiply", { ROLE_OUT_DOUBLE, ROLE_A, ROLE_B } },
+    [GPUHSM_BIGINT_SQUARE] = { "square", { ROLE_OUT_DOUBLE, ROLE_A } },
+    [GPUHSM_BIGINT_DIVIDE] = { "divide", { ROLE_OUT_DOUBLE, ROLE_OUT_SINGLE, ROLE_DIVIDEND, ROLE_DIVISOR } },
+    [GPUHSM_BIGINT_MONTGOMERY_RADIX] = { "R^2 mod n", { ROLE_OUT_SINGLE, ROLE_MODULUS } },
+    [GPUHSM_BIGINT_MONTGOMERY_MULTIPLY] = { "Montgomery multiply",
+                                            { ROLE_OUT_SINGLE, ROLE_REDUCED, ROLE_B, ROLE_MODULUS } },
+    [GPUHSM_BIGINT_MONTGOMERY_SQUARE] = { "Montgomery square",
+                                          { ROLE_OUT_SINGLE, ROLE_REDUCED, ROLE_MODULUS } },
+    [GPUHSM_BIGINT_POWER] = { "power", { ROLE_OUT_SINGLE, ROLE_A, ROLE_EXPONENT, ROLE_MODULUS } },
 };
 
-const char *operands_name(enum bigint_operation operation)
+const char *operands_name(enum gpuhsm_bigint_operation operation)
 {
     return operations[operation].name;
 }
 
-static void close_library(void *library)
+static void close_context(void *context)
 {
-    bigint_close(library);
+    gpuhsm_bigint_close(context);
 }
 
-struct bigint *operands_open_library(void)
+struct gpuhsm_bigint *operands_open_context(void)
 {
-    struct gpu_report report;
-    struct bigint *library = bigint_open(0, &report);
-    if (!library && !*report.device)
-        SKIP("%s", report.problem);
-    CHECK_MSG(library, "%s", report.problem);
+    struct gpuhsm_bigint_report report;
+    struct gpuhsm_bigint *context = gpuhsm_bigint_open(0, &report);
+    if (!context && !*report.device)
+        SKIP("%s", report.error);
+    CHECK_MSG(context, "%s", report.error);
     test_note("%s", report.device);
-    test_defer(close_library, library);
-    return library;
+    test_defer(close_context, context);
+    return context;
 }
 
 static size_t limbs_of(const struct operand_shape *shape, enum role role)
@@ -75,7 +76,7 @@ static void draw_edge_limbs(uint32_t *words, size_t limbs)
 
 static void draw(mpz_t value, size_t limbs, bool edges)
 {
-    uint32_t words[BIGINT_MOST_LIMBS];
+    uint32_t words[GPUHSM_BIGINT_MAX_LIMBS];
     test_random_bytes(words, limbs * sizeof *words);
     words[limbs - 1] |= 1U << 31;
     if (edges)
@@ -130,8 +131,8 @@ static void upload(struct operands *operands, enum role role)
     const struct operand_shape *shape = &operands->shape;
     const size_t limbs = limbs_of(shape, role),
                  count = role == ROLE_MODULUS && shape->one_modulus ? 1 : shape->count;
-    CHECK_MSG((operands->arrays[role] = bigint_array_new(operands->library, limbs, count)), "%s",
-              bigint_problem(operands->library));
+    CHECK_MSG((operands->arrays[role] = gpuhsm_bigint_array_new(operands->context, limbs, count)), "%s",
+              gpuhsm_bigint_error(operands->context));
     if (role >= ROLE_OUT_LIMB)
         return;
     uint32_t *words = malloc(count * limbs * sizeof *words);
@@ -141,9 +142,9 @@ static void upload(struct operands *operands, enum role role)
             to_limbs(words + i * limbs, limbs, operands->values[i][role]);
         else
             memcpy(words + i * limbs, words + (i - shape->distinct) * limbs, limbs * sizeof *words);
-    const bool written = bigint_write(operands->arrays[role], words);
+    const bool written = gpuhsm_bigint_write(operands->arrays[role], words, count * limbs * sizeof *words);
     free(words);
-    CHECK_MSG(written, "%s", bigint_problem(operands->library));
+    CHECK_MSG(written, "%s", gpuhsm_bigint_error(operands->context));
 }
 
 static void clear_values(void *argument)
@@ -153,11 +154,11 @@ static void clear_values(void *argument)
         mpz_clear(operands->values[i / ROLES][i % ROLES]);
 }
 
-struct operands *operands_new(struct bigint *library, struct operand_shape shape)
+struct operands *operands_new(struct gpuhsm_bigint *context, struct operand_shape shape)
 {
     struct operands *operands = test_alloc(sizeof *operands);
     *operands =
-        (struct operands){ shape, library, .values = test_alloc(shape.distinct * sizeof *operands->values) };
+        (struct operands){ shape, context, .values = test_alloc(shape.distinct * sizeof *operands->values) };
     for (size_t i = 0; i < shape.distinct * ROLES; i++)
         mpz_init(operands->values[i / ROLES][i % ROLES]);
     test_defer(clear_values, operands);
@@ -170,63 +171,67 @@ struct operands *operands_new(struct bigint *library, struct operand_shape shape
 
 /* ---- Running and judging */
 
-bool operands_run(const struct operands *operands, enum bigint_operation operation)
+bool operands_run(const struct operands *operands, enum gpuhsm_bigint_operation operation)
 {
-    struct bigint_array *arrays[BIGINT_MOST_ARRAYS];
-    for (size_t i = 0; i < BIGINT_MOST_ARRAYS; i++)
-        arrays[i] = operands->arrays[operations[operation].roles[i]];
-    return bigint_run(operation, arrays);
+    struct gpuhsm_bigint_array *arrays[BIGINT_MAX_ARRAYS];
+    const enum role *roles = operations[operation].roles;
+    size_t count = 0;
+    for (; count < BIGINT_MAX_ARRAYS && roles[count] != ROLE_NONE; count++)
+        arrays[count] = operands->arrays[roles[count]];
+    return gpuhsm_bigint_run(operands->context, operation, arrays, count);
 }
 
-void operands_run_gmp(const struct operands *operands, enum bigint_operation operation, size_t index)
+void operands_run_gmp(const struct operands *operands, enum gpuhsm_bigint_operation operation, size_t index)
 {
     mpz_t *v = operands->values[index];
     mpz_ptr limb = v[ROLE_OUT_LIMB], single = v[ROLE_OUT_SINGLE], wide = v[ROLE_OUT_DOUBLE];
     switch (operation) {
-    case BIGINT_ADD:
+    case GPUHSM_BIGINT_ADD:
         mpz_add(single, v[ROLE_A], v[ROLE_B]);
         break;
-    case BIGINT_SUBTRACT:
+    case GPUHSM_BIGINT_SUBTRACT:
         mpz_sub(single, v[ROLE_A], v[ROLE_B]);
         break;
-    case BIGINT_COMPARE:
+    case GPUHSM_BIGINT_COMPARE:
         mpz_set_si(limb, mpz_cmp(v[ROLE_A], v[ROLE_B]));
         break;
-    case BIGINT_MULTIPLY:
-    case BIGINT_SQUARE:
-        mpz_mul(wide, v[ROLE_A], v[operation == BIGINT_SQUARE ? ROLE_A : ROLE_B]);
+    case GPUHSM_BIGINT_MULTIPLY:
+    case GPUHSM_BIGINT_SQUARE:
+        mpz_mul(wide, v[ROLE_A], v[operation == GPUHSM_BIGINT_SQUARE ? ROLE_A : ROLE_B]);
         break;
-    case BIGINT_DIVIDE:
+    case GPUHSM_BIGINT_DIVIDE:
         mpz_tdiv_qr(wide, single, v[ROLE_DIVIDEND], v[ROLE_DIVISOR]);
         break;
-    case BIGINT_MONTGOMERY_RADIX:
+    case GPUHSM_BIGINT_MONTGOMERY_RADIX:
         mpz_set_ui(wide, 0);
         mpz_setbit(wide, 64 * operands->shape.limbs);
         mpz_mod(single, wide, v[ROLE_MODULUS]);
         break;
-    case BIGINT_POWER:
+    case GPUHSM_BIGINT_POWER:
         (mpz_sgn(v[ROLE_EXPONENT]) ? mpz_powm_sec : mpz_powm)(single, v[ROLE_A], v[ROLE_EXPONENT],
                                                               v[ROLE_MODULUS]);
         break;
     default:
-        mpz_mul(wide, v[ROLE_REDUCED], v[operation == BIGINT_MONTGOMERY_SQUARE ? ROLE_REDUCED : ROLE_B]);
+        mpz_mul(wide, v[ROLE_REDUCED],
+                v[operation == GPUHSM_BIGINT_MONTGOMERY_SQUARE ? ROLE_REDUCED : ROLE_B]);
         mpz_mod(single, wide, v[ROLE_MODULUS]);
     }
 }
 
 /* Turns GMP's results into the limbs that the device should give. */
-static void expect(const struct operands *operands, enum bigint_operation operation, size_t index)
+static void expect(const struct operands *operands, enum gpuhsm_bigint_operation operation, size_t index)
 {
     mpz_t *v = operands->values[index];
     mpz_ptr limb = v[ROLE_OUT_LIMB], single = v[ROLE_OUT_SINGLE], radix = v[ROLE_NONE];
     const size_t bits = 32 * operands->shape.limbs;
     operands_run_gmp(operands, operation, index);
-    if (operation == BIGINT_ADD || operation == BIGINT_SUBTRACT) {
+    if (operation == GPUHSM_BIGINT_ADD || operation == GPUHSM_BIGINT_SUBTRACT) {
         mpz_set_ui(limb, (unsigned long)mpz_tstbit(single, bits));
         mpz_fdiv_r_2exp(single, single, bits);
-    } else if (operation == BIGINT_COMPARE) {
+    } else if (operation == GPUHSM_BIGINT_COMPARE) {
         mpz_set_ui(limb, (uint32_t)mpz_sgn(limb));
-    } else if (operation == BIGINT_MONTGOMERY_MULTIPLY || operation == BIGINT_MONTGOMERY_SQUARE) {
+    } else if (operation == GPUHSM_BIGINT_MONTGOMERY_MULTIPLY ||
+               operation == GPUHSM_BIGINT_MONTGOMERY_SQUARE) {
         mpz_ui_pow_ui(radix, 2, bits);
         CHECK(mpz_invert(radix, radix, v[ROLE_MODULUS]));
         mpz_mul(single, single, radix);
@@ -238,8 +243,8 @@ static void check_output(const struct operands *operands, enum role role)
 {
     const struct operand_shape *shape = &operands->shape;
     const size_t limbs = limbs_of(shape, role), bytes = limbs * sizeof(uint32_t);
-    uint32_t *got = malloc(shape->count * bytes), want[BIGINT_MOST_LIMBS];
-    CHECK(got && bigint_read(operands->arrays[role], got));
+    uint32_t *got = malloc(shape->count * bytes), want[GPUHSM_BIGINT_MAX_LIMBS];
+    CHECK(got && gpuhsm_bigint_read(operands->arrays[role], got, shape->count * bytes));
     for (size_t i = 0; i < shape->count; i++) {
         if (i < shape->distinct)
             to_limbs(want, limbs, operands->values[i][role]);
@@ -250,7 +255,7 @@ static void check_output(const struct operands *operands, enum role role)
     free(got);
 }
 
-void operands_check(const struct operands *operands, enum bigint_operation operation)
+void operands_check(const struct operands *operands, enum gpuhsm_bigint_operation operation)
 {
     test_context("%s, %zu limbs", operands_name(operation), operands->shape.limbs);
     for (size_t i = 0; i < operands->shape.distinct; i++)

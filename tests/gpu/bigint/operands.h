@@ -2,7 +2,7 @@
 #ifndef TESTS_GPU_BIGINT_OPERANDS_H
 #define TESTS_GPU_BIGINT_OPERANDS_H
 
-#include "gpu/bigint/bigint.h"
+#include "gpu/bigint/layout.h"
 
 #include <gmp.h>
 
@@ -30,25 +30,25 @@ struct operand_shape {
 
 struct operands {
     struct operand_shape shape;
-    struct bigint *library;
-    struct bigint_array *arrays[ROLES];
+    struct gpuhsm_bigint *context;
+    struct gpuhsm_bigint_array *arrays[ROLES];
     mpz_t (*values)[ROLES]; /* for each distinct operation */
 };
 
 /* Skips the case if there is no device. Closed when the case ends. */
-struct bigint *operands_open_library(void);
+struct gpuhsm_bigint *operands_open_context(void);
 
 /* They last until the case ends. */
-struct operands *operands_new(struct bigint *library, struct operand_shape shape);
+struct operands *operands_new(struct gpuhsm_bigint *context, struct operand_shape shape);
 
-const char *operands_name(enum bigint_operation operation);
+const char *operands_name(enum gpuhsm_bigint_operation operation);
 
-bool operands_run(const struct operands *operands, enum bigint_operation operation);
+bool operands_run(const struct operands *operands, enum gpuhsm_bigint_operation operation);
 
 /* GMP's part of one operation. For Montgomery's products it is the plain modular product. */
-void operands_run_gmp(const struct operands *operands, enum bigint_operation operation, size_t index);
+void operands_run_gmp(const struct operands *operands, enum gpuhsm_bigint_operation operation, size_t index);
 
 /* Compares every result of the last run with GMP's. */
-void operands_check(const struct operands *operands, enum bigint_operation operation);
+void operands_check(const struct operands *operands, enum gpuhsm_bigint_operation operation);
 
 #endif

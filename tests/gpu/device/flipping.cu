@@ -1,7 +1,7 @@
 // The kernels of the file KERNELS, with a fault put in: at the end of one exponentiation in a launch, one bit
 // flips in one CRT half. The known-answer tests have too few blocks to meet it. It is never part of the
 // module.
-#include "gpu/kernels/ladder.cuh"
+#include "gpu/kernels/types.cuh"
 #include "tests/gpu/device/flipping.h"
 
 // The narrow tile: either half of a request.

@@ -25,7 +25,7 @@ __typeof__(opencl_build_kernel) __real_opencl_build_kernel, __wrap_opencl_build_
 void *__wrap_opencl_build_kernel(struct driver *driver, const char *source, const char *options,
                                  const char *name)
 {
-    const char *ladder = strstr(source, "#ifndef GPU_KERNELS_LADDER_CUH");
+    const char *ladder = strstr(source, "#ifndef GPUHSM_BIGINT_LADDER_CUH");
     CHECK(ladder);
     if (installing)
         source = test_format("%.*s%s%s", (int)(ladder - source), source, leaky_source, ladder);

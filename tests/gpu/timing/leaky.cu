@@ -1,6 +1,6 @@
 // The narrow kernels with textbook leaks put in, to show that the timing test and the check of the machine
 // code can fail. The results are still right. It is never part of the module.
-#include "gpu/kernels/ladder.cuh"
+#include "gpu/kernels/types.cuh"
 
 template <class Power>
 struct LeakyPower : Power {
