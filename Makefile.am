@@ -18,7 +18,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md CHANGELOG.md bootstrap docs
+EXTRA_DIST = README.md CHANGELOG.md CONTRIBUTING.md bootstrap docs
 
 # What `make check` runs. Each prints TAP.
 test_programs =

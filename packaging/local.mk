@@ -18,7 +18,7 @@ is_system_prefix = $(filter /usr /usr/local,$(prefix:%/=%))
 p11kitdir = $(or $(P11_KIT_DIR),$(if $(is_system_prefix),$(P11_KIT_SYSTEM_DIR)),$(datadir)/p11-kit/modules)
 module_file = $(DESTDIR)$(p11kitdir)/gpuhsm.module
 manual_folders = docs/guide docs/reference docs/internals
-manual_top = README.md CHANGELOG.md
+manual_top = README.md CHANGELOG.md CONTRIBUTING.md
 manual_pages = $(patsubst $(srcdir)/%,%,$(wildcard $(manual_folders:%=$(srcdir)/%/*.*)))
 
 install-data-local:
