@@ -36,8 +36,8 @@ gpuhsm_SOURCES = \
 	tools/commands/init.c \
 	tools/commands/list.c \
 	tools/commands/status.c \
-	tools/commands/status_daemon.c \
-	tools/commands/status_daemon.h \
+	tools/commands/metrics.c \
+	tools/commands/metrics.h \
 	tools/io/confirm.c \
 	tools/io/confirm.h \
 	tools/io/outfile.c \
@@ -54,18 +54,18 @@ gpuhsm_SOURCES = \
 	tools/keyfile/pem.c \
 	tools/sign/digests.c \
 	tools/sign/digests.h \
-	tools/sign/encoding.c \
-	tools/sign/encoding.h \
+	tools/io/encoding.c \
+	tools/io/encoding.h \
 	tools/sign/files.c \
 	tools/sign/files.h \
 	tools/sign/item.c \
 	tools/sign/item.h \
-	tools/sign/job.c \
-	tools/sign/job.h \
+	tools/sign/stream.c \
+	tools/sign/stream.h \
 	tools/sign/pipeline.c \
 	tools/sign/pipeline.h \
-	tools/sign/progress.c \
-	tools/sign/progress.h \
+	tools/io/progress.c \
+	tools/io/progress.h \
 	tools/sign/sign.c \
 	tools/sign/signature_file.c \
 	tools/sign/signature_file.h \

@@ -42,7 +42,7 @@ measures_curves() {
 }
 
 catches_wrong_signatures_on() {
-    refuses bench_curves --curve "$1" --module "$build/tests/command/.libs/lying_module.so" --token clients \
+    refuses bench_curves --curve "$1" --module "$build/tests/command/.libs/faulty_module.so" --token clients \
         --seconds 1 --check 4096 2>errors
     grep "wrong answer.*$1" errors
 }
@@ -81,7 +81,7 @@ measures_softhsm() {
 }
 
 catches_wrong_answers() {
-    refuses bench --module "$build/tests/command/.libs/lying_module.so" --token clients --seconds 1 --operation "$1" >out 2>errors
+    refuses bench --module "$build/tests/command/.libs/faulty_module.so" --token clients --seconds 1 --operation "$1" >out 2>errors
     grep 'wrong answer' errors
     [[ ! -s out ]]
 }

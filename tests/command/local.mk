@@ -8,8 +8,8 @@ test_scripts += \
 	tests/command/manage.sh \
 	tests/command/passwords.sh \
 	tests/command/sign.sh \
-	tests/command/uses.sh
+	tests/command/key_usage.sh
 EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh
 
-check_LTLIBRARIES += tests/command/lying_module.la
-tests_command_lying_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
+check_LTLIBRARIES += tests/command/faulty_module.la
+tests_command_faulty_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

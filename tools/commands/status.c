@@ -1,5 +1,5 @@
 #include "tools/command.h"
-#include "tools/commands/status_daemon.h"
+#include "tools/commands/metrics.h"
 #include "tools/io/output.h"
 
 #include <stdio.h>

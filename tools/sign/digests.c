@@ -1,7 +1,7 @@
 #include "tools/sign/digests.h"
 
 #include "common/text.h"
-#include "tools/sign/encoding.h"
+#include "tools/io/encoding.h"
 
 #include <string.h>
 

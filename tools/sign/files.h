@@ -2,7 +2,7 @@
 #ifndef TOOLS_SIGN_FILES_H
 #define TOOLS_SIGN_FILES_H
 
-#include "tools/sign/encoding.h"
+#include "tools/io/encoding.h"
 #include "tools/sign/signer.h"
 
 #include <sys/types.h>

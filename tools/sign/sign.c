@@ -2,7 +2,7 @@
 #include "tools/command.h"
 #include "tools/io/output.h"
 #include "tools/io/password.h"
-#include "tools/sign/job.h"
+#include "tools/sign/stream.h"
 
 #include <stdlib.h>
 #include <string.h>

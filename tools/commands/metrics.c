@@ -1,4 +1,4 @@
-#include "tools/commands/status_daemon.h"
+#include "tools/commands/metrics.h"
 
 #include "common/clock.h"
 #include "tools/io/output.h"

@@ -1,4 +1,4 @@
-#include "tools/sign/job.h"
+#include "tools/sign/stream.h"
 
 #include "common/escape.h"
 #include "common/text.h"
@@ -6,7 +6,7 @@
 #include "tools/parallel.h"
 #include "tools/sign/digests.h"
 #include "tools/sign/pipeline.h"
-#include "tools/sign/progress.h"
+#include "tools/io/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>

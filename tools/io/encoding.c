@@ -1,4 +1,4 @@
-#include "tools/sign/encoding.h"
+#include "tools/io/encoding.h"
 
 #include "tools/sign/item.h"
 

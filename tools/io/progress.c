@@ -1,4 +1,4 @@
-#include "tools/sign/progress.h"
+#include "tools/io/progress.h"
 
 #include "common/clock.h"
 
