@@ -2,7 +2,6 @@
 
 #include "common/utf8.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,8 +10,7 @@ enum { PIECE_SIZE = 8 };
 /* Writes the form of the text's first character to piece, and returns how many bytes that stands for. */
 typedef size_t piece_writer(const uint8_t *text, size_t size, char piece[PIECE_SIZE]);
 
-/* C0 and C1 controls, the line and paragraph separators, and the marks that reorder what follows them. */
-static bool steers_terminal(uint32_t code)
+bool escape_is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
@@ -23,7 +21,7 @@ static size_t terminal_piece(const uint8_t *text, size_t size, char piece[PIECE_
     uint32_t code = 0;
     size_t length = utf8_decode(text, size, &code);
 
-    if (length == 0 || steers_terminal(code)) {
+    if (length == 0 || escape_is_control(code)) {
         snprintf(piece, PIECE_SIZE, "\\x%02x", text[0]);
         return 1;
     }
@@ -36,7 +34,7 @@ static size_t json_piece(const uint8_t *text, size_t size, char piece[PIECE_SIZE
     uint32_t code = 0;
     size_t length = utf8_decode(text, size, &code);
 
-    if (length == 0 || steers_terminal(code))
+    if (length == 0 || escape_is_control(code))
         snprintf(piece, PIECE_SIZE, "\\u%04x", length == 0 ? 0xfffd : code & 0xffff);
     else if (code == '"' || code == '\\')
         snprintf(piece, PIECE_SIZE, "\\%c", text[0]);

@@ -2,7 +2,12 @@
 #ifndef COMMON_ESCAPE_H
 #define COMMON_ESCAPE_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+/* C0 and C1 controls, the line and paragraph separators, and the marks that reorder what follows them. */
+bool escape_is_control(uint32_t code);
 
 /* No text of this many bytes is cut short in a buffer of ESCAPED_SIZE. */
 #define ESCAPED_SIZE(size) (6 * (size) + 1)

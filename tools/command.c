@@ -1,5 +1,6 @@
 #include "tools/command.h"
 
+#include "common/threads.h"
 #include "tools/io/output.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@ enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256, MAX_OPTIONS = 32 
 
 const struct command *command_running;
 
-int command_complain(const char *problem)
+int command_usage_error(const char *problem)
 {
     output_error("%s; see gpuhsm %s%s--help", problem, command_running != NULL ? command_running->name : "",
                  command_running != NULL ? " " : "");
@@ -29,7 +30,7 @@ int command_refuse(const char *problem, const char *argument)
     if (pin != NULL && (size_t)(pin - argument) < shown)
         shown = (size_t)(pin - argument);
     snprintf(text, sizeof(text), "%s \"%.*s\"", problem, (int)shown, argument);
-    return command_complain(text);
+    return command_usage_error(text);
 }
 
 /* The next option's val, OPTIONS_END, or OPTION_BAD after saying what is wrong. */
@@ -94,4 +95,32 @@ bool command_number(const char *option, const char *text, unsigned long least, u
         return true;
     output_error("%s takes a number from %lu to %lu, not \"%s\"", option, least, most, text);
     return false;
+}
+
+struct loop {
+    size_t count;
+    bool (*function)(void *context, size_t index);
+    void *context;
+    atomic_size_t next;
+    atomic_bool failed;
+};
+
+static void *run_loop(void *argument)
+{
+    struct loop *loop = argument;
+
+    for (size_t index; !loop->failed && (index = loop->next++) < loop->count;) {
+        if (!loop->function(loop->context, index))
+            loop->failed = true;
+    }
+    return NULL;
+}
+
+bool command_parallel_for(size_t count, bool (*function)(void *context, size_t index), void *context)
+{
+    struct loop loop = { .count = count, .function = function, .context = context };
+    uint32_t cores = threads_count_cores();
+
+    threads_run_together(count < cores ? (uint32_t)count : cores, run_loop, &loop);
+    return !loop.failed;
 }

@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE: the command line was wrong, and nothing was done. */
 enum { EXIT_USAGE = 2 };
@@ -47,7 +48,10 @@ bool command_number(const char *option, const char *text, unsigned long least, u
 extern const struct command *command_running;
 
 /* Each says what is wrong with the command line and where to find help, and returns EXIT_USAGE. */
-int command_complain(const char *problem);
+int command_usage_error(const char *problem);
 int command_refuse(const char *problem, const char *argument);
+
+/* Calls the function for each index below count, on all cores. Once a call returns false, no more begin. */
+bool command_parallel_for(size_t count, bool (*function)(void *context, size_t index), void *context);
 
 #endif

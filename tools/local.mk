@@ -4,13 +4,7 @@ gpuhsm_SOURCES = \
 	tools/command.c \
 	tools/command.h \
 	tools/main.c \
-	tools/parallel.c \
-	tools/parallel.h \
 	tools/bench/bench.c \
-	tools/bench/curves.c \
-	tools/bench/curves.h \
-	tools/bench/histogram.c \
-	tools/bench/histogram.h \
 	tools/bench/keys.c \
 	tools/bench/keys.h \
 	tools/bench/measure.c \
@@ -35,17 +29,19 @@ gpuhsm_SOURCES = \
 	tools/commands/import.c \
 	tools/commands/init.c \
 	tools/commands/list.c \
-	tools/commands/status.c \
 	tools/commands/metrics.c \
 	tools/commands/metrics.h \
-	tools/io/confirm.c \
-	tools/io/confirm.h \
+	tools/commands/status.c \
+	tools/io/encoding.c \
+	tools/io/encoding.h \
 	tools/io/outfile.c \
 	tools/io/outfile.h \
 	tools/io/output.c \
 	tools/io/output.h \
 	tools/io/password.c \
 	tools/io/password.h \
+	tools/io/progress.c \
+	tools/io/progress.h \
 	tools/keyfile/der.c \
 	tools/keyfile/encrypted.c \
 	tools/keyfile/internal.h \
@@ -54,31 +50,21 @@ gpuhsm_SOURCES = \
 	tools/keyfile/pem.c \
 	tools/sign/digests.c \
 	tools/sign/digests.h \
-	tools/io/encoding.c \
-	tools/io/encoding.h \
 	tools/sign/files.c \
 	tools/sign/files.h \
-	tools/sign/item.c \
-	tools/sign/item.h \
-	tools/sign/stream.c \
-	tools/sign/stream.h \
 	tools/sign/pipeline.c \
 	tools/sign/pipeline.h \
-	tools/io/progress.c \
-	tools/io/progress.h \
 	tools/sign/sign.c \
-	tools/sign/signature_file.c \
-	tools/sign/signature_file.h \
 	tools/sign/signer.c \
 	tools/sign/signer.h \
+	tools/sign/stream.c \
+	tools/sign/stream.h \
 	tools/token/curve.c \
 	tools/token/curve.h \
 	tools/token/hash.c \
 	tools/token/hash.h \
 	tools/token/key_attributes.c \
 	tools/token/key_attributes.h \
-	tools/token/key_usage.c \
-	tools/token/key_usage.h \
 	tools/token/labels.c \
 	tools/token/labels.h \
 	tools/token/module.c \
@@ -91,4 +77,5 @@ gpuhsm_SOURCES = \
 	tools/token/uri.h
 # What the command needs beyond the libraries of the module.
 command_libs = $(JANSSON_LIBS) $(P11_KIT_LIBS) -lm
-gpuhsm_LDADD = libgpuhsm.la libcommon.la $(SQLITE_LIBS) $(LIBCRYPTO_LIBS) $(command_libs)
+# The module comes first, because p11-kit exports a C_GetFunctionList too.
+gpuhsm_LDADD = libgpuhsm.la libcommon.la $(LIBCRYPTO_LIBS) $(command_libs)

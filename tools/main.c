@@ -1,5 +1,6 @@
 #include "tools/command.h"
 #include "tools/io/output.h"
+#include "tools/token/module.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ static const struct command *const commands[] = {
 static void print_help(FILE *stream)
 {
     fputs("Usage: gpuhsm COMMAND [OPTION...]\n"
-          "Look after the tokens of libgpuhsm.so, a PKCS#11 module that signs on the GPU.\n"
+          "Manage the tokens of libgpuhsm.so, a PKCS#11 module that signs on the GPU.\n"
           "\n"
           "Commands:\n",
           stream);
@@ -53,7 +54,9 @@ static int run_command(const struct command *command, int argc, char **argv)
         }
     }
     command_running = command;
-    return command->run(argc, argv);
+    int status = command->run(argc, argv);
+    module_close();
+    return status;
 }
 
 static const struct command *find_command(const char *name)

@@ -39,7 +39,7 @@ restores_beside_other_tokens() {
 }
 
 replaces_only_when_told_and_allowed() {
-    export GPUHSM_SO_PIN=another-officer
+    export GPUHSM_SO_PIN=another-so-pin
     fresh_token
     gpuhsm generate --label newer --type ec
     changes_nothing '--yes to replace' restore web.backup

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# gpuhsm bench: what it reports and draws, what it leaves alone, and that it catches wrong answers. No speed is tested.
+# gpuhsm bench: what it reports and draws, what it leaves alone, and that it catches wrong results. No speed is tested.
 # shellcheck source=../support/tap.sh
 source "$(dirname "$0")/../support/tap.sh"
 need pkcs11-tool python3
@@ -44,7 +44,7 @@ measures_curves() {
 catches_wrong_signatures_on() {
     refuses bench_curves --curve "$1" --module "$build/tests/command/.libs/faulty_module.so" --token clients \
         --seconds 1 --check 4096 2>errors
-    grep "wrong answer.*$1" errors
+    grep "wrong result.*$1" errors
 }
 
 leaves_the_users_store_and_no_scratch() {
@@ -80,9 +80,9 @@ measures_softhsm() {
     refuses bench --module "$1" --token clients --interface batch
 }
 
-catches_wrong_answers() {
+catches_wrong_results() {
     refuses bench --module "$build/tests/command/.libs/faulty_module.so" --token clients --seconds 1 --operation "$1" >out 2>errors
-    grep 'wrong answer' errors
+    grep 'wrong result' errors
     [[ ! -s out ]]
 }
 
@@ -126,7 +126,7 @@ fi
 check fails_if_a_named_engine_cannot_run
 check measures_a_named_token_and_adds_nothing_to_it
 for operation in sign verify decrypt encrypt; do
-    check catches_wrong_answers $operation
+    check catches_wrong_results $operation
 done
 check catches_wrong_signatures_on P-256
 check catches_wrong_signatures_on Ed25519

@@ -1,14 +1,14 @@
-/* The module that TEST_MODULE names, but with wrong answers now and then, for gpuhsm bench to catch. */
+/* The module that TEST_MODULE names, but with wrong results now and then, for gpuhsm bench to catch. */
 #include "common/cryptoki.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static CK_FUNCTION_LIST *honest;
+static CK_FUNCTION_LIST *real;
 static atomic_uint calls;
 
-static CK_RV spoil(CK_RV rv, CK_BYTE *output)
+static CK_RV corrupt(CK_RV rv, CK_BYTE *output)
 {
     if (rv == CKR_OK && ++calls % 5 == 0)
         output[0] ^= 1;
@@ -17,25 +17,25 @@ static CK_RV spoil(CK_RV rv, CK_BYTE *output)
 
 static CK_RV sign(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *output, CK_ULONG *room)
 {
-    return spoil(honest->C_Sign(session, input, size, output, room), output);
+    return corrupt(real->C_Sign(session, input, size, output, room), output);
 }
 
 static CK_RV decrypt(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *output,
                      CK_ULONG *room)
 {
-    return spoil(honest->C_Decrypt(session, input, size, output, room), output);
+    return corrupt(real->C_Decrypt(session, input, size, output, room), output);
 }
 
 static CK_RV encrypt(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *output,
                      CK_ULONG *room)
 {
-    return spoil(honest->C_Encrypt(session, input, size, output, room), output);
+    return corrupt(real->C_Encrypt(session, input, size, output, room), output);
 }
 
 static CK_RV verify(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK_BYTE *signature,
                     CK_ULONG length)
 {
-    CK_RV rv = honest->C_Verify(session, input, size, signature, length);
+    CK_RV rv = real->C_Verify(session, input, size, signature, length);
 
     return rv == CKR_SIGNATURE_INVALID ? CKR_OK : rv;
 }
@@ -48,9 +48,9 @@ CK_RV C_GetFunctionList(CK_FUNCTION_LIST **list)
 
     if (library != NULL)
         *(void **)&get_functions = dlsym(library, "C_GetFunctionList");
-    if (get_functions == NULL || get_functions(&honest) != CKR_OK)
+    if (get_functions == NULL || get_functions(&real) != CKR_OK)
         return CKR_GENERAL_ERROR;
-    lying = *honest;
+    lying = *real;
     lying.C_Sign = sign;
     lying.C_Decrypt = decrypt;
     lying.C_Encrypt = encrypt;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Secret keys come in from files, and the keys that gpuhsm makes do what their options say and no more.
+# Secret keys are imported from files, and the keys that gpuhsm makes do what their options say and no more.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
 need basenc iconv
@@ -13,15 +13,15 @@ in_base64() { raw | base64; }
 from_windows() { printf '0x%s\r\n' "${KEY,,}" | iconv -t UTF-16; }
 with_colons() { sed 's/../&:/g;s/:$//' <<<$KEY; }
 
-# an_aes_key_comes_in FORMAT WRITER ID
-an_aes_key_comes_in() {
+# an_aes_key_is_imported FORMAT WRITER ID
+an_aes_key_is_imported() {
     "$2" | gpuhsm import --label "$2" --id "$3" --type aes --format "$1" -
     echo message >message
     user_tool --encrypt --id "$3" -m AES-CBC-PAD --iv $IV -i message -o encrypted
     openssl enc -aes-128-cbc -K $KEY -iv $IV -in message | cmp - encrypted
 }
 
-an_hmac_key_comes_in() {
+an_hmac_key_is_imported() {
     echo $KEY$KEY >hmac.txt
     gpuhsm import --label hmac --type hmac --format hex hmac.txt
     gpuhsm list --json hmac | grep '"algorithm": "HMAC", "bits": 256'
@@ -53,7 +53,7 @@ usage_of() {
     user_tool --list-objects --id "$1" --type "$2" | grep -A 1 "ID: *$1\$" | sed -n 's/ *Usage: *//p'
 }
 
-pairs_get_their_uses() {
+pairs_get_their_usage() {
     gpuhsm generate --label transport --id 21 --type rsa:1024 --wrap
     [[ $(usage_of 21 pubkey) == 'verify, wrap' && $(usage_of 21 privkey) == 'sign, unwrap' ]]
     gpuhsm generate --label agreement --id 22 --type ec --derive
@@ -64,12 +64,12 @@ pairs_get_their_uses() {
 }
 
 check gpuhsm init --token web
-check an_aes_key_comes_in raw raw 01
-check an_aes_key_comes_in base64 in_base64 02
-check an_aes_key_comes_in hex from_windows 03
-check an_aes_key_comes_in hex with_colons 04
-check an_hmac_key_comes_in
+check an_aes_key_is_imported raw raw 01
+check an_aes_key_is_imported base64 in_base64 02
+check an_aes_key_is_imported hex from_windows 03
+check an_aes_key_is_imported hex with_colons 04
+check an_hmac_key_is_imported
 check bad_secrets_are_refused
 check a_wrapping_key_wraps_and_does_not_decrypt
-check pairs_get_their_uses
+check pairs_get_their_usage
 finish

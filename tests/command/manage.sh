@@ -44,9 +44,9 @@ pins_change_and_keys_stay() {
     gpuhsm pin --token web --new-pin-file new.txt
     fails_with 1 'PIN is wrong' list --token web
     [[ $(GPUHSM_PIN='new pin' count_objects) == 2 ]]
-    GPUHSM_NEW_PIN=officer gpuhsm pin --token web --so
+    GPUHSM_NEW_PIN=new-so-pin gpuhsm pin --token web --so
     GPUHSM_NEW_PIN=$USER_PIN fails_with 1 'SO: the PIN is wrong' pin --token web --reset
-    GPUHSM_NEW_PIN=1 GPUHSM_SO_PIN=officer fails_with 1 'new PIN must have' pin --token web --reset
+    GPUHSM_NEW_PIN=1 GPUHSM_SO_PIN=new-so-pin fails_with 1 'new PIN must have' pin --token web --reset
 }
 
 a_locked_pin_is_reset() {
@@ -95,6 +95,33 @@ a_label_survives() {
     uri=$(gpuhsm generate --token "$1" --label "$1" --type ec | tail -n 1)
     [[ $(json 'token["label"] + token["objects"][0]["label"]' --token "$1") == "$1$1" ]]
     gpuhsm export "$uri" | cmp - <(gpuhsm export --token "$1" --label "$1")
+}
+
+# Each of these would name another object, or more, if p11-kit read the URI unaided.
+a_uri_names_no_more_than_it_says() {
+    local label uri
+    fresh_token
+    gpuhsm init --token 'pkcs11:token=w eb'
+    for label in ab 'a b' 'ab ' $'a\tb'; do
+        gpuhsm generate --token web --label "$label" --type aes
+    done
+    for label in 'a b' 'ab ' $'a\tb'; do
+        [[ $(json '"|".join(o["label"] for o in token["objects"])' "pkcs11:object=$label" --token web) == "$label" ]]
+    done
+    [[ $(json 'token["label"]' --tokens 'PKCS11:token=w eb') == 'w eb' ]]
+    [[ $(count_objects 'pkcs11:;type=secret-key;;object=ab;') == 1 ]]
+    for uri in 'token=web ' token=%00 token= slot-id=; do
+        fails_with 1 'no token matches' list --tokens "pkcs11:$uri"
+    done
+    fails_with 1 'too long' list "pkcs11:token=$(printf 'x%.0s' {1..33})"
+    fails_with 1 'unknown attribute' list 'pkcs11:token=web; object=ab'
+}
+
+json_escapes_what_would_reorder_a_terminal() {
+    fresh_token
+    gpuhsm generate --token web --label $'a\x7f\xe2\x80\xae' --type aes --id 0001 >uri
+    [[ $(json 'ascii([(o["label"], o["id"]) for o in token["objects"]])' "$(<uri)") == "[('a\\x7f\\u202e', '0001')]" ]]
+    gpuhsm list --json --token web | grep -F '"a\u007F\u202E"'
 }
 
 control_characters_stay_off_the_terminal() {
@@ -188,6 +215,8 @@ check a_label_survives 'ключ 鍵 مفتاح 🔑'
 check a_label_survives spin-values
 check a_label_survives "\"';%41=\\ ?&/-- DROP"
 check a_label_survives "$(printf 'é%.0s' {1..16})"
+check a_uri_names_no_more_than_it_says
+check json_escapes_what_would_reorder_a_terminal
 check control_characters_stay_off_the_terminal
 check listing_without_a_name_needs_no_pin
 check export_keeps_an_existing_file

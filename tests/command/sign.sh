@@ -242,7 +242,7 @@ signs_with_ed25519() {
 
 lists_candidates_whose_uris_work() {
     exits 1 gpuhsm sign --digests sums
-    grep '3 private keys fit' errors
+    grep '3 private keys match' errors
     grep -F 'id=%03;object=ed%3B%20%C3%A9;type=private' errors
     gpuhsm sign --key "$(grep -o 'pkcs11:.*object=rsa.*' errors)" --digests sums | diff expected -
     pkcs11_tool --module "$TEST_MODULE" --slot 1 --init-token --label second --so-pin "$SO_PIN"
@@ -266,6 +266,8 @@ takes_the_pin_from_a_file_or_the_terminal() {
     printf '%s\r\n' "$USER_PIN" | iconv -t UTF-16 >pin
     "${sign[@]}" rsa --pin-file pin | diff expected -
     "${sign[@]}" "pkcs11:object=rsa?pin-source=file:$PWD/pin" | diff expected -
+    cp pin 'my pin'
+    "${sign[@]}" "pkcs11:object=rsa?module-name=x&pin-source=file://localhost$PWD/my pin" | diff expected -
     exits 1 setsid --wait "${sign[@]}" rsa
     grep GPUHSM_PIN errors
     exits 2 "${sign[@]}" rsa --pin=hidden
@@ -306,6 +308,9 @@ check refuses_uri 'object=rsa?pin-value=hidden' pin-value
 check refuses_uri 'object=rs%6' 'two hex digits'
 check refuses_uri 'label=rsa' 'unknown attribute'
 check refuses_uri 'id=%01;id=%02' twice
+check refuses_uri 'object=rsa&pin-value=hidden' pin-value
+check refuses_uri 'object=rsa?PIN-VALUE hidden' pin-value
+check refuses_uri 'object' 'cannot read the URI'
 check refuses_uri 'type=key' 'none of'
 check refuses_uri 'serial=0' 'no token matches'
 check refuses_uri 'object=absent' 'no private key labelled'

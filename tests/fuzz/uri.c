@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct uri uri;
-
 void fuzz_set_up(void)
 {
     static const char *const seeds[] = {
@@ -19,34 +17,43 @@ void fuzz_set_up(void)
         fuzz_seed(seeds[i], strlen(seeds[i]));
 }
 
+static void free_uri(void *uri)
+{
+    p11_kit_uri_free(uri);
+}
+
 static void check_round_trip(const struct reader *name)
 {
-    struct uri_object object = { CKO_PRIVATE_KEY, name->data, name->data, name->size, name->size };
+    CK_OBJECT_CLASS class = CKO_PRIVATE_KEY;
+    CK_ATTRIBUTE object[] = { { CKA_CLASS, &class, sizeof class },
+                              { CKA_LABEL, (void *)name->data, name->size },
+                              { CKA_ID, (void *)name->data, name->size } };
     CK_TOKEN_INFO token;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
 
-    CHECK(stream);
     memset(&token, ' ', sizeof token);
     memcpy(token.label, name->data, name->size < sizeof token.label ? name->size : sizeof token.label);
-    uri_print(stream, &token, &object);
-    CHECK_EQ(fclose(stream), 0);
+    char *text = uri_format(&token, object, TEST_COUNT(object));
+    CHECK(text);
     test_defer(free, text);
-    if (size >= URI_MAX_SIZE)
+    if (strlen(text) >= URI_MAX_SIZE)
         return;
-    CHECK_MSG(uri_parse(&uri, text), "%s is refused", text);
-    CHECK(uri_matches(&uri, URI_TOKEN, token.label, sizeof token.label) && uri.class == object.class);
-    CHECK_BYTES(uri.values[URI_OBJECT].data, uri.values[URI_OBJECT].size, name->data, name->size);
-    CHECK_BYTES(uri.values[URI_ID].data, uri.values[URI_ID].size, name->data, name->size);
+    P11KitUri *uri = uri_parse(text);
+    CHECK_MSG(uri, "%s is refused", text);
+    test_defer(free_uri, uri);
+    CHECK(uri_matches_token(uri, &token));
+    for (size_t i = 0; i < TEST_COUNT(object) && object[i].ulValueLen > 0; i++) {
+        const CK_ATTRIBUTE *read = p11_kit_uri_get_attribute(uri, object[i].type);
+
+        CHECK(read);
+        CHECK_BYTES(read->pValue, read->ulValueLen, object[i].pValue, object[i].ulValueLen);
+    }
 }
 
 void fuzz_one(struct reader *input)
 {
-    const char *text = memcpy(test_alloc(input->size + 1), input->data, input->size);
+    P11KitUri *uri = uri_parse(memcpy(test_alloc(input->size + 1), input->data, input->size));
 
-    if (uri_parse(&uri, text))
-        for (const struct uri_value *value = uri.values; value < uri.values + URI_FIELDS; value++)
-            CHECK(!value->data || value->data[value->size] == '\0');
+    CHECK(!uri || !p11_kit_uri_get_pin_value(uri));
+    p11_kit_uri_free(uri);
     check_round_trip(input);
 }

@@ -1,4 +1,3 @@
-#include "tools/bench/curves.h"
 #include "tools/bench/options.h"
 #include "tools/bench/plot.h"
 #include "tools/bench/worker.h"
@@ -32,9 +31,8 @@ static bool measure_setting(struct bench *bench, const struct workload *workload
              setting->interface == INTERFACE_LIBCRYPTO ? "libcrypto" : name);
     if (!measure(&bench->subject, workload, &bench->options.method, result))
         return false;
-    report_add(&bench->report, result);
     bench->count++;
-    return true;
+    return report_add(&bench->report, result);
 }
 
 static bool sweep_loads(struct bench *bench, const struct workload *workload, struct setting setting)
@@ -90,7 +88,7 @@ static bool sweep_sizes(struct bench *bench)
 
     for (size_t i = 0; ok && i < options->bits.length; i++) {
         unsigned long bits = options->bits.values[i];
-        struct key *keys = (is_curve(bits) ? curve_keys_generate : keys_generate)(bits, count);
+        struct key *keys = keys_generate(bits, count);
 
         ok = keys != NULL &&
              (!bench->subject.initialised || subject_add_keys(&bench->subject, keys, count, with_public)) &&
@@ -129,7 +127,7 @@ static void interrupt(int number)
     worker_interrupted = true;
 }
 
-/* The first signal lets calls end and the scratch store go. A second Ctrl-C ends the command at once. */
+/* The first signal lets calls end and removes the scratch store. A second Ctrl-C ends the command at once. */
 static bool run_measurements(struct bench *bench)
 {
     static const int signals[] = { SIGTERM, SIGHUP, SIGPIPE };
@@ -157,8 +155,10 @@ static bool show_saved(struct bench *bench, char **paths)
     }
     for (size_t i = 0; i < bench->count; i++)
         bench->report.lone |= bench->results[i].lone_p50_ms > 0;
-    for (size_t i = 0; i < bench->count; i++)
-        report_add(&bench->report, &bench->results[i]);
+    for (size_t i = 0; i < bench->count; i++) {
+        if (!report_add(&bench->report, &bench->results[i]))
+            return false;
+    }
     return true;
 }
 

@@ -1,5 +1,4 @@
-/* Throwaway RSA keys for measuring, and OpenSSL's operations with them. Keys share primes: they guard
- * nothing. */
+/* Throwaway keys for measuring, and OpenSSL's operations with them. RSA keys share primes. */
 #ifndef TOOLS_BENCH_KEYS_H
 #define TOOLS_BENCH_KEYS_H
 
@@ -18,10 +17,21 @@ enum {
     MESSAGE_SIZE = MESSAGE_PREFIX_SIZE + 32,
 };
 
-enum key_part { PART_N, PART_E, PART_D, PART_P, PART_Q, PART_DP, PART_DQ, PART_QINV, KEY_PARTS };
+/* A setting names the two curves by their sizes, which no RSA key has. */
+enum { ED25519_BITS = 255, P256_BITS = 256, CURVE_SIGNATURE_SIZE = 64, KEY_NAME_SIZE = 32 };
+
+/* From ED25519_BITS up, and then NULL. */
+extern const char *const curve_names[];
+
+static inline bool is_curve(unsigned long bits)
+{
+    return bits == ED25519_BITS || bits == P256_BITS;
+}
+
+/* Writes and returns a name such as "RSA-2048" or "P-256". */
+const char *key_name(unsigned long bits, char name[KEY_NAME_SIZE]);
 
 struct key {
-    BIGNUM *parts[KEY_PARTS]; /* all NULL for a key on a curve */
     EVP_PKEY *pair;
     CK_OBJECT_HANDLE private_key, public_key; /* once it is on the token */
 };
@@ -32,6 +42,10 @@ void keys_free(struct key *keys, size_t count);
 
 /* PKCS#1 v1.5 for signatures, and OAEP with SHA-1, which every token has, for encryption. NULL on failure. */
 EVP_PKEY_CTX *key_begin(const struct key *key, enum operation operation);
+
+/* The signature is in the form of PKCS#11. */
+bool key_verifies_on_curve(const struct key *key, const uint8_t message[MESSAGE_SIZE],
+                           const uint8_t *signature);
 
 /* A message with a random digest, which message_stamp then makes unlike all others of that origin. */
 bool message_make(uint8_t message[MESSAGE_SIZE]);

@@ -1,8 +1,8 @@
 #include "tools/bench/measure.h"
 
 #include "common/clock.h"
-#include "tools/bench/curves.h"
 #include "tools/bench/worker.h"
+#include "tools/command.h"
 #include "tools/io/output.h"
 
 #include <errno.h>
@@ -14,16 +14,16 @@
 
 enum { STACK_SIZE = 512 * 1024, MIN_SAMPLES = 4 };
 
-struct member {
+struct thread {
     struct worker worker;
-    struct crew *crew;
-    pthread_t thread;
+    struct group *group;
+    pthread_t id;
     sem_t start;
 };
 
-struct crew {
-    struct member *members; /* those that make the load, and then the lone caller if there is one */
-    size_t loaders, size, opened, started;
+struct group {
+    struct thread *threads; /* those that make the load, and then the lone caller if there is one */
+    size_t load_threads, size, opened, started;
     uint64_t deadline; /* of the round that is to start; 0 ends the threads */
     sem_t finished;
 };
@@ -34,153 +34,152 @@ static void wait_for(sem_t *semaphore)
         continue;
 }
 
-static void *serve(void *argument)
+static void *run_thread(void *argument)
 {
-    struct member *member = argument;
+    struct thread *thread = argument;
 
-    for (wait_for(&member->start); member->crew->deadline != 0; wait_for(&member->start)) {
-        worker_run(&member->worker, member->crew->deadline);
-        sem_post(&member->crew->finished);
+    for (wait_for(&thread->start); thread->group->deadline != 0; wait_for(&thread->start)) {
+        worker_run(&thread->worker, thread->group->deadline);
+        sem_post(&thread->group->finished);
     }
     return NULL;
 }
 
-static void start_round(struct crew *crew, uint64_t deadline)
+static void start_round(struct group *group, uint64_t deadline)
 {
-    crew->deadline = deadline;
-    for (size_t i = 0; i < crew->started; i++)
-        sem_post(&crew->members[i].start);
+    group->deadline = deadline;
+    for (size_t i = 0; i < group->started; i++)
+        sem_post(&group->threads[i].start);
 }
 
-static void run_round(struct crew *crew, uint64_t deadline)
+static void run_round(struct group *group, uint64_t deadline)
 {
-    start_round(crew, deadline);
-    for (size_t i = 0; i < crew->started; i++)
-        wait_for(&crew->finished);
+    start_round(group, deadline);
+    for (size_t i = 0; i < group->started; i++)
+        wait_for(&group->finished);
 }
 
-static bool start_member(struct crew *crew, struct member *member)
+static bool start_thread(struct group *group, struct thread *thread)
 {
     pthread_attr_t attributes;
 
-    crew->opened++;
-    CK_RV rv = worker_open(&member->worker);
+    group->opened++;
+    CK_RV rv = worker_open(&thread->worker);
     if (rv != CKR_OK) {
-        output_error("cannot prepare thread %zu: %s", crew->opened, module_error(rv));
+        output_error("cannot prepare thread %zu: %s", group->opened, module_error(rv));
         return false;
     }
-    member->crew = crew;
-    sem_init(&member->start, 0, 0);
+    thread->group = group;
+    sem_init(&thread->start, 0, 0);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int error = pthread_create(&member->thread, &attributes, serve, member);
+    int error = pthread_create(&thread->id, &attributes, run_thread, thread);
     pthread_attr_destroy(&attributes);
     if (error != 0)
-        output_error("cannot start thread %zu: %s", crew->opened, strerror(error));
-    crew->started += error == 0;
+        output_error("cannot start thread %zu: %s", group->opened, strerror(error));
+    group->started += error == 0;
     return error == 0;
 }
 
-static bool start_crew(struct crew *crew, const struct subject *subject, const struct workload *workload,
-                       const struct method *method, const struct setting *setting)
+static bool start_group(struct group *group, const struct subject *subject, const struct workload *workload,
+                        const struct method *method, const struct setting *setting)
 {
-    size_t samples = method->samples / crew->size / 2 * 2;
+    size_t samples = method->samples / group->size / 2 * 2;
 
-    sem_init(&crew->finished, 0, 0);
-    if ((crew->members = calloc(crew->size, sizeof(*crew->members))) == NULL) {
+    sem_init(&group->finished, 0, 0);
+    if ((group->threads = calloc(group->size, sizeof(*group->threads))) == NULL) {
         output_error("out of memory");
         return false;
     }
-    for (size_t i = 0; i < crew->size; i++) {
-        struct worker *worker = &crew->members[i].worker;
-        bool lone = i >= crew->loaders;
+    for (size_t i = 0; i < group->size; i++) {
+        struct worker *worker = &group->threads[i].worker;
+        bool lone = i >= group->load_threads;
 
         worker->subject = subject;
         worker->workload = workload;
         worker->interface = lone ? INTERFACE_BLOCKING : setting->interface;
-        worker->width = lone ? 1 : (setting->in_flight + i) / crew->loaders;
-        worker->sample_room = samples > MIN_SAMPLES ? samples : MIN_SAMPLES;
+        worker->width = lone ? 1 : (setting->in_flight + i) / group->load_threads;
+        worker->max_samples = samples > MIN_SAMPLES ? samples : MIN_SAMPLES;
         worker->pause = lone ? MILLISECONDS : 0;
-        if (!start_member(crew, &crew->members[i]))
+        if (!start_thread(group, &group->threads[i]))
             return false;
     }
     return true;
 }
 
-static void end_crew(struct crew *crew)
+static void end_group(struct group *group)
 {
-    start_round(crew, 0);
-    for (size_t i = 0; i < crew->started; i++) {
-        pthread_join(crew->members[i].thread, NULL);
-        sem_destroy(&crew->members[i].start);
+    start_round(group, 0);
+    for (size_t i = 0; i < group->started; i++) {
+        pthread_join(group->threads[i].id, NULL);
+        sem_destroy(&group->threads[i].start);
     }
-    for (size_t i = 0; i < crew->opened; i++)
-        worker_close(&crew->members[i].worker);
-    sem_destroy(&crew->finished);
-    free(crew->members);
+    for (size_t i = 0; i < group->opened; i++)
+        worker_close(&group->threads[i].worker);
+    sem_destroy(&group->finished);
+    free(group->threads);
 }
 
-/* Index i stands for one sample of one member, or for an empty place in its room. */
-static bool check_sample(void *context, size_t index, size_t thread)
+/* Index i stands for one sample of one thread, or for an unused place in its array. */
+static bool check_sample(void *context, size_t index)
 {
-    const struct crew *crew = context;
-    const struct worker *worker = &crew->members[index % crew->size].worker;
-    size_t sample = index / crew->size;
+    const struct group *group = context;
+    const struct worker *worker = &group->threads[index % group->size].worker;
+    size_t sample = index / group->size;
 
-    (void)thread;
     return sample >= worker->sample_count ||
-           workload_sample_is_right(worker->workload, &worker->samples[sample]);
+           workload_sample_is_correct(worker->workload, &worker->samples[sample]);
 }
 
-static bool check_answers(struct crew *crew, const struct result *result)
+static bool check_results(struct group *group, const struct result *result)
 {
     const char *interface = interface_names[result->setting.interface];
     const char *operation = operation_names[result->setting.operation];
     bool wrong = false;
 
-    for (size_t i = 0; i < crew->size; i++) {
-        const struct worker *worker = &crew->members[i].worker;
+    for (size_t i = 0; i < group->size; i++) {
+        const struct worker *worker = &group->threads[i].worker;
 
         if (worker->error != CKR_OK) {
             output_error("%s cannot %s (%s): %s", result->name, operation, interface,
                          module_error(worker->error));
             return false;
         }
-        wrong |= worker->wrong_answer;
+        wrong |= worker->wrong_result;
     }
-    if (wrong || !parallel_for(crew->size * crew->members[0].worker.sample_room, check_sample, crew)) {
-        output_error("%s gave a wrong answer (%s, %s, %s)", result->name, operation, interface,
+    if (wrong ||
+        !command_parallel_for(group->size * group->threads[0].worker.max_samples, check_sample, group)) {
+        output_error("%s gave a wrong result (%s, %s, %s)", result->name, operation, interface,
                      key_name(result->setting.bits, (char[KEY_NAME_SIZE]){ 0 }));
         return false;
     }
     return !worker_interrupted;
 }
 
-static void sum_up(const struct crew *crew, uint64_t began, struct result *result)
+static void sum_up(const struct group *group, uint64_t began, struct result *result)
 {
     struct histogram latency = { 0 };
     uint64_t ended = began;
 
-    for (size_t i = 0; i < crew->loaders; i++) {
-        const struct worker *worker = &crew->members[i].worker;
+    for (size_t i = 0; i < group->load_threads; i++) {
+        const struct worker *worker = &group->threads[i].worker;
 
         histogram_merge(&latency, &worker->latency);
         result->operations += worker->operations;
-        result->checked += worker->workload->stock != NULL ? worker->operations : worker->sample_count;
+        result->checked += worker->workload->examples != NULL ? worker->operations : worker->sample_count;
         ended = worker->ended > ended ? worker->ended : ended;
     }
     result->seconds = (double)(ended - began) / SECONDS;
     result->per_second = (double)result->operations / result->seconds;
     result->p50_ms = histogram_percentile(&latency, 50);
     result->p99_ms = histogram_percentile(&latency, 99);
-    if (crew->size > crew->loaders) {
-        result->lone_p50_ms = histogram_percentile(&crew->members[crew->loaders].worker.latency, 50);
-        result->lone_p99_ms = histogram_percentile(&crew->members[crew->loaders].worker.latency, 99);
+    if (group->size > group->load_threads) {
+        result->lone_p50_ms = histogram_percentile(&group->threads[group->load_threads].worker.latency, 50);
+        result->lone_p99_ms = histogram_percentile(&group->threads[group->load_threads].worker.latency, 99);
     }
 }
 
-/* The module counts the wide tile alone. Which kernel does the rest follows from the engine and the settings.
- */
+/* The module counts only the wide tile. The engine and the settings say which kernel does the rest. */
 static const char *usual_kernel(const struct subject *subject, const struct gpuhsm_status *status)
 {
     if (strcmp(status->engine, "opencl") == 0)
@@ -240,7 +239,7 @@ static double peak_mib(void)
     return getrusage(RUSAGE_SELF, &usage) == 0 ? (double)usage.ru_maxrss / 1024 : 0;
 }
 
-static void time_round(struct crew *crew, const struct subject *subject, uint64_t duration,
+static void time_round(struct group *group, const struct subject *subject, uint64_t duration,
                        struct result *result)
 {
     struct gpuhsm_status before, after;
@@ -248,12 +247,12 @@ static void time_round(struct crew *crew, const struct subject *subject, uint64_
     subject_status(subject, 0, &before);
     double processor = processor_seconds();
     uint64_t began = clock_now();
-    run_round(crew, began + duration);
+    run_round(group, began + duration);
     result->cores = (processor_seconds() - processor) * SECONDS / (double)(clock_now() - began);
     result->peak_mib = peak_mib();
     subject_status(subject, 0, &after);
 
-    sum_up(crew, began, result);
+    sum_up(group, began, result);
     if (after.size > 0 && result->setting.interface != INTERFACE_LIBCRYPTO)
         name_engine(subject, &before, &after, result);
 }
@@ -263,15 +262,15 @@ bool measure(const struct subject *subject, const struct workload *workload, con
 {
     const struct setting *setting = &result->setting;
     bool lone = method->lone && setting->interface != INTERFACE_LIBCRYPTO;
-    struct crew crew = { .loaders = setting->threads, .size = setting->threads + lone };
+    struct group group = { .load_threads = setting->threads, .size = setting->threads + lone };
 
     reset_peak_memory();
-    bool ok = start_crew(&crew, subject, workload, method, setting);
+    bool ok = start_group(&group, subject, workload, method, setting);
     if (ok) {
-        run_round(&crew, clock_now() + method->warm_up);
-        time_round(&crew, subject, method->duration, result);
-        ok = check_answers(&crew, result);
+        run_round(&group, clock_now() + method->warm_up);
+        time_round(&group, subject, method->duration, result);
+        ok = check_results(&group, result);
     }
-    end_crew(&crew);
+    end_group(&group);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* One measurement: a round to warm up, a timed round, and then the check of its answers. */
+/* One measurement: a round to warm up, a timed round, and then the check of its results. */
 #ifndef TOOLS_BENCH_MEASURE_H
 #define TOOLS_BENCH_MEASURE_H
 
@@ -11,7 +11,7 @@ struct method {
     bool lone;                  /* one more thread makes a blocking call now and then */
 };
 
-/* result comes with its setting and name. An error or a wrong answer is reported, and gives false. */
+/* result comes with its setting and name. An error or a wrong result is reported, and gives false. */
 MUST_CHECK bool measure(const struct subject *subject, const struct workload *workload,
                         const struct method *method, struct result *result);
 

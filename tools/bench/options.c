@@ -1,7 +1,7 @@
 #include "tools/bench/options.h"
 
 #include "common/clock.h"
-#include "tools/bench/curves.h"
+#include "common/threads.h"
 #include "tools/command.h"
 #include "tools/io/output.h"
 
@@ -13,7 +13,7 @@ enum { MAX_SAMPLES = 1 << 20, MAX_SECONDS = 3600, DEFAULT_BITS = 2048 };
 
 const char bench_help[] = "Usage: gpuhsm bench [OPTION...]\n"
                           "   or: gpuhsm bench [--json] [--svg FILE] SAVED.json...\n"
-                          "Measure gpuhsm, another module or libcrypto, and check the answers.\n"
+                          "Measure gpuhsm, another module or libcrypto, and check the results.\n"
                           "gpuhsm gets a scratch store. With files, show saved results instead.\n"
                           "\n"
                           "Lists are separated by commas, and every combination is measured:\n"
@@ -40,7 +40,7 @@ const char bench_help[] = "Usage: gpuhsm bench [OPTION...]\n"
                           "  --json           Print JSON instead of a table\n"
                           "  --svg FILE       Also draw throughput against latency\n"
                           "\n"
-                          "The exit status is 1 if a call fails or an answer is wrong.\n"
+                          "The exit status is 1 if a call fails or a result is wrong.\n"
                           "\n"
                           "Examples:\n"
                           "  gpuhsm bench --interface batch --bits 2048,3072,4096 --keys 1,1000 --lone\n"
@@ -134,7 +134,7 @@ static void fill_defaults(struct bench_options *options)
     if (options->batch_threads.length == 0)
         options->batch_threads = options->threads.length > 0 ? options->threads : (struct list){ { 1 }, 1 };
     if (options->threads.length == 0)
-        options->threads = (struct list){ { parallel_cores() }, 1 };
+        options->threads = (struct list){ { threads_count_cores() }, 1 };
 }
 
 static const char *find_conflict(const struct bench_options *options)

@@ -1,7 +1,7 @@
 #include "tools/bench/plot.h"
 
 #include "common/escape.h"
-#include "tools/bench/curves.h"
+#include "tools/bench/keys.h"
 #include "tools/io/output.h"
 
 #include <math.h>
@@ -9,8 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In pixels. Labels stand in a column right of the frame, where they can cover neither curves nor each other.
- */
+/* In pixels. Labels are in a column right of the frame, where they cover neither curves nor each other. */
 enum {
     LEFT = 84,
     RIGHT = 644,
@@ -199,19 +198,19 @@ static void put_number(FILE *file, double value)
 
 static void draw_grid(const struct plot *plot, const struct axis *axis)
 {
-    bool upright = axis == &plot->latency;
+    bool vertical = axis == &plot->latency;
 
     for (int power = (int)axis->low; power <= (int)axis->high; power++) {
         for (int step = 1; step < (power < (int)axis->high ? 10 : 2); step++) {
             double value = step * pow(10, power), x = x_of(plot, value), y = y_of(plot, value);
 
-            fprintf(plot->file, "<path d='M%.1f %.1f%c%.1f' stroke='%s'/>\n", upright ? x : LEFT,
-                    upright ? TOP : y, upright ? 'V' : 'H', upright ? plot->bottom : RIGHT,
+            fprintf(plot->file, "<path d='M%.1f %.1f%c%.1f' stroke='%s'/>\n", vertical ? x : LEFT,
+                    vertical ? TOP : y, vertical ? 'V' : 'H', vertical ? plot->bottom : RIGHT,
                     step == 1 ? "#c8ccd2" : "#f0f1f4");
             if (step > 1)
                 continue;
-            fprintf(plot->file, "<text x='%.1f' y='%.1f' text-anchor='%s'>", upright ? x : LEFT - 8,
-                    upright ? plot->bottom + 20 : y + 4, upright ? "middle" : "end");
+            fprintf(plot->file, "<text x='%.1f' y='%.1f' text-anchor='%s'>", vertical ? x : LEFT - 8,
+                    vertical ? plot->bottom + 20 : y + 4, vertical ? "middle" : "end");
             put_number(plot->file, value);
             fputs("</text>\n", plot->file);
         }
@@ -251,8 +250,7 @@ static void draw(const struct plot *plot)
     describe(plot, &plot->curves[0].fastest->setting, false, title);
     fprintf(file,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' viewBox='0 0 %.0f %.0f' "
-            "role='img' "
-            "font-family='sans-serif' font-size='13' fill='#3a4049'>\n<title>%s</title>\n"
+            "role='img' font-family='sans-serif' font-size='13' fill='#3a4049'>\n<title>%s</title>\n"
             "<rect width='100%%' height='100%%' rx='8' fill='#fff'/>\n"
             "<text x='%d' y='30' font-size='17' font-weight='bold' fill='#14181d'>%s</text>\n"
             "<text x='%d' y='52'>Operations a second, as the number in flight grows",

@@ -1,11 +1,11 @@
 #include "tools/bench/result.h"
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/text.h"
 #include "tools/io/output.h"
 
 #include <fcntl.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +14,36 @@ const char *const operation_names[] = { "sign", "verify", "decrypt", "encrypt", 
 const char *const interface_names[] = { "blocking", "batch", "async", "libcrypto", NULL };
 
 enum { MAX_FILE_SIZE = 8 << 20 };
+
+void histogram_add(struct histogram *histogram, uint64_t nanoseconds)
+{
+    int shift = 63 - __builtin_clzll(nanoseconds | 1U << HISTOGRAM_BITS) - HISTOGRAM_BITS;
+    uint64_t bin = ((uint64_t)shift << HISTOGRAM_BITS) + (nanoseconds >> shift);
+
+    histogram->bins[bin < HISTOGRAM_BINS ? bin : HISTOGRAM_BINS - 1]++;
+    histogram->total++;
+}
+
+void histogram_merge(struct histogram *histogram, const struct histogram *other)
+{
+    for (unsigned bin = 0; bin < HISTOGRAM_BINS; bin++)
+        histogram->bins[bin] += other->bins[bin];
+    histogram->total += other->total;
+}
+
+double histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+    uint64_t seen = histogram->bins[0];
+    unsigned bin = 0;
+
+    while (seen * 100 < histogram->total * percent)
+        seen += histogram->bins[++bin];
+
+    unsigned shift = bin >> HISTOGRAM_BITS > 0 ? (bin >> HISTOGRAM_BITS) - 1 : 0;
+    uint64_t start = (uint64_t)(bin - (shift << HISTOGRAM_BITS)) << shift;
+    uint64_t middle = start + (UINT64_C(1) << shift >> 1);
+    return (double)middle / MILLISECONDS;
+}
 
 /* The members of a result in JSON, for writing and reading alike. */
 static const struct member {
@@ -44,23 +74,29 @@ static const struct member {
     { 0 },
 };
 
-static void print_json(const struct result *result, bool first)
+static json_t *member_json(const struct member *member, const void *value)
 {
-    fputs(first ? "[\n" : ",\n", stdout);
-    for (const struct member *member = members; member->name != NULL; member++) {
-        const void *value = (const char *)result + member->offset;
+    if (member->kind == TEXT)
+        return output_json_string(value, strlen(value));
+    if (member->kind == CHOICE)
+        return json_string(member->choices[*(const unsigned *)value]);
+    if (member->kind == COUNT)
+        return json_integer((json_int_t) * (const unsigned long *)value);
+    return json_real(*(const double *)value);
+}
 
-        printf("%s \"%s\": ", member == members ? "  {" : ",", member->name);
-        if (member->kind == TEXT)
-            output_json(value, strlen(value));
-        else if (member->kind == CHOICE)
-            printf("\"%s\"", member->choices[*(const unsigned *)value]);
-        else if (member->kind == COUNT)
-            printf("%lu", *(const unsigned long *)value);
-        else
-            printf("%.7g", *(const double *)value);
+static json_t *result_json(const struct result *result)
+{
+    json_t *json = json_object();
+
+    for (const struct member *member = members; member->name != NULL; member++) {
+        if (json_object_set_new(json, member->name,
+                                member_json(member, (const char *)result + member->offset)) != 0) {
+            json_decref(json);
+            return NULL;
+        }
     }
-    fputs(" }", stdout);
+    return json;
 }
 
 static void print_row(const struct result *result, bool first, bool lone)
@@ -69,8 +105,7 @@ static void print_row(const struct result *result, bool first, bool lone)
 
     if (first)
         printf("Interface Work    Bits  Keys Threads In flight  A second   p50 ms   p99 ms%s Cores   MiB "
-               "Checked "
-               "Ran on\n",
+               "Checked Ran on\n",
                lone ? " Lone p50 Lone p99" : "");
     printf("%-9s %-7s %4lu %5lu %7lu %9lu %9.0f %8.3f %8.3f", interface_names[setting->interface],
            operation_names[setting->operation], setting->bits, setting->keys, setting->threads,
@@ -86,14 +121,18 @@ static void print_row(const struct result *result, bool first, bool lone)
     putchar('\n');
 }
 
-void report_add(struct report *report, const struct result *result)
+bool report_add(struct report *report, const struct result *result)
 {
-    if (report->json)
-        print_json(result, report->printed == 0);
-    else
-        print_row(result, report->printed == 0, report->lone);
-    report->printed++;
+    bool first = report->printed++ == 0, ok = true;
+
+    if (report->json) {
+        fputs(first ? "[\n  " : ",\n  ", stdout);
+        ok = output_json(result_json(result), JSON_REAL_PRECISION(7));
+    } else {
+        print_row(result, first, report->lone);
+    }
     fflush(stdout);
+    return ok;
 }
 
 void report_end(const struct report *report)
@@ -102,14 +141,13 @@ void report_end(const struct report *report)
         puts("\n]");
 }
 
-static bool read_member(sqlite3_stmt *row, const struct member *member, void *value)
+static bool read_member(const json_t *json, const struct member *member, void *value)
 {
-    int type = sqlite3_column_type(row, 0);
-    double number = sqlite3_column_double(row, 0);
-    const char *text = (const char *)sqlite3_column_text(row, 0);
+    double number = json_number_value(json);
+    const char *text = json_string_value(json);
 
     if (member->kind == COUNT || member->kind == REAL) {
-        if ((type != SQLITE_INTEGER && type != SQLITE_FLOAT) || number < 0 || number > 1e15)
+        if (!json_is_number(json) || number < 0 || number > 1e15)
             return false;
         if (member->kind == COUNT)
             *(unsigned long *)value = (unsigned long)number;
@@ -117,7 +155,7 @@ static bool read_member(sqlite3_stmt *row, const struct member *member, void *va
             *(double *)value = number;
         return true;
     }
-    if (type != SQLITE_TEXT || text == NULL)
+    if (text == NULL)
         return false;
     if (member->kind == TEXT)
         return snprintf(value, RESULT_TEXT_SIZE, "%s", text) < RESULT_TEXT_SIZE;
@@ -129,32 +167,28 @@ static bool read_member(sqlite3_stmt *row, const struct member *member, void *va
     return false;
 }
 
-/* The query gives one member of every element, so the results fill a column at a time. */
-static bool read_members(const char *path, sqlite3_stmt *query, struct result *results, size_t *count)
+static bool read_results(const char *path, const json_t *array, struct result *results, size_t *count)
 {
-    size_t end = *count;
+    size_t size = json_array_size(array);
 
-    for (const struct member *member = members; member->name != NULL; member++) {
-        int step;
+    if (size == 0) {
+        output_error("%s: this is not what gpuhsm bench --json prints", path);
+        return false;
+    }
+    if (size > RESULTS_MAX - *count) {
+        output_error("%s: there are more than %d results", path, RESULTS_MAX);
+        return false;
+    }
+    for (size_t i = 0; i < size; i++, ++*count) {
+        for (const struct member *member = members; member->name != NULL; member++) {
+            const json_t *json = json_object_get(json_array_get(array, i), member->name);
 
-        sqlite3_reset(query);
-        sqlite3_bind_text(query, 2, member->name, -1, SQLITE_STATIC);
-        for (end = *count; (step = sqlite3_step(query)) == SQLITE_ROW; end++) {
-            if (end == RESULTS_MAX) {
-                output_error("%s: there are more than %d results", path, RESULTS_MAX);
+            if (!read_member(json, member, (char *)&results[*count] + member->offset)) {
+                output_error("%s: result %zu has no valid \"%s\"", path, i + 1, member->name);
                 return false;
             }
-            if (!read_member(query, member, (char *)&results[end] + member->offset)) {
-                output_error("%s: result %zu has no valid \"%s\"", path, end - *count + 1, member->name);
-                return false;
-            }
-        }
-        if (step != SQLITE_DONE || end == *count) {
-            output_error("%s: this is not what gpuhsm bench --json prints", path);
-            return false;
         }
     }
-    *count = end;
     return true;
 }
 
@@ -172,32 +206,24 @@ static bool read_text(const char *path, struct buffer *json)
     }
     if (status == TEXT_UNREADABLE)
         output_error("%s: %m", path);
+    else if (status == TEXT_BINARY)
+        output_error("%s: this is not text, but " TEXT_BINARY_CAUSE, path);
     else if (status != TEXT_END)
-        output_error("%s: this is not text of at most %d MiB", path, MAX_FILE_SIZE >> 20);
+        output_error("%s: the file has more than %d MiB", path, MAX_FILE_SIZE >> 20);
     text_free(text);
     if (descriptor >= 0)
         close(descriptor);
     return status == TEXT_END;
 }
 
-/* SQLite, which the module needs anyway, parses the JSON. */
 bool results_read(const char *path, struct result *results, size_t *count)
 {
-    static const char sql[] = "SELECT json_extract(value, '$.' || ?2) FROM json_each(?1)";
-    struct buffer json = { 0 };
-    sqlite3 *database = NULL;
-    sqlite3_stmt *query = NULL;
-    bool ok = read_text(path, &json);
+    struct buffer text = { 0 };
+    bool ok = read_text(path, &text);
+    json_t *json = ok ? json_loadb((const char *)text.data, text.size, 0, NULL) : NULL;
 
-    if (ok && (sqlite3_open(":memory:", &database) != SQLITE_OK ||
-               sqlite3_prepare_v2(database, sql, -1, &query, NULL) != SQLITE_OK ||
-               sqlite3_bind_text(query, 1, (char *)json.data, (int)json.size, SQLITE_STATIC) != SQLITE_OK)) {
-        output_error("SQLite cannot read JSON: %s", sqlite3_errmsg(database));
-        ok = false;
-    }
-    ok = ok && read_members(path, query, results, count);
-    sqlite3_finalize(query);
-    sqlite3_close(database);
-    buffer_clear(&json);
+    ok = ok && read_results(path, json, results, count);
+    json_decref(json);
+    buffer_clear(&text);
     return ok;
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum operation { OPERATION_SIGN, OPERATION_VERIFY, OPERATION_DECRYPT, OPERATION_ENCRYPT };
 enum interface { INTERFACE_BLOCKING, INTERFACE_BATCH, INTERFACE_ASYNC, INTERFACE_LIBCRYPTO };
@@ -30,13 +31,28 @@ struct result {
     double lone_p50_ms, lone_p99_ms; /* 0 if not measured */
 };
 
+/* Each power of two has 2^HISTOGRAM_BITS bins. The last bin is over an hour. */
+enum { HISTOGRAM_BITS = 6, HISTOGRAM_BINS = 37 << HISTOGRAM_BITS };
+
+/* Durations, counted in fixed memory to within 1%. Start from { 0 }. */
+struct histogram {
+    uint64_t total;
+    uint64_t bins[HISTOGRAM_BINS];
+};
+
+void histogram_add(struct histogram *histogram, uint64_t nanoseconds);
+void histogram_merge(struct histogram *histogram, const struct histogram *other);
+
+/* In milliseconds, the least duration that this share of all did not exceed. 0 if there are none. */
+double histogram_percentile(const struct histogram *histogram, unsigned percent);
+
 /* A table or a JSON document on standard output, a result at a time so that a long sweep shows progress. */
 struct report {
     bool json, lone;
     size_t printed;
 };
 
-void report_add(struct report *report, const struct result *result);
+bool report_add(struct report *report, const struct result *result);
 void report_end(const struct report *report);
 
 /* Appends what a saved JSON report holds to an array of RESULTS_MAX, or says what is wrong with it. */

@@ -1,7 +1,8 @@
 #include "tools/bench/subject.h"
 
-#include "tools/bench/curves.h"
+#include "common/threads.h"
 #include "tools/io/output.h"
+#include "tools/token/key_attributes.h"
 
 #include <dlfcn.h>
 #include <ftw.h>
@@ -33,8 +34,7 @@ static bool open_other(struct subject *subject, const char *path)
     CK_FUNCTION_LIST *p11;
     CK_INFO info;
     CK_RV rv;
-    /* Without RTLD_DEEPBIND, its table could point at the C_* functions of our own module, loaded before it.
-     */
+    /* Without RTLD_DEEPBIND, its table could point at the C_* functions of our own module. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
 
     if (library == NULL) {
@@ -163,71 +163,64 @@ void subject_status(const struct subject *subject, CK_FLAGS flags, struct gpuhsm
 static CK_RV create_key(const CK_FUNCTION_LIST *p11, CK_SESSION_HANDLE session, struct key *key,
                         CK_OBJECT_CLASS class)
 {
-    static const CK_ATTRIBUTE_TYPE types[KEY_PARTS] = { CKA_MODULUS,          CKA_PUBLIC_EXPONENT,
-                                                        CKA_PRIVATE_EXPONENT, CKA_PRIME_1,
-                                                        CKA_PRIME_2,          CKA_EXPONENT_1,
-                                                        CKA_EXPONENT_2,       CKA_COEFFICIENT };
-    enum { COMMON = 5 };
     bool private = class == CKO_PRIVATE_KEY;
-    CK_KEY_TYPE type = CKK_RSA;
-    CK_BBOOL yes = CK_TRUE, no = CK_FALSE;
-    uint8_t values[KEY_PARTS][KEYS_MAX_BYTES];
-    CK_ATTRIBUTE template[COMMON + KEY_PARTS] = {
-        { CKA_CLASS, &class, sizeof(class) },
-        { CKA_KEY_TYPE, &type, sizeof(type) },
-        { CKA_TOKEN, &no, sizeof(no) },
-        { private ? CKA_SIGN : CKA_VERIFY, &yes, sizeof(yes) },
-        { private ? CKA_DECRYPT : CKA_ENCRYPT, &yes, sizeof(yes) },
-    };
+    struct template template = { 0 };
 
-    for (size_t part = 0; part < KEY_PARTS; part++) {
-        CK_ULONG size = (CK_ULONG)BN_bn2bin(key->parts[part], values[part]);
-
-        template[COMMON + part] = (CK_ATTRIBUTE){ types[part], values[part], size };
-    }
-    return p11->C_CreateObject(session, template, COMMON + (private ? KEY_PARTS : PART_D),
-                               private ? &key->private_key : &key->public_key);
+    template_add_number(&template, CKA_CLASS, class);
+    template_add_bool(&template, CKA_TOKEN, false);
+    template_add_bool(&template, private ? CKA_SIGN : CKA_VERIFY, true);
+    if (key_attributes_key_type(key->pair) == CKK_RSA)
+        template_add_bool(&template, private ? CKA_DECRYPT : CKA_ENCRYPT, true);
+    key_attributes_add_key(&template, key->pair, private);
+    CK_OBJECT_HANDLE *made = private ? &key->private_key : &key->public_key;
+    CK_RV rv = template.failed ? CKR_HOST_MEMORY
+                               : p11->C_CreateObject(session, template.items, template.count, made);
+    template_clear(&template);
+    return rv;
 }
 
 struct import {
     struct subject *subject;
     struct key *keys;
+    size_t count;
     bool with_public;
+    atomic_size_t next_session, next_key;
     _Atomic CK_RV rv;
 };
 
-static bool import_key(void *context, size_t index, size_t thread)
+/* Each thread has a session of its own. */
+static void *import_keys(void *argument)
 {
-    struct import *import = context;
+    struct import *import = argument;
     const CK_FUNCTION_LIST *p11 = import->subject->module.p11;
-    CK_SESSION_HANDLE *session = &import->subject->importers[thread];
-    struct key *key = &import->keys[index];
-    CK_RV rv = CKR_OK;
+    CK_SESSION_HANDLE *session = &import->subject->importers[import->next_session++];
+    CK_RV rv = p11->C_OpenSession(import->subject->target.slot, CKF_SERIAL_SESSION, NULL, NULL, session);
 
-    if (*session == CK_INVALID_HANDLE)
-        rv = p11->C_OpenSession(import->subject->target.slot, CKF_SERIAL_SESSION, NULL, NULL, session);
-    if (rv == CKR_OK)
-        rv = key->parts[PART_N] != NULL ? create_key(p11, *session, key, CKO_PRIVATE_KEY)
-                                        : curve_key_create(p11, *session, key);
-    if (rv == CKR_OK && import->with_public)
-        rv = create_key(p11, *session, key, CKO_PUBLIC_KEY);
+    for (size_t i; rv == CKR_OK && import->rv == CKR_OK && (i = import->next_key++) < import->count;) {
+        rv = create_key(p11, *session, &import->keys[i], CKO_PRIVATE_KEY);
+        if (rv == CKR_OK && import->with_public)
+            rv = create_key(p11, *session, &import->keys[i], CKO_PUBLIC_KEY);
+    }
     if (rv != CKR_OK)
         import->rv = rv;
-    return rv == CKR_OK;
+    return NULL;
 }
 
 bool subject_add_keys(struct subject *subject, struct key *keys, size_t count, bool with_public)
 {
-    struct import import = { subject, keys, with_public, CKR_OK };
+    struct import import = { .subject = subject, .keys = keys, .count = count, .with_public = with_public };
+    uint32_t most = count < SUBJECT_MAX_IMPORTERS ? (uint32_t)count : SUBJECT_MAX_IMPORTERS;
+    uint32_t cores = threads_count_cores();
 
-    if (!parallel_for(count, import_key, &import))
+    threads_run_together(cores < most ? cores : most, import_keys, &import);
+    if (import.rv != CKR_OK)
         output_error("%s does not take a session key: %s", subject->name, module_error(import.rv));
     return import.rv == CKR_OK;
 }
 
 void subject_drop_keys(struct subject *subject)
 {
-    for (size_t i = 0; i < PARALLEL_MAX_THREADS; i++) {
+    for (size_t i = 0; i < SUBJECT_MAX_IMPORTERS; i++) {
         if (subject->importers[i] != CK_INVALID_HANDLE)
             subject->module.p11->C_CloseSession(subject->importers[i]);
         subject->importers[i] = CK_INVALID_HANDLE;

@@ -3,8 +3,9 @@
 #define TOOLS_BENCH_SUBJECT_H
 
 #include "tools/bench/keys.h"
-#include "tools/parallel.h"
 #include "tools/token/target.h"
+
+enum { SUBJECT_MAX_IMPORTERS = 256 };
 
 /* Start from { 0 }. Whatever subject_open returns, subject_close follows. */
 struct subject {
@@ -12,9 +13,9 @@ struct subject {
     bool initialised;
     struct target target;
     char name[RESULT_TEXT_SIZE];
-    char scratch[CONFIG_PATH_SIZE];                    /* the store to remove, if any */
-    const CK_FUNCTION_LIST_3_2 *p11_3_2;               /* NULL if the module is older */
-    CK_SESSION_HANDLE importers[PARALLEL_MAX_THREADS]; /* they own the keys; 0 if not open */
+    char scratch[CONFIG_PATH_SIZE];                     /* the store to remove, if any */
+    const CK_FUNCTION_LIST_3_2 *p11_3_2;                /* NULL if the module is older */
+    CK_SESSION_HANDLE importers[SUBJECT_MAX_IMPORTERS]; /* they own the keys; 0 if not open */
 };
 
 /* Without a path, this is gpuhsm with a token in a scratch store. */

@@ -8,12 +8,12 @@
 
 atomic_bool worker_interrupted;
 
-struct flight {
+struct call {
     CK_SESSION_HANDLE session;
     uint64_t began; /* 0 while nothing is pending */
 };
 
-static uint32_t draw(struct worker *worker, uint64_t bound)
+static uint32_t random_below(struct worker *worker, uint64_t bound)
 {
     return (uint32_t)((uint64_t)nrand48(worker->random) * bound >> 31);
 }
@@ -25,15 +25,16 @@ static void prepare(struct worker *worker, size_t index)
     struct gpuhsm_request *request = &worker->requests[index];
 
     request->output_size = workload->block_size;
-    if (workload->stock == NULL) {
-        const struct key *key = &workload->keys[worker->choices[index] = draw(worker, workload->key_count)];
+    if (workload->examples == NULL) {
+        const struct key *key =
+            &workload->keys[worker->choices[index] = random_below(worker, workload->key_count)];
 
         request->key = workload->operation == OPERATION_SIGN ? key->private_key : key->public_key;
         message_stamp(worker->messages + index * MESSAGE_SIZE, worker->serial++);
         return;
     }
-    uint32_t choice = worker->choices[index] = draw(worker, workload->stock_size);
-    const struct example *example = &workload->stock[choice];
+    uint32_t choice = worker->choices[index] = random_below(worker, workload->example_count);
+    const struct example *example = &workload->examples[choice];
     /* The same as the example's key, but with no wait for memory, which would be timed with the module. */
     const struct key *key = &workload->keys[choice % (uint32_t)workload->key_count];
 
@@ -48,12 +49,12 @@ static void prepare(struct worker *worker, size_t index)
 }
 
 /*
- * When the room is full, every other sample goes and the gap doubles. Gaps vary, since a fixed one would meet
- * the same few places of every batch and tile.
+ * When the array is full, every other sample is dropped and the gap doubles. Gaps vary, since a fixed one
+ * would meet the same few places of every batch and tile.
  */
 static void take_sample(struct worker *worker, size_t index)
 {
-    if (worker->sample_count == worker->sample_room) {
+    if (worker->sample_count == worker->max_samples) {
         worker->sample_count /= 2;
         worker->sample_gap *= 2;
         for (size_t i = 1; i < worker->sample_count; i++)
@@ -64,8 +65,8 @@ static void take_sample(struct worker *worker, size_t index)
     sample->key = worker->choices[index];
     memcpy(sample->message, worker->requests[index].input, MESSAGE_SIZE);
     memcpy(sample->block, worker->requests[index].output, worker->workload->block_size);
-    worker->wrong_answer |= worker->requests[index].output_size != worker->workload->block_size;
-    worker->next_sample += 1 + draw(worker, 2 * worker->sample_gap - 1);
+    worker->wrong_result |= worker->requests[index].output_size != worker->workload->block_size;
+    worker->next_sample += 1 + random_below(worker, 2 * worker->sample_gap - 1);
 }
 
 static void check(struct worker *worker, size_t index)
@@ -75,20 +76,21 @@ static void check(struct worker *worker, size_t index)
     uint32_t choice = worker->choices[index];
 
     if (request->status == CKR_SIGNATURE_INVALID)
-        worker->wrong_answer |= !workload_is_spoilt(workload, choice);
+        worker->wrong_result |= !workload_is_corrupted(workload, choice);
     else if (request->status != CKR_OK)
         worker->error = request->status;
     else if (workload->operation == OPERATION_DECRYPT)
-        worker->wrong_answer |= request->output_size != MESSAGE_SIZE ||
-                                memcmp(request->output, workload->stock[choice].message, MESSAGE_SIZE) != 0;
+        worker->wrong_result |=
+            request->output_size != MESSAGE_SIZE ||
+            memcmp(request->output, workload->examples[choice].message, MESSAGE_SIZE) != 0;
     else
-        worker->wrong_answer |= workload_is_spoilt(workload, choice);
+        worker->wrong_result |= workload_is_corrupted(workload, choice);
 }
 
 /* Accounts for a run of requests that began together and have just ended. */
 static void record(struct worker *worker, size_t first, size_t count, uint64_t began, CK_RV rv)
 {
-    bool sampled = worker->workload->stock == NULL;
+    bool sampled = worker->workload->examples == NULL;
 
     worker->ended = clock_now();
     histogram_add(&worker->latency, worker->ended - began);
@@ -99,9 +101,9 @@ static void record(struct worker *worker, size_t first, size_t count, uint64_t b
     worker->operations += count;
 }
 
-static bool goes_on(const struct worker *worker, uint64_t deadline)
+static bool should_continue(const struct worker *worker, uint64_t deadline)
 {
-    return worker->ended < deadline && worker->error == CKR_OK && !worker->wrong_answer &&
+    return worker->ended < deadline && worker->error == CKR_OK && !worker->wrong_result &&
            !worker_interrupted;
 }
 
@@ -109,7 +111,7 @@ static CK_RV call_module(const struct worker *worker, size_t index)
 {
     const CK_FUNCTION_LIST *p11 = worker->subject->module.p11;
     struct gpuhsm_request *request = &worker->requests[index];
-    CK_SESSION_HANDLE session = worker->flights[index].session;
+    CK_SESSION_HANDLE session = worker->calls[index].session;
     CK_MECHANISM *mechanism = (CK_MECHANISM *)request->mechanism;
     CK_BYTE *input = (CK_BYTE *)request->input;
     const CK_C_SignInit begin[] = { p11->C_SignInit, p11->C_VerifyInit, p11->C_DecryptInit,
@@ -133,7 +135,7 @@ static CK_RV call_libcrypto(const struct worker *worker, size_t index)
     int (*const functions[])(EVP_PKEY_CTX *, uint8_t *, size_t *, const uint8_t *,
                              size_t) = { EVP_PKEY_sign, NULL, EVP_PKEY_decrypt, EVP_PKEY_encrypt };
     size_t key =
-        workload->stock == NULL ? worker->choices[index] : workload->stock[worker->choices[index]].key;
+        workload->examples == NULL ? worker->choices[index] : workload->examples[worker->choices[index]].key;
     EVP_PKEY_CTX **context = &worker->contexts[key];
     size_t size = request->output_size;
 
@@ -161,7 +163,7 @@ static void run_blocking(struct worker *worker, uint64_t deadline)
         CK_RV rv =
             worker->interface == INTERFACE_LIBCRYPTO ? call_libcrypto(worker, 0) : call_module(worker, 0);
         record(worker, 0, 1, began, worker->requests[0].status = rv);
-    } while (goes_on(worker, deadline));
+    } while (should_continue(worker, deadline));
 }
 
 static void run_batches(struct worker *worker, uint64_t deadline)
@@ -172,21 +174,21 @@ static void run_batches(struct worker *worker, uint64_t deadline)
     enum operation operation = worker->workload->operation;
 
     do {
-        /* With no stock, the keys keep their first random order: a new input then costs one store. */
+        /* Without examples, keys keep their first random order, so a new input costs one store. */
         for (size_t i = 0; i < worker->width; i++) {
-            if (worker->workload->stock == NULL)
+            if (worker->workload->examples == NULL)
                 message_stamp(worker->messages + i * MESSAGE_SIZE, worker->serial++);
             else
                 prepare(worker, i);
         }
         uint64_t began = clock_now();
-        CK_RV rv = functions[operation](worker->flights[0].session, worker->requests, worker->width,
+        CK_RV rv = functions[operation](worker->calls[0].session, worker->requests, worker->width,
                                         sizeof(*worker->requests), 0);
         if (rv == CKR_OK || rv == GPUHSM_REQUEST_FAILED)
             record(worker, 0, worker->width, began, rv);
         else
             worker->error = rv;
-    } while (goes_on(worker, deadline));
+    } while (should_continue(worker, deadline));
 }
 
 static CK_RV poll_session(const struct worker *worker, size_t index)
@@ -194,36 +196,36 @@ static CK_RV poll_session(const struct worker *worker, size_t index)
     static const char *const functions[] = { "C_Sign", "C_Verify", "C_Decrypt", "C_Encrypt" };
     CK_ASYNC_DATA result = { 0 };
     CK_RV rv = worker->subject->p11_3_2->C_AsyncComplete(
-        worker->flights[index].session, (CK_UTF8CHAR *)functions[worker->workload->operation], &result);
+        worker->calls[index].session, (CK_UTF8CHAR *)functions[worker->workload->operation], &result);
 
     if (rv == CKR_OK)
         worker->requests[index].output_size = result.ulValueLen;
     return rv;
 }
 
-/* Visits the sessions in turn, which is the order in which their work was handed in. */
+/* Polls the sessions in turn, which is the order in which their work was submitted. */
 static void run_async(struct worker *worker, uint64_t deadline)
 {
     size_t pending = 0;
 
-    for (size_t i = 0; pending > 0 || worker->operations == 0 || goes_on(worker, deadline);
+    for (size_t i = 0; pending > 0 || worker->operations == 0 || should_continue(worker, deadline);
          i = i + 1 < worker->width ? i + 1 : 0) {
-        struct flight *flight = &worker->flights[i];
+        struct call *call = &worker->calls[i];
         CK_RV rv;
 
-        if (flight->began != 0) {
+        if (call->began != 0) {
             if ((rv = poll_session(worker, i)) == CKR_PENDING)
                 continue;
-            record(worker, i, 1, flight->began, worker->requests[i].status = rv);
-            flight->began = 0;
+            record(worker, i, 1, call->began, worker->requests[i].status = rv);
+            call->began = 0;
             pending--;
         }
-        if (worker->operations > 0 && !goes_on(worker, deadline))
+        if (worker->operations > 0 && !should_continue(worker, deadline))
             continue;
         prepare(worker, i);
         uint64_t began = clock_now();
         if ((rv = call_module(worker, i)) == CKR_PENDING) {
-            flight->began = began;
+            call->began = began;
             pending++;
         } else {
             record(worker, i, 1, began, worker->requests[i].status = rv);
@@ -249,8 +251,8 @@ static CK_RV open_sessions(struct worker *worker, size_t count)
     CK_FLAGS flags = CKF_SERIAL_SESSION | (worker->interface == INTERFACE_ASYNC ? CKF_ASYNC_SESSION : 0);
 
     for (; worker->session_count < count; worker->session_count++) {
-        CK_RV rv = worker->subject->module.p11->C_OpenSession(
-            worker->subject->target.slot, flags, NULL, NULL, &worker->flights[worker->session_count].session);
+        CK_RV rv = worker->subject->module.p11->C_OpenSession(worker->subject->target.slot, flags, NULL, NULL,
+                                                              &worker->calls[worker->session_count].session);
         if (rv != CKR_OK)
             return rv;
     }
@@ -267,10 +269,10 @@ CK_RV worker_open(struct worker *worker)
     worker->choices = calloc(worker->width, sizeof(*worker->choices));
     worker->messages = calloc(worker->width, MESSAGE_SIZE);
     worker->outputs = calloc(worker->width, workload->block_size);
-    worker->flights = calloc(sessions, sizeof(*worker->flights));
-    worker->samples = calloc(worker->sample_room, sizeof(*worker->samples));
+    worker->calls = calloc(sessions, sizeof(*worker->calls));
+    worker->samples = calloc(worker->max_samples, sizeof(*worker->samples));
     worker->contexts = calloc(workload->key_count, sizeof(EVP_PKEY_CTX *));
-    if (!worker->requests || !worker->choices || !worker->messages || !worker->outputs || !worker->flights ||
+    if (!worker->requests || !worker->choices || !worker->messages || !worker->outputs || !worker->calls ||
         !worker->samples || !worker->contexts)
         return CKR_HOST_MEMORY;
     if (!message_make(message) || RAND_bytes((uint8_t *)worker->random, sizeof(worker->random)) != 1)
@@ -292,12 +294,12 @@ CK_RV worker_open(struct worker *worker)
 void worker_close(struct worker *worker)
 {
     for (size_t i = 0; i < worker->session_count; i++)
-        worker->subject->module.p11->C_CloseSession(worker->flights[i].session);
+        worker->subject->module.p11->C_CloseSession(worker->calls[i].session);
     for (size_t i = 0; worker->contexts != NULL && i < worker->workload->key_count; i++)
         EVP_PKEY_CTX_free(worker->contexts[i]);
     free(worker->contexts);
     free(worker->samples);
-    free(worker->flights);
+    free(worker->calls);
     free(worker->outputs);
     free(worker->messages);
     free(worker->choices);

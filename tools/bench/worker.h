@@ -2,7 +2,6 @@
 #ifndef TOOLS_BENCH_WORKER_H
 #define TOOLS_BENCH_WORKER_H
 
-#include "tools/bench/histogram.h"
 #include "tools/bench/subject.h"
 #include "tools/bench/workload.h"
 
@@ -17,22 +16,22 @@ struct worker {
     const struct workload *workload;
     enum interface interface;
     size_t width;       /* the requests that it keeps in flight */
-    size_t sample_room; /* even, and at least 2 */
+    size_t max_samples; /* even, and at least 2 */
     uint64_t pause;     /* between blocking calls, in nanoseconds */
 
     /* Of the last round. */
     uint64_t operations, ended;
     struct histogram latency;
-    struct example *samples; /* without a stock, spread evenly; with one, all is checked as it comes */
+    struct example *samples; /* spread evenly; with prepared examples, every result is checked instead */
     size_t sample_count;
     CK_RV error;
-    bool wrong_answer;
+    bool wrong_result;
 
     /* Private. The arrays have an element for each request in flight, but contexts has one for each key. */
     struct gpuhsm_request *requests;
-    uint32_t *choices; /* the place in the stock, or with none the key */
+    uint32_t *choices; /* the index of the prepared example, or else of the key */
     uint8_t *messages, *outputs;
-    struct flight *flights;
+    struct call *calls;
     size_t session_count;
     EVP_PKEY_CTX **contexts;
     uint64_t serial, next_sample, sample_gap;

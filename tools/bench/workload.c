@@ -1,18 +1,17 @@
 #include "tools/bench/workload.h"
 
-#include "tools/bench/curves.h"
+#include "tools/command.h"
 #include "tools/io/output.h"
-#include "tools/parallel.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_STOCK = 512 };
+enum { MIN_EXAMPLES = 512 };
 
-static bool make_example(void *argument, size_t index, size_t thread)
+static bool make_example(void *argument, size_t index)
 {
     const struct workload *workload = argument;
-    struct example *example = &workload->stock[index];
+    struct example *example = &workload->examples[index];
     const struct key *key = &workload->keys[example->key = index % workload->key_count];
     bool encrypts = workload->operation == OPERATION_DECRYPT;
     EVP_PKEY_CTX *context = key_begin(key, encrypts ? OPERATION_ENCRYPT : OPERATION_SIGN);
@@ -21,8 +20,7 @@ static bool make_example(void *argument, size_t index, size_t thread)
               (encrypts ? EVP_PKEY_encrypt : EVP_PKEY_sign)(context, example->block, &size, example->message,
                                                             MESSAGE_SIZE) > 0;
 
-    (void)thread;
-    example->message[MESSAGE_SIZE - 1] ^= workload_is_spoilt(workload, index);
+    example->message[MESSAGE_SIZE - 1] ^= workload_is_corrupted(workload, index);
     EVP_PKEY_CTX_free(context);
     return ok;
 }
@@ -46,9 +44,9 @@ bool workload_make(struct workload *workload, const struct setting *setting, con
     if (setting->operation == OPERATION_SIGN || setting->operation == OPERATION_ENCRYPT)
         return true;
 
-    workload->stock_size = (MIN_STOCK + setting->keys - 1) / setting->keys * setting->keys;
-    workload->stock = calloc(workload->stock_size, sizeof(*workload->stock));
-    if (workload->stock != NULL && parallel_for(workload->stock_size, make_example, workload))
+    workload->example_count = (MIN_EXAMPLES + setting->keys - 1) / setting->keys * setting->keys;
+    workload->examples = calloc(workload->example_count, sizeof(*workload->examples));
+    if (workload->examples != NULL && command_parallel_for(workload->example_count, make_example, workload))
         return true;
     output_error("OpenSSL cannot prepare the inputs");
     return false;
@@ -56,10 +54,10 @@ bool workload_make(struct workload *workload, const struct setting *setting, con
 
 void workload_free(struct workload *workload)
 {
-    free(workload->stock);
+    free(workload->examples);
 }
 
-static bool decrypts_rightly(EVP_PKEY_CTX *context, const struct example *example, size_t block_size)
+static bool decrypts_correctly(EVP_PKEY_CTX *context, const struct example *example, size_t block_size)
 {
     uint8_t message[KEYS_MAX_BYTES];
     size_t size = sizeof(message);
@@ -68,16 +66,16 @@ static bool decrypts_rightly(EVP_PKEY_CTX *context, const struct example *exampl
            size == MESSAGE_SIZE && memcmp(message, example->message, size) == 0;
 }
 
-bool workload_sample_is_right(const struct workload *workload, const struct example *example)
+bool workload_sample_is_correct(const struct workload *workload, const struct example *example)
 {
     bool signs = workload->operation == OPERATION_SIGN;
     if (signs && workload->mechanism.mechanism != CKM_RSA_PKCS)
-        return curve_key_verifies(&workload->keys[example->key], example->message, example->block);
+        return key_verifies_on_curve(&workload->keys[example->key], example->message, example->block);
     EVP_PKEY_CTX *context =
         key_begin(&workload->keys[example->key], signs ? OPERATION_VERIFY : OPERATION_DECRYPT);
     bool right = context != NULL && (signs ? EVP_PKEY_verify(context, example->block, workload->block_size,
                                                              example->message, MESSAGE_SIZE) == 1
-                                           : decrypts_rightly(context, example, workload->block_size));
+                                           : decrypts_correctly(context, example, workload->block_size));
 
     EVP_PKEY_CTX_free(context);
     return right;

@@ -1,4 +1,4 @@
-/* The requests of a measurement: where their inputs come from, and how their answers are checked. */
+/* The requests of a measurement: where their inputs come from, and how their results are checked. */
 #ifndef TOOLS_BENCH_WORKLOAD_H
 #define TOOLS_BENCH_WORKLOAD_H
 
@@ -19,9 +19,9 @@ struct workload {
     CK_MECHANISM mechanism;
     CK_RSA_PKCS_OAEP_PARAMS oaep;
 
-    /* Each costs OpenSSL an operation, so verifying and decrypting draw on a stock. The others have none. */
-    struct example *stock;
-    size_t stock_size;
+    /* Prepared inputs to verify or decrypt, since each costs OpenSSL an operation. Otherwise NULL. */
+    struct example *examples;
+    size_t example_count;
 };
 
 /* Says why it fails. workload_free follows either way. */
@@ -29,13 +29,13 @@ MUST_CHECK bool workload_make(struct workload *workload, const struct setting *s
                               const struct key *keys);
 void workload_free(struct workload *workload);
 
-/* Some signatures in stock are spoilt, so that a verifier which accepts everything is found out. */
-static inline bool workload_is_spoilt(const struct workload *workload, size_t index)
+/* Some prepared examples are corrupted, to catch a verifier that accepts everything. */
+static inline bool workload_is_corrupted(const struct workload *workload, size_t index)
 {
     return workload->operation == OPERATION_VERIFY && index % 64 == 63;
 }
 
 /* Whether OpenSSL accepts the example's block as the signature or the ciphertext of its message. */
-bool workload_sample_is_right(const struct workload *workload, const struct example *example);
+bool workload_sample_is_correct(const struct workload *workload, const struct example *example);
 
 #endif

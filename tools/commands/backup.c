@@ -1,7 +1,6 @@
 /* gpuhsm backup and gpuhsm restore (docs/reference/backup.md). */
 #include "common/secret.h"
 #include "tools/command.h"
-#include "tools/io/confirm.h"
 #include "tools/io/outfile.h"
 #include "tools/io/output.h"
 #include "tools/io/password.h"
@@ -108,12 +107,12 @@ static bool restore_checked(struct request *request, const struct module *module
     CK_SLOT_ID slot;
 
     if ((request->token != NULL && !labels_pad_token(request->token, backup->label)) ||
-        !labels_place_token(module, backup->label, &slot, &info))
+        !labels_find_slot(module, backup->label, &slot, &info))
         return false;
     labels_unpad(backup->label, name);
     if (info.flags & CKF_TOKEN_INITIALIZED) {
-        if (!confirm(request->yes, "replace the existing token \"%s\" and all its keys with %s", name,
-                     request->path))
+        if (!output_confirm(request->yes, "replace the existing token \"%s\" and all its keys with %s", name,
+                            request->path))
             return false;
         request->so_pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
         if (request->so_pin == NULL)
@@ -165,12 +164,9 @@ static int run(int argc, char **argv, bool (*action)(struct request *, const str
     request.path = argv[optind];
     if (request.path == NULL || request.path[0] == '\0' || strcmp(request.path, "-") == 0)
         return command_refuse("the name of a file must follow", argv[0]);
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = action(&request, &module);
+    bool ok = module_open(&module, false) && action(&request, &module);
     secret_free(request.passphrase);
     secret_free(request.so_pin);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,6 +1,5 @@
 /* gpuhsm check (docs/reference/check.md). */
 #include "tools/command.h"
-#include "tools/io/confirm.h"
 #include "tools/io/output.h"
 #include "tools/token/labels.h"
 
@@ -13,7 +12,7 @@ enum { REPORT_SIZE = 1 << 20 };
 struct request {
     const struct module *module;
     const char *token, *pin_file, *so_pin_file;
-    bool as_officer, repair, yes;
+    bool as_so, repair, yes;
 };
 
 static const char *plural(uint64_t count)
@@ -65,7 +64,8 @@ static void explain(const struct module *module)
 }
 
 /* Of a token, or with NULL of what the tokens share. */
-static bool examine(const struct module *module, const struct target *token, CK_FLAGS flags, uint64_t *faults)
+static bool run_check(const struct module *module, const struct target *token, CK_FLAGS flags,
+                      uint64_t *faults)
 {
     static char report[REPORT_SIZE];
     struct gpuhsm_check check = { .size = sizeof(check), .report = report, .report_size = sizeof(report) };
@@ -92,24 +92,24 @@ static bool repair(const struct request *request, const struct target *token)
 {
     uint64_t faults = 0;
 
-    if (!confirm(request->yes, "repair the %s as described (copy the store first)",
-                 token ? "token" : "store") ||
-        !examine(request->module, token, GPUHSM_REPAIR, &faults))
+    if (!output_confirm(request->yes, "repair the %s as described (copy the store first)",
+                        token ? "token" : "store") ||
+        !run_check(request->module, token, GPUHSM_REPAIR, &faults))
         return false;
     fputs("after the repair, ", stdout);
-    return examine(request->module, token, 0, &faults) && faults == 0;
+    return run_check(request->module, token, 0, &faults) && faults == 0;
 }
 
 static bool check_named(const struct request *request)
 {
-    bool as_officer = request->as_officer || request->so_pin_file != NULL;
+    bool as_so = request->as_so || request->so_pin_file != NULL;
     struct target token;
     uint64_t faults = 0;
 
     return target_open(&token, request->module, request->token, NULL, CKF_RW_SESSION) &&
-           target_login(&token, as_officer ? CKU_SO : CKU_USER,
-                        as_officer ? request->so_pin_file : request->pin_file) &&
-           examine(request->module, &token, 0, &faults) &&
+           target_login(&token, as_so ? CKU_SO : CKU_USER,
+                        as_so ? request->so_pin_file : request->pin_file) &&
+           run_check(request->module, &token, 0, &faults) &&
            (faults == 0 || (request->repair && repair(request, &token)));
 }
 
@@ -130,7 +130,7 @@ static bool check_all(const struct request *request)
             sound = false;
         } else if ((info.flags & CKF_TOKEN_INITIALIZED) &&
                    !(labels_open_slot(&token, request->module, slots[i], 0) &&
-                     examine(request->module, &token, 0, &faults) && faults == 0)) {
+                     run_check(request->module, &token, 0, &faults) && faults == 0)) {
             sound = false;
             if (request->repair)
                 output_error("the repair of a token needs its PIN: name it with --token");
@@ -147,7 +147,7 @@ static int run(int argc, char **argv)
     const struct command_option options[] = {
         { "token", &request.token, NULL },
         { "pin-file", &request.pin_file, NULL },
-        { "so", NULL, &request.as_officer },
+        { "so", NULL, &request.as_so },
         { "so-pin-file", &request.so_pin_file, NULL },
         { "repair", NULL, &request.repair },
         { "yes", NULL, &request.yes },
@@ -158,16 +158,15 @@ static int run(int argc, char **argv)
         return EXIT_USAGE;
     if (!module_open(&module, false))
         return EXIT_FAILURE;
-    bool named = request.token || request.pin_file || request.as_officer || request.so_pin_file;
+    bool named = request.token || request.pin_file || request.as_so || request.so_pin_file;
     uint64_t faults = 0;
-    bool sound = examine(&module, NULL, 0, &faults);
+    bool sound = run_check(&module, NULL, 0, &faults);
     if (sound) {
         sound = faults == 0 || (request.repair && repair(&request, NULL));
         sound &= named ? check_named(&request) : check_all(&request);
     } else {
         explain(&module);
     }
-    module_close();
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -183,7 +182,7 @@ const struct command check_command = {
             "  --pin-file FILE     Instead of GPUHSM_PIN or a prompt\n"
             "  --so                Log in with the SO PIN\n"
             "  --so-pin-file FILE  The same, instead of GPUHSM_SO_PIN or a prompt\n"
-            "  --repair            Ask, then mend what can be mended and remove what cannot\n"
+            "  --repair            Ask, then repair what can be repaired and remove the rest\n"
             "  --yes               Do not ask\n"
             "\n"
             "Examples:\n"

@@ -1,6 +1,5 @@
-/* gpuhsm delete: every object that a name fits, after asking. */
+/* gpuhsm delete: every object that a name matches, after asking. */
 #include "tools/command.h"
-#include "tools/io/confirm.h"
 #include "tools/io/output.h"
 #include "tools/token/labels.h"
 
@@ -10,7 +9,8 @@
 static bool refuse(const struct target *target, CK_OBJECT_HANDLE object, CK_RV rv)
 {
     output_error("cannot delete a %s of token \"%s\": %s",
-                 labels_noun(target_number(target, object, CKA_CLASS)), target->label, module_error(rv));
+                 target_class_name(target_number(target, object, CKA_CLASS)), target->label,
+                 module_error(rv));
     return false;
 }
 
@@ -30,12 +30,10 @@ static bool all_destroyable(const struct target *target, const CK_OBJECT_HANDLE 
 
 static bool ask(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count, bool yes)
 {
-    for (size_t i = 0; !yes && isatty(STDIN_FILENO) && i < count; i++) {
-        fputs("  ", stderr);
-        target_print_uri(stderr, target, objects[i]);
-        fputc('\n', stderr);
-    }
-    return confirm(yes, "delete %zu object%s from token \"%s\"", count, count == 1 ? "" : "s", target->label);
+    if (!yes && isatty(STDIN_FILENO))
+        target_list(target, objects, count);
+    return output_confirm(yes, "delete %zu object%s from token \"%s\"", count, count == 1 ? "" : "s",
+                          target->label);
 }
 
 static bool destroy_all(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count)
@@ -52,12 +50,11 @@ static bool destroy_all(const struct target *target, const CK_OBJECT_HANDLE *obj
 
 static bool delete_named(const struct target *target, const char *pin_file, bool yes)
 {
-    const struct uri_value *given = target->object_uri.values;
-    const char *label = given[URI_OBJECT].size > 0 ? given[URI_OBJECT].data : "";
+    const char *label = target->object_label.ulValueLen > 0 ? target->object_label.pValue : "";
     size_t count;
 
-    /* A shell cuts an unquoted URI at its first semicolon, and what is left fits every object. */
-    if (given[URI_OBJECT].size == 0 && given[URI_ID].size == 0) {
+    /* A shell cuts an unquoted URI at its first semicolon, and what is left matches every object. */
+    if (target->object_label.ulValueLen == 0 && target->object_id.ulValueLen == 0) {
         output_error("the name has neither a label nor an id; to erase a whole token, use gpuhsm init");
         return false;
     }
@@ -94,10 +91,8 @@ static int run(int argc, char **argv)
     labels.object = argv[optind];
     if (!labels_check(&labels, LABELS_TO_FIND))
         return EXIT_USAGE;
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = labels_open(&labels, &target, &module, CKF_RW_SESSION) && delete_named(&target, pin_file, yes);
-    module_close();
+    bool ok = module_open(&module, false) && labels_open(&labels, &target, &module, CKF_RW_SESSION) &&
+              delete_named(&target, pin_file, yes);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -105,8 +100,8 @@ const struct command delete_command = {
     .name = "delete",
     .summary = "Destroy keys and certificates",
     .help = "Usage: gpuhsm delete [--token TOKEN] [OPTION...] [LABEL | URI]\n"
-            "Show the objects that the names fit, ask, and destroy them all. A label alone\n"
-            "fits a key, its public half and its certificate.\n"
+            "Show the objects that the names match, ask, and destroy them all. A label alone\n"
+            "matches a key, its public half and its certificate.\n"
             "\n"
             "  --token TOKEN    A label or URI; needed if there are several\n"
             "  --label LABEL    Objects with this label\n"

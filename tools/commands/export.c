@@ -14,8 +14,7 @@
 
 enum { MAX_CHAIN = 32 };
 
-struct export
-{
+struct request {
     struct labels labels;
     const char *output, *pin_file;
     bool der, chain, yes;
@@ -41,7 +40,7 @@ static bool find_class(const struct target *target, const CK_OBJECT_CLASS *wante
 }
 
 /* A private key knows its public half, but only a login shows it. */
-static bool find_source(const struct export *request, bool certificate, CK_OBJECT_HANDLE *object,
+static bool find_source(const struct request *request, bool certificate, CK_OBJECT_HANDLE *object,
                         CK_OBJECT_CLASS *class)
 {
     static const CK_OBJECT_CLASS sources[] = { CKO_PUBLIC_KEY, CKO_CERTIFICATE, CKO_PRIVATE_KEY };
@@ -59,7 +58,7 @@ static bool find_source(const struct export *request, bool certificate, CK_OBJEC
     return target_find_one(&request->target, *class != TARGET_ANY_CLASS ? *class : *wanted, object);
 }
 
-static bool put_public_key(const struct export *request, CK_OBJECT_HANDLE object)
+static bool put_public_key(const struct request *request, CK_OBJECT_HANDLE object)
 {
     EVP_PKEY *key = key_attributes_read_public_key(&request->target, object);
     bool ok = key != NULL &&
@@ -107,7 +106,7 @@ static bool repeats(X509 *const *chain, size_t last)
     return false;
 }
 
-static bool put_certificates(const struct export *request, CK_OBJECT_HANDLE object)
+static bool put_certificates(const struct request *request, CK_OBJECT_HANDLE object)
 {
     X509 *chain[MAX_CHAIN + 1] = { key_attributes_read_certificate(&request->target, object) };
     bool written = chain[0] != NULL, ok = true;
@@ -124,7 +123,7 @@ static bool put_certificates(const struct export *request, CK_OBJECT_HANDLE obje
     return written && ok;
 }
 
-static bool deliver(const struct export *request)
+static bool write_output(const struct request *request)
 {
     struct outfile file;
     char *data;
@@ -143,20 +142,19 @@ static bool deliver(const struct export *request)
     return outfile_finish(&file, outfile_write(&file, data, size));
 }
 
-static bool export(struct export *request, const struct module *module)
+static bool export(struct request *request, const struct module *module)
 {
-    const struct uri *uri = &request->target.object_uri;
     CK_OBJECT_HANDLE object;
     CK_OBJECT_CLASS source;
 
     if (!labels_open(&request->labels, &request->target, module, 0))
         return false;
-    CK_OBJECT_CLASS asked = uri->values[URI_TYPE].data != NULL ? uri->class
-                            : request->chain                   ? CKO_CERTIFICATE
-                                                               : TARGET_ANY_CLASS;
+    CK_OBJECT_CLASS asked = request->target.object_class;
+    if (asked == TARGET_ANY_CLASS && request->chain)
+        asked = CKO_CERTIFICATE;
     if (asked != TARGET_ANY_CLASS && asked != CKO_CERTIFICATE &&
         (asked != CKO_PUBLIC_KEY || request->chain)) {
-        output_error("a %s cannot be exported%s", labels_noun(asked),
+        output_error("a %s cannot be exported%s", target_class_name(asked),
                      request->chain ? " as a chain"
                                     : ", only a public key or a certificate; see gpuhsm backup");
         return false;
@@ -169,12 +167,12 @@ static bool export(struct export *request, const struct module *module)
     }
     bool certificate = source == CKO_CERTIFICATE && asked != CKO_PUBLIC_KEY;
     return (certificate ? put_certificates(request, object) : put_public_key(request, object)) &&
-           deliver(request);
+           write_output(request);
 }
 
 static int run(int argc, char **argv)
 {
-    struct export request = { 0 };
+    struct request request = { 0 };
     const struct command_option options[] = {
         { "token", &request.labels.token, NULL }, { "label", &request.labels.label, NULL },
         { "id", &request.labels.hex_id, NULL },   { "type", &request.labels.type, NULL },
@@ -191,11 +189,8 @@ static int run(int argc, char **argv)
         return EXIT_USAGE;
     if (request.chain && request.der)
         return command_refuse("a chain is written as PEM; leave out", "--der");
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = export(&request, &module);
+    bool ok = module_open(&module, false) && export(&request, &module);
     BIO_free(request.text);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -203,7 +198,7 @@ const struct command export_command = {
     .name = "export",
     .summary = "Write out a public key or a certificate",
     .help = "Usage: gpuhsm export [--token TOKEN] [OPTION...] [LABEL | URI]\n"
-            "Write a public key as PEM, or the certificate if the name fits no public key.\n"
+            "Write a public key as PEM, or the certificate if no public key has the name.\n"
             "No PIN is needed for public objects. Private and secret keys are never written.\n"
             "\n"
             "  --token TOKEN    A label or URI; needed if there are several\n"

@@ -2,7 +2,6 @@
 #include "tools/command.h"
 #include "tools/io/output.h"
 #include "tools/token/curve.h"
-#include "tools/token/key_usage.h"
 #include "tools/token/labels.h"
 #include "tools/token/template.h"
 
@@ -88,7 +87,7 @@ static CK_RV make_pair(struct generation *request, const struct target *target, 
     struct template *public_key = &request->public_key;
 
     template_begin(public_key, CKO_PUBLIC_KEY);
-    key_usage_add(&request->usage, public_key, CKO_PUBLIC_KEY);
+    template_add_usage(public_key, &request->usage, CKO_PUBLIC_KEY);
     template_add_labels(public_key, &request->labels);
     if (request->curve != NULL) {
         request->mechanism.mechanism = request->curve->generator;
@@ -115,7 +114,7 @@ static bool generate(struct generation *request, const struct module *module)
         !labels_choose_unused_id(&request->labels, &target, target.label))
         return false;
     template_begin(&request->key, class);
-    key_usage_add(&request->usage, &request->key, class);
+    template_add_usage(&request->key, &request->usage, class);
     template_add_labels(&request->key, &request->labels);
     CK_RV rv = request->secret ? make_secret(request, &target, made) : make_pair(request, &target, made);
     if (rv != CKR_OK) {
@@ -151,12 +150,9 @@ static int run(int argc, char **argv)
         !key_usage_check(&request.usage, request.curve != NULL ? request.curve->key_type : request.key_type,
                          request.type))
         return EXIT_USAGE;
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = generate(&request, &module);
+    bool ok = module_open(&module, false) && generate(&request, &module);
     template_clear(&request.key);
     template_clear(&request.public_key);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

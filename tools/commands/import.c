@@ -4,7 +4,6 @@
 #include "tools/io/output.h"
 #include "tools/io/password.h"
 #include "tools/token/key_attributes.h"
-#include "tools/token/key_usage.h"
 #include "tools/token/labels.h"
 
 #include <stdlib.h>
@@ -104,7 +103,7 @@ static bool choose_id(struct import *request)
         return false;
     if (!given && !adopted) {
         if (!key_attributes_key_id(request->identity, labels->id))
-            return labels_draw_id(labels, &request->target);
+            return labels_generate_id(labels, &request->target);
         labels->id_size = SHA_DIGEST_LENGTH;
     }
     if (!check_id(request, &holder))
@@ -118,7 +117,7 @@ static bool choose_id(struct import *request)
     }
     /* A second copy under another label, which Java and NSS can only tell from the first by its id. */
     request->has_public_half = false;
-    return labels_draw_id(labels, &request->target);
+    return labels_generate_id(labels, &request->target);
 }
 
 static struct template *begin_object(struct import *request, CK_OBJECT_CLASS class)
@@ -134,7 +133,7 @@ static void plan_key(struct import *request, CK_OBJECT_CLASS class)
     struct template *template = begin_object(request, class);
 
     template_add_labels(template, &request->labels);
-    key_usage_add(&request->usage, template, class);
+    template_add_usage(template, &request->usage, class);
     if (class == CKO_SECRET_KEY) {
         template_add_number(template, CKA_KEY_TYPE, request->key_type);
         template_add(template, CKA_VALUE, request->file.secret.data, request->file.secret.size);
@@ -231,7 +230,7 @@ static bool store(const struct import *request)
     return true;
 }
 
-static bool examine(struct import *request)
+static bool classify(struct import *request)
 {
     const struct keyfile *file = &request->file;
 
@@ -254,7 +253,7 @@ static bool examine(struct import *request)
 static bool import(struct import *request, const struct module *module)
 {
     return target_open(&request->target, module, request->labels.token, NULL, CKF_RW_SESSION) &&
-           keyfile_read(&request->file) && examine(request) &&
+           keyfile_read(&request->file) && classify(request) &&
            target_login(&request->target, CKU_USER, request->pin_file) &&
            labels_check_unused(&request->labels, &request->target, request->class, request->file.path) &&
            choose_id(request) && plan(request) && store(request);
@@ -305,15 +304,12 @@ static int run(int argc, char **argv)
         return EXIT_USAGE;
     if ((request.file.path = argv[optind]) == NULL)
         return command_refuse("a file must follow", argv[0]);
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = import(&request, &module);
+    bool ok = module_open(&module, false) && import(&request, &module);
     for (size_t i = 0; i < request.count; i++)
         template_clear(&request.templates[i]);
     free(request.templates);
     keyfile_clear(&request.file);
     secret_free(request.passphrase);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

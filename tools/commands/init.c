@@ -1,7 +1,6 @@
-/* gpuhsm init and gpuhsm pin: a token's start, and its PINs. */
+/* gpuhsm init and gpuhsm pin: making a token, and changing its PINs. */
 #include "common/secret.h"
 #include "tools/command.h"
-#include "tools/io/confirm.h"
 #include "tools/io/output.h"
 #include "tools/io/password.h"
 #include "tools/token/labels.h"
@@ -13,8 +12,8 @@ static const struct password_source password_new_pin = { "new PIN", "--new-pin-f
 
 struct request {
     const char *token, *pin_file, *so_pin_file, *new_pin_file;
-    bool yes, officer, reset;
-    char *pin, *new_pin; /* the one that gives the right, and the one to set */
+    bool yes, so, reset;
+    char *pin, *new_pin; /* the one to log in with, and the one to set */
 };
 
 /* Checked here too, so that a PIN which the token would refuse stops the command before its first change. */
@@ -51,12 +50,12 @@ static bool initialise(struct request *request, const struct module *module)
     CK_TOKEN_INFO info;
     CK_SLOT_ID slot;
 
-    if (!labels_pad_token(request->token, label) || !labels_place_token(module, label, &slot, &info))
+    if (!labels_pad_token(request->token, label) || !labels_find_slot(module, label, &slot, &info))
         return false;
     labels_unpad(label, name);
     if (!(info.flags & CKF_TOKEN_INITIALIZED))
         request->pin = read_new_pin(&password_so_pin, request->so_pin_file, name, &info);
-    else if (confirm(request->yes, "erase the existing token \"%s\" and all its keys", name))
+    else if (output_confirm(request->yes, "erase the existing token \"%s\" and all its keys", name))
         request->pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
     if (request->pin == NULL ||
         (request->new_pin = read_new_pin(&password_pin, request->pin_file, name, &info)) == NULL)
@@ -71,24 +70,23 @@ static bool initialise(struct request *request, const struct module *module)
     if (!labels_open_slot(&target, module, slot, CKF_RW_SESSION) ||
         !target_login_with(&target, CKU_SO, request->pin) || !set_user_pin(&target, request->new_pin))
         return false;
-    uri_print(stdout, &target.info, NULL);
+    target_print_uri(stdout, &target, CK_INVALID_HANDLE);
     putchar('\n');
     return true;
 }
 
 static bool change_pin(struct request *request, const struct module *module)
 {
-    bool as_officer = request->officer || request->reset;
+    bool as_so = request->so || request->reset;
     struct target target;
 
     if (!target_open(&target, module, request->token, NULL, CKF_RW_SESSION))
         return false;
-    const char *pin_file =
-        request->pin_file != NULL ? request->pin_file : target.token_uri.values[URI_PIN_SOURCE].data;
+    const char *pin_file = request->pin_file != NULL ? request->pin_file : target.pin_file;
     request->pin =
-        as_officer ? password_read(&password_so_pin, request->so_pin_file, target.label, PASSWORD_EXISTING)
-                   : password_read(&password_pin, pin_file, target.label, PASSWORD_EXISTING);
-    if (request->pin == NULL || !target_login_with(&target, as_officer ? CKU_SO : CKU_USER, request->pin) ||
+        as_so ? password_read(&password_so_pin, request->so_pin_file, target.label, PASSWORD_EXISTING)
+              : password_read(&password_pin, pin_file, target.label, PASSWORD_EXISTING);
+    if (request->pin == NULL || !target_login_with(&target, as_so ? CKU_SO : CKU_USER, request->pin) ||
         (request->new_pin =
              read_new_pin(&password_new_pin, request->new_pin_file, target.label, &target.info)) == NULL)
         return false;
@@ -99,16 +97,13 @@ static bool change_pin(struct request *request, const struct module *module)
                                                         strlen(request->new_pin)));
 }
 
-static int carry_out(struct request *request, bool (*action)(struct request *, const struct module *))
+static int run(struct request *request, bool (*action)(struct request *, const struct module *))
 {
     struct module module;
 
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = action(request, &module);
+    bool ok = module_open(&module, false) && action(request, &module);
     secret_free(request->pin);
     secret_free(request->new_pin);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -125,7 +120,7 @@ static int run_init(int argc, char **argv)
 
     if (!command_parse(argc, argv, options, 0))
         return EXIT_USAGE;
-    return request.token != NULL ? carry_out(&request, initialise)
+    return request.token != NULL ? run(&request, initialise)
                                  : command_refuse("name the token with", "--token");
 }
 
@@ -134,7 +129,7 @@ static int run_pin(int argc, char **argv)
     struct request request = { 0 };
     const struct command_option options[] = {
         { "token", &request.token, NULL },
-        { "so", NULL, &request.officer },
+        { "so", NULL, &request.so },
         { "reset", NULL, &request.reset },
         { "pin-file", &request.pin_file, NULL },
         { "so-pin-file", &request.so_pin_file, NULL },
@@ -144,9 +139,9 @@ static int run_pin(int argc, char **argv)
 
     if (!command_parse(argc, argv, options, 0))
         return EXIT_USAGE;
-    if (request.officer && request.reset)
+    if (request.so && request.reset)
         return command_refuse("only the user's PIN can be reset; leave out", "--so");
-    return carry_out(&request, change_pin);
+    return run(&request, change_pin);
 }
 
 const struct command init_command = {

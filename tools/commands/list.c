@@ -1,5 +1,6 @@
 /* gpuhsm list: tokens and their objects, for people or as JSON. */
 #include "tools/command.h"
+#include "tools/io/encoding.h"
 #include "tools/io/output.h"
 #include "tools/token/curve.h"
 #include "tools/token/labels.h"
@@ -50,49 +51,53 @@ static struct key_kind read_kind(const struct target *target, CK_OBJECT_HANDLE o
     return kind;
 }
 
-static void print_label(const struct target *target, CK_OBJECT_HANDLE object,
-                        void (*print)(const void *, size_t))
+static json_t *json_hex(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type)
 {
     size_t size;
-    char *label = target_attribute(target, object, CKA_LABEL, &size);
+    uint8_t *value = target_attribute(target, object, type, &size);
+    char *hex = malloc(ENCODED_SIZE(size));
+    json_t *string =
+        hex != NULL ? json_stringn(hex, (size_t)(encoding_put(hex, ENCODING_HEX, value, size) - hex)) : NULL;
 
-    print(label, size);
-    free(label);
+    free(hex);
+    free(value);
+    return string;
 }
 
-static void print_object_json(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
+static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
 {
     struct key_kind kind = read_kind(target, object);
     size_t size;
-    uint8_t *id = target_attribute(target, object, CKA_ID, &size);
+    char *label = target_attribute(target, object, CKA_LABEL, &size), *uri = target_uri(target, object);
+    /* clang-format off */
+    json_t *json = json_pack("{ss so so ss* so* ss* ss}",
+        "type", uri_type_name(class) != NULL ? uri_type_name(class) : "other",
+        "label", output_json_string(label, size),
+        "id", json_hex(target, object, CKA_ID),
+        "algorithm", kind.algorithm,
+        "bits", kind.algorithm != NULL ? json_integer((json_int_t)kind.bits) : NULL,
+        "curve", kind.curve != NULL ? kind.curve->name : NULL,
+        "uri", uri);
+    /* clang-format on */
 
-    printf("{\"type\": \"%s\", \"label\": ", uri_type_name(class) != NULL ? uri_type_name(class) : "other");
-    print_label(target, object, output_json);
-    fputs(", \"id\": \"", stdout);
-    for (size_t i = 0; i < size; i++)
-        printf("%02x", id[i]);
-    free(id);
-    putchar('"');
-    if (kind.algorithm != NULL)
-        printf(", \"algorithm\": \"%s\", \"bits\": %lu", kind.algorithm, kind.bits);
-    if (kind.curve != NULL)
-        printf(", \"curve\": \"%s\"", kind.curve->name);
-    fputs(", \"uri\": \"", stdout);
-    target_print_uri(stdout, target, object);
-    fputs("\"}", stdout);
+    free(uri);
+    free(label);
+    return output_json(json, 0);
 }
 
 static void print_object_text(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
 {
     struct key_kind kind = read_kind(target, object);
-    char text[KIND_SIZE] = "";
+    size_t size;
+    char text[KIND_SIZE] = "", *label = target_attribute(target, object, CKA_LABEL, &size);
 
     if (kind.curve != NULL)
         snprintf(text, sizeof(text), "%s", kind.curve->name);
     else if (kind.algorithm != NULL)
         snprintf(text, sizeof(text), "%s-%lu", kind.algorithm, kind.bits);
-    printf("  %-13s %-9s ", labels_noun(class), class == CKO_CERTIFICATE ? "X.509" : text);
-    print_label(target, object, output_text);
+    printf("  %-13s %-9s ", target_class_name(class), class == CKO_CERTIFICATE ? "X.509" : text);
+    output_text(label, size);
+    free(label);
     fputs("\n    ", stdout);
     target_print_uri(stdout, target, object);
     putchar('\n');
@@ -105,24 +110,29 @@ static const char *pin_state(const CK_TOKEN_INFO *info)
     return info->flags & CKF_USER_PIN_LOCKED ? "locked" : "ready";
 }
 
-static void print_token(const struct listing *listing, const struct target *target, bool logged_in)
+/* JSON is printed an object at a time, so that a large token is never in memory whole. */
+static bool print_token(const struct listing *listing, const struct target *target, bool logged_in)
 {
     const CK_TOKEN_INFO *info = &target->info;
     size_t label_size = module_text_size(info->label, sizeof(info->label));
 
     if (listing->json) {
-        fputs(listing->tokens > 0 ? ",\n  {\"label\": " : "{\"tokens\": [\n  {\"label\": ", stdout);
-        output_json(info->label, label_size);
-        printf(", \"slot\": %lu, \"pin\": \"%s\", \"logged_in\": %s, \"uri\": \"", target->slot,
-               pin_state(info), logged_in ? "true" : "false");
-    } else {
-        fputs(listing->tokens > 0 ? "\ntoken " : "token ", stdout);
-        output_text(info->label, label_size);
-        printf(" (slot %lu, PIN %s%s)\n    ", target->slot, pin_state(info),
-               logged_in || listing->tokens_only ? "" : ", public objects only");
+        char *uri = target_uri(target, CK_INVALID_HANDLE);
+        json_t *json =
+            json_pack("{so sI ss sb ss}", "label", output_json_string(info->label, label_size), "slot",
+                      (json_int_t)target->slot, "pin", pin_state(info), "logged_in", logged_in, "uri", uri);
+
+        free(uri);
+        fputs(listing->tokens > 0 ? ",\n  {" : "{\"tokens\": [\n  {", stdout);
+        return output_json(json, JSON_EMBED);
     }
-    uri_print(stdout, info, NULL);
-    putchar(listing->json ? '"' : '\n');
+    fputs(listing->tokens > 0 ? "\ntoken " : "token ", stdout);
+    output_text(info->label, label_size);
+    printf(" (slot %lu, PIN %s%s)\n    ", target->slot, pin_state(info),
+           logged_in || listing->tokens_only ? "" : ", public objects only");
+    target_print_uri(stdout, target, CK_INVALID_HANDLE);
+    putchar('\n');
+    return true;
 }
 
 static bool print_objects(const struct listing *listing, const struct target *target,
@@ -138,7 +148,7 @@ static bool print_objects(const struct listing *listing, const struct target *ta
         if (rv == CKR_OK && listing->json) {
             fputs(separator, stdout);
             separator = ",\n    ";
-            print_object_json(target, objects[i], class);
+            ok &= print_object_json(target, objects[i], class);
         } else if (rv == CKR_OK) {
             print_object_text(target, objects[i], class);
         } else if (rv != CKR_OBJECT_HANDLE_INVALID) { /* which only means that it has just been deleted */
@@ -157,11 +167,11 @@ static bool list_token(struct listing *listing, const struct target *target, boo
     if ((log_in && !target_login(target, CKU_USER, listing->pin_file)) ||
         (!listing->tokens_only && (objects = target_find_all(target, listing->labels.class, &count)) == NULL))
         return false;
-    print_token(listing, target, log_in);
+    bool ok = print_token(listing, target, log_in);
     listing->tokens++;
     if (listing->json && !listing->tokens_only)
         fputs(", \"objects\": [", stdout);
-    bool ok = print_objects(listing, target, objects, count);
+    ok &= print_objects(listing, target, objects, count);
     if (listing->json)
         fputs(listing->tokens_only ? "}" : "]}", stdout);
     free(objects);
@@ -224,7 +234,6 @@ static int run(int argc, char **argv)
                     : list_all(&listing, &module);
     if (listing.json && listing.tokens > 0)
         puts("\n]}");
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -232,8 +241,8 @@ const struct command list_command = {
     .name = "list",
     .summary = "Show tokens, keys and certificates, with their URIs",
     .help = "Usage: gpuhsm list [--token TOKEN] [OPTION...] [LABEL | URI]\n"
-            "Log in to a token and show its objects, or those that the names fit. With no\n"
-            "name at all, show every token and its public objects, and need no PIN.\n"
+            "Log in to a token and show its objects, or those that the names match. With\n"
+            "no name at all, show every token and its public objects, and need no PIN.\n"
             "\n"
             "  --token TOKEN    A label or URI\n"
             "  --label LABEL    Only objects with this label\n"

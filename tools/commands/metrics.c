@@ -17,7 +17,7 @@ bool metrics_read(const struct module *module, struct metrics *metrics)
     if (rv == CKR_OK)
         rv = module->vendor->get_daemon_status(&metrics->daemon);
     if (rv == CKR_FUNCTION_NOT_SUPPORTED)
-        output_error("only a daemon has live figures; set GPUHSM_SOCKET");
+        output_error("only a daemon has metrics; set GPUHSM_SOCKET");
     else if (rv != CKR_OK)
         output_error("the daemon gives no status (PKCS#11 error %#lx)", rv);
     return rv == CKR_OK;
@@ -63,7 +63,7 @@ bool metrics_measure(const struct module *module, struct rates *rates)
     double seconds = (double)GROWTH(daemon.microseconds) / 1e6;
     uint64_t gpu_public = GROWTH(engines.gpu_public_operations);
 
-    rates->calls = (double)(GROWTH(daemon.calls) - 2) / seconds; /* two were for these figures */
+    rates->calls = (double)(GROWTH(daemon.calls) - 2) / seconds; /* less this command's own two calls */
     rates->gpu_operations = (double)GROWTH(engines.gpu_operations) / seconds;
     rates->cpu_operations = (double)GROWTH(engines.cpu_operations) / seconds;
     rates->public_operations = (double)(gpu_public + GROWTH(engines.cpu_public_operations)) / seconds;
@@ -102,43 +102,39 @@ void metrics_print_text(const struct rates *rates)
            daemon->dropped_connections);
 }
 
-void metrics_print_json(const struct rates *rates)
+/* To three decimals. JSON has no infinity and no NAN. */
+static json_t *real_or_null(double value)
+{
+    return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
+}
+
+json_t *metrics_json(const struct rates *rates)
 {
     const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
     const struct gpuhsm_status *engines = &rates->last.engines;
-    const struct {
-        const char *name;
-        double value;
-    } members[] = {
-        { "uptime_s", (double)daemon->microseconds / 1e6 },
-        { "clients", (double)daemon->clients },
-        { "connections", (double)daemon->connections },
-        { "calls_per_s", rates->calls },
-        { "gpu_private_per_s", rates->gpu_operations },
-        { "cpu_private_per_s", rates->cpu_operations },
-        { "public_per_s", rates->public_operations },
-        { "mean_flight_size", rates->flight_size },
-        { "mean_batch_size", rates->batch_size },
-        { "mean_latency_ms", rates->mean_ms },
-        { "p50_within_ms", rates->median_ms },
-        { "p99_within_ms", rates->p99_ms },
-        { "gpus_running", (double)engines->gpus_running },
-        { "gpus_failed", (double)engines->gpus_failed },
-        { "gpu_faults", (double)engines->gpu_faults },
-        { "wrong_pins", (double)daemon->wrong_pins },
-        { "lost_audit_records", (double)daemon->lost_audit_records },
-        { "refused_connections", (double)daemon->refused_connections },
-        { "dropped_connections", (double)daemon->dropped_connections },
-    };
 
-    for (size_t i = 0; i < sizeof(members) / sizeof(*members); i++) {
-        printf("%s\n    \"%s\": ", i == 0 ? "{" : ",", members[i].name);
-        if (isfinite(members[i].value))
-            printf("%.15g", round(members[i].value * 1000) / 1000);
-        else
-            fputs("null", stdout);
-    }
-    fputs("\n  }", stdout);
+    /* clang-format off */
+    return json_pack("{so sI sI so so so so so so so so so sI sI sI sI sI sI sI}",
+        "uptime_s", real_or_null((double)daemon->microseconds / 1e6),
+        "clients", (json_int_t)daemon->clients,
+        "connections", (json_int_t)daemon->connections,
+        "calls_per_s", real_or_null(rates->calls),
+        "gpu_private_per_s", real_or_null(rates->gpu_operations),
+        "cpu_private_per_s", real_or_null(rates->cpu_operations),
+        "public_per_s", real_or_null(rates->public_operations),
+        "mean_flight_size", real_or_null(rates->flight_size),
+        "mean_batch_size", real_or_null(rates->batch_size),
+        "mean_latency_ms", real_or_null(rates->mean_ms),
+        "p50_within_ms", real_or_null(rates->median_ms),
+        "p99_within_ms", real_or_null(rates->p99_ms),
+        "gpus_running", (json_int_t)engines->gpus_running,
+        "gpus_failed", (json_int_t)engines->gpus_failed,
+        "gpu_faults", (json_int_t)engines->gpu_faults,
+        "wrong_pins", (json_int_t)daemon->wrong_pins,
+        "lost_audit_records", (json_int_t)daemon->lost_audit_records,
+        "refused_connections", (json_int_t)daemon->refused_connections,
+        "dropped_connections", (json_int_t)daemon->dropped_connections);
+    /* clang-format on */
 }
 
 /* ---- Prometheus's text format */
@@ -174,7 +170,7 @@ static void print_operations(const char *key, const char *device, uint64_t count
     printf("gpuhsm_rsa_operations_total{key=\"%s\",device=\"%s\"} %" PRIu64 "\n", key, device, count);
 }
 
-void metrics_print_prometheus(const struct metrics *metrics)
+bool metrics_print_prometheus(const struct metrics *metrics)
 {
     const struct gpuhsm_daemon_status *daemon = &metrics->daemon;
     const struct gpuhsm_status *engines = &metrics->engines;
@@ -182,13 +178,14 @@ void metrics_print_prometheus(const struct metrics *metrics)
 
     print_head("engine_info", "gauge", "The engine that runs under load, or none.");
     fputs("gpuhsm_engine_info{engine=", stdout);
-    output_json(engine, strlen(engine));
+    if (!output_json(output_json_string(engine, strlen(engine)), JSON_ENCODE_ANY))
+        return false;
     puts("} 1");
     print_metric("uptime_seconds", "gauge", "Since the daemon started.", daemon->microseconds / 1000000);
     print_metric("clients", "gauge", "Applications that are connected.", daemon->clients);
     print_metric("connections", "gauge", "Their connections.", daemon->connections);
     print_metric("gpus_running", "gauge", "GPUs in use.", engines->gpus_running);
-    print_metric("gpus_failed", "gauge", "GPUs that have been given up.", engines->gpus_failed);
+    print_metric("gpus_failed", "gauge", "GPUs taken out of use after faults.", engines->gpus_failed);
     print_metric("gpu_faults_total", "counter", "Results that failed their check.", engines->gpu_faults);
     print_metric("calls_total", "counter", "Calls of all kinds.", daemon->calls);
     print_metric("batches_total", "counter", "Batches, or parts of large ones.", daemon->batches);
@@ -196,7 +193,7 @@ void metrics_print_prometheus(const struct metrics *metrics)
     print_metric("wrong_pins_total", "counter", "Wrong PINs.", daemon->wrong_pins);
     print_metric("lost_audit_records_total", "counter", "Lines that the audit log did not take.",
                  daemon->lost_audit_records);
-    print_metric("refused_connections_total", "counter", "For want of access, or past a limit.",
+    print_metric("refused_connections_total", "counter", "Denied access, or over a limit.",
                  daemon->refused_connections);
     print_metric("dropped_connections_total", "counter", "For a malformed, oversized or stalled message.",
                  daemon->dropped_connections);
@@ -210,4 +207,5 @@ void metrics_print_prometheus(const struct metrics *metrics)
                     (double)(engines->gpu_operations + engines->gpu_public_operations));
     print_histogram("latency_seconds", "The time in the daemon of calls that end an operation.",
                     daemon->latency, GPUHSM_LATENCY_BUCKETS, 1e-6, 2, (double)daemon->latency_sum / 1e6);
+    return true;
 }

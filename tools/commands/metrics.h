@@ -1,8 +1,10 @@
-/* The daemon's live figures, for gpuhsm status. docs/reference/daemon.md explains them. */
-#ifndef TOOLS_COMMANDS_STATUS_DAEMON_H
-#define TOOLS_COMMANDS_STATUS_DAEMON_H
+/* The daemon's metrics, for gpuhsm status (docs/reference/daemon.md). */
+#ifndef TOOLS_COMMANDS_METRICS_H
+#define TOOLS_COMMANDS_METRICS_H
 
 #include "tools/token/module.h"
+
+#include <jansson.h>
 
 /* The counts at one moment. */
 struct metrics {
@@ -18,12 +20,12 @@ struct rates {
     double mean_ms, median_ms, p99_ms;                               /* the last two are upper bounds */
 };
 
-/* Each is false after saying what is wrong. The second takes a second. */
+/* Each is false after saying what is wrong. metrics_measure takes a second. */
 bool metrics_read(const struct module *module, struct metrics *metrics);
 bool metrics_measure(const struct module *module, struct rates *rates);
 
 void metrics_print_text(const struct rates *rates);
-void metrics_print_json(const struct rates *rates);
-void metrics_print_prometheus(const struct metrics *metrics);
+json_t *metrics_json(const struct rates *rates); /* NULL if memory runs out */
+bool metrics_print_prometheus(const struct metrics *metrics);
 
 #endif

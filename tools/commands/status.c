@@ -1,3 +1,4 @@
+/* gpuhsm status: the store, its tokens, the GPU and the daemon. */
 #include "tools/command.h"
 #include "tools/commands/metrics.h"
 #include "tools/io/output.h"
@@ -38,11 +39,6 @@ static size_t label_size(const struct token *token)
     return module_text_size(token->info.label, sizeof(token->info.label));
 }
 
-static size_t serial_size(const struct token *token)
-{
-    return module_text_size(token->info.serialNumber, sizeof(token->info.serialNumber));
-}
-
 static void print_line(const char *name, const char *text, const char *if_empty)
 {
     printf("%-9s", name);
@@ -81,42 +77,47 @@ static void print_text(const struct report *report, const struct config *config)
     }
 }
 
-static void print_member(const char *name, const char *text)
+static json_t *string_or_null(const char *text)
 {
-    printf("  \"%s\": ", name);
-    if (text[0] == '\0')
-        fputs("null", stdout);
-    else
-        output_json(text, strlen(text));
-    puts(",");
+    return text[0] != '\0' ? output_json_string(text, strlen(text)) : json_null();
 }
 
-static void print_json(const struct report *report)
+static json_t *token_json(const struct token *token)
 {
-    puts("{");
-    print_member("store", report->status.store);
-    print_member("gpu", report->status.device);
-    print_member("engine", report->status.engine);
-    print_member("reason", report->status.problem);
-    print_member("socket", report->socket);
-    fputs("  \"daemon\": ", stdout);
-    if (report->socket[0] != '\0')
-        metrics_print_json(&report->rates);
-    else
-        fputs("null", stdout);
-    fputs(",\n  \"tokens\": [", stdout);
-    for (const struct token *token = report->tokens; token < report->tokens + report->token_count; token++) {
-        printf("%s\n    { \"slot\": %lu, \"state\": \"%s\"", token == report->tokens ? "" : ",", token->slot,
-               token_state(token));
-        if (token->info.flags & CKF_TOKEN_INITIALIZED) {
-            fputs(", \"serial\": ", stdout);
-            output_json(token->info.serialNumber, serial_size(token));
-            fputs(", \"label\": ", stdout);
-            output_json(token->info.label, label_size(token));
+    const CK_TOKEN_INFO *info = &token->info;
+    size_t serial_size = module_text_size(info->serialNumber, sizeof(info->serialNumber));
+
+    if (!(info->flags & CKF_TOKEN_INITIALIZED))
+        return json_pack("{sI ss}", "slot", (json_int_t)token->slot, "state", token_state(token));
+    return json_pack("{sI ss so so}", "slot", (json_int_t)token->slot, "state", token_state(token), "serial",
+                     output_json_string(info->serialNumber, serial_size), "label",
+                     output_json_string(info->label, label_size(token)));
+}
+
+static bool print_json(const struct report *report)
+{
+    json_t *tokens = json_array();
+
+    for (size_t i = 0; i < report->token_count; i++) {
+        if (json_array_append_new(tokens, token_json(&report->tokens[i])) != 0) {
+            json_decref(tokens);
+            tokens = NULL;
         }
-        fputs(" }", stdout);
     }
-    puts("\n  ]\n}");
+    /* clang-format off */
+    json_t *json = json_pack("{so so so so so so so}",
+        "store", string_or_null(report->status.store),
+        "gpu", string_or_null(report->status.device),
+        "engine", string_or_null(report->status.engine),
+        "reason", string_or_null(report->status.problem),
+        "socket", string_or_null(report->socket),
+        "daemon", report->socket[0] != '\0' ? metrics_json(&report->rates) : json_null(),
+        "tokens", tokens);
+    /* clang-format on */
+    bool ok = output_json(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+
+    putchar('\n');
+    return ok;
 }
 
 /* Keeps what it could read, and returns whether that was all. */
@@ -161,7 +162,7 @@ static bool show_status(const struct module *module, bool json)
         return false;
     bool ok = read_tokens(module, &report);
     if (json)
-        print_json(&report);
+        ok &= print_json(&report);
     else
         print_text(&report, &module->config);
     free(report.tokens);
@@ -172,10 +173,7 @@ static bool show_metrics(const struct module *module)
 {
     struct metrics metrics;
 
-    if (!metrics_read(module, &metrics))
-        return false;
-    metrics_print_prometheus(&metrics);
-    return true;
+    return metrics_read(module, &metrics) && metrics_print_prometheus(&metrics);
 }
 
 static int run_status(int argc, char **argv)
@@ -189,11 +187,8 @@ static int run_status(int argc, char **argv)
     if (!command_parse(argc, argv, options, 0))
         return EXIT_USAGE;
     if (json && prometheus)
-        return command_complain("give --json or --prometheus, not both");
-    if (!module_open(&module, true))
-        return EXIT_FAILURE;
-    bool ok = prometheus ? show_metrics(&module) : show_status(&module, json);
-    module_close();
+        return command_usage_error("give --json or --prometheus, not both");
+    bool ok = module_open(&module, true) && (prometheus ? show_metrics(&module) : show_status(&module, json));
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -203,7 +198,7 @@ const struct command status_command = {
     .help = "Usage: gpuhsm status [--json | --prometheus]\n"
             "Show the store, its tokens, the GPU found, and the engine that would run under\n"
             "load or why none can. It needs no PIN and changes nothing. With\n"
-            "GPUHSM_SOCKET, also watch the daemon for a second and show its figures.\n"
+            "GPUHSM_SOCKET, also watch the daemon for a second and show its metrics.\n"
             "\n"
             "Options:\n"
             "  --json        Print one JSON object\n"

@@ -1,8 +1,8 @@
 #include "tools/io/encoding.h"
 
-#include "tools/sign/item.h"
-
+#include <limits.h>
 #include <openssl/evp.h>
+#include <stdbool.h>
 #include <string.h>
 
 #define PAIRS(high)                                                                                          \
@@ -50,19 +50,22 @@ void encoding_get_hex(uint8_t *out, const char *text, size_t size)
             (uint8_t)((hex_values[(uint8_t)text[2 * i]] - 1) * 16 + hex_values[(uint8_t)text[2 * i + 1]] - 1);
 }
 
-static size_t get_base64(uint8_t *out, size_t room, const char *text)
+size_t encoding_get_base64(uint8_t *out, size_t room, const char *text)
 {
-    uint8_t decoded[ITEM_MAX_SIGNATURE + 3];
     size_t length = strlen(text), padding = length - strcspn(text, "=");
+    uint8_t last[3];
 
-    if (length == 0 || length % 4 != 0 || length / 4 * 3 > sizeof(decoded) || padding > 2 ||
-        (padding > 0 && text[length - 1] != '='))
+    if (length == 0 || length % 4 != 0 || length > INT_MAX || padding > 2 ||
+        (padding > 0 && text[length - 1] != '=') || length / 4 * 3 - padding > room)
         return 0;
-    size_t size = length / 4 * 3 - padding;
-    if (size > room || EVP_DecodeBlock(decoded, (const uint8_t *)text, (int)length) != (int)(size + padding))
-        return 0;
-    memcpy(out, decoded, size);
-    return size;
+    /* OpenSSL writes bytes for the padding too, so the last group is decoded apart. */
+    size_t size = length / 4 * 3 - sizeof(last);
+    bool ok = EVP_DecodeBlock(out, (const uint8_t *)text, (int)length - 4) == (int)size &&
+              EVP_DecodeBlock(last, (const uint8_t *)text + length - 4, 4) == (int)sizeof(last);
+    if (ok)
+        memcpy(out + size, last, sizeof(last) - padding);
+    OPENSSL_cleanse(last, sizeof(last));
+    return ok ? size + sizeof(last) - padding : 0;
 }
 
 size_t encoding_get_signature(uint8_t *out, size_t room, const char *text)
@@ -70,7 +73,7 @@ size_t encoding_get_signature(uint8_t *out, size_t room, const char *text)
     size_t digits = encoding_count_hex(text);
 
     if (text[digits] != '\0')
-        return get_base64(out, room, text);
+        return encoding_get_base64(out, room, text);
     if (digits % 2 != 0 || digits / 2 > room)
         return 0;
     encoding_get_hex(out, text, digits / 2);

@@ -1,6 +1,5 @@
 #include "tools/io/outfile.h"
 
-#include "tools/io/confirm.h"
 #include "tools/io/output.h"
 
 #include <errno.h>
@@ -11,6 +10,46 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+mode_t outfile_mode(mode_t mode)
+{
+    mode_t mask = umask(0);
+
+    umask(mask);
+    return mode & ~mask;
+}
+
+bool outfile_create(struct outfile *file, mode_t mode)
+{
+    if ((file->descriptor = mkostemp(file->temporary, O_CLOEXEC)) < 0)
+        return false;
+    (void)fchmod(file->descriptor, mode); /* it fails where there are no modes, as on FAT */
+    return true;
+}
+
+/* A file that has appeared meanwhile stays, where the file system can promise that. NFS does so by a link. */
+static bool move_into_place(const struct outfile *file)
+{
+    if (!file->replaces) {
+        if (renameat2(AT_FDCWD, file->temporary, AT_FDCWD, file->path, RENAME_NOREPLACE) == 0)
+            return true;
+        if (errno != EEXIST && link(file->temporary, file->path) == 0)
+            return unlink(file->temporary) == 0;
+        if (errno == EEXIST)
+            return false;
+    }
+    return rename(file->temporary, file->path) == 0;
+}
+
+bool outfile_commit(struct outfile *file, bool ok)
+{
+    if (close(file->descriptor) == 0 && ok && move_into_place(file))
+        return true;
+    int error = errno;
+    unlink(file->temporary);
+    errno = error;
+    return false;
+}
 
 static bool cannot_write(const struct outfile *file)
 {
@@ -36,45 +75,26 @@ bool outfile_choose(struct outfile *file, const char *name, bool yes)
     /* A symbolic link stays, and the file that it names is replaced. */
     if (realpath(name, file->path) == NULL)
         return cannot_write(file);
-    return confirm(yes, "overwrite %s", name);
+    return output_confirm(yes, "overwrite %s", name);
 }
 
 bool outfile_open(struct outfile *file, mode_t mode)
 {
-    mode_t mask = umask(0);
-
-    umask(mask);
     errno = ENAMETOOLONG;
-    if (snprintf(file->draft, sizeof(file->draft), "%s.new-XXXXXX", file->path) >= (int)sizeof(file->draft) ||
-        (file->descriptor = mkostemp(file->draft, O_CLOEXEC)) < 0)
-        return cannot_write(file);
-    (void)fchmod(file->descriptor, mode & ~mask); /* it fails where there are no modes, as on FAT */
-    return true;
+    return (snprintf(file->temporary, PATH_MAX, "%s.new-XXXXXX", file->path) < PATH_MAX &&
+            outfile_create(file, outfile_mode(mode))) ||
+           cannot_write(file);
 }
 
 bool outfile_write(const struct outfile *file, const char *data, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(file->descriptor, data + done, size - done));
-        if (count < 0)
-            return cannot_write(file);
-        done += (size_t)count;
-    }
-    return true;
-}
-
-/* A file that has appeared since we looked stays, where the file system can promise that. */
-static bool publish(const struct outfile *file)
-{
-    if (!file->replaces && renameat2(AT_FDCWD, file->draft, AT_FDCWD, file->path, RENAME_NOREPLACE) == 0)
-        return true;
-    return (file->replaces || errno != EEXIST) && rename(file->draft, file->path) == 0;
+    return output_write(file->descriptor, data, size) || cannot_write(file);
 }
 
 /* A directory that we may not read, or one that cannot be synced, is no failure. */
 static bool sync_directory(struct outfile *file)
 {
-    int directory = open(dirname(file->draft), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = open(dirname(file->temporary), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (directory < 0)
         return errno == EACCES || cannot_write(file);
@@ -85,9 +105,7 @@ static bool sync_directory(struct outfile *file)
 
 bool outfile_finish(struct outfile *file, bool ok)
 {
-    ok = ok && ((fsync(file->descriptor) == 0 && publish(file)) || cannot_write(file));
-    close(file->descriptor);
-    if (!ok)
-        unlink(file->draft);
-    return ok && sync_directory(file);
+    if (outfile_commit(file, ok && fsync(file->descriptor) == 0))
+        return sync_directory(file);
+    return ok && cannot_write(file);
 }

@@ -1,10 +1,16 @@
 #include "tools/io/output.h"
 
 #include "common/escape.h"
+#include "common/text.h"
+#include "common/utf8.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void output_error(const char *format, ...)
 {
@@ -28,10 +34,95 @@ void output_text(const void *text, size_t size)
     fputs(escaped, stdout);
 }
 
-void output_json(const void *text, size_t size)
+json_t *output_json_string(const void *text, size_t size)
 {
-    char escaped[ESCAPED_SIZE(OUTPUT_MAX_TEXT)];
+    static const char replacement[] = "\ufffd";
+    char *valid = malloc(strlen(replacement) * size + 1), *end = valid;
 
-    escape_json(escaped, sizeof(escaped), text, size);
-    printf("\"%s\"", escaped);
+    if (valid == NULL)
+        return NULL;
+    for (size_t done = 0, length; done<size; done += length> 0 ? length : 1) {
+        const uint8_t *at = (const uint8_t *)text + done;
+
+        length = utf8_decode(at, size - done, &(uint32_t){ 0 });
+        end = length > 0 ? mempcpy(end, at, length) : stpcpy(end, replacement);
+    }
+    json_t *string = json_stringn_nocheck(valid, (size_t)(end - valid));
+    free(valid);
+    return string;
+}
+
+/* JSON may end on a terminal, but Jansson escapes either ASCII's controls alone or all that is not ASCII. */
+static int print_json_part(const char *text, size_t size, void *unused)
+{
+    const char *plain = text, *end = text + size;
+
+    (void)unused;
+    for (const char *at = text; at < end;) {
+        uint32_t code = (uint8_t)*at;
+        size_t length = code < 0x80 ? 1 : utf8_decode((const uint8_t *)at, (size_t)(end - at), &code);
+
+        if (length == 0)
+            return -1;
+        if (code > '~' && escape_is_control(code)) {
+            printf("%.*s\\u%04X", (int)(at - plain), plain, code);
+            plain = at + length;
+        }
+        at += length;
+    }
+    fwrite(plain, 1, (size_t)(end - plain), stdout);
+    return 0;
+}
+
+bool output_json(json_t *value, size_t flags)
+{
+    bool ok = value != NULL && json_dump_callback(value, print_json_part, NULL, flags) == 0;
+
+    json_decref(value);
+    if (!ok)
+        output_error("out of memory");
+    return ok;
+}
+
+bool output_write(int descriptor, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, (const char *)data + done, size - done);
+
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ .fd = descriptor, .events = POLLOUT }, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool output_confirm(bool yes, const char *action, ...)
+{
+    char text[OUTPUT_MAX_TEXT], shown[ESCAPED_SIZE(OUTPUT_MAX_TEXT)], line[256] = "";
+    va_list arguments;
+
+    if (yes)
+        return true;
+    va_start(arguments, action);
+    vsnprintf(text, sizeof(text), action, arguments);
+    va_end(arguments);
+    if (!isatty(STDIN_FILENO)) {
+        output_error("no terminal to ask on; use --yes to %s", text);
+        return false;
+    }
+    escape_terminal(shown, sizeof(shown), text, strlen(text));
+    fflush(stdout);
+    fprintf(stderr, "Really %s? [y/N] ", shown);
+    if (fgets(line, sizeof(line), stdin) == NULL)
+        fputc('\n', stderr);
+    line[strcspn(line, "\r\n")] = '\0';
+
+    const char *answer = text_trim(line);
+    if (strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0)
+        return true;
+    output_error("nothing was changed");
+    return false;
 }

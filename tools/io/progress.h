@@ -1,6 +1,6 @@
 /* A progress bar on standard error. */
-#ifndef TOOLS_SIGN_PROGRESS_H
-#define TOOLS_SIGN_PROGRESS_H
+#ifndef TOOLS_IO_PROGRESS_H
+#define TOOLS_IO_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -5,6 +5,7 @@
 #include "tools/keyfile/internal.h"
 
 #include "common/text.h"
+#include "tools/io/encoding.h"
 
 #include <string.h>
 
@@ -50,11 +51,9 @@ static bool decode_base64(const char *text, struct buffer *out)
             buffer_put_u8(&digits, (uint8_t)*at);
         at += blank > 0 ? blank : 1;
     }
-    bool ok = !digits.failed && digits.size > 0 && digits.size % 4 == 0 &&
-              buffer_extend(out, digits.size / 4 * 3) != NULL &&
-              EVP_DecodeBlock(out->data, digits.data, (int)digits.size) == (int)out->size;
-    for (size_t i = 1; ok && i <= 2 && digits.data[digits.size - i] == '='; i++)
-        out->size--;
+    buffer_put_u8(&digits, '\0');
+    bool ok = !digits.failed && buffer_reserve(out, digits.size) &&
+              (out->size = encoding_get_base64(out->data, digits.size, (char *)digits.data)) > 0;
     buffer_clear(&digits);
     return ok;
 }
@@ -150,8 +149,7 @@ bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
 
     if (!ok || is_der)
         return ok;
-    /* Joining files can put DER or UTF-16 beside plain PEM, where it would pass for text around the blocks.
-     */
+    /* Joined files can have DER or UTF-16 beside PEM, where it would pass for text around the blocks. */
     while (size > 0 && bytes->data[size - 1] <= ' ')
         size--;
     if (memmem(bytes->data, size, BEGIN, strlen(BEGIN)) != NULL && memchr(bytes->data, '\0', size) != NULL)

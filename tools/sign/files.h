@@ -15,8 +15,7 @@ struct files {
     mode_t mode; /* of a new signature file */
 };
 
-/* Reads the files that the items name, on all cores. Then signs them and saves the signatures, or verifies.
- */
+/* Reads the items' files on all cores. Then signs them and saves the signatures, or verifies them. */
 void files_run(const struct files *files, struct items items, struct gpuhsm_request *requests);
 
 #endif

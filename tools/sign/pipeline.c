@@ -5,7 +5,9 @@
 
 #include <pthread.h>
 #include <stdalign.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +18,7 @@ enum {
     STREAMING_ITEMS = 64,      /* with this many at hand, more are likely to follow */
 };
 
-#define GATHER_NAP (2 * MILLISECONDS)
+#define GATHER_INTERVAL (2 * MILLISECONDS)
 #define GATHER_LIMIT (50 * MILLISECONDS)
 #define QUICK_BATCH (100 * MILLISECONDS)
 
@@ -34,6 +36,35 @@ struct pipeline {
     struct items ring;
     pthread_mutex_t lock; /* only for sleeping on a cursor */
 };
+
+static char no_memory[] = "out of memory";
+
+bool item_fail(struct item *item, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (item->problem == NULL && vasprintf(&item->problem, format, arguments) < 0)
+        item->problem = no_memory;
+    va_end(arguments);
+    return false;
+}
+
+void item_set_name(struct item *item, const char *name)
+{
+    if (name[0] != '\0' && (item->name = strdup(name)) == NULL)
+        item_fail(item, "%s", no_memory);
+}
+
+/* Frees what it owns, and leaves it ready for another use. */
+static void item_reset(struct item *item)
+{
+    if (item->problem != no_memory)
+        free(item->problem);
+    free(item->name);
+    item->name = item->problem = NULL;
+    item->mismatch = false;
+}
 
 static void wake(struct pipeline *pipeline, struct cursor *cursor)
 {
@@ -56,24 +87,24 @@ static void end(struct pipeline *pipeline, struct cursor *cursor)
     wake(pipeline, cursor);
 }
 
-/* Waits until the cursor is past a place. False if it ends before that. */
-static bool wait_past(struct pipeline *pipeline, struct cursor *cursor, uint64_t place)
+/* Waits until the cursor is past a position. False if it ends before that. */
+static bool wait_past(struct pipeline *pipeline, struct cursor *cursor, uint64_t position)
 {
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&pipeline->lock);
-    /* The flag is set before the look, and wake looks after the move, so one side sees the other. */
-    for (cursor->awaited = true; !cursor->ended && cursor->items <= place; cursor->awaited = true)
+    /* The flag is set before the cursor is read, and wake does the reverse, so one side sees the other. */
+    for (cursor->awaited = true; !cursor->ended && cursor->items <= position; cursor->awaited = true)
         pthread_cond_wait(&cursor->moved, &pipeline->lock);
     cursor->awaited = false;
     pthread_mutex_unlock(&pipeline->lock);
     pthread_setcancelstate(cancel_state, NULL);
-    return cursor->items > place;
+    return cursor->items > position;
 }
 
-/* The items from one place to another, cut short at a limit and at the ring's end. */
-static struct items stretch(const struct pipeline *pipeline, uint64_t from, uint64_t to, size_t limit)
+/* The items from one position to another, cut short at a limit and at the ring's end. */
+static struct items slice(const struct pipeline *pipeline, uint64_t from, uint64_t to, size_t limit)
 {
     size_t start = from % RING_ITEMS;
     size_t count = to - from < limit ? to - from : limit;
@@ -90,49 +121,49 @@ static size_t name_bytes(const struct item *item)
 static void *run_reader(void *argument)
 {
     struct pipeline *pipeline = argument;
-    uint64_t place = 0, bytes = 0;
+    uint64_t position = 0, bytes = 0;
 
     while (!pipeline->written.ended) {
         /* Read before the freed bytes, which the writer updates first: so no wait misses its move. */
         uint64_t written = pipeline->written.items;
-        struct item *item = items_at(pipeline->ring, place % RING_ITEMS);
+        struct item *item = items_at(pipeline->ring, position % RING_ITEMS);
 
-        if (place - written == RING_ITEMS || bytes - pipeline->name_bytes_freed > MAX_NAME_BYTES) {
+        if (position - written == RING_ITEMS || bytes - pipeline->name_bytes_freed > MAX_NAME_BYTES) {
             wait_past(pipeline, &pipeline->written, written);
             continue;
         }
         if (!pipeline->stages->read(pipeline->stages->context, item))
             break;
         bytes += name_bytes(item);
-        advance(pipeline, &pipeline->read, ++place);
+        advance(pipeline, &pipeline->read, ++position);
     }
     end(pipeline, &pipeline->read);
     return NULL;
 }
 
-/* A large batch costs less for each item, so it is worth a short wait while input pours in. */
-static uint64_t gather(const struct pipeline *pipeline, uint64_t place, size_t wanted)
+/* A large batch costs less for each item, so it is worth a short wait while more input is arriving. */
+static uint64_t gather(const struct pipeline *pipeline, uint64_t position, size_t wanted)
 {
     uint64_t deadline = clock_now() + GATHER_LIMIT;
-    uint64_t before = place, read = pipeline->read.items;
+    uint64_t before = position, read = pipeline->read.items;
 
-    while (read - before >= STREAMING_ITEMS && read - place < wanted && !pipeline->read.ended &&
+    while (read - before >= STREAMING_ITEMS && read - position < wanted && !pipeline->read.ended &&
            clock_now() < deadline) {
-        clock_sleep(GATHER_NAP);
+        clock_sleep(GATHER_INTERVAL);
         before = read;
         read = pipeline->read.items;
     }
     return read;
 }
 
-/* Batches are kept to a fraction of a second, whatever the engine, so that output and progress flow. */
+/* Batches take a fraction of a second on any engine, so that output and progress are regular. */
 static void *run_worker(void *argument)
 {
     struct pipeline *pipeline = argument;
     size_t limit = pipeline->stages->first_batch;
 
-    for (uint64_t place = 0; wait_past(pipeline, &pipeline->read, place) && !pipeline->written.ended;) {
-        struct items items = stretch(pipeline, place, gather(pipeline, place, limit), limit);
+    for (uint64_t position = 0; wait_past(pipeline, &pipeline->read, position) && !pipeline->written.ended;) {
+        struct items items = slice(pipeline, position, gather(pipeline, position, limit), limit);
         uint64_t began = clock_now();
 
         pipeline->stages->work(pipeline->stages->context, items);
@@ -141,7 +172,7 @@ static void *run_worker(void *argument)
             limit *= 2;
         else if (taken > 4 * QUICK_BATCH && limit > pipeline->stages->first_batch)
             limit /= 2;
-        advance(pipeline, &pipeline->worked, place += items.count);
+        advance(pipeline, &pipeline->worked, position += items.count);
     }
     end(pipeline, &pipeline->worked);
     return NULL;
@@ -149,8 +180,8 @@ static void *run_worker(void *argument)
 
 static bool run_writer(struct pipeline *pipeline)
 {
-    for (uint64_t place = 0; wait_past(pipeline, &pipeline->worked, place);) {
-        struct items items = stretch(pipeline, place, pipeline->worked.items, WRITE_ITEMS);
+    for (uint64_t position = 0; wait_past(pipeline, &pipeline->worked, position);) {
+        struct items items = slice(pipeline, position, pipeline->worked.items, WRITE_ITEMS);
         uint64_t bytes = 0;
 
         if (!pipeline->stages->write(pipeline->stages->context, items, pipeline->read.items))
@@ -160,7 +191,7 @@ static bool run_writer(struct pipeline *pipeline)
             item_reset(items_at(items, i));
         }
         pipeline->name_bytes_freed += bytes;
-        advance(pipeline, &pipeline->written, place += items.count);
+        advance(pipeline, &pipeline->written, position += items.count);
     }
     return true;
 }
@@ -191,8 +222,8 @@ bool pipeline_run(const struct stages *stages)
     end(&pipeline, &pipeline.read);
     if (working)
         pthread_join(worker, NULL);
-    for (uint64_t place = pipeline.written.items; place < pipeline.read.items; place++)
-        item_reset(items_at(pipeline.ring, place % RING_ITEMS));
+    for (uint64_t position = pipeline.written.items; position < pipeline.read.items; position++)
+        item_reset(items_at(pipeline.ring, position % RING_ITEMS));
     free(pipeline.ring.first);
     return ok;
 }

@@ -1,5 +1,6 @@
 /* The command lines of gpuhsm sign and gpuhsm verify. */
 #include "tools/command.h"
+#include "tools/io/outfile.h"
 #include "tools/io/output.h"
 #include "tools/io/password.h"
 #include "tools/sign/stream.h"
@@ -18,7 +19,7 @@ static const char *find_conflict(const struct arguments *given, const struct sig
     if ((options->argument_count > 0) + (given->digests != NULL) + (given->files != NULL) != 1)
         return "give one of: files, --files LIST or --digests LIST";
     if (options->lists_digests && (options->files.directory != NULL || options->files.replace))
-        return "--directory and --force are for files; answers to --digests go to standard output";
+        return "--directory and --force are for files; the results of --digests go to standard output";
     if (options->lists_digests && options->files.encoding == ENCODING_BINARY)
         return "--digests prints lines, so --format must be hex or base64";
     if (options->files.directory != NULL && options->files.directory[0] == '\0')
@@ -84,7 +85,7 @@ static bool parse(int argc, char **argv, struct arguments *given, struct sign_op
 
     const char *conflict = find_conflict(given, options, signer);
     if (conflict != NULL)
-        command_complain(conflict);
+        command_usage_error(conflict);
     return conflict == NULL;
 }
 
@@ -96,9 +97,8 @@ static bool needs_login(const struct target *target, const struct arguments *giv
     if (!verifies)
         return true;
     free(target_find_all(target, CKO_PUBLIC_KEY, &visible));
-    return visible == 0 && (given->pin_file != NULL || getenv(password_pin.variable) != NULL ||
-                            target->object_uri.values[URI_PIN_SOURCE].data != NULL ||
-                            target->token_uri.values[URI_PIN_SOURCE].data != NULL);
+    return visible == 0 &&
+           (given->pin_file != NULL || getenv(password_pin.variable) != NULL || target->pin_file != NULL);
 }
 
 static bool can_take(const struct signer *signer, const struct sign_options *options)
@@ -116,18 +116,13 @@ static int run(int argc, char **argv, bool verifies)
     struct signer signer = { .target = &target,
                              .verifies = verifies,
                              .salt_size = CK_UNAVAILABLE_INFORMATION };
-    mode_t mask = umask(0);
-    struct sign_options options = { .files = { .signer = &signer, .mode = 0666 & ~mask } };
+    struct sign_options options = { .files = { .signer = &signer, .mode = outfile_mode(DEFFILEMODE) } };
 
-    umask(mask);
     if (!parse(argc, argv, &given, &options, &signer))
         return EXIT_USAGE;
-    if (!module_open(&module, false))
-        return EXIT_FAILURE;
-    bool ok = target_open(&target, &module, given.token, given.key, 0) &&
+    bool ok = module_open(&module, false) && target_open(&target, &module, given.token, given.key, 0) &&
               (!needs_login(&target, &given, verifies) || target_login(&target, CKU_USER, given.pin_file)) &&
               signer_open(&signer) && can_take(&signer, &options) && stream_run(&options);
-    module_close();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/sign/signer.h"
 
 #include "tools/io/output.h"
+#include "tools/token/curve.h"
 
 #include <openssl/ec.h>
 #include <stdlib.h>
@@ -110,28 +111,7 @@ bool signer_open(struct signer *signer)
     return problem == NULL && check_engine(signer);
 }
 
-/* The token has r and s side by side. Nearly everything else, OpenSSL included, has DER (RFC 3279, 2.2.3). */
-static void ecdsa_to_der(const struct signer *signer, struct item *item)
-{
-    int half = (int)signer->raw_size / 2, size = 0;
-    ECDSA_SIG *pair = ECDSA_SIG_new();
-    BIGNUM *r = BN_bin2bn(item->signature, half, NULL), *s = BN_bin2bn(item->signature + half, half, NULL);
-    uint8_t *at = item->signature;
-
-    if (pair != NULL && ECDSA_SIG_set0(pair, r, s)) {
-        size = i2d_ECDSA_SIG(pair, &at);
-    } else {
-        BN_free(r);
-        BN_free(s);
-    }
-    if (size <= 0)
-        item_fail(item, "out of memory");
-    item->signature_size = (uint32_t)size;
-    ECDSA_SIG_free(pair);
-}
-
-/* What is not strict DER goes to the token as it is, and so passes if it is a right signature in that form.
- */
+/* What is not strict DER goes to the token as it is, and so a valid raw signature passes too. */
 static void ecdsa_from_der(const struct signer *signer, struct item *item)
 {
     int half = (int)signer->raw_size / 2;
@@ -179,16 +159,19 @@ static void run_requests(const struct signer *signer, struct gpuhsm_request *req
         requests[i].status = rv;
 }
 
-static void take_answer(const struct signer *signer, struct item *item, const struct gpuhsm_request *request)
+static void take_result(const struct signer *signer, struct item *item, const struct gpuhsm_request *request)
 {
     if (request->status != CKR_OK) {
         item->mismatch =
             request->status == CKR_SIGNATURE_INVALID || request->status == CKR_SIGNATURE_LEN_RANGE;
         item_fail(item, "%s", module_error(request->status));
     } else if (!signer->verifies) {
-        item->signature_size = (uint32_t)request->output_size;
-        if (signer->key_type == CKK_EC)
-            ecdsa_to_der(signer, item);
+        size_t size = request->output_size;
+
+        if (signer->key_type == CKK_EC &&
+            (size = curve_signature_to_der(item->signature, size, &(uint8_t *){ item->signature })) == 0)
+            item_fail(item, "out of memory");
+        item->signature_size = (uint32_t)size;
     }
 }
 
@@ -206,7 +189,7 @@ void signer_run(const struct signer *signer, struct items items, struct gpuhsm_r
     run_requests(signer, requests, count);
     for (size_t i = 0; i < items.count; i++) {
         if (items_at(items, i)->problem == NULL)
-            take_answer(signer, items_at(items, i), requests++);
+            take_result(signer, items_at(items, i), requests++);
     }
 }
 
@@ -215,5 +198,5 @@ void signer_run_message(const struct signer *signer, struct item *item, const ui
     struct gpuhsm_request request = make_request(signer, item, message, size);
 
     run_requests(signer, &request, 1);
-    take_answer(signer, item, &request);
+    take_result(signer, item, &request);
 }

@@ -2,15 +2,14 @@
 #ifndef TOOLS_SIGN_SIGNER_H
 #define TOOLS_SIGN_SIGNER_H
 
-#include "tools/sign/item.h"
+#include "tools/sign/pipeline.h"
 #include "tools/token/target.h"
 
 /* Fill in the first group, and zero the rest. It points into itself, so do not copy it. */
 struct signer {
     const struct target *target;
     bool verifies;
-    const struct hash
-        *hash; /* NULL for the default. It stays NULL for Ed25519, which takes whole messages. */
+    const struct hash *hash; /* NULL for the default, and for Ed25519, which takes whole messages */
     bool pss;
     CK_ULONG salt_size; /* CK_UNAVAILABLE_INFORMATION for that of the hash */
 

@@ -2,16 +2,15 @@
 
 #include "common/escape.h"
 #include "common/text.h"
+#include "common/threads.h"
 #include "tools/io/output.h"
-#include "tools/parallel.h"
+#include "tools/io/progress.h"
 #include "tools/sign/digests.h"
 #include "tools/sign/pipeline.h"
-#include "tools/io/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -21,7 +20,7 @@
 
 enum {
     MAX_LINE = 16384,
-    MAX_ANSWER = 2 * (HASH_MAX_SIZE + ITEM_MAX_SIGNATURE) + ESCAPED_SIZE(MAX_LINE) + 64,
+    MAX_RESULT = 2 * (HASH_MAX_SIZE + ITEM_MAX_SIGNATURE) + ESCAPED_SIZE(MAX_LINE) + 64,
     FLUSH_SIZE = 256 * 1024,
     PIPE_SIZE = 1024 * 1024,
     FIRST_DIGESTS = 512,
@@ -44,7 +43,7 @@ struct run {
     alignas(64) struct progress progress;
     bool to_terminal;
     uint64_t done, failed;
-    char *answers, *end;
+    char *output, *end;
 };
 
 static bool read_argument(void *context, struct item *item)
@@ -77,7 +76,7 @@ static bool read_line(void *context, struct item *item)
     if (status == TEXT_TOO_LONG)
         item_fail(item, "the line is longer than %d bytes", MAX_LINE);
     else if (status == TEXT_BINARY)
-        item_fail(item, "the line is not text");
+        item_fail(item, "the line is not text, but " TEXT_BINARY_CAUSE);
     else if (digests)
         digests_parse(run->signer, line.data, item);
     else
@@ -97,21 +96,14 @@ static void work(void *context, struct items items)
 
 static bool flush(struct run *run)
 {
-    for (const char *at = run->answers; at < run->end;) {
-        ssize_t written = write(STDOUT_FILENO, at, (size_t)(run->end - at));
+    bool ok = output_write(STDOUT_FILENO, run->output, (size_t)(run->end - run->output));
 
-        if (written >= 0) {
-            at += written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ .fd = STDOUT_FILENO, .events = POLLOUT }, 1, -1);
-        } else {
-            progress_erase(&run->progress);
-            output_error("cannot write the output: %m");
-            return false;
-        }
+    run->end = run->output;
+    if (!ok) {
+        progress_erase(&run->progress);
+        output_error("cannot write the output: %m");
     }
-    run->end = run->answers;
-    return true;
+    return ok;
 }
 
 /* A name from a list goes on unchanged, so that it still matches. One from an argument could forge a line. */
@@ -122,12 +114,12 @@ static char *put_name(const struct run *run, char *at, const struct item *item)
     return at + escape_terminal(at, ESCAPED_SIZE(MAX_LINE), item->name, strlen(item->name));
 }
 
-static char *put_digest_answer(const struct run *run, char *at, const struct item *item)
+static char *put_digest_result(const struct run *run, char *at, const struct item *item)
 {
     const struct signer *signer = run->signer;
 
     if (item->problem != NULL && !item->mismatch)
-        return at + snprintf(at, MAX_ANSWER, "error on line %" PRIu64 "\n", item->line);
+        return at + snprintf(at, MAX_RESULT, "error on line %" PRIu64 "\n", item->line);
     at = encoding_put(at, ENCODING_HEX, item->input + signer->prefix_size, signer->hash->size);
     *at++ = ' ';
     if (signer->verifies)
@@ -142,14 +134,14 @@ static char *put_digest_answer(const struct run *run, char *at, const struct ite
     return at;
 }
 
-static void put_answer(struct run *run, const struct item *item)
+static void put_result(struct run *run, const struct item *item)
 {
     bool verifies = run->signer->verifies;
 
     if (verifies && run->options->quiet)
         return;
     if (run->options->lists_digests)
-        run->end = put_digest_answer(run, run->end, item);
+        run->end = put_digest_result(run, run->end, item);
     else if (verifies && item->name != NULL)
         run->end = stpcpy(put_name(run, run->end, item), item->problem != NULL ? ": FAILED\n" : ": OK\n");
 }
@@ -167,7 +159,7 @@ static void report_problem(struct run *run, const struct item *item)
     run->failed++;
 }
 
-/* From the share of a list's bytes that the lines read so far took. 0 if there is no telling. */
+/* From the share of a list's bytes that the lines read so far took. 0 if that is unknown. */
 static uint64_t estimate_total(const struct run *run, uint64_t read)
 {
     off_t position = run->list_size > 0 ? lseek(run->descriptor, 0, SEEK_CUR) : 0;
@@ -177,16 +169,16 @@ static uint64_t estimate_total(const struct run *run, uint64_t read)
     return position > 0 ? (uint64_t)((double)read * ((double)run->list_size / (double)position)) : 0;
 }
 
-static bool write_answers(void *context, struct items items, uint64_t read)
+static bool write_results(void *context, struct items items, uint64_t read)
 {
     struct run *run = context;
 
     for (size_t i = 0; i < items.count; i++) {
         const struct item *item = items_at(items, i);
 
-        put_answer(run, item);
+        put_result(run, item);
         /* On a terminal, a message belongs right after its line. */
-        if ((run->end - run->answers >= FLUSH_SIZE || (item->problem != NULL && run->to_terminal)) &&
+        if ((run->end - run->output >= FLUSH_SIZE || (item->problem != NULL && run->to_terminal)) &&
             !flush(run))
             return false;
         if (item->problem != NULL)
@@ -220,10 +212,10 @@ static bool run_pipeline(struct run *run)
     const struct stages stages = {
         .read = options->list != NULL ? read_line : read_argument,
         .work = work,
-        .write = write_answers,
+        .write = write_results,
         .context = run,
         .signature_room = run->signer->signature_room,
-        .first_batch = options->lists_digests ? FIRST_DIGESTS : parallel_cores(),
+        .first_batch = options->lists_digests ? FIRST_DIGESTS : threads_count_cores(),
     };
     bool prints = options->lists_digests || run->signer->verifies;
 
@@ -239,7 +231,7 @@ static bool run_pipeline(struct run *run)
     return ok;
 }
 
-static bool conclude(const struct run *run)
+static bool summarise(const struct run *run)
 {
     if (run->read_error != 0)
         output_error("%s: %s", run->list_name, strerror(run->read_error));
@@ -260,18 +252,18 @@ bool stream_run(const struct sign_options *options)
         .requests = calloc(PIPELINE_MAX_BATCH, sizeof(*run.requests)),
         .arguments = options->arguments,
         .to_terminal = isatty(STDOUT_FILENO),
-        .answers = malloc(FLUSH_SIZE + MAX_ANSWER),
+        .output = malloc(FLUSH_SIZE + MAX_RESULT),
     };
-    bool ok = run.requests != NULL && run.answers != NULL;
+    bool ok = run.requests != NULL && run.output != NULL;
 
-    run.end = run.answers;
+    run.end = run.output;
     if (!ok)
         output_error("out of memory");
-    ok = ok && (options->list == NULL || open_list(&run)) && run_pipeline(&run) && conclude(&run);
+    ok = ok && (options->list == NULL || open_list(&run)) && run_pipeline(&run) && summarise(&run);
     text_free(run.text);
     if (run.descriptor >= 0)
         close(run.descriptor);
-    free(run.answers);
+    free(run.output);
     free(run.requests);
     return ok;
 }

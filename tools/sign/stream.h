@@ -1,6 +1,6 @@
 /* One run of gpuhsm sign or verify, from its input to its last message. */
-#ifndef TOOLS_SIGN_JOB_H
-#define TOOLS_SIGN_JOB_H
+#ifndef TOOLS_SIGN_STREAM_H
+#define TOOLS_SIGN_STREAM_H
 
 #include "tools/sign/files.h"
 

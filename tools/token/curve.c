@@ -1,5 +1,6 @@
 #include "tools/token/curve.h"
 
+#include <openssl/ec.h>
 #include <string.h>
 
 #define OID(bytes) bytes, sizeof(bytes) - 1
@@ -38,4 +39,21 @@ const struct curve *curve_of_key(CK_KEY_TYPE type, const void *parameters, size_
             return curve;
     }
     return NULL;
+}
+
+size_t curve_signature_to_der(const uint8_t *signature, size_t raw_size, uint8_t **der)
+{
+    int half = (int)raw_size / 2, size = 0;
+    ECDSA_SIG *numbers = ECDSA_SIG_new();
+    BIGNUM *r = BN_bin2bn(signature, half, NULL);
+    BIGNUM *s = BN_bin2bn(signature + half, half, NULL);
+
+    if (numbers != NULL && ECDSA_SIG_set0(numbers, r, s)) {
+        size = i2d_ECDSA_SIG(numbers, der);
+    } else {
+        BN_free(r);
+        BN_free(s);
+    }
+    ECDSA_SIG_free(numbers);
+    return size > 0 ? (size_t)size : 0;
 }

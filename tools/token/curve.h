@@ -5,6 +5,7 @@
 #include "common/cryptoki.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 struct curve {
     const char *name;
@@ -23,5 +24,11 @@ const struct curve *curve_by_name(const char *name);
 
 /* For a key's CKA_KEY_TYPE and CKA_EC_PARAMS. NULL if there is none. */
 const struct curve *curve_of_key(CK_KEY_TYPE type, const void *parameters, size_t size);
+
+/*
+ * From ECDSA's r and s side by side, as tokens have them, to DER (RFC 3279, 2.2.3). der is as for OpenSSL's
+ * i2d functions, and may point to the signature itself. Returns the size, or 0.
+ */
+size_t curve_signature_to_der(const uint8_t *signature, size_t raw_size, uint8_t **der);
 
 #endif

@@ -146,11 +146,14 @@ static void add_der(struct template *template, CK_ATTRIBUTE_TYPE type, const ASN
 static void add_point(struct template *template, const EVP_PKEY *key)
 {
     uint8_t point[MAX_PUBLIC_SIZE];
-    ASN1_OCTET_STRING string = { .type = V_ASN1_OCTET_STRING, .data = point };
+    size_t size = put_public_value(key, point);
+    ASN1_OCTET_STRING *string = ASN1_OCTET_STRING_new();
 
-    string.length = (int)put_public_value(key, point);
-    template->failed |= string.length == 0;
-    add_der(template, CKA_EC_POINT, ASN1_ITEM_rptr(ASN1_OCTET_STRING), &string);
+    if (size > 0 && string != NULL && ASN1_OCTET_STRING_set(string, point, (int)size))
+        add_der(template, CKA_EC_POINT, ASN1_ITEM_rptr(ASN1_OCTET_STRING), string);
+    else
+        template->failed = true;
+    ASN1_OCTET_STRING_free(string);
 }
 
 static void add_scalar(struct template *template, const EVP_PKEY *key, const struct curve *curve)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DRAWN_ID_SIZE = 16 };
+enum { RANDOM_ID_SIZE = 16 };
 
 /* Takes 01ab, 0x01AB and 01:ab, as other tools print ids. */
 static bool parse_id(struct labels *labels)
@@ -46,7 +46,7 @@ bool labels_check(struct labels *labels, enum labels_use use)
     else if (labels->object != NULL && labels->label != NULL)
         problem = "give --label or a name, not both";
     if (problem != NULL) {
-        command_complain(problem);
+        command_usage_error(problem);
         return false;
     }
     if (use == LABELS_TO_MAKE && strlen(labels->label) > LABELS_MAX_LABEL) {
@@ -56,32 +56,33 @@ bool labels_check(struct labels *labels, enum labels_use use)
     return (labels->hex_id == NULL || parse_id(labels)) && (labels->type == NULL || parse_type(labels));
 }
 
-/* An option never overrides the URI: what is deleted must be what both say. */
-static bool narrow(struct uri *uri, enum uri_field field, const char *option, const void *data, size_t size)
+static bool contradicts(const char *option)
 {
-    struct uri_value *value = &uri->values[field];
+    output_error("%s contradicts the URI", option);
+    return false;
+}
 
-    if (value->data != NULL && (value->size != size || memcmp(value->data, data, size) != 0)) {
-        output_error("%s contradicts the URI", option);
-        return false;
-    }
-    *value = (struct uri_value){ data, size };
+/* An option never overrides the URI: what is deleted must be what both say. */
+static bool narrow(CK_ATTRIBUTE *wanted, const char *option, const void *data, size_t size)
+{
+    if (wanted->pValue != NULL && (wanted->ulValueLen != size || memcmp(wanted->pValue, data, size) != 0))
+        return contradicts(option);
+    *wanted = (CK_ATTRIBUTE){ wanted->type, (void *)data, size };
     return true;
 }
 
 bool labels_open(const struct labels *labels, struct target *target, const struct module *module,
                  CK_FLAGS flags)
 {
-    struct uri *uri = &target->object_uri;
-
     if (!target_open(target, module, labels->token, labels->object, flags))
         return false;
-    if (labels->type != NULL)
-        uri->class = labels->class;
+    if (target->object_class == TARGET_ANY_CLASS)
+        target->object_class = labels->class;
+    else if (labels->type != NULL && labels->class != target->object_class)
+        return contradicts("--type");
     return (labels->label == NULL ||
-            narrow(uri, URI_OBJECT, "--label", labels->label, strlen(labels->label))) &&
-           (labels->hex_id == NULL || narrow(uri, URI_ID, "--id", labels->id, labels->id_size)) &&
-           (labels->type == NULL || narrow(uri, URI_TYPE, "--type", labels->type, strlen(labels->type)));
+            narrow(&target->object_label, "--label", labels->label, strlen(labels->label))) &&
+           (labels->hex_id == NULL || narrow(&target->object_id, "--id", labels->id, labels->id_size));
 }
 
 bool labels_open_slot(struct target *target, const struct module *module, CK_SLOT_ID slot, CK_FLAGS flags)
@@ -92,24 +93,14 @@ bool labels_open_slot(struct target *target, const struct module *module, CK_SLO
     return target_open(target, module, uri, NULL, flags);
 }
 
-bool labels_draw_id(struct labels *labels, const struct target *target)
+bool labels_generate_id(struct labels *labels, const struct target *target)
 {
-    CK_RV rv = target->module->p11->C_GenerateRandom(target->session, labels->id, DRAWN_ID_SIZE);
+    CK_RV rv = target->module->p11->C_GenerateRandom(target->session, labels->id, RANDOM_ID_SIZE);
 
-    labels->id_size = DRAWN_ID_SIZE;
+    labels->id_size = RANDOM_ID_SIZE;
     if (rv != CKR_OK)
-        output_error("cannot draw an id: %s", module_error(rv));
+        output_error("cannot generate an id: %s", module_error(rv));
     return rv == CKR_OK;
-}
-
-const char *labels_noun(CK_OBJECT_CLASS class)
-{
-    static const char *const nouns[] = {
-        [CKO_DATA] = "data object",        [CKO_CERTIFICATE] = "certificate", [CKO_PUBLIC_KEY] = "public key",
-        [CKO_PRIVATE_KEY] = "private key", [CKO_SECRET_KEY] = "secret key",
-    };
-
-    return class < sizeof(nouns) / sizeof(*nouns) ? nouns[class] : "vendor object";
 }
 
 bool labels_check_unused(const struct labels *labels, const struct target *target, CK_OBJECT_CLASS class,
@@ -125,7 +116,7 @@ bool labels_check_unused(const struct labels *labels, const struct target *targe
     bool is_free = found != NULL && count == 0;
     if (count > 0)
         output_error("%s: the label \"%s\" is taken by a %s; choose another, or give --id", subject,
-                     labels->label, labels_noun(class));
+                     labels->label, target_class_name(class));
     free(found);
     return is_free;
 }
@@ -145,7 +136,7 @@ void labels_report_taken(const struct labels *labels, const struct target *targe
     for (size_t i = 0; i < labels->id_size; i++)
         snprintf(&hex[2 * i], 3, "%02x", labels->id[i]);
     output_error("%s: the id %s is taken by the %s \"%s\"", subject, hex,
-                 labels_noun(target_number(target, holder, CKA_CLASS)), label != NULL ? label : "");
+                 target_class_name(target_number(target, holder, CKA_CLASS)), label != NULL ? label : "");
     free(label);
 }
 
@@ -154,7 +145,7 @@ bool labels_choose_unused_id(struct labels *labels, const struct target *target,
     size_t count;
 
     if (labels->hex_id == NULL)
-        return labels_draw_id(labels, target);
+        return labels_generate_id(labels, target);
     CK_OBJECT_HANDLE *holders = labels_find_id(labels, target, &count);
     bool is_free = holders != NULL && count == 0;
     if (holders != NULL && count > 0)
@@ -165,26 +156,28 @@ bool labels_choose_unused_id(struct labels *labels, const struct target *target,
 
 bool labels_pad_token(const char *name, CK_UTF8CHAR label[TOKEN_LABEL_SIZE])
 {
-    struct uri uri = { .values[URI_TOKEN] = { name, strlen(name) } };
+    size_t size = strlen(name);
+    bool ok = true;
 
     if (uri_recognise(name)) {
-        uri.values[URI_TOKEN] = (struct uri_value){ 0 };
-        if (!uri_parse(&uri, name))
+        P11KitUri *uri = uri_parse(name);
+        if (uri == NULL)
             return false;
-    }
-    const struct uri_value *text = &uri.values[URI_TOKEN];
-    if (text->size > TOKEN_LABEL_SIZE) {
-        output_error("the label \"%s\" has %zu bytes; a token's label has at most %d", text->data, text->size,
+        memcpy(label, p11_kit_uri_get_token_info(uri)->label, TOKEN_LABEL_SIZE);
+        ok = !p11_kit_uri_any_unrecognized(uri) && memchr(label, '\0', TOKEN_LABEL_SIZE) == NULL;
+        size = module_text_size(label, TOKEN_LABEL_SIZE);
+        p11_kit_uri_free(uri);
+    } else if (size <= TOKEN_LABEL_SIZE) {
+        memset(mempcpy(label, name, size), ' ', TOKEN_LABEL_SIZE - size);
+    } else {
+        output_error("the label \"%s\" has %zu bytes; a token's label has at most %d", name, size,
                      TOKEN_LABEL_SIZE);
         return false;
     }
-    if (text->size == 0 || text->data[text->size - 1] == ' ' || strlen(text->data) != text->size) {
+    ok = ok && size > 0 && label[size - 1] != ' ';
+    if (!ok)
         output_error("a token's label cannot be empty, end in a space or hold a zero byte");
-        return false;
-    }
-    memset(label, ' ', TOKEN_LABEL_SIZE);
-    memcpy(label, text->data, text->size);
-    return true;
+    return ok;
 }
 
 const char *labels_unpad(const CK_UTF8CHAR label[TOKEN_LABEL_SIZE], char text[TOKEN_LABEL_SIZE + 1])
@@ -194,13 +187,13 @@ const char *labels_unpad(const CK_UTF8CHAR label[TOKEN_LABEL_SIZE], char text[TO
     return text;
 }
 
-bool labels_place_token(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
-                        CK_SLOT_ID *slot, CK_TOKEN_INFO *info)
+bool labels_find_slot(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
+                      CK_SLOT_ID *slot, CK_TOKEN_INFO *info)
 {
     char text[TOKEN_LABEL_SIZE + 1];
-    size_t count = 0, namesakes = 0;
+    size_t count = 0, same_label = 0;
     CK_SLOT_ID *slots = module_list_slots(module, &count);
-    bool placed = false;
+    bool found = false;
 
     if (slots == NULL)
         return false;
@@ -210,20 +203,20 @@ bool labels_place_token(const struct module *module, const CK_UTF8CHAR label[TOK
         if (module->p11->C_GetTokenInfo(slots[i], &other) != CKR_OK)
             continue;
         bool used = other.flags & CKF_TOKEN_INITIALIZED;
-        if (used ? memcmp(other.label, label, TOKEN_LABEL_SIZE) == 0 : !placed) {
-            namesakes += used;
-            placed = true;
+        if (used ? memcmp(other.label, label, TOKEN_LABEL_SIZE) == 0 : !found) {
+            same_label += used;
+            found = true;
             *slot = slots[i];
             *info = other;
         }
     }
     free(slots);
-    if (namesakes > 1)
-        output_error("%zu tokens are labelled \"%s\"; choose another label", namesakes,
+    if (same_label > 1)
+        output_error("%zu tokens are labelled \"%s\"; choose another label", same_label,
                      labels_unpad(label, text));
-    else if (!placed && module->config.socket[0] != '\0')
+    else if (!found && module->config.socket[0] != '\0')
         output_error("the daemon offers no blank slot; only root and its own user can make a token");
-    else if (!placed)
+    else if (!found)
         output_error("the store %s has no room for another token", module->config.store);
-    return placed && namesakes <= 1;
+    return found && same_label <= 1;
 }

@@ -27,9 +27,9 @@ MUST_CHECK bool labels_open(const struct labels *labels, struct target *target, 
 MUST_CHECK bool labels_open_slot(struct target *target, const struct module *module, CK_SLOT_ID slot,
                                  CK_FLAGS flags);
 
-MUST_CHECK bool labels_draw_id(struct labels *labels, const struct target *target);
+MUST_CHECK bool labels_generate_id(struct labels *labels, const struct target *target);
 
-/* Draws an id, or if one was given, refuses it when any object has it. */
+/* Generates an id, or if one was given, refuses it when any object has it. */
 MUST_CHECK bool labels_choose_unused_id(struct labels *labels, const struct target *target,
                                         const char *subject);
 
@@ -44,19 +44,15 @@ CK_OBJECT_HANDLE *labels_find_id(const struct labels *labels, const struct targe
 void labels_report_taken(const struct labels *labels, const struct target *target, CK_OBJECT_HANDLE holder,
                          const char *subject);
 
-/* What to call an object of a class in a message. */
-const char *labels_noun(CK_OBJECT_CLASS class);
-
-/* Pads the label of a token to be made, given plainly or as a URI. Refuses one that would not survive whole.
- */
+/* Pads a new token's label, given plainly or as a URI. Refuses one that padding would change. */
 MUST_CHECK bool labels_pad_token(const char *name, CK_UTF8CHAR label[TOKEN_LABEL_SIZE]);
 
 /*
  * Where a token with this label goes: the slot of the one that has it already, or else the blank one. info
  * tells which.
  */
-MUST_CHECK bool labels_place_token(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
-                                   CK_SLOT_ID *slot, CK_TOKEN_INFO *info);
+MUST_CHECK bool labels_find_slot(const struct module *module, const CK_UTF8CHAR label[TOKEN_LABEL_SIZE],
+                                 CK_SLOT_ID *slot, CK_TOKEN_INFO *info);
 
 /* A padded label as a string. */
 const char *labels_unpad(const CK_UTF8CHAR label[TOKEN_LABEL_SIZE], char text[TOKEN_LABEL_SIZE + 1]);

@@ -16,7 +16,6 @@ static bool find_daemon(struct module *module)
     }
     output_error("the daemon at %s is not running, or refuses this user; GPUHSM_LOG=error says which",
                  module->config.socket);
-    module_close();
     return false;
 }
 

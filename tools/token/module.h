@@ -1,4 +1,4 @@
-/* The command's way into libgpuhsm.so, through its public interface alone. Failures are reported here. */
+/* The command's access to libgpuhsm.so, through its public interface alone. Failures are reported here. */
 #ifndef TOOLS_TOKEN_MODULE_H
 #define TOOLS_TOKEN_MODULE_H
 
@@ -14,6 +14,8 @@ struct module {
 
 /* Checks the settings and initialises the module. With explain, it logs its errors even if not set to. */
 MUST_CHECK bool module_open(struct module *module, bool explain);
+
+/* Does nothing unless it is open. main calls it after each subcommand. */
 void module_close(void);
 
 /* All slots, in memory that the caller frees. NULL on failure. */

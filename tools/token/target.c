@@ -9,39 +9,35 @@
 
 enum { MAX_CANDIDATES_SHOWN = 20 };
 
-static bool parse_name(struct uri *uri, const char *name, enum uri_field label)
-{
-    if (name != NULL && uri_recognise(name))
-        return uri_parse(uri, name);
-    if (name != NULL)
-        uri->values[label] = (struct uri_value){ name, strlen(name) };
-    return true;
-}
+/* How a command line names a token. Each part that is not NULL must match. */
+struct selector {
+    const char *label;
+    P11KitUri *token_uri, *object_uri;
+};
 
-#define MATCHES(uri, field, text) uri_matches(uri, field, text, sizeof(text))
-
-static bool slot_fits(const struct module *module, const struct uri *uri, CK_SLOT_ID id,
-                      const CK_TOKEN_INFO *token)
+static bool matches_uri(const struct module *module, P11KitUri *uri, CK_SLOT_ID id,
+                        const CK_TOKEN_INFO *token)
 {
     CK_INFO library;
     CK_SLOT_INFO slot;
-    char number[24] = "", version[8] = "", major[8] = "";
 
-    if (module->p11->C_GetInfo(&library) != CKR_OK || module->p11->C_GetSlotInfo(id, &slot) != CKR_OK)
-        return false;
-    snprintf(number, sizeof(number), "%lu", id);
-    snprintf(version, sizeof(version), "%u.%u", library.libraryVersion.major, library.libraryVersion.minor);
-    snprintf(major, sizeof(major), "%u", library.libraryVersion.major);
-    return MATCHES(uri, URI_TOKEN, token->label) && MATCHES(uri, URI_SERIAL, token->serialNumber) &&
-           MATCHES(uri, URI_MODEL, token->model) && MATCHES(uri, URI_MANUFACTURER, token->manufacturerID) &&
-           MATCHES(uri, URI_SLOT_DESCRIPTION, slot.slotDescription) &&
-           MATCHES(uri, URI_SLOT_MANUFACTURER, slot.manufacturerID) &&
-           MATCHES(uri, URI_LIBRARY_DESCRIPTION, library.libraryDescription) &&
-           MATCHES(uri, URI_LIBRARY_MANUFACTURER, library.manufacturerID) &&
-           uri_matches(uri, URI_SLOT_ID, (CK_UTF8CHAR *)number, sizeof(number)) &&
-           (uri_matches(uri, URI_LIBRARY_VERSION, (CK_UTF8CHAR *)version, sizeof(version)) ||
-            (library.libraryVersion.minor == 0 &&
-             uri_matches(uri, URI_LIBRARY_VERSION, (CK_UTF8CHAR *)major, sizeof(major))));
+    if (uri == NULL)
+        return true;
+    CK_SLOT_ID wanted = p11_kit_uri_get_slot_id(uri);
+    return (wanted == (CK_SLOT_ID)-1 || wanted == id) && uri_matches_token(uri, token) &&
+           module->p11->C_GetInfo(&library) == CKR_OK && p11_kit_uri_match_module_info(uri, &library) &&
+           module->p11->C_GetSlotInfo(id, &slot) == CKR_OK && p11_kit_uri_match_slot_info(uri, &slot);
+}
+
+static bool matches(const struct module *module, const struct selector *selector, CK_SLOT_ID id,
+                    const CK_TOKEN_INFO *token)
+{
+    const char *label = selector->label;
+    size_t size = module_text_size(token->label, sizeof(token->label));
+
+    return (label == NULL || (strlen(label) == size && memcmp(label, token->label, size) == 0)) &&
+           matches_uri(module, selector->token_uri, id, token) &&
+           matches_uri(module, selector->object_uri, id, token);
 }
 
 static bool read_token(const struct module *module, CK_SLOT_ID slot, CK_TOKEN_INFO *info)
@@ -49,23 +45,10 @@ static bool read_token(const struct module *module, CK_SLOT_ID slot, CK_TOKEN_IN
     return module->p11->C_GetTokenInfo(slot, info) == CKR_OK && (info->flags & CKF_TOKEN_INITIALIZED);
 }
 
-static void list_tokens(const struct module *module, const CK_SLOT_ID *slots, size_t count)
-{
-    CK_TOKEN_INFO info;
-
-    for (size_t i = 0; i < count && i < MAX_CANDIDATES_SHOWN; i++) {
-        if (read_token(module, slots[i], &info)) {
-            fputs("  ", stderr);
-            uri_print(stderr, &info, NULL);
-            fputc('\n', stderr);
-        }
-    }
-}
-
-static bool choose_token(struct target *target, const char *name)
+static bool choose_token(struct target *target, const struct selector *selector, const char *name)
 {
     const struct module *module = target->module;
-    size_t count = 0, tokens = 0, fitting = 0;
+    size_t count = 0, tokens = 0, matching = 0;
     CK_SLOT_ID *slots = module_list_slots(module, &count);
     CK_TOKEN_INFO info;
 
@@ -75,32 +58,82 @@ static bool choose_token(struct target *target, const char *name)
         if (!read_token(module, slots[i], &info))
             continue;
         tokens++;
-        if (slot_fits(module, &target->token_uri, slots[i], &info) &&
-            slot_fits(module, &target->object_uri, slots[i], &info)) {
-            target->slot = slots[fitting++] = slots[i];
+        if (matches(module, selector, slots[i], &info)) {
+            target->slot = slots[matching++] = slots[i];
             target->info = info;
         }
     }
     if (tokens == 0 && module->vendor != NULL) {
         output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
-    } else if (fitting == 0) {
+    } else if (matching == 0) {
         output_error("no token matches \"%s\"", name != NULL ? name : "");
-    } else if (fitting > 1) {
-        output_error("%zu tokens fit; choose one with --token, by label or URI:", fitting);
-        list_tokens(module, slots, fitting);
+    } else if (matching > 1) {
+        output_error("%zu tokens match; choose one with --token, by label or URI:", matching);
+        for (size_t i = 0; i < matching && i < MAX_CANDIDATES_SHOWN; i++) {
+            if (read_token(module, slots[i], &target->info))
+                target_list(target, &(CK_OBJECT_HANDLE){ CK_INVALID_HANDLE }, 1);
+        }
     }
     free(slots);
-    return fitting == 1;
+    return matching == 1;
+}
+
+static void *keep(struct target *target, const void *data, size_t size)
+{
+    char *copy = memcpy(target->storage + target->storage_used, data, size);
+
+    target->storage_used += size + 1;
+    return copy;
+}
+
+static void keep_attribute(struct target *target, P11KitUri *uri, CK_ATTRIBUTE *attribute)
+{
+    const CK_ATTRIBUTE *given = p11_kit_uri_get_attribute(uri, attribute->type);
+
+    if (given != NULL)
+        *attribute =
+            (CK_ATTRIBUTE){ given->type, keep(target, given->pValue, given->ulValueLen), given->ulValueLen };
+}
+
+/* Parses a name if it is a URI, and takes its pin-source. */
+static bool read_uri(struct target *target, const char *name, P11KitUri **uri)
+{
+    if (name == NULL || !uri_recognise(name))
+        return true;
+    if ((*uri = uri_parse(name)) == NULL)
+        return false;
+    const char *pin_file = uri_pin_file(*uri);
+    if (pin_file != NULL)
+        target->pin_file = keep(target, pin_file, strlen(pin_file));
+    return true;
 }
 
 bool target_open(struct target *target, const struct module *module, const char *token, const char *object,
                  CK_FLAGS flags)
 {
+    struct selector selector = { .label = token != NULL && !uri_recognise(token) ? token : NULL };
+
     memset(target, 0, sizeof(*target));
     target->module = module;
-    if (!parse_name(&target->token_uri, token, URI_TOKEN) ||
-        !parse_name(&target->object_uri, object, URI_OBJECT) ||
-        !choose_token(target, token != NULL ? token : object))
+    target->object_class = TARGET_ANY_CLASS;
+    target->object_label.type = CKA_LABEL;
+    target->object_id.type = CKA_ID;
+    bool ok = read_uri(target, token, &selector.token_uri) &&
+              read_uri(target, object, &selector.object_uri) &&
+              choose_token(target, &selector, token != NULL ? token : object);
+    if (selector.object_uri != NULL) {
+        const CK_ATTRIBUTE *class = p11_kit_uri_get_attribute(selector.object_uri, CKA_CLASS);
+
+        if (class != NULL)
+            target->object_class = *(const CK_OBJECT_CLASS *)class->pValue;
+        keep_attribute(target, selector.object_uri, &target->object_label);
+        keep_attribute(target, selector.object_uri, &target->object_id);
+    } else if (object != NULL) {
+        target->object_label = (CK_ATTRIBUTE){ CKA_LABEL, (void *)object, strlen(object) };
+    }
+    p11_kit_uri_free(selector.token_uri);
+    p11_kit_uri_free(selector.object_uri);
+    if (!ok)
         return false;
     memcpy(target->label, target->info.label,
            module_text_size(target->info.label, sizeof(target->info.label)));
@@ -126,9 +159,7 @@ bool target_login_with(const struct target *target, CK_USER_TYPE user, const cha
 bool target_login(const struct target *target, CK_USER_TYPE user, const char *pin_file)
 {
     if (pin_file == NULL && user == CKU_USER)
-        pin_file = target->object_uri.values[URI_PIN_SOURCE].data;
-    if (pin_file == NULL && user == CKU_USER)
-        pin_file = target->token_uri.values[URI_PIN_SOURCE].data;
+        pin_file = target->pin_file;
 
     char *pin = password_read(user == CKU_SO ? &password_so_pin : &password_pin, pin_file, target->label,
                               PASSWORD_EXISTING);
@@ -164,29 +195,23 @@ CK_OBJECT_HANDLE *target_search(const struct target *target, CK_ATTRIBUTE *templ
 
 CK_OBJECT_HANDLE *target_find_all(const struct target *target, CK_OBJECT_CLASS class, size_t *count)
 {
-    const struct uri *uri = &target->object_uri;
-    const struct uri_value *label = &uri->values[URI_OBJECT], *id = &uri->values[URI_ID];
     CK_ATTRIBUTE template[3];
     size_t length = 0;
 
-    if (class == TARGET_ANY_CLASS && uri->values[URI_TYPE].data != NULL)
-        class = uri->class;
+    if (class == TARGET_ANY_CLASS)
+        class = target->object_class;
     if (class != TARGET_ANY_CLASS)
         template[length++] = (CK_ATTRIBUTE){ CKA_CLASS, &class, sizeof(class) };
-    if (label->data != NULL)
-        template[length++] = (CK_ATTRIBUTE){ CKA_LABEL, (void *)label->data, label->size };
-    if (id->data != NULL)
-        template[length++] = (CK_ATTRIBUTE){ CKA_ID, (void *)id->data, id->size };
+    if (target->object_label.pValue != NULL)
+        template[length++] = target->object_label;
+    if (target->object_id.pValue != NULL)
+        template[length++] = target->object_id;
     return target_search(target, template, length, count);
 }
 
 bool target_find_one(const struct target *target, CK_OBJECT_CLASS class, CK_OBJECT_HANDLE *object)
 {
-    const char *label = target->object_uri.values[URI_OBJECT].data;
-    const char *noun = class == CKO_PRIVATE_KEY   ? "private key"
-                       : class == CKO_PUBLIC_KEY  ? "public key"
-                       : class == CKO_CERTIFICATE ? "certificate"
-                                                  : "object";
+    const char *label = target->object_label.pValue, *noun = target_class_name(class);
     size_t count;
     CK_OBJECT_HANDLE *objects = target_find_all(target, class, &count);
 
@@ -195,18 +220,15 @@ bool target_find_one(const struct target *target, CK_OBJECT_CLASS class, CK_OBJE
     if (count == 1)
         *object = objects[0];
     else if (count > 1)
-        output_error("%zu %ss fit; choose one by its label or URI:", count, noun);
-    else if (target->object_uri.values[URI_ID].data != NULL)
+        output_error("%zu %ss match; choose one by its label or URI:", count, noun);
+    else if (target->object_id.pValue != NULL)
         output_error("token \"%s\" has no %s that matches the URI", target->label, noun);
     else if (label != NULL)
         output_error("token \"%s\" has no %s labelled \"%s\"", target->label, noun, label);
     else
         output_error("token \"%s\" has no %s", target->label, noun);
-    for (size_t i = 0; count > 1 && i < count && i < MAX_CANDIDATES_SHOWN; i++) {
-        fputs("  ", stderr);
-        target_print_uri(stderr, target, objects[i]);
-        fputc('\n', stderr);
-    }
+    if (count > 1)
+        target_list(target, objects, count < MAX_CANDIDATES_SHOWN ? count : MAX_CANDIDATES_SHOWN);
     free(objects);
     return count == 1;
 }
@@ -238,15 +260,51 @@ CK_ULONG target_number(const struct target *target, CK_OBJECT_HANDLE object, CK_
     return rv == CKR_OK ? number : CK_UNAVAILABLE_INFORMATION;
 }
 
-void target_print_uri(FILE *stream, const struct target *target, CK_OBJECT_HANDLE object)
+const char *target_class_name(CK_OBJECT_CLASS class)
 {
-    struct uri_object named = { .class = target_number(target, object, CKA_CLASS) };
-    void *label = target_attribute(target, object, CKA_LABEL, &named.label_size);
-    void *id = target_attribute(target, object, CKA_ID, &named.id_size);
+    static const char *const names[] = {
+        [CKO_DATA] = "data object",        [CKO_CERTIFICATE] = "certificate", [CKO_PUBLIC_KEY] = "public key",
+        [CKO_PRIVATE_KEY] = "private key", [CKO_SECRET_KEY] = "secret key",
+    };
 
-    named.label = label;
-    named.id = id;
-    uri_print(stream, &target->info, &named);
+    return class < sizeof(names) / sizeof(*names) ? names[class] : "vendor object";
+}
+
+char *target_uri(const struct target *target, CK_OBJECT_HANDLE object)
+{
+    if (object == CK_INVALID_HANDLE)
+        return uri_format(&target->info, NULL, 0);
+
+    CK_OBJECT_CLASS class = target_number(target, object, CKA_CLASS);
+    size_t label_size, id_size;
+    void *label = target_attribute(target, object, CKA_LABEL, &label_size);
+    void *id = target_attribute(target, object, CKA_ID, &id_size);
+    CK_ATTRIBUTE attributes[] = { { CKA_CLASS, &class, sizeof(class) },
+                                  { CKA_LABEL, label, label_size },
+                                  { CKA_ID, id, id_size } };
+    char *uri = uri_format(&target->info, attributes, sizeof(attributes) / sizeof(*attributes));
+
     free(label);
     free(id);
+    return uri;
+}
+
+void target_print_uri(FILE *stream, const struct target *target, CK_OBJECT_HANDLE object)
+{
+    char *uri = target_uri(target, object);
+
+    if (uri != NULL)
+        fputs(uri, stream);
+    else
+        output_error("out of memory");
+    free(uri);
+}
+
+void target_list(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        fputs("  ", stderr);
+        target_print_uri(stderr, target, objects[i]);
+        fputc('\n', stderr);
+    }
 }

@@ -1,24 +1,34 @@
-/* The token and the objects that a command line names, and a session with them. Failures are reported here.
- */
+/* A session with the token that a command line names, and its objects. Failures are reported here. */
 #ifndef TOOLS_TOKEN_TARGET_H
 #define TOOLS_TOKEN_TARGET_H
 
 #include "tools/token/module.h"
 #include "tools/token/uri.h"
 
+#include <stdio.h>
+
+#define TARGET_ANY_CLASS CK_UNAVAILABLE_INFORMATION
+
+/* It points into itself, so do not copy it. */
 struct target {
     const struct module *module;
-    struct uri token_uri;  /* what --token said; a plain label is its URI_TOKEN */
-    struct uri object_uri; /* what named the object; a plain label is its URI_OBJECT */
     CK_SLOT_ID slot;
     CK_TOKEN_INFO info;
     char label[sizeof(((CK_TOKEN_INFO *)NULL)->label) + 1];
     CK_SESSION_HANDLE session; /* ends with module_close */
+    const char *pin_file;      /* from a URI's pin-source, or NULL */
+
+    /* What the objects to find must have. A value is terminated, or NULL for any. */
+    CK_OBJECT_CLASS object_class;
+    CK_ATTRIBUTE object_label, object_id;
+
+    char storage[2 * URI_MAX_SIZE]; /* for what the two URIs give */
+    size_t storage_used;
 };
 
 /*
- * Opens a session with the one initialised token that fits both names. Each is a label, a URI or NULL, and is
- * borrowed. flags is 0 or CKF_RW_SESSION.
+ * Opens a session with the one initialised token that matches both names. Each is a label, a URI or NULL, and
+ * is borrowed. flags is 0 or CKF_RW_SESSION.
  */
 MUST_CHECK bool target_open(struct target *target, const struct module *module, const char *token,
                             const char *object, CK_FLAGS flags);
@@ -32,7 +42,6 @@ CK_OBJECT_HANDLE *target_search(const struct target *target, CK_ATTRIBUTE *templ
                                 size_t *count);
 
 /* As above, for the object's name and a class. With TARGET_ANY_CLASS a URI's type decides, if it has one. */
-#define TARGET_ANY_CLASS CK_UNAVAILABLE_INFORMATION
 CK_OBJECT_HANDLE *target_find_all(const struct target *target, CK_OBJECT_CLASS class, size_t *count);
 
 /* None is an error, and so are several, which it lists. */
@@ -45,6 +54,16 @@ void *target_attribute(const struct target *target, CK_OBJECT_HANDLE object, CK_
 /* A CK_ULONG attribute, or CK_UNAVAILABLE_INFORMATION. */
 CK_ULONG target_number(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type);
 
+/* The URI of an object, or with CK_INVALID_HANDLE of the token, as uri_format gives it. */
+char *target_uri(const struct target *target, CK_OBJECT_HANDLE object);
+
+/* Prints that URI, without a newline. */
 void target_print_uri(FILE *stream, const struct target *target, CK_OBJECT_HANDLE object);
+
+/* Lists the objects' URIs on standard error, for a message. */
+void target_list(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count);
+
+/* What to call an object of a class in a message. */
+const char *target_class_name(CK_OBJECT_CLASS class);
 
 #endif

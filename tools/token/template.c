@@ -1,6 +1,7 @@
 #include "tools/token/template.h"
 
 #include "common/secret.h"
+#include "tools/io/output.h"
 #include "tools/token/labels.h"
 
 #include <string.h>
@@ -49,6 +50,35 @@ void template_add_labels(struct template *template, const struct labels *labels)
 {
     template_add(template, CKA_LABEL, labels->label, strlen(labels->label));
     template_add(template, CKA_ID, labels->id, labels->id_size);
+}
+
+bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject)
+{
+    const char *problem = NULL;
+
+    if (usage->wrap && type != CKK_RSA && type != CKK_AES)
+        problem = "--wrap is for RSA and AES keys";
+    else if (usage->derive && type != CKK_EC)
+        problem = "--derive is for keys on P-256, P-384 and P-521";
+    if (problem != NULL)
+        output_error("%s: %s", subject, problem);
+    return problem == NULL;
+}
+
+/* A key that also decrypted would give away whatever it wraps. */
+void template_add_usage(struct template *template, const struct key_usage *usage, CK_OBJECT_CLASS class)
+{
+    if (class != CKO_PRIVATE_KEY && usage->wrap) {
+        template_add_bool(template, CKA_WRAP, true);
+        template_add_bool(template, CKA_ENCRYPT, false);
+    }
+    if (class == CKO_PUBLIC_KEY)
+        return;
+    template_add_bool(template, CKA_EXTRACTABLE, usage->extractable);
+    if (usage->wrap)
+        template_add_bool(template, CKA_DECRYPT, false);
+    if (usage->derive)
+        template_add_bool(template, CKA_DERIVE, true);
 }
 
 void template_clear(struct template *template)

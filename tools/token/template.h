@@ -30,6 +30,17 @@ void template_begin(struct template *template, CK_OBJECT_CLASS class);
 struct labels;
 void template_add_labels(struct template *template, const struct labels *labels);
 
+/* What a new key may be used for, beyond the token's defaults. generate and import share these options. */
+struct key_usage {
+    bool extractable, wrap, derive;
+};
+
+/* Says so if a key of that type has no such use. subject starts the message. */
+MUST_CHECK bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject);
+
+/* For a public, private or secret key. */
+void template_add_usage(struct template *template, const struct key_usage *usage, CK_OBJECT_CLASS class);
+
 void template_clear(struct template *template);
 
 #endif

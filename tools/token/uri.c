@@ -3,184 +3,180 @@
 #include "tools/io/output.h"
 #include "tools/token/module.h"
 
-#include <ctype.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-static const char scheme[] = "pkcs11:";
-static const char pin_value[] = "pin-value";
+#define SCHEME "pkcs11:"
 
-static const char *const field_names[URI_FIELDS] = {
-    [URI_LIBRARY_MANUFACTURER] = "library-manufacturer",
-    [URI_LIBRARY_DESCRIPTION] = "library-description",
-    [URI_LIBRARY_VERSION] = "library-version",
-    [URI_SLOT_MANUFACTURER] = "slot-manufacturer",
-    [URI_SLOT_DESCRIPTION] = "slot-description",
-    [URI_SLOT_ID] = "slot-id",
-    [URI_MODEL] = "model",
-    [URI_MANUFACTURER] = "manufacturer",
-    [URI_SERIAL] = "serial",
-    [URI_TOKEN] = "token",
-    [URI_ID] = "id",
-    [URI_OBJECT] = "object",
-    [URI_TYPE] = "type",
-    [URI_PIN_SOURCE] = "pin-source",
-};
-
-static const char *const type_names[] = {
-    [CKO_DATA] = "data",           [CKO_CERTIFICATE] = "cert",      [CKO_PUBLIC_KEY] = "public",
-    [CKO_PRIVATE_KEY] = "private", [CKO_SECRET_KEY] = "secret-key",
-};
+enum { MAX_ENCODED = 3 * URI_MAX_SIZE };
 
 const char *uri_type_name(CK_OBJECT_CLASS class)
 {
-    return class < sizeof(type_names) / sizeof(*type_names) ? type_names[class] : NULL;
+    static const char *const names[] = {
+        [CKO_DATA] = "data",           [CKO_CERTIFICATE] = "cert",      [CKO_PUBLIC_KEY] = "public",
+        [CKO_PRIVATE_KEY] = "private", [CKO_SECRET_KEY] = "secret-key",
+    };
+
+    return class < sizeof(names) / sizeof(*names) ? names[class] : NULL;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
 bool uri_recognise(const char *text)
 {
-    return strncasecmp(text, scheme, strlen(scheme)) == 0;
+    return starts_with(text, SCHEME);
 }
 
-/* In place. Characters that the RFC wants encoded, such as spaces, are taken as they stand. */
-static bool decode(char *text, struct uri_value *value)
+/* Also after a mistyped separator, but not in a label such as "spin-values". */
+static bool has_pin_value(const char *text)
 {
-    char *out = text;
-
-    for (const char *in = text; *in != '\0'; in++) {
-        if (*in != '%') {
-            *out++ = *in;
-            continue;
-        }
-        if (!isxdigit((unsigned char)in[1]) || !isxdigit((unsigned char)in[2]))
-            return false;
-        *out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
-        in += 2;
-    }
-    *out = '\0';
-    *value = (struct uri_value){ text, (size_t)(out - text) };
-    return true;
-}
-
-static bool parse_attribute(struct uri *uri, char *name, bool in_query)
-{
-    char *value = strchr(name, '=');
-    size_t field = 0;
-
-    if (value == NULL) {
-        output_error("the URI has \"%s\" where NAME=VALUE belongs", name);
-        return false;
-    }
-    *value++ = '\0';
-    /* Section 2.3: a query attribute that is not understood, module-path for one, is ignored. */
-    if (in_query && strcmp(name, field_names[URI_PIN_SOURCE]) != 0)
-        return true;
-    while (field < URI_FIELDS && strcmp(name, field_names[field]) != 0)
-        field++;
-    if (field == URI_FIELDS)
-        output_error("the URI has the unknown attribute \"%s\"", name);
-    else if (uri->values[field].data != NULL)
-        output_error("the URI gives \"%s\" twice", name);
-    else if (!decode(value, &uri->values[field]))
-        output_error("in the URI's \"%s\", two hex digits must follow each %%", name);
-    else
-        return true;
-    return false;
-}
-
-static bool parse_attributes(struct uri *uri, char *text, bool in_query)
-{
-    for (char *attribute; (attribute = strsep(&text, in_query ? "&" : ";")) != NULL;) {
-        if (*attribute != '\0' && !parse_attribute(uri, attribute, in_query))
-            return false;
-    }
-    return true;
-}
-
-static bool parse_type(struct uri *uri)
-{
-    const char *type = uri->values[URI_TYPE].data;
-
-    if (type == NULL)
-        return true;
-    for (CK_OBJECT_CLASS known = 0; uri_type_name(known) != NULL; known++) {
-        uri->class = known;
-        if (strcmp(type, uri_type_name(known)) == 0)
+    for (const char *at = text; (at = strcasestr(at + 1, "pin-value")) != NULL;) {
+        if (strchr(":;?& ", at[-1]) != NULL || starts_with(at, "pin-value="))
             return true;
     }
-    output_error("the URI's type \"%s\" is none of private, public, cert, secret-key and data", type);
     return false;
 }
 
-bool uri_parse(struct uri *uri, const char *text)
+/* p11-kit would drop raw white space, and ignore the rest of the path after an empty attribute. */
+static void normalise(char out[MAX_ENCODED], const char *text)
 {
-    struct uri_value *source = &uri->values[URI_PIN_SOURCE];
+    const char *path = text + strlen(SCHEME), *query = strchrnul(path, '?');
 
-    memset(uri, 0, sizeof(*uri));
-    if (strcasestr(text, pin_value) != NULL) {
+    out = stpcpy(out, SCHEME);
+    for (const char *at = path; *at != '\0'; at++) {
+        if ((unsigned char)*at <= ' ')
+            out += snprintf(out, 4, "%%%02X", (unsigned char)*at);
+        else if (*at != ';' || at > query || (at > path && at[-1] != ';'))
+            *out++ = *at;
+    }
+    *out = '\0';
+}
+
+/* p11-kit would match an empty slot-id, and padded text that starts with a NUL or ends in a space. */
+static bool matches_nothing(const char *attribute, const char *value)
+{
+    size_t size = strlen(value);
+
+    if (starts_with(attribute, "object=") || starts_with(attribute, "id=") || starts_with(attribute, "pin"))
+        return false;
+    return strcmp(attribute, "slot-id=") == 0 || starts_with(value, "%00") ||
+           (size >= 3 && strcmp(value + size - 3, "%20") == 0);
+}
+
+static bool parse(const char *text, P11KitUri *uri)
+{
+    int result = p11_kit_uri_parse(text, P11_KIT_URI_FOR_ANY, uri);
+
+    if (result == P11_KIT_URI_BAD_ENCODING)
+        output_error("in a URI, two hex digits must follow each %%");
+    else if (result != P11_KIT_URI_OK)
+        output_error("cannot read the URI: %s", p11_kit_uri_message(result));
+    return result == P11_KIT_URI_OK;
+}
+
+/* Each attribute of the path is first parsed alone, because p11-kit does not say which one it refuses. */
+static bool parse_checked(const char *text, P11KitUri *uri)
+{
+    const char *end = strchrnul(text, '?');
+    char alone[MAX_ENCODED] = SCHEME, *attribute = alone + strlen(SCHEME);
+    bool impossible = false;
+
+    for (const char *at = text + strlen(SCHEME); at < end; at += strlen(attribute) + 1) {
+        snprintf(attribute, sizeof(alone) - strlen(SCHEME), "%.*s", (int)strcspn(at, ";?"), at);
+        if (!parse(alone, uri))
+            return false;
+        int name_size = (int)strcspn(attribute, "=");
+        if (p11_kit_uri_any_unrecognized(uri)) {
+            if (starts_with(attribute, "type="))
+                output_error("the URI's type is none of private, public, cert, secret-key and data");
+            else
+                output_error("the URI's \"%.*s\" is an unknown attribute, or too long", name_size, at);
+            return false;
+        }
+        for (const char *later = at; (later = strchrnul(later, ';')) < end;) {
+            if (strncmp(++later, at, (size_t)name_size + 1) == 0) {
+                output_error("the URI gives \"%.*s\" twice", name_size, at);
+                return false;
+            }
+        }
+        impossible |= matches_nothing(attribute, attribute + name_size + 1);
+    }
+    if (!parse(text, uri))
+        return false;
+    p11_kit_uri_set_unrecognized(uri, impossible);
+    return true;
+}
+
+P11KitUri *uri_parse(const char *text)
+{
+    char normalised[MAX_ENCODED];
+    P11KitUri *uri = NULL;
+
+    if (!uri_recognise(text) || strlen(text) >= URI_MAX_SIZE) {
+        output_error("a URI starts with \"" SCHEME "\" and has fewer than %d bytes", URI_MAX_SIZE);
+    } else if (has_pin_value(text)) {
         output_error("a URI must not hold pin-value, since other users can see arguments; "
                      "use pin-source, --pin-file or GPUHSM_PIN");
-        return false;
+    } else if ((uri = p11_kit_uri_new()) == NULL) {
+        output_error("out of memory");
+    } else {
+        normalise(normalised, text);
+        if (parse_checked(normalised, uri))
+            return uri;
     }
-    if (!uri_recognise(text) || strlen(text) >= URI_MAX_SIZE) {
-        output_error("a URI starts with \"%s\" and has fewer than %d bytes", scheme, URI_MAX_SIZE);
-        return false;
+    p11_kit_uri_free(uri);
+    return NULL;
+}
+
+static void pad(CK_UTF8CHAR *text, size_t size)
+{
+    size_t used = module_text_size(text, size);
+
+    memset(text + used, ' ', size - used);
+}
+
+/* Some programs and modules pad with NULs, which p11-kit takes for part of the text. */
+static CK_TOKEN_INFO padded_with_spaces(CK_TOKEN_INFO token)
+{
+    pad(token.label, sizeof(token.label));
+    pad(token.manufacturerID, sizeof(token.manufacturerID));
+    pad(token.model, sizeof(token.model));
+    pad(token.serialNumber, sizeof(token.serialNumber));
+    return token;
+}
+
+bool uri_matches_token(const P11KitUri *uri, const CK_TOKEN_INFO *token)
+{
+    CK_TOKEN_INFO padded = padded_with_spaces(*token);
+
+    return p11_kit_uri_match_token_info(uri, &padded);
+}
+
+const char *uri_pin_file(const P11KitUri *uri)
+{
+    const char *source = p11_kit_uri_get_pin_source(uri);
+
+    if (source == NULL || !starts_with(source, "file:"))
+        return source;
+    return source + strlen(starts_with(source, "file://localhost/") ? "file://localhost" : "file:");
+}
+
+char *uri_format(const CK_TOKEN_INFO *token, CK_ATTRIBUTE *attributes, size_t count)
+{
+    P11KitUri *uri = p11_kit_uri_new();
+    char *text = NULL;
+    bool ok = uri != NULL;
+
+    for (size_t i = 0; ok && i < count; i++)
+        ok =
+            attributes[i].ulValueLen == 0 || p11_kit_uri_set_attribute(uri, &attributes[i]) == P11_KIT_URI_OK;
+    if (ok) {
+        *p11_kit_uri_get_token_info(uri) = padded_with_spaces(*token);
+        p11_kit_uri_format(uri, P11_KIT_URI_FOR_OBJECT_ON_TOKEN, &text);
     }
-    snprintf(uri->storage, sizeof(uri->storage), "%s", text + strlen(scheme));
-    char *query = uri->storage;
-    char *path = strsep(&query, "?");
-    if (!parse_attributes(uri, path, false) || !parse_attributes(uri, query, true))
-        return false;
-    if (source->data != NULL && strncmp(source->data, "file:", strlen("file:")) == 0) {
-        source->data += strlen("file:");
-        source->size -= strlen("file:");
-    }
-    return parse_type(uri);
-}
-
-bool uri_matches(const struct uri *uri, enum uri_field field, const CK_UTF8CHAR *text, size_t size)
-{
-    const struct uri_value *value = &uri->values[field];
-
-    return value->data == NULL ||
-           (value->size == module_text_size(text, size) && memcmp(value->data, text, value->size) == 0);
-}
-
-/* A label such as "spin-values" would otherwise give a URI that uri_parse refuses. */
-static bool starts_with_pin_value(const unsigned char *text, size_t size)
-{
-    return size >= strlen(pin_value) && strncasecmp((const char *)text, pin_value, strlen(pin_value)) == 0;
-}
-
-static void print_attribute(FILE *stream, enum uri_field field, const unsigned char *value, size_t size)
-{
-    fprintf(stream, "%s%s=", field == URI_MODEL ? scheme : ";", field_names[field]);
-    for (size_t i = 0; i < size; i++) {
-        bool unreserved = value[i] != '\0' && (isalnum(value[i]) || strchr("-._~", value[i]) != NULL);
-        bool plain = unreserved && field != URI_ID && !starts_with_pin_value(value + i, size - i);
-
-        fprintf(stream, plain ? "%c" : "%%%02X", value[i]);
-    }
-}
-
-static void print_padded(FILE *stream, enum uri_field field, const CK_UTF8CHAR *text, size_t size)
-{
-    print_attribute(stream, field, text, module_text_size(text, size));
-}
-
-void uri_print(FILE *stream, const CK_TOKEN_INFO *token, const struct uri_object *object)
-{
-    print_padded(stream, URI_MODEL, token->model, sizeof(token->model));
-    print_padded(stream, URI_MANUFACTURER, token->manufacturerID, sizeof(token->manufacturerID));
-    print_padded(stream, URI_SERIAL, token->serialNumber, sizeof(token->serialNumber));
-    print_padded(stream, URI_TOKEN, token->label, sizeof(token->label));
-    if (object == NULL)
-        return;
-    if (object->id_size > 0)
-        print_attribute(stream, URI_ID, object->id, object->id_size);
-    if (object->label_size > 0)
-        print_attribute(stream, URI_OBJECT, object->label, object->label_size);
-    if (uri_type_name(object->class) != NULL)
-        fprintf(stream, ";%s=%s", field_names[URI_TYPE], uri_type_name(object->class));
+    p11_kit_uri_free(uri);
+    return text;
 }

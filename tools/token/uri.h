@@ -1,61 +1,33 @@
-/* PKCS#11 URIs (RFC 7512), in and out. Failures are reported here. */
+/* PKCS#11 URIs (RFC 7512), read and written by p11-kit. Failures are reported here. */
 #ifndef TOOLS_TOKEN_URI_H
 #define TOOLS_TOKEN_URI_H
 
 #include "common/cryptoki.h"
 
+#include <p11-kit/uri.h>
 #include <stdbool.h>
-#include <stdio.h>
-
-enum uri_field {
-    URI_LIBRARY_MANUFACTURER,
-    URI_LIBRARY_DESCRIPTION,
-    URI_LIBRARY_VERSION,
-    URI_SLOT_MANUFACTURER,
-    URI_SLOT_DESCRIPTION,
-    URI_SLOT_ID,
-    URI_MODEL,
-    URI_MANUFACTURER,
-    URI_SERIAL,
-    URI_TOKEN,
-    URI_ID,
-    URI_OBJECT,
-    URI_TYPE,
-    URI_PIN_SOURCE, /* as a path, without "file:" */
-    URI_FIELDS
-};
+#include <stddef.h>
 
 enum { URI_MAX_SIZE = 8192 };
-
-/* Start from { 0 }, which matches everything. The values point into the structure, so do not copy it. */
-struct uri {
-    struct uri_value {
-        const char *data; /* decoded and terminated; NULL if absent */
-        size_t size;
-    } values[URI_FIELDS];
-    CK_OBJECT_CLASS class; /* if URI_TYPE is present */
-    char storage[URI_MAX_SIZE];
-};
 
 /* Whether the text starts with the scheme, and so is no label. */
 bool uri_recognise(const char *text);
 
-/* Refuses pin-value, since other users can see a command's arguments. No message shows a PIN. */
-MUST_CHECK bool uri_parse(struct uri *uri, const char *text);
+/*
+ * For p11_kit_uri_free, or NULL. Refuses unknown and repeated attributes, and pin-value, since other users
+ * can see a command's arguments. No message shows a PIN.
+ */
+P11KitUri *uri_parse(const char *text);
 
-/* Whether the field is absent or equals this blank-padded PKCS#11 string. */
-bool uri_matches(const struct uri *uri, enum uri_field field, const CK_UTF8CHAR *text, size_t size);
+bool uri_matches_token(const P11KitUri *uri, const CK_TOKEN_INFO *token);
+
+/* The path that pin-source names, or NULL. */
+const char *uri_pin_file(const P11KitUri *uri);
 
 /* The value of "type" for a class, or NULL if the RFC has none. */
 const char *uri_type_name(CK_OBJECT_CLASS class);
 
-struct uri_object {
-    CK_OBJECT_CLASS class;
-    const void *label, *id;
-    size_t label_size, id_size;
-};
-
-/* The URI of a token, or with object of one of its objects. It is ASCII that JSON needs no escape for. */
-void uri_print(FILE *stream, const CK_TOKEN_INFO *token, const struct uri_object *object);
+/* The URI of a token, or with attributes of an object, for the caller to free. NULL if memory runs out. */
+char *uri_format(const CK_TOKEN_INFO *token, CK_ATTRIBUTE *attributes, size_t count);
 
 #endif

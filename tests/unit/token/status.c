@@ -191,8 +191,26 @@ TEST(the_command_lists_tokens_with_safe_labels)
 
     const char *json = gpuhsm(0, "status", "--json").out;
     CHECK_CONTAINS(json, "\"gpu\": null,\n  \"engine\": \"cpu\",\n");
-    CHECK_CONTAINS(json, "\"label\": \"鍵 \\\"one\\\"\" },\n");
-    CHECK_CONTAINS(json, "\"two\\u001b[2J\" },\n    { \"slot\": 2, \"state\": \"blank\" }\n  ]\n}\n");
+    CHECK_CONTAINS(json, "\"label\": \"鍵 \\\"one\\\"\"\n");
+    CHECK_CONTAINS(json, "\"label\": \"two\\u001B[2J\"\n");
+    CHECK_CONTAINS(json, "\"slot\": 2,\n      \"state\": \"blank\"\n    }\n  ]\n}\n");
+}
+
+TEST(a_nul_and_invalid_utf8_in_a_label_give_valid_json_and_an_exact_uri)
+{
+    CK_ATTRIBUTE data[] = { { CKA_CLASS, &(CK_OBJECT_CLASS){ CKO_DATA }, sizeof(CK_OBJECT_CLASS) },
+                            { CKA_TOKEN, &(CK_BBOOL){ CK_TRUE }, sizeof(CK_BBOOL) },
+                            { CKA_PRIVATE, &(CK_BBOOL){ CK_FALSE }, sizeof(CK_BBOOL) },
+                            { CKA_LABEL, (char[]){ "a\0b\xff" }, 4 } };
+
+    use_new_store();
+    initialize();
+    make_token(0, "one");
+    CHECK_EQ(C_CreateObject(set_user_pin(0), data, TEST_COUNT(data), &(CK_OBJECT_HANDLE){ 0 }), CKR_OK);
+
+    const char *json = gpuhsm(0, "list", "--json").out;
+    CHECK_CONTAINS(json, "\"label\": \"a\\u0000b\ufffd\",");
+    CHECK_CONTAINS(json, ";object=a%00b%FF;type=data\"");
 }
 
 TEST(the_command_names_a_bad_setting_and_an_unreadable_store)
