@@ -203,7 +203,9 @@ static void choose_log(struct config *config, size_t choice)
 static const struct setting settings[] = {
     { .name = PREFIX "STORE", .parse = parse_store },
     { .name = PREFIX "ENGINE", .choices = { "auto", "cpu", "cuda", "opencl" }, .choose = choose_engine },
-    { .name = PREFIX "KERNEL", .choices = { "auto", "narrow", "wide", "sdpf" }, .choose = choose_kernel },
+    { .name = PREFIX "KERNEL",
+      .choices = { "auto", "latency", "narrow", "wide", "sdpf" },
+      .choose = choose_kernel },
     { .name = PREFIX "GPUS", NUMBER(gpus, 0, CONFIG_MOST_GPUS), .takes_all = true },
     { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
     { .name = PREFIX "SOCKET", .parse = parse_socket },

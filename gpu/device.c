@@ -8,6 +8,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 static bool upload_tables(struct gpu *gpu, uint32_t size)
 {
@@ -185,6 +186,25 @@ const char *gpu_engine_name(const struct gpu *gpu)
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel)
 {
     return gpu->families[kernel];
+}
+
+uint64_t gpu_kernel_time(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size, size_t requests)
+{
+    const struct gpu_speed *speed = &gpu->families[kernel]->speeds[size];
+    const uint64_t at_once = (uint64_t)speed->step * gpu->driver->processors;
+    const uint64_t step_time = SECONDS * speed->step * GPU_MEASURED_PROCESSORS / speed->per_second;
+    return MAX(speed->shortest_microseconds * MICROSECONDS, (requests + at_once - 1) / at_once * step_time);
+}
+
+enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first, enum gpu_kernel last,
+                                    uint32_t size, size_t requests)
+{
+    enum gpu_kernel best = first;
+    for (enum gpu_kernel kernel = first + 1; kernel <= last; kernel++)
+        if (gpu_has_kernel(gpu, kernel) &&
+            gpu_kernel_time(gpu, kernel, size, requests) < gpu_kernel_time(gpu, best, size, requests))
+            best = kernel;
+    return best;
 }
 
 const char *gpu_failure(const struct gpu *gpu)

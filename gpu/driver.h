@@ -15,6 +15,7 @@
 struct driver {
     const struct driver_calls *calls;
     int capability;        /* CUDA's: 90 for sm_90 */
+    uint32_t processors;   /* multiprocessors, or OpenCL's compute units; at least one */
     uint32_t shared_bytes; /* the most that a block may have */
     uint64_t timeout;      /* how long work may take before the device counts as hung */
 

@@ -25,10 +25,18 @@ struct gpu_program {
     } stages[GPU_MAX_STAGES];
 };
 
+/* As tests/bench/kernels measures it, on a GPU with this many multiprocessors. */
+enum { GPU_MEASURED_PROCESSORS = 132 };
+struct gpu_speed {
+    uint32_t per_second, shortest_microseconds;
+    uint32_t step; /* the time grows in steps, of this many requests for each multiprocessor */
+};
+
 struct gpu_family {
     const char *name;    /* a CUDA family's source is NAME.cu, in a folder of gpu/kernels/ */
     int only_capability; /* 0 if every device runs it */
     bool lazy;           /* loaded by gpu_load_kernel, and not at the start */
+    struct gpu_speed speeds[GPU_SIZES];
 
     /* Optional. Device memory that a bulk flight needs for each request of the smallest class. */
     size_t (*scratch_bytes)(void);

@@ -18,6 +18,7 @@ enum gpu_engine { GPU_ENGINE_CUDA, GPU_ENGINE_OPENCL };
 /* Families of kernels. Those that do private operations come first. */
 enum gpu_kernel {
     GPU_KERNEL_NARROW,
+    GPU_KERNEL_LATENCY,
     GPU_KERNEL_WIDE,
     GPU_KERNEL_SDPF_4, /* with this many threads to a prime */
     GPU_KERNEL_SDPF_8,
@@ -66,8 +67,15 @@ bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
  */
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
 
-/* The sDPF family that is soonest done with this many requests. */
-enum gpu_kernel gpu_sdpf_kernel(size_t requests);
+/*
+ * About how many nanoseconds a family that the GPU has takes for this many requests, with the GPU to itself.
+ * It is an H200's time, scaled by the number of multiprocessors, so it is best at comparing families.
+ */
+uint64_t gpu_kernel_time(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size, size_t requests);
+
+/* By those times, among the families from first to last that the GPU has. It must have the first. */
+enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first, enum gpu_kernel last,
+                                    uint32_t size, size_t requests);
 
 /* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
 const char *gpu_failure(const struct gpu *gpu);

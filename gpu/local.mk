@@ -46,9 +46,11 @@ libgpu_la_SOURCES = \
 
 kernel_headers = \
 	gpu/kernels/instructions.cuh \
+	gpu/kernels/rns/answer.cuh \
 	gpu/kernels/rns/blind.cuh \
 	gpu/kernels/rns/convert.cuh \
 	gpu/kernels/rns/finish.cuh \
+	gpu/kernels/rns/latency_tile.cuh \
 	gpu/kernels/rns/narrow_tile.cuh \
 	gpu/kernels/rns/wide_tile.cuh \
 	gpu/kernels/sdpf/number.cuh \
@@ -59,6 +61,7 @@ kernel_headers = \
 
 # Each NAME.cu becomes gpu/NAME.fatbin, and has a row in gpu/cuda/families.c.
 cuda_sources = \
+	gpu/kernels/rns/latency.cu \
 	gpu/kernels/rns/narrow.cu \
 	gpu/kernels/rns/wide.cu \
 	gpu/kernels/sdpf/public.cu \

@@ -65,6 +65,8 @@ struct gpuhsm_status {
      * and the last all others. */
     uint64_t gpu_batch_sizes[GPUHSM_SIZE_BUCKETS];
     uint64_t gpus_running, gpus_failed;
+
+    uint64_t latency_operations; /* those of gpu_operations that ran on the latency tile */
 };
 
 /*

@@ -37,6 +37,7 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
         .gpu_batches = queue.gpu_batches,
         .gpu_faults = queue.gpu_faults,
         .wide_operations = queue.wide_operations,
+        .latency_operations = queue.latency_operations,
         .cpu_public_operations = queue.cpu_public_operations,
         .gpu_public_operations = queue.gpu_public_operations,
         .gpus_running = queue.gpus_running,

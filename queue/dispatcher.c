@@ -189,6 +189,7 @@ static struct dispatched_flight *poll_flight(struct dispatcher *dispatcher, stru
     dispatcher->flight_time = average ? average + taken / 8 - average / 8 : taken;
     dispatcher->polling_load =
         (uint32_t)(dispatcher->engines->cores * dispatcher->flight_time / COST_OF_SLEEPING);
+    dispatcher->jobs_under_way -= slot->jobs.count;
     slot->lost = state == GPU_FLIGHT_LOST;
     slot->state = FLIGHT_UNLOADING;
     if (!slot->unloader)
@@ -205,9 +206,12 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     for (uint32_t i = 0; i < GPU_SIZES && !dispatcher->waiting[size].count; i++)
         size = (size + 1) % GPU_SIZES;
     struct job_list *waiting = &dispatcher->waiting[size];
-    slot->kernel = engines_kernel_for(dispatcher->engines, waiting->count);
+    if (!waiting->count)
+        return;
+    /* The flights under way share the GPU with this one, so the choice is for them all. */
+    slot->kernel = engines_kernel_for(dispatcher->engines, size, dispatcher->jobs_under_way + waiting->count);
     const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_URGENT, slot->kernel, size);
-    if (!waiting->count || (waiting->count < capacity && now < dispatcher->next_launch_at))
+    if (waiting->count < capacity && now < dispatcher->next_launch_at)
         return;
     dispatcher->next_size = (size + 1) % GPU_SIZES;
     dispatcher->last_progress_at = now;
@@ -234,6 +238,7 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
             slot->unloader = job;
     }
     gpu_flight_launch(slot->flight);
+    dispatcher->jobs_under_way += slot->jobs.count;
     slot->state = FLIGHT_UNDER_WAY;
     slot->launched_at = now;
 

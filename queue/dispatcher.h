@@ -52,6 +52,7 @@ struct dispatcher {
     struct job_list waiting[GPU_SIZES];
     struct dispatched_flight flights[DISPATCHER_FLIGHTS];
     size_t blocking_jobs; /* among those waiting */
+    size_t jobs_under_way;
     uint32_t next_size;
     enum { POLLER_UNTRIED, POLLER_PRESENT, POLLER_ABSENT } poller;
     pthread_t poller_thread;

@@ -294,9 +294,19 @@ void engines_retire_if_faulty(struct engines *engines, struct device *device)
 }
 
 /* Unasked, never sDPF: the narrow tile is faster at every size and count. */
-enum gpu_kernel engines_kernel_for(const struct engines *engines, size_t requests)
+enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests)
 {
-    return engines->kernel == CONFIG_KERNEL_SDPF ? gpu_sdpf_kernel(requests) : GPU_KERNEL_NARROW;
+    const struct gpu *gpu = engines->devices[0].gpu;
+    switch (engines->kernel) {
+    case CONFIG_KERNEL_AUTO:
+        return gpu_quickest_kernel(gpu, GPU_KERNEL_NARROW, GPU_KERNEL_LATENCY, size, requests);
+    case CONFIG_KERNEL_SDPF:
+        return gpu_quickest_kernel(gpu, GPU_KERNEL_SDPF_4, GPU_KERNEL_SDPF_16, size, requests);
+    case CONFIG_KERNEL_LATENCY:
+        return GPU_KERNEL_LATENCY;
+    default:
+        return GPU_KERNEL_NARROW;
+    }
 }
 
 void engines_note_flight(struct engines *engines, struct device *device, enum gpu_kernel kernel, size_t good,
@@ -309,6 +319,8 @@ void engines_note_flight(struct engines *engines, struct device *device, enum gp
     *(kernel == GPU_KERNEL_PUBLIC ? &engines->gpu_public_operations : &engines->gpu_operations) += good;
     if (kernel == GPU_KERNEL_WIDE)
         engines->wide_operations += good;
+    if (kernel == GPU_KERNEL_LATENCY)
+        engines->latency_operations += good;
     if (bad) {
         device->faults++;
         engines->gpu_faults++;
@@ -329,6 +341,7 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     *status = (struct queue_status){ .cpu_operations = engines->cpu_operations,
                                      .gpu_operations = engines->gpu_operations,
                                      .wide_operations = engines->wide_operations,
+                                     .latency_operations = engines->latency_operations,
                                      .gpu_faults = engines->gpu_faults,
                                      .cpu_public_operations = engines->cpu_public_operations,
                                      .gpu_public_operations = engines->gpu_public_operations };

@@ -27,7 +27,7 @@ struct engines {
     CACHE_ALIGNED _Atomic uint32_t cpu_busy; /* threads inside the CPU engine */
     _Atomic uint64_t cpu_operations;
     _Atomic uint64_t backlog; /* work that found every core busy, in RSA-2048 operations */
-    CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, gpu_faults;
+    CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, latency_operations, gpu_faults;
     _Atomic uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS];
     _Atomic uint32_t gpus_failed, turn;
     CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
@@ -74,7 +74,7 @@ struct device *engines_borrow_flight(struct engines *engines, enum device_pool p
 void engines_retire_if_faulty(struct engines *engines, struct device *device);
 
 /* The kernel for this many private operations of one size class, under any mix of keys. */
-enum gpu_kernel engines_kernel_for(const struct engines *engines, size_t requests);
+enum gpu_kernel engines_kernel_for(const struct engines *engines, uint32_t size, size_t requests);
 
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
 void engines_note_flight(struct engines *engines, struct device *device, enum gpu_kernel kernel, size_t good,

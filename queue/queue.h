@@ -100,7 +100,7 @@ struct queue_status {
     const char *engine;            /* what runs under load: "cpu", "cuda", "opencl", or NULL if nothing can */
     uint64_t cpu_operations;
     uint64_t gpu_operations;
-    uint64_t wide_operations; /* those of the GPU's that ran on the wide tile */
+    uint64_t wide_operations, latency_operations; /* those of the GPU's that ran on these tiles */
     uint64_t gpu_batches;
     uint64_t gpu_faults;
     uint64_t cpu_public_operations; /* the counts of operations above are of private ones */

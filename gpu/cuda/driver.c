@@ -73,7 +73,7 @@ static bool load_driver(struct cuda *cuda)
 
 static bool find_device(struct cuda *cuda, uint32_t index, int *handle, char device[GPU_TEXT_SIZE])
 {
-    int count, major, minor, shared_bytes;
+    int count, major, minor, processors, shared_bytes;
     uint32_t usable = 0;
     char name[GPU_TEXT_SIZE / 2] = "";
     if (!CALL(cuDeviceGetCount, &count))
@@ -82,9 +82,11 @@ static bool find_device(struct cuda *cuda, uint32_t index, int *handle, char dev
         if (!CALL(cuDeviceGet, handle, i) || !CALL(cuDeviceGetName, name, (int)sizeof name - 1, *handle) ||
             !CALL(cuDeviceGetAttribute, &major, CUDA_ABI_DEVICE_MAJOR, *handle) ||
             !CALL(cuDeviceGetAttribute, &minor, CUDA_ABI_DEVICE_MINOR, *handle) ||
+            !CALL(cuDeviceGetAttribute, &processors, CUDA_ABI_DEVICE_PROCESSORS, *handle) ||
             !CALL(cuDeviceGetAttribute, &shared_bytes, CUDA_ABI_DEVICE_SHARED_BYTES, *handle))
             return false;
         cuda->driver.capability = 10 * major + minor;
+        cuda->driver.processors = processors > 0 ? (uint32_t)processors : 1;
         cuda->driver.shared_bytes = (uint32_t)shared_bytes;
         snprintf(device, GPU_TEXT_SIZE, "%s (sm_%d)", name, cuda->driver.capability);
         if (cuda->driver.capability >= OLDEST_CAPABILITY && usable++ == index)

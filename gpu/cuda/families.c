@@ -1,4 +1,4 @@
-/* The table of CUDA's kernel families, and the programs of the two tiles. */
+/* The table of CUDA's kernel families, and the programs of the tiles. */
 #include "gpu/cuda/driver.h"
 #include "gpu/family.h"
 #include "gpu/rsa/key_image.h"
@@ -44,6 +44,12 @@ static bool load_narrow(struct driver *driver, void *module, uint32_t size, stru
                             narrow_stage(size, program->window, false));
 }
 
+static bool load_latency(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
+{
+    const struct driver_kernel kernel = { NULL, latency_threads(size), latency_shared_bytes(size) };
+    return family_add_stage(driver, module, "latency", size, program, (struct gpu_stage){ kernel, 2, false });
+}
+
 static bool load_wide(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
 {
     program->window = NARROW_MIN_WINDOW;
@@ -63,23 +69,39 @@ static size_t wide_scratch_bytes(void)
 
 const struct gpu_family cuda_families[GPU_KERNELS] = {
     [GPU_KERNEL_NARROW] = { .name = "narrow",
+                            .speeds = { { 1606000, 630, 4 }, { 537000, 990, 4 }, { 232000, 2300, 4 } },
                             .load = load_narrow,
                             .fill_key = key_image_fill_tiles,
                             .self_test = gpu_self_test },
+    [GPU_KERNEL_LATENCY] = { .name = "latency",
+                             .speeds = { { 610000, 310, 1 }, { 250000, 530, 1 }, { 130000, 1020, 1 } },
+                             .load = load_latency,
+                             .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE] = { .name = "wide",
+                          .speeds = { { 3375000, 3300, 96 }, { 1013000, 3800, 32 }, { 393000, 10100, 32 } },
                           .only_capability = HOPPER,
                           .scratch_bytes = wide_scratch_bytes,
                           .load = load_wide,
                           .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_4] = { .name = "sdpf4",
+                            .speeds = { { 955000, 3000, 1 }, { 298000, 8100, 1 }, { 133000, 17200, 1 } },
                             .lazy = true,
                             .load = sdpf_load_4,
                             .fill_key = sdpf_fill_key,
                             .self_test = gpu_self_test },
-    [GPU_KERNEL_SDPF_8] = { .name = "sdpf8", .lazy = true, .load = sdpf_load_8, .self_test = gpu_self_test },
+    [GPU_KERNEL_SDPF_8] = { .name = "sdpf8",
+                            .speeds = { { 628000, 2700, 1 }, { 237000, 6500, 1 }, { 111000, 12000, 1 } },
+                            .lazy = true,
+                            .load = sdpf_load_8,
+                            .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_16] = { .name = "sdpf16",
+                             .speeds = { { 551000, 2600, 1 }, { 167000, 5700, 1 }, { 82000, 10100, 1 } },
                              .lazy = true,
                              .load = sdpf_load_16,
                              .self_test = gpu_self_test },
-    [GPU_KERNEL_PUBLIC] = { .name = "public", .lazy = true, .load = public_load, .self_test = public_start },
+    [GPU_KERNEL_PUBLIC] = { .name = "public",
+                            .speeds = { { 14161000, 160, 1 }, { 5886000, 230, 1 }, { 3390000, 240, 1 } },
+                            .lazy = true,
+                            .load = public_load,
+                            .self_test = public_start },
 };

@@ -30,6 +30,14 @@ __device__ __forceinline__ void mma(u32 (&d)[4], gpu_fragment a, u32 b0, u32 b1)
         : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
+// The same, 16 bytes deep.
+__device__ __forceinline__ void mma_16(u32 (&d)[4], u32 a0, u32 a1, u32 b)
+{
+    asm("mma.sync.aligned.m16n8k16.row.col.s32.u8.u8.s32 {%0,%1,%2,%3},{%4,%5},{%6},{%0,%1,%2,%3};"
+        : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+        : "r"(a0), "r"(a1), "r"(b));
+}
+
 // Lane 8 i + r names row r of matrix i, four words long. Lane 4 r + w gets word w of that row in out[i].
 template <u32 MATRICES>
 __device__ __forceinline__ void load_matrices(u32 *out, const u32 *row)
@@ -44,6 +52,40 @@ __device__ __forceinline__ void load_matrices(u32 *out, const u32 *row)
                      : "=r"(out[0]), "=r"(out[1])
                      : "r"(shared_address(row))
                      : "memory");
+}
+
+// The same for rows of eight half words, transposed: lane 4 c + i gets column c of the rows 2 i and 2 i + 1.
+template <u32 MATRICES>
+__device__ __forceinline__ void load_transposed(u32 *out, const u32 *row)
+{
+    if constexpr (MATRICES == 4)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3},[%4];"
+                     : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+                     : "r"(shared_address(row))
+                     : "memory");
+    else if constexpr (MATRICES == 2)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1},[%2];"
+                     : "=r"(out[0]), "=r"(out[1])
+                     : "r"(shared_address(row))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0},[%1];"
+                     : "=r"(out[0])
+                     : "r"(shared_address(row))
+                     : "memory");
+}
+
+// A numbered barrier opens once THREADS threads have arrived at it or wait there.
+template <u32 BARRIER, u32 THREADS>
+__device__ __forceinline__ void barrier_arrive()
+{
+    asm volatile("bar.arrive %0,%1;" ::"n"(BARRIER), "n"(THREADS) : "memory");
+}
+
+template <u32 BARRIER, u32 THREADS>
+__device__ __forceinline__ void barrier_wait()
+{
+    asm volatile("bar.sync %0,%1;" ::"n"(BARRIER), "n"(THREADS) : "memory");
 }
 
 // ---- Hopper only

@@ -85,6 +85,7 @@ static bool opencl_open(struct driver *driver, const struct gpu_choice *choice, 
     const bool ok = driver_check_process(driver, "OpenCL cannot run") &&
                     opencl_find(driver, choice, &opencl->device, device) && make_context(opencl);
     host_signals_restore(&signals);
+    driver->processors = opencl->device.compute_units;
     if (ok && opencl->device.compute_units < UNITS_OF_LARGE_GPU)
         driver->timeout = driver->timeout * UNITS_OF_LARGE_GPU / opencl->device.compute_units;
     return ok;

@@ -86,6 +86,29 @@ GPU_INLINE uint32_t narrow_shared_bytes(uint32_t size, uint32_t window)
            16 * narrow_threads(size) * (narrow_shared_fragments(size) + NARROW_PARKED + (1U << window));
 }
 
+/* ---- The latency tile: the narrow tile's channels, with a warp for each eight of each base */
+
+GPU_INLINE uint32_t latency_threads(uint32_t size)
+{
+    return 2 * narrow_threads(size);
+}
+
+GPU_INLINE uint32_t latency_blocks_per_processor(uint32_t size)
+{
+    return size == 0 ? 2 : 1;
+}
+
+/* In how many groups the digits behind alpha are added, so that each sum fits 16 bits. */
+GPU_INLINE uint32_t latency_alpha_groups(uint32_t size)
+{
+    return size < 2 ? 1 : 3;
+}
+
+GPU_INLINE uint32_t latency_shared_bytes(uint32_t size)
+{
+    return 4608 + 1536 * size;
+}
+
 /* ---- The wide tile: a warpgroup for each 64 numbers */
 
 GPU_INLINE uint32_t wide_channels(uint32_t size)

@@ -42,11 +42,6 @@ bool sdpf_load_16(struct driver *driver, void *module, uint32_t size, struct gpu
     return load(driver, module, size, 16, program);
 }
 
-enum gpu_kernel gpu_sdpf_kernel(size_t requests)
-{
-    return requests <= 1024 ? GPU_KERNEL_SDPF_16 : requests <= 2048 ? GPU_KERNEL_SDPF_8 : GPU_KERNEL_SDPF_4;
-}
-
 bool sdpf_fill_key(const struct size_class *size_class, const struct gpu_numbers *key, struct gpu_slot *slot,
                    BN_CTX *context)
 {

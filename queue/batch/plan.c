@@ -127,9 +127,9 @@ bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
         section++;
     if (section < PLAN_SECTIONS) {
         const enum gpu_kernel kernel =
-            section / GPU_SIZES == WIDE
-                ? GPU_KERNEL_WIDE
-                : engines_kernel_for(plan->engines, plan->ends[section] - plan->ends[section - 1]);
+            section / GPU_SIZES == WIDE ? GPU_KERNEL_WIDE
+                                        : engines_kernel_for(plan->engines, section % GPU_SIZES,
+                                                             plan->ends[section] - plan->ends[section - 1]);
         *chunk = (struct chunk){ kernel, section % GPU_SIZES, plan->order + plan->next, 0 };
 
         const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size);

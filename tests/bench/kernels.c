@@ -52,9 +52,8 @@ static uint64_t receive(struct bench *bench, struct gpu_flight *flight, size_t c
     return completed;
 }
 
-static double shortest_milliseconds(struct bench *bench)
+static double shortest_milliseconds(struct bench *bench, size_t count)
 {
-    const size_t count = gpu_kernel_run(bench->kernel, bench->size);
     uint64_t shortest = UINT64_MAX;
     for (int round = 0; round < LATENCY_ROUNDS; round++) {
         const uint64_t start = clock_now();
@@ -91,6 +90,18 @@ static double operations_a_second(struct bench *bench)
     return (double)bench->rate;
 }
 
+/* The queue chooses between the narrow and latency tiles by these estimates. */
+static void compare_with_estimates(struct bench *bench)
+{
+    static const size_t counts[] = { 128, 256, 384, 512, 1024 };
+    const char *line = "         ms for a flight (estimated):";
+    for (size_t i = 0; i < TEST_COUNT(counts); i++)
+        line = test_format("%s  %zu: %.2f (%.2f)", line, counts[i], shortest_milliseconds(bench, counts[i]),
+                           (double)gpu_kernel_time(bench->gpu, bench->kernel, bench->size, counts[i]) /
+                               MILLISECONDS);
+    test_note("%s", line);
+}
+
 static bool is_wanted(const char *name)
 {
     const char *only = getenv("GPUHSM_KERNEL");
@@ -110,9 +121,11 @@ static void measure_size(struct bench *bench)
             continue;
         CHECK_MSG(gpu_load_kernel(bench->gpu, bench->kernel), "%s", gpu_failure(bench->gpu));
         const double rate = operations_a_second(bench);
-        test_note("%-6s RSA-%zu %9.0f a second, shortest %.3f ms",
+        test_note("%-8s RSA-%zu %9.0f a second, shortest %.3f ms",
                   sample_kernel_name(bench->gpu, bench->kernel), rsa_key_bits(bench->rsa), rate,
-                  shortest_milliseconds(bench));
+                  shortest_milliseconds(bench, gpu_kernel_run(bench->kernel, bench->size)));
+        if (bench->kernel <= GPU_KERNEL_LATENCY && gpu_has_kernel(bench->gpu, GPU_KERNEL_LATENCY))
+            compare_with_estimates(bench);
     }
     gpu_key_release(bench->key);
     gpu_key_free(bench->key);
@@ -172,7 +185,7 @@ static void measure_public_size(struct gpu *gpu, struct public_bench *bench)
         const uint64_t taken = public_trip(bench, bench->flights[0], 1);
         shortest = taken < shortest ? taken : shortest;
     }
-    test_note("public RSA-%zu %9ju a second, shortest %.3f ms", rsa_key_bits(bench->rsa),
+    test_note("public   RSA-%zu %9ju a second, shortest %.3f ms", rsa_key_bits(bench->rsa),
               (uintmax_t)bench->rate, (double)shortest / MILLISECONDS);
     for (size_t i = 0; i < 2; i++)
         gpu_public_key_free(bench->keys[i]);

@@ -1,5 +1,5 @@
 /*
- * The residue constants, and the bounds at the top of narrow_tile.cuh and wide_tile.cuh. Random operands
+ * The residue constants, and the bounds at the top of each tile's header. Random operands
  * never come near those, so each sum is worked out here with every byte at its largest, on the real tables.
  */
 #include "gpu/rsa/residue.h"
@@ -189,6 +189,65 @@ TEST(conversions_give_residues_that_the_narrow_tile_takes)
         }
         /* Each weight behind alpha is off by half a unit at most. */
         CHECK(k * sum_of_bytes(WORD - 1) < 1 << (GPU_ALPHA_FRACTION_BITS - 7));
+    }
+}
+
+/* ---- The latency tile */
+
+/* An output's sums at 1, 2^16 and 2^32. Both halves of an input meet the entries of its two low bytes. */
+static void largest_latency_sums(const struct gpu_fragment *matrix, uint32_t output, uint64_t largest_input,
+                                 uint64_t sums[3])
+{
+    const uint32_t k = size_class.narrow.channels;
+    const struct halves of_low = largest_sums(matrix, k, output, 0xffff);
+    const struct halves of_high = largest_sums(matrix, k, output, largest_input >> 16);
+    sums[0] = of_low.low;
+    sums[1] = of_low.high + of_high.low;
+    sums[2] = of_high.high;
+    CHECK(sums[0] < WORD && sums[1] < WORD && sums[2] < WORD);
+}
+
+static void check_latency_alpha(uint32_t size, uint64_t largest_digit)
+{
+    const uint32_t k = size_class.narrow.channels, groups = latency_alpha_groups(size);
+    const double power = 1U << narrow_modulus_bits(size);
+    CHECK((k / 8 + groups - 1) / groups * (largest_digit >> 16) < 1 << 16);
+    double shortfall = (k * 0x1p16 + 8 * groups * 0x1p24) / power;
+    for (uint32_t i = k; i < 2 * k; i++)
+        shortfall += (double)largest_digit * (1.0 / size_class.narrow.moduli[i] - 1 / power);
+    CHECK_MSG(shortfall < 0.8, "alpha may fall short by %f", shortfall);
+}
+
+TEST(nothing_overflows_in_the_latency_tile)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        const struct gpu_tables *tables = tables_of(size);
+        const uint32_t k = size_class.narrow.channels, *moduli = size_class.narrow.moduli;
+        const uint64_t m = largest_modulus(moduli, k), n = largest_modulus(moduli + k, k);
+        const uint64_t in_m = m * 14 / 10, in_n = n * (size < 2 ? 20 : 23) / 10;
+        /* Constants multiply sums: of three residues, or of one and three that are all but fully reduced. */
+        const uint64_t sum_m = MAX(3 * in_m, in_m + 3 * m + (1 << 15)), sum_n = 3 * in_n;
+        const uint64_t digit = reduced((WORD + MAX(in_m * in_m, sum_m * m) / WORD) * m, m);
+        const uint64_t product_n = reduced(MAX(in_n * in_n, sum_n * n), n);
+        CHECK(sum_n < WORD);
+
+        for (uint32_t i = 0; i < k; i++) {
+            const struct narrow_channel *channel = &tables->narrow[i];
+            uint64_t sums[3];
+            CHECK(WORD - ((uint64_t)channel->n.value << (32 - narrow_modulus_bits(size))) < 1 << 16);
+            largest_latency_sums(tables->extensions[0], i, digit, sums);
+            CHECK(reduced(product_n * channel->product_scale + (sums[0] + sums[1] + sums[2]) * n, n) <= in_n);
+            largest_latency_sums(tables->extensions[1], i, in_n, sums);
+            CHECK(reduced(3ULL * k * channel->minus_n + sums[0] + (sums[1] << 16) + sums[2] * WORD, m) <=
+                  in_m);
+        }
+        check_latency_alpha(size, in_n);
+
+        /* With x and y below 2^8 p, x y / M is below p, and the result is too small to show in alpha. */
+        CHECK(digit * 100 < 207ULL * moduli[k - 1]);
+        CHECK(2 + 2.07 * k < 1 << 8);
+        CHECK(bits_of_product(moduli, k) > gpu_prime_bits(size) + 2 * 8);
+        CHECK(bits_of_product(moduli + k, k) > gpu_prime_bits(size) + 8 + 8);
     }
 }
 

@@ -25,7 +25,7 @@ tests_gpu_device_flipped_SOURCES = tests/gpu/device/flipped.c tests/gpu/device/f
 tests_gpu_device_flipped_LDADD = $(real_gpu_libs)
 tests_gpu_device_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
 if HAVE_CUDA
-flipping_fatbins = $(foreach name,narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
+flipping_fatbins = $(foreach name,latency narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
 tests/gpu/flipping-%.fatbin: tests/gpu/device/flipping.cu tests/gpu/flipping-%.fatbin.d
 	$(AM_V_GEN)$(subst -Xptxas --warn-on-spills,,$(nvcc_fatbin)) -DKERNELS='"$(abspath $(kernel_source))"' \
 		$(kernel_targets) $<

@@ -171,6 +171,33 @@ TEST(a_named_tile_takes_everything)
     check_counts(workload, 0, 296, 296);
 }
 
+TEST(few_requests_take_the_latency_tile_and_many_the_narrow_one)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 2);
+    workload_run_batch(workload, 264);
+    CHECK_EQ(workload_status(workload).latency_operations, 264);
+    workload_run_batch(workload, 600);
+    CHECK_EQ(workload_status(workload).latency_operations, 264);
+    add_keys_of_every_size(workload);
+    workload_run_blocking(workload, 5, 2);
+    workload_run_polled(workload, 5, 2);
+    CHECK_EQ(workload_status(workload).latency_operations, 284);
+    check_counts(workload, 0, 884, 0);
+}
+
+TEST(a_name_overrides_the_choice_between_the_latency_and_narrow_tiles)
+{
+    struct workload *workload = start_named(CONFIG_KERNEL_LATENCY, 2);
+    workload_run_batch(workload, 600);
+    CHECK_EQ(workload_status(workload).latency_operations, 600);
+    workload_close(workload);
+
+    workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_NARROW, true, 2);
+    workload_run_blocking(workload, 1, 2);
+    CHECK_EQ(workload_status(workload).latency_operations, 0);
+    check_counts(workload, 0, 2, 0);
+}
+
 TEST(sdpf_is_loaded_only_if_named_and_gives_few_requests_more_threads)
 {
     workload_close(start_named(CONFIG_KERNEL_AUTO, 0));
@@ -179,13 +206,13 @@ TEST(sdpf_is_loaded_only_if_named_and_gives_few_requests_more_threads)
     struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_SDPF, true, 3);
     workload_run_batch(workload, 5000);
     CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf4_");
-    workload_run_batch(workload, 1500);
+    workload_run_batch(workload, 1700);
     CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf8_");
     add_keys_of_every_size(workload);
     workload_run_blocking(workload, 6, 2);
     workload_run_polled(workload, 6, 2);
     CHECK_STR(mock_counts().last_kernel, "gpuhsm_sdpf16_");
-    check_counts(workload, 0, 6524, 0);
+    check_counts(workload, 0, 6724, 0);
 }
 
 TEST(other_gpus_than_hopper_stay_narrow)

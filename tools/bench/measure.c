@@ -179,7 +179,7 @@ static void sum_up(const struct group *group, uint64_t began, struct result *res
     }
 }
 
-/* The module counts only the wide tile. The engine and the settings say which kernel does the rest. */
+/* The module counts the wide and latency tiles. The engine and the settings say what does the rest. */
 static const char *usual_kernel(const struct subject *subject, const struct gpuhsm_status *status)
 {
     if (strcmp(status->engine, "opencl") == 0)
@@ -195,9 +195,10 @@ static void name_engine(const struct subject *subject, const struct gpuhsm_statu
     uint64_t public = after->gpu_public_operations - before->gpu_public_operations;
     uint64_t gpu = after->gpu_operations - before->gpu_operations + public;
     uint64_t wide = after->wide_operations - before->wide_operations;
+    uint64_t latency = after->latency_operations - before->latency_operations;
     uint64_t faults = after->gpu_faults - before->gpu_faults;
-    const uint64_t counts[] = { wide, gpu - wide - public, public, cpu };
-    const char *const names[] = { "wide", usual_kernel(subject, after), "public", "cpu" };
+    const uint64_t counts[] = { wide, latency, gpu - wide - latency - public, public, cpu };
+    const char *const names[] = { "wide", "latency", usual_kernel(subject, after), "public", "cpu" };
     char *at = result->engine, *end = at + sizeof(result->engine);
 
     at += snprintf(at, (size_t)(end - at), "%s", gpu > 0 ? after->engine : "cpu");

@@ -22,6 +22,12 @@ DEVICE gpu_fragment read_host_words(const gpu_launch &launch)
     return reader < WORDS + GPU_BLIND_WORDS ? *reinterpret_cast<const gpu_fragment *>(words) : gpu_fragment{};
 }
 
+// The sum of digit / modulus, as a map gives it, is alpha plus under 1/8, and is off by under 2^-7.
+DEVICE u32 rounded_alpha(u64 sum)
+{
+    return u32((sum + (1U << (GPU_ALPHA_FRACTION_BITS - 1))) >> GPU_ALPHA_FRACTION_BITS);
+}
+
 // Secret: the inputs and outputs. Public: the matrices and every address.
 template <u32 SIZE>
 struct Converter {
@@ -61,12 +67,10 @@ struct Converter {
         __syncthreads();
     }
 
-    // An output of a map from CRT digits, whose output `alpha_at` is the sum of digit / modulus. That sum is
-    // alpha plus under 1/8, and is off by under 2^-7, so it rounds to alpha.
+    // An output of a map from CRT digits, whose output `alpha_at` is the sum of digit / modulus.
     DEVICE u64 corrected(const gpu_conversion &conversion, u32 number, u32 output, u32 alpha_at) const
     {
-        constexpr u32 BITS = GPU_ALPHA_FRACTION_BITS;
-        u32 alpha = u32((room.outputs[number][alpha_at] + (1U << (BITS - 1))) >> BITS);
+        const u32 alpha = rounded_alpha(room.outputs[number][alpha_at]);
         return room.outputs[number][output] + u64(alpha) * conversion.corrections[output];
     }
 

@@ -2,6 +2,7 @@
 #ifndef GPU_KERNELS_RNS_FINISH_CUH
 #define GPU_KERNELS_RNS_FINISH_CUH
 
+#include "gpu/kernels/rns/answer.cuh"
 #include "gpu/kernels/rns/blind.cuh"
 
 // The tile holds a = s / q mod p and b = s / p mod q, so s = q a + p b mod n. Leaves the words of s in each
@@ -71,28 +72,12 @@ DEVICE bool check(NarrowTile<SIZE> &tile, const Converter<SIZE> &converter)
 template <u32 SIZE>
 DEVICE void answer(const NarrowTile<SIZE> &tile, const Converter<SIZE> &converter, u32 place, u32 serial)
 {
-    constexpr u32 WORDS = gpu_block_words(SIZE);
     u32 objections = 0;
     for (u32 warp = 0; warp < tile.WARPS; warp++)
         objections |= tile.shared().verdicts[warp] & 0x11111111U << place;
-    const u32 passed = bigint::mask_of_zero(objections), request = request_at(tile.launch, place);
-
-    u64 receipt = 0;
-    for (u32 i = tile.lane; i < WORDS; i += 32) {
-        u32 result = swap_bytes(converter.room.inputs[2 * place][WORDS - 1 - i]) & passed;
-        u32 input = swap_bytes(converter.room.inputs[2 * place + 1][WORDS - 1 - i]);
-        receipt +=
-            gpu_receipt_term(GPU_TERM_RESULT + i, result) + gpu_receipt_term(GPU_TERM_INPUT + i, input);
-        tile.launch.blocks[request * WORDS + i] = result;
-    }
-    __threadfence_system();
-    for (int distance = 16; distance; distance /= 2)
-        receipt += __shfl_xor_sync(WHOLE_WARP, receipt, distance);
-    receipt += gpu_receipt_term(GPU_TERM_SERIAL, serial);
-    __syncwarp();
-    if (tile.lane == 0)
-        static_cast<volatile u64 *>(tile.launch.receipts)[request] =
-            passed ? receipt | 1 : u64(GPU_RECEIPT_FAILED);
+    const auto &numbers = converter.room.inputs;
+    write_answer<gpu_block_words(SIZE)>(tile.launch, request_at(tile.launch, place), numbers[2 * place],
+                                        numbers[2 * place + 1], bigint::mask_of_zero(objections), serial);
 }
 
 // The tile holds x^(d-1), in Montgomery form, for the x that blind() made along with the parked unblinder.

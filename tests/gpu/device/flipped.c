@@ -1,8 +1,10 @@
 /* On a real GPU, every CUDA kernel withholds the result in one of whose CRT halves a bit has flipped. */
+#include "crypto/random.h"
 #include "gpu/cuda/images.h"
 #include "tests/gpu/device/flipping.h"
 #include "tests/gpu/device/real.h"
 
+GPU_EMBED(flipping_latency, "tests/gpu/flipping-latency.fatbin");
 GPU_EMBED(flipping_narrow, "tests/gpu/flipping-narrow.fatbin");
 GPU_EMBED(flipping_wide, "tests/gpu/flipping-wide.fatbin");
 GPU_EMBED(flipping_sdpf4, "tests/gpu/flipping-sdpf4.fatbin");
@@ -16,7 +18,7 @@ const void *__wrap_gpu_image(enum gpu_kernel kernel)
     static const char *const images[GPU_KERNELS] = {
         [GPU_KERNEL_NARROW] = flipping_narrow,  [GPU_KERNEL_WIDE] = flipping_wide,
         [GPU_KERNEL_SDPF_4] = flipping_sdpf4,   [GPU_KERNEL_SDPF_8] = flipping_sdpf8,
-        [GPU_KERNEL_SDPF_16] = flipping_sdpf16,
+        [GPU_KERNEL_SDPF_16] = flipping_sdpf16, [GPU_KERNEL_LATENCY] = flipping_latency,
     };
     return images[kernel];
 }
@@ -39,6 +41,11 @@ static void check_kernel(enum config_kernel kernel, size_t requests)
     CHECK_STR(workload_status(workload).engine, "cpu");
 }
 
+TEST(gpu_latency_tile_withholds_a_flipped_half)
+{
+    check_kernel(CONFIG_KERNEL_LATENCY, 200);
+}
+
 TEST(gpu_narrow_tile_withholds_a_flipped_half)
 {
     check_kernel(CONFIG_KERNEL_NARROW, 200);
@@ -49,13 +56,31 @@ TEST(gpu_wide_tile_withholds_a_flipped_half)
     check_kernel(CONFIG_KERNEL_WIDE, (FLIPPING_BLOCK / 2 + 1) * (size_t)wide_requests(0));
 }
 
+static bool is_chosen_for(const struct gpu *gpu, enum gpu_kernel kernel, size_t requests)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        if (gpu_quickest_kernel(gpu, GPU_KERNEL_SDPF_4, GPU_KERNEL_SDPF_16, size, requests) != kernel)
+            return false;
+    return true;
+}
+
+static void close_gpu(void *gpu)
+{
+    gpu_close(gpu);
+}
+
+/* The number of requests decides how many threads share a prime. */
 TEST(gpu_sdpf_withholds_a_flipped_half_with_any_number_of_threads)
 {
-    static const size_t requests[] = {
-        [GPU_KERNEL_SDPF_4] = 3000, [GPU_KERNEL_SDPF_8] = 1500, [GPU_KERNEL_SDPF_16] = 200
-    };
+    struct gpu_report report;
+    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, random_bytes, &report);
+    if (!gpu)
+        SKIP("%s", report.problem);
+    test_defer(close_gpu, gpu);
     for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++) {
-        CHECK_EQ(gpu_sdpf_kernel(requests[kernel]), kernel);
-        check_kernel(CONFIG_KERNEL_SDPF, requests[kernel]);
+        size_t requests = 200;
+        while (!is_chosen_for(gpu, kernel, requests))
+            CHECK(++requests <= gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, GPU_SIZES - 1));
+        check_kernel(CONFIG_KERNEL_SDPF, requests);
     }
 }

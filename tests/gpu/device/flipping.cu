@@ -1,6 +1,7 @@
 // The kernels of the file KERNELS, with a fault put in: at the end of one exponentiation in a launch, one bit
 // flips in one CRT half. The known-answer tests have too few blocks to meet it. It is never part of the
 // module.
+#include "gpu/kernels/rns/latency_tile.cuh"
 #include "gpu/kernels/types.cuh"
 #include "tests/gpu/device/flipping.h"
 
@@ -38,5 +39,15 @@ DEVICE void flipping_ladder(Power &power, u32 bits, u32 window)
         flip(power, gridDim.x + bits / 512);
 }
 
+// The latency tile: either half of the block's request. Recombination takes it from the even threads.
+template <class Tile>
+DEVICE u32 flipping_raise(const Tile &tile, u32 a, u32 b, u32 x)
+{
+    const u32 choice = gridDim.x + tile.key().prime_bits / 512;
+    const bool chosen = blockIdx.x == FLIPPING_BLOCK && threadIdx.x == 2 * choice % blockDim.x;
+    return raise_to_private(tile, a, b, x) ^ u32(chosen) << choice % 24;
+}
+
+#define raise_to_private flipping_raise
 #define ladder flipping_ladder
 #include KERNELS

@@ -56,6 +56,13 @@ static void compare_every_size(struct workload *workload, size_t wanted, bool on
     check_all_ran_on_gpu(workload, GPU_SIZES * wanted, on_wide_tile ? GPU_SIZES * wanted : 0);
 }
 
+TEST(gpu_latency_tile_agrees_with_openssl)
+{
+    struct workload *workload = open_gpu(CONFIG_KERNEL_LATENCY);
+    compare_every_size(workload, results_wanted(), false);
+    CHECK_EQ(workload_status(workload).latency_operations, GPU_SIZES * results_wanted());
+}
+
 TEST(gpu_narrow_tile_agrees_with_openssl)
 {
     compare_every_size(open_gpu(CONFIG_KERNEL_NARROW), results_wanted(), false);
@@ -72,7 +79,7 @@ TEST(gpu_sdpf_agrees_with_openssl)
 }
 
 /* The number of requests decides how many threads share a prime. */
-TEST(gpu_sdpf_agrees_with_openssl_in_small_batches)
+TEST(gpu_sdpf_small_batches_agree_with_openssl)
 {
     size_t total = 0;
     struct workload *workload = open_gpu(CONFIG_KERNEL_SDPF);

@@ -63,7 +63,7 @@ static struct survey survey(uint8_t secrets[3][RSA_MAX_BYTES])
 TEST(gpu_buffers_hold_nothing_once_keys_are_freed)
 {
     host_cuda_start();
-    for (enum config_kernel kernel = CONFIG_KERNEL_NARROW; kernel <= CONFIG_KERNEL_SDPF; kernel++) {
+    for (enum config_kernel kernel = CONFIG_KERNEL_LATENCY; kernel <= CONFIG_KERNEL_SDPF; kernel++) {
         uint8_t secrets[3][RSA_MAX_BYTES];
         test_context("kernel %d", kernel);
         buffer_count = 0;

@@ -14,15 +14,16 @@ EmulatedIndex threadIdx, blockIdx;
 namespace
 {
 
-constexpr uint32_t MOST_THREADS = 384, MOST_SHARED_BYTES = 227 * 1024, STACK_BYTES = 64 * 1024;
+constexpr uint32_t MOST_THREADS = 576, BARRIERS = 16, MOST_SHARED_BYTES = 227 * 1024, STACK_BYTES = 64 * 1024;
 
-enum class State { READY, AT_EXCHANGE, AT_BARRIER, FINISHED };
+enum class State { READY, AT_EXCHANGE, PASSING_BARRIER, AT_BARRIER, FINISHED };
 
 // ucontext gives a fiber its stack. Switching uses _longjmp, which makes no system call.
 struct Fiber {
     jmp_buf resume;
     State state;
     uint32_t exchanges;
+    uint32_t barrier, barrier_threads; // of the last one that it came to
     bool started;
     alignas(64) char stack[STACK_BYTES];
 };
@@ -33,6 +34,7 @@ WarpOffer offers[2][MOST_THREADS];
 alignas(128) unsigned char shared[MOST_SHARED_BYTES];
 void (*current_kernel)(gpu_launch);
 const gpu_launch *current_launch;
+uint32_t current_threads;
 void (*barrier_hook)(uint32_t);
 
 __attribute__((noinline)) void yield(State state)
@@ -77,21 +79,41 @@ State run_warp(uint32_t first)
     return fibers[first].state;
 }
 
+// Counts a warp in at its barrier, and returns whether that opens.
+bool arrive(const Fiber &warp, uint32_t (&arrived)[BARRIERS])
+{
+    if ((arrived[warp.barrier] += 32) < warp.barrier_threads)
+        return false;
+    arrived[warp.barrier] = 0;
+    for (uint32_t first = 0; first < current_threads; first += 32)
+        if (fibers[first].state == State::AT_BARRIER && fibers[first].barrier == warp.barrier)
+            fibers[first].state = State::READY;
+    return true;
+}
+
 void run_block(uint32_t threads)
 {
     for (uint32_t thread = 0; thread < threads; thread++) {
+        fibers[thread].state = State::READY;
         fibers[thread].started = false;
         fibers[thread].exchanges = 0;
     }
     const bool backwards = test_random() % 2;
-    for (uint32_t barriers = 1, finished = 0; !finished; barriers++) {
-        for (uint32_t first = 0; first < threads; first += 32)
-            finished += run_warp(backwards ? threads - 32 - first : first) == State::FINISHED;
-        CHECK_MSG(finished == 0 || finished == threads / 32,
-                  "some warps ended while others wait at a barrier");
-        if (barrier_hook && !finished)
-            barrier_hook(barriers);
+    uint32_t arrived[BARRIERS] = {}, opened = 0;
+    for (uint32_t finished = 0, place = 0; finished < threads;) {
+        CHECK_MSG(place < threads, "some warps wait at a barrier that the others never come to");
+        const uint32_t first = backwards ? threads - 32 - place : place;
+        if (fibers[first].state == State::AT_BARRIER || fibers[first].state == State::FINISHED) {
+            place += 32;
+        } else if (run_warp(first) == State::FINISHED) {
+            finished += 32;
+        } else if (arrive(fibers[first], arrived)) {
+            place = 0;
+            if (barrier_hook)
+                barrier_hook(++opened);
+        }
     }
+    CHECK_MSG(std::count(arrived, std::end(arrived), 0) == BARRIERS, "a barrier was left half open");
 }
 
 // The 32 bytes of one row of the left operand, which four lanes hold.
@@ -119,6 +141,7 @@ void emulate(void (*kernel)(gpu_launch), uint32_t blocks, uint32_t threads, uint
 {
     CHECK(threads <= MOST_THREADS && shared_bytes <= MOST_SHARED_BYTES);
     current_kernel = kernel;
+    current_threads = threads;
     current_launch = &launch;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         std::memset(shared, 0, sizeof shared);
@@ -142,7 +165,14 @@ void *shared_memory()
 
 void __syncthreads()
 {
-    yield(State::AT_BARRIER);
+    emulate_barrier(0, current_threads, true);
+}
+
+void emulate_barrier(uint32_t number, uint32_t threads, bool wait)
+{
+    fibers[threadIdx.x].barrier = number;
+    fibers[threadIdx.x].barrier_threads = threads;
+    yield(wait ? State::AT_BARRIER : State::PASSING_BARRIER);
 }
 
 const WarpOffer *warp_exchange(const WarpOffer &offer)

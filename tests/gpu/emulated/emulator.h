@@ -24,7 +24,7 @@ extern EmulatedIndex threadIdx, blockIdx;
 void emulate(void (*kernel)(gpu_launch), uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
              const gpu_launch &launch);
 
-// Calls the hook whenever thread 0 has passed a barrier, with the number of those so far in its block.
+// Calls the hook whenever a barrier opens, with the number of those so far in its block.
 void emulator_on_barrier(void (*hook)(uint32_t count));
 
 struct WarpOffer {
@@ -37,6 +37,7 @@ const WarpOffer *warp_exchange(const WarpOffer &offer);
 
 void *shared_memory();
 void __syncthreads();
+void emulate_barrier(uint32_t number, uint32_t threads, bool wait);
 void mma(uint32_t (&d)[4], gpu_fragment a, uint32_t b0, uint32_t b1);
 void emulate_wgmma(uint32_t *d, uint32_t words, gpu_fragment a, uint32_t matrix, bool add);
 
@@ -151,6 +152,34 @@ void load_matrices(uint32_t *out, const uint32_t *row)
     for (uint32_t i = 0; i < MATRICES; i++)
         out[i] = offers[8 * i + threadIdx.x % 32 / 4].pointer[threadIdx.x % 4];
     __syncwarp();
+}
+
+template <uint32_t MATRICES>
+void load_transposed(uint32_t *out, const uint32_t *row)
+{
+    const WarpOffer *offers = warp_exchange({ {}, row }) + threadIdx.x % 4 * 2;
+    const uint32_t column = threadIdx.x % 32 / 4;
+    for (uint32_t i = 0; i < MATRICES; i++)
+        out[i] = __byte_perm(offers[8 * i].pointer[column / 2], offers[8 * i + 1].pointer[column / 2],
+                             column % 2 ? 0x7632 : 0x5410);
+    __syncwarp();
+}
+
+inline void mma_16(uint32_t (&d)[4], uint32_t a0, uint32_t a1, uint32_t b)
+{
+    mma(d, { { a0, a1, 0, 0 } }, b, 0);
+}
+
+template <uint32_t BARRIER, uint32_t THREADS>
+void barrier_arrive()
+{
+    emulate_barrier(BARRIER, THREADS, false);
+}
+
+template <uint32_t BARRIER, uint32_t THREADS>
+void barrier_wait()
+{
+    emulate_barrier(BARRIER, THREADS, true);
 }
 
 template <uint32_t WORDS>

@@ -1,6 +1,7 @@
 // The kernels' source, with the real tables and key images, on the emulator.
 #include "tests/gpu/emulated/emulator.h"
 
+#include "gpu/kernels/rns/latency.cu"
 #include "gpu/kernels/rns/narrow.cu"
 #include "gpu/kernels/rns/wide.cu"
 #include "gpu/kernels/sdpf/sdpf16.cu"
@@ -8,6 +9,8 @@
 #include "gpu/kernels/sdpf/sdpf8.cu"
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
+
+#include <utility>
 
 extern "C" {
 #include "gpu/rsa/key_image.h"
@@ -17,6 +20,7 @@ namespace
 {
 
 using Kernel = void (*)(gpu_launch);
+const Kernel latency_kernels[] = { gpuhsm_latency_0, gpuhsm_latency_1, gpuhsm_latency_2 };
 const Kernel narrow_kernels[] = { gpuhsm_narrow_0, gpuhsm_narrow_1, gpuhsm_narrow_2 };
 const Kernel wide_kernels[][3] = { { gpuhsm_wide_begin_0, gpuhsm_wide_power_0, gpuhsm_wide_end_0 },
                                    { gpuhsm_wide_begin_1, gpuhsm_wide_power_1, gpuhsm_wide_end_1 },
@@ -65,16 +69,20 @@ struct Bench {
                rsa_key_size(keys[slot_numbers[request]]);
     }
 
+    void set_key(u32 shape, const rsa_key *key)
+    {
+        keys[shape] = key;
+        const gpu_numbers numbers = gpu_numbers_of(keys[shape]);
+        const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW],
+                                                          &cuda_families[GPU_KERNEL_SDPF_4] };
+        CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));
+        slots[shape].serial = 100 + shape;
+    }
+
     void add(u32 shape, u64 sample)
     {
-        if (!keys[shape]) {
-            keys[shape] = sample_key_of_shape(size, shape);
-            const gpu_numbers numbers = gpu_numbers_of(keys[shape]);
-            const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW],
-                                                              &cuda_families[GPU_KERNEL_SDPF_4] };
-            CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));
-            slots[shape].serial = 100 + shape;
-        }
+        if (!keys[shape])
+            set_key(shape, sample_key_of_shape(size, shape));
         slot_numbers[launch.count] = shape;
         sample_block(keys[shape], sample, block(inputs, launch.count++));
     }
@@ -90,6 +98,13 @@ struct Bench {
         std::copy_n(inputs, launch.count * words, launch.blocks);
         launch.window = window;
         run_on_narrow_tile(narrow_kernels[size]);
+    }
+
+    void run_latency()
+    {
+        std::copy_n(inputs, launch.count * words, launch.blocks);
+        emulate(latency_kernels[size], launch.count, latency_threads(size), latency_shared_bytes(size),
+                launch);
     }
 
     void run_wide()
@@ -147,6 +162,49 @@ void test_narrow(u32 size, u32 window)
     CHECK_EQ(bench.launch.receipts[bench.launch.count], GPU_RECEIPT_PENDING);
 }
 
+// The time of a request follows the length of its primes, whatever the size class. At the barrier given, the
+// exponentiation is past the end of dq, but not yet of dp.
+constexpr u32 AT_ZERO_BITS = 1040;
+const rsa_key *short_key()
+{
+    return sample_key(540, 485, "11", SAMPLE_RANDOM);
+}
+
+// The largest key of the class, and then a fault in one half of a short one: in the blinding, the
+// exponentiation or the check.
+template <u32 SIZE>
+void test_latency(u32 first_shape, u32 last_shape)
+{
+    static u32 barriers, strike;
+    Bench bench(SIZE);
+    for (u32 shape = first_shape; shape <= last_shape; shape++)
+        bench.add(shape, test_random());
+    bench.run_latency();
+    bench.check_all_right();
+
+    Bench faulty(SIZE);
+    faulty.set_key(0, short_key());
+    faulty.add(0, test_random());
+    emulator_on_barrier([](u32 count) {
+        using Tile = LatencyTile<SIZE>;
+        barriers = count;
+        // Channel 7, modulo q: of the square and the product, or of the skipped product alone.
+        for (u32 i = strike == AT_ZERO_BITS ? 31 : 30; count == strike && i < 32; i++)
+            for (u32 base = 0; base < 2; base++)
+                Tile::shared().digits[base * Tile::TEAM + i] ^= 1 << 9;
+    });
+    test_defer([](void *) { emulator_on_barrier(nullptr); }, nullptr);
+    faulty.run_latency();
+    faulty.check_right(0);
+    for (u32 at : { 5U, barriers / 2, AT_ZERO_BITS, barriers - 6 }) {
+        if (SIZE > 0 && at != AT_ZERO_BITS)
+            continue;
+        strike = at;
+        faulty.run_latency();
+        CHECK_MSG(faulty.withheld(0), "a fault at barrier %u of %u got through", at, barriers);
+    }
+}
+
 void test_wide(u32 size, u32 shape)
 {
     Bench bench(size);
@@ -191,6 +249,72 @@ TEST(emulated_narrow_edge_blocks)
         bench.add(1, i);
     bench.run_narrow(5);
     bench.check_all_right();
+}
+
+TEST(emulated_latency_2048)
+{
+    test_latency<0>(0, SAMPLE_SHAPES - 1);
+}
+
+TEST(emulated_latency_3072)
+{
+    test_latency<1>(1, 1);
+}
+
+TEST(emulated_latency_4096)
+{
+    test_latency<2>(1, 1);
+}
+
+TEST(emulated_latency_edge_blocks)
+{
+    Bench bench(0);
+    bench.set_key(0, short_key());
+    for (u32 i = 0; i < SAMPLE_EDGES; i++)
+        bench.add(0, i);
+    bench.run_latency();
+    bench.check_all_right();
+}
+
+// A factor that was the same under another blind, as the number one would be, could show in the power drawn.
+TEST(emulated_latency_multiplies_only_blinded_numbers)
+{
+    // The barriers from the first use of the blind to the end of the exponentiation, nearly.
+    constexpr u32 FIRST = 6, WATCHED = 2 * 540;
+    static u32 earlier[WATCHED][2], repeats;
+    Bench bench(0);
+    bench.set_key(0, short_key());
+    bench.add(0, test_random());
+    emulator_on_barrier([](u32 count) {
+        const auto &shared = LatencyTile<0>::shared();
+        const u32 now[2] = { shared.factors[1], shared.digits[1] }; // of the product for p
+        for (u32 i = 0; i < 2 && count >= FIRST && count < WATCHED; i++)
+            repeats += std::exchange(earlier[count][i], now[i]) == now[i];
+    });
+    test_defer([](void *) { emulator_on_barrier(nullptr); }, nullptr);
+    bench.run_latency();
+    test_random_bytes(const_cast<u32 *>(bench.launch.blinds), sizeof(u32) * GPU_BLIND_WORDS);
+    bench.run_latency();
+    CHECK_EQ(repeats, 0);
+    bench.run_latency(); // the same blind again, to show that repeats are seen
+    CHECK(repeats > WATCHED);
+}
+
+TEST(emulated_latency_damaged_key_is_withheld)
+{
+    Bench bench(0);
+    for (u32 shape = 0; shape < 4; shape++) {
+        bench.set_key(shape, short_key());
+        bench.add(shape, test_random());
+    }
+    bench.slots[0].exponents[0][3] ^= 4;
+    bench.slots[1].modulus[1] ^= 1;
+    std::memset(bench.slots[2].narrow[1], 0, sizeof bench.slots[2].narrow[1]);
+    for (narrow_lane &lane : bench.slots[3].narrow[0])
+        lane.cube = {};
+    bench.run_latency();
+    for (u32 request = 0; request < 4; request++)
+        CHECK_MSG(bench.withheld(request), "request %u got through", request);
 }
 
 TEST(emulated_wide_2048)

@@ -132,6 +132,8 @@ static int get_attribute(int *value, int attribute, int device)
         return give_number(value, capabilities[device] / 10);
     case CUDA_ABI_DEVICE_MINOR:
         return give_number(value, capabilities[device] % 10);
+    case CUDA_ABI_DEVICE_PROCESSORS:
+        return give_number(value, 132);
     case CUDA_ABI_DEVICE_SHARED_BYTES:
         return give_number(value, most_shared_bytes(device));
     default:

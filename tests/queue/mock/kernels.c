@@ -132,6 +132,13 @@ static bool fits_narrow(uint32_t size, const struct gpu_launch *launch, uint32_t
            shared_bytes >= narrow_shared_bytes(size, launch->window);
 }
 
+static bool fits_latency(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                         uint32_t shared_bytes)
+{
+    return blocks == launch->count && threads == latency_threads(size) &&
+           shared_bytes >= latency_shared_bytes(size);
+}
+
 /* ---- The wide tile */
 
 static bool run_stage(const struct work *work, enum mark found, enum mark left)
@@ -193,6 +200,7 @@ FITS_SDPF(16)
 static const struct kernel kernels[] = {
     { "gpuhsm_public_", 0, NULL, run_public },
     { "gpuhsm_narrow_", 0, fits_narrow, run_whole },
+    { "gpuhsm_latency_", 0, fits_latency, run_whole },
     { "gpuhsm_wide_begin_", 90, fits_narrow, run_wide_begin },
     { "gpuhsm_wide_power_", 90, fits_wide, run_wide_power },
     { "gpuhsm_wide_end_", 90, fits_narrow, run_wide_end },

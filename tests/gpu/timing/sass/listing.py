@@ -105,6 +105,8 @@ def widths(instruction: Instruction) -> tuple[int, list[int]]:
         return 2 if "WIDE" in modifiers else 1, [1, 1, 2]
     if opcode == "IMMA" and modifiers[0] == "16832":
         return 4, [4, 2, 4]
+    if opcode == "IMMA" and modifiers[0] == "16816":
+        return 4, [2, 1, 4]
     if opcode == "IGMMA":
         sums = int(modifiers[0].split("x")[1]) // 2
         return sums, [4, 1, sums]
