@@ -115,6 +115,20 @@ timing: tests/gpu/timing/measure tests/gpu/timing/public_fields $(evidence_fatbi
 	$(AM_TESTS_ENVIRONMENT) bash $(srcdir)/tests/gpu/timing/machine_code.sh
 	TEST_TIMEOUT=$${TEST_TIMEOUT:-0} tests/gpu/timing/measure
 
+# Everything that needs a GPU, with one log. PARTS names some parts. The pack is for a host that cannot build.
+evidence = $(srcdir)/tests/gpu/evidence/run.py --build .
+evidence_programs = gpuhsm gpuhsmd tests/bench/bigint tests/bench/daemon tests/bench/kernels tests/gpu/bigint/bigint \
+	$(addprefix tests/gpu/device/,flipped guest results wiping) tests/gpu/timing/measure tests/gpu/timing/public_fields
+test_scripts += tests/gpu/evidence/verdicts.sh
+EXTRA_DIST += tests/gpu/evidence/run.py tests/gpu/evidence/runner.py tests/gpu/evidence/speed.py
+CLEANFILES += gpu-evidence.log gpu-evidence.tar.gz
+
+.PHONY: gpu-evidence gpu-evidence-pack
+gpu-evidence: $(evidence_programs)
+	NVCC='$(NVCC)' $(evidence) $(PARTS)
+gpu-evidence-pack: $(evidence_programs)
+	$(evidence) --pack gpu-evidence.tar.gz $(evidence_programs)
+
 test_programs += tests/gpu/portable
 tests_gpu_portable_LDADD = libgpusamples.la $(LDADD)
 tests_gpu_portable_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opencl_build_kernel

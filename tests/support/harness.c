@@ -253,6 +253,12 @@ __attribute__((weak)) int main(int argc, char **argv)
     unsigned timeout = (unsigned)number_from_environment("TEST_TIMEOUT", DEFAULT_TIMEOUT_SECONDS);
     char **patterns = argv + (argc > 0);
 
+    if (*patterns && strcmp(*patterns, "--list") == 0) {
+        for (size_t i = 0; i < case_count; i++)
+            puts(cases[i].name);
+        return EXIT_SUCCESS;
+    }
+
     size_t chosen = 0;
     for (size_t i = 0; i < case_count; i++)
         if (is_chosen(&cases[i], patterns))

@@ -33,18 +33,26 @@ void *__wrap_opencl_build_kernel(struct driver *driver, const char *source, cons
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-enum gpu_kernel leaky_install(struct gpu *gpu)
+size_t leaky_install(struct gpu *gpu, enum gpu_kernel kernels[GPU_PRIVATE_KERNELS])
 {
-    static struct gpu_family family;
-    const enum gpu_kernel kernel = GPU_KERNEL_NARROW; /* or OpenCL's, which has its place */
+    /* OpenCL's kernel has the narrow tile's place. */
+    static const enum gpu_kernel leaky[] = { GPU_KERNEL_NARROW, GPU_KERNEL_LATENCY };
+    static struct gpu_family families[TEST_COUNT(leaky)];
     void *module = gpu->engine == GPU_ENGINE_CUDA ? cuda_load_module(gpu->driver, leaky_fatbin) : NULL;
-    family = *gpu->families[kernel];
-    family.name = "leaky";
-    gpu->families[kernel] = &family;
-    gpu->programs[kernel][0] = (struct gpu_program){ 0 };
-    installing = true;
-    const bool loaded = family.load(gpu->driver, module, 0, &gpu->programs[kernel][0]);
-    installing = false;
-    CHECK_MSG(loaded, "%s", gpu_failure(gpu));
-    return kernel;
+    size_t count = 0;
+    for (; count < TEST_COUNT(leaky) && gpu_has_kernel(gpu, leaky[count]); count++) {
+        const enum gpu_kernel kernel = kernels[count] = leaky[count];
+        struct gpu_family *family = &families[count];
+        *family = *gpu->families[kernel];
+        family->name = test_format("leaky %s", family->name);
+        gpu->families[kernel] = family;
+        for (uint32_t size = 0; size < GPU_SIZES; size++) {
+            gpu->programs[kernel][size] = (struct gpu_program){ 0 };
+            installing = true;
+            const bool loaded = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]);
+            installing = false;
+            CHECK_MSG(loaded, "%s", gpu_failure(gpu));
+        }
+    }
+    return count;
 }

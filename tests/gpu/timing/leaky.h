@@ -4,7 +4,8 @@
 
 #include "gpu/gpu.h"
 
-/* Replaces one of the GPU's kernels, in the smallest size class, and returns which. One GPU at a time. */
-enum gpu_kernel leaky_install(struct gpu *gpu);
+/* Replaces some of the GPU's kernels, in every size class. Lists them, and returns how many. One GPU at a
+ * time. */
+size_t leaky_install(struct gpu *gpu, enum gpu_kernel kernels[GPU_PRIVATE_KERNELS]);
 
 #endif

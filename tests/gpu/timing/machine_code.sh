@@ -31,6 +31,7 @@ leaky_kernels_are_flagged() {
         for kind in 'secret branch: .*BRA' 'secret address: .*LDG' 'local memory'; do
             grep -q "narrow_$kernel+.*: $kind" findings
         done
+        grep -q "latency_$kernel+.*: secret branch: .*BRA" findings
     done
 }
 

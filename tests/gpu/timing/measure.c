@@ -3,6 +3,7 @@
  * docs/internals/timing.md has the method and the settings.
  * It needs an idle GPU for minutes, so `make check` builds it but does not run it.
  */
+#include "common/threads.h"
 #include "crypto/random.h"
 #include "tests/gpu/samples.h"
 #include "tests/gpu/timing/leaky.h"
@@ -11,6 +12,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct bench {
     struct gpu *gpu;
@@ -38,7 +40,8 @@ static struct bench open_bench(enum gpu_engine engine)
 {
     struct bench bench = { .key_count = setting("TEST_TIMING_KEYS", 1000, 100, 100000),
                            .rounds = setting("TEST_TIMING_ROUNDS", 3, 2, 10000) };
-    const size_t streams = setting("TEST_TIMING_STREAMS", 1, 1, SAMPLER_MOST_STREAMS);
+    const size_t spare_cores = MAX(threads_count_cores(), 2) - 1;
+    const size_t streams = setting("TEST_TIMING_STREAMS", MIN(spare_cores, 15), 1, SAMPLER_MOST_STREAMS);
     struct gpu_report report;
     /* Streams that share one of the driver's queues would wait for each other. */
     test_setenv("CUDA_DEVICE_MAX_CONNECTIONS", test_format("%d", SAMPLER_MOST_STREAMS));
@@ -49,7 +52,7 @@ static struct bench open_bench(enum gpu_engine engine)
     bench.sampler = sampler_new(bench.gpu, streams);
     test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device, gpu_engine_name(bench.gpu),
               bench.key_count, bench.rounds, streams);
-    test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse",
+    test_note("%-26s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse",
               "dense", "input");
     return bench;
 }
@@ -62,7 +65,7 @@ static unsigned judge(const struct bench *bench, const struct experiment *experi
     for (enum timing_clock clock = sampler_counts_cycles(bench->sampler) ? CLOCK_CYCLES : CLOCK_WALL;
          clock < CLOCKS; clock++) {
         const struct verdict v = experiment_judge(experiment, clock);
-        test_note("%-8s %4u %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
+        test_note("%-14s %4u %-6s %9.0f %6.0f | %7.3f %6.4f | %9.2f %7.2f %7.2f%s", name,
                   2 * gpu_prime_bits(size), clock == CLOCK_WALL ? "ns" : "cycles", v.median,
                   v.classes[CLASS_SPARSE].standard_error, v.keys.f, v.keys.p, v.classes[CLASS_SPARSE].t,
                   v.classes[CLASS_DENSE].t, v.classes[CLASS_FIXED_INPUT].t, v.leaks ? "  LEAK" : "");
@@ -86,11 +89,24 @@ static unsigned examine(const struct bench *bench, const enum gpu_kernel *kernel
     return leaks;
 }
 
+static size_t examine_chosen_sizes(const struct bench *bench, const enum gpu_kernel *kernels, size_t count,
+                                   size_t *sizes)
+{
+    size_t leaks = *sizes = 0;
+    for (uint32_t size = 0; size < GPU_SIZES; size++)
+        if (is_chosen("TEST_TIMING_BITS", test_format("%u", 2 * gpu_prime_bits(size)))) {
+            leaks += examine(bench, kernels, count, size);
+            ++*sizes;
+        }
+    CHECK_MSG(*sizes, "TEST_TIMING_BITS must be 2048, 3072 or 4096");
+    return leaks;
+}
+
 static void examine_every_kernel(enum gpu_engine engine)
 {
     const struct bench bench = open_bench(engine);
     enum gpu_kernel kernels[GPU_PRIVATE_KERNELS];
-    size_t count = 0, sizes = 0, leaks = 0;
+    size_t count = 0, sizes;
     for (enum gpu_kernel kernel = 0; kernel < GPU_PRIVATE_KERNELS; kernel++)
         if (gpu_has_kernel(bench.gpu, kernel) &&
             is_chosen("TEST_TIMING_KERNEL", sample_kernel_name(bench.gpu, kernel))) {
@@ -99,23 +115,22 @@ static void examine_every_kernel(enum gpu_engine engine)
         }
     if (!count)
         SKIP("TEST_TIMING_KERNEL names none of this engine's kernels");
-    for (uint32_t size = 0; size < GPU_SIZES; size++)
-        if (is_chosen("TEST_TIMING_BITS", test_format("%u", 2 * gpu_prime_bits(size)))) {
-            leaks += examine(&bench, kernels, count, size);
-            sizes++;
-        }
-    CHECK_MSG(sizes, "TEST_TIMING_BITS must be 2048, 3072 or 4096");
+    const size_t leaks = examine_chosen_sizes(&bench, kernels, count, &sizes);
     CHECK_MSG(!leaks, "%zu tests found a leak", leaks);
 }
 
 static void catch_leaky_kernel(enum gpu_engine engine)
 {
     const struct bench bench = open_bench(engine);
-    const enum gpu_kernel kernel = leaky_install(bench.gpu);
-    CHECK_EQ(examine(&bench, &kernel, 1, 0), CLASSES * (sampler_counts_cycles(bench.sampler) ? CLOCKS : 1));
+    enum gpu_kernel kernels[GPU_PRIVATE_KERNELS];
+    const size_t count = leaky_install(bench.gpu, kernels);
+    const size_t clocks = sampler_counts_cycles(bench.sampler) ? CLOCKS : 1;
+    size_t sizes;
+    const size_t leaks = examine_chosen_sizes(&bench, kernels, count, &sizes);
+    CHECK_EQ(leaks, sizes * count * clocks * CLASSES);
 }
 
-TEST(a_leaky_cuda_kernel_is_caught_by_every_test)
+TEST(leaky_cuda_kernels_are_caught_by_every_test)
 {
     catch_leaky_kernel(GPU_ENGINE_CUDA);
 }
