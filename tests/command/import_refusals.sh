@@ -53,6 +53,10 @@ rsa_with_a_wrong_coefficient() {
     printf 12345678
 }
 
+cut_der() {
+    openssl pkey -in "$1" -outform DER | head -c -1
+}
+
 cut_in_a_begin_line() {
     cat ec.key && head -c 8 ec.crt
 }
@@ -104,6 +108,8 @@ check wrong_passphrase pkcs12 -export -legacy -inkey ec.key -in ec.crt
 check every_cut_is_refused cat ec.key
 check every_cut_is_refused openssl pkcs12 -export -inkey ec.key -in ec.crt "${PASS[@]}"
 check refuses_output truncated head -n -2 ec.key ec.crt
+check refuses_output truncated cut_der ed.key
+check refuses_output truncated cut_der rsa.key
 check refuses_output truncated cut_in_a_begin_line
 check refuses_output 'lost its BEGIN' sed 1d ec.key ec.crt
 check refuses_output damaged sed '3s/./!/' ec.key

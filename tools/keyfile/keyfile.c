@@ -87,7 +87,6 @@ static const char *foreign_format(const struct buffer *bytes)
     static const char java[] =
         "a Java keystore; convert it with keytool -importkeystore -deststoretype PKCS12";
     static const char ssh[] = "an OpenSSH public key; convert it with ssh-keygen -e -m PKCS8";
-    static const char der[] = "DER or PKCS#12 that is " KEYFILE_DAMAGED;
     static const struct {
         const char *magic, *name;
     } formats[] = {
@@ -99,8 +98,6 @@ static const char *foreign_format(const struct buffer *bytes)
         { "ecdsa-sha2-", ssh },
         { "---- BEGIN SSH2 PUBLIC", ssh },
         { "{", "JSON with no PEM inside; convert the key to PEM" },
-        { "\x30\x81", der },
-        { "\x30\x82", der },
         { "PK\x03\x04", "a zip archive; unpack it first" },
         { "\x1f\x8b", "compressed data; unpack it first" },
     };
@@ -110,6 +107,10 @@ static const char *foreign_format(const struct buffer *bytes)
         if (bytes->size >= size && memcmp(bytes->data, formats[i].magic, size) == 0)
             return formats[i].name;
     }
+    /* A SEQUENCE that is long, or starts with a version. */
+    if (bytes->size > 2 && bytes->data[0] == 0x30 &&
+        (bytes->data[1] >= 0x80 || bytes->data[2] == V_ASN1_INTEGER))
+        return "DER that is " KEYFILE_DAMAGED;
     return NULL;
 }
 
@@ -125,8 +126,9 @@ static bool read_contents(struct keyfile *file, const struct buffer *bytes)
     const char *foreign = file->skipped != NULL ? file->skipped : foreign_format(bytes);
     if (foreign != NULL)
         return keyfile_refuse(file, "cannot import %s", foreign);
-    return keyfile_refuse(file, KEYFILE_DAMAGED " in PEM, DER or PKCS#12; a bare secret key needs --type%s",
-                          keyfile_utf16_hint(bytes));
+    return keyfile_refuse(
+        file, "no key or certificate in PEM, DER or PKCS#12 was found; a bare secret key needs --type%s",
+        keyfile_utf16_hint(bytes));
 }
 
 static bool issued_another(const struct keyfile *file, X509 *issuer)
