@@ -2,9 +2,12 @@
 #include "common/text.h"
 #include "common/escape.h"
 #include "tests/support/harness.h"
+#include "tests/support/memory_search.h"
 
 #include <iconv.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void free_text(void *text)
@@ -134,6 +137,41 @@ TEST(a_stream_gives_each_line_as_soon_as_it_ends)
     check_next(text, TEXT_END, 4, "");
     close(ends[0]);
 }
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* their memory is too large to search   \
+                                                                     */
+/* With most other targets than ours, glibc's iconv leaves the characters on the heap, four bytes to each. */
+TEST(decoding_utf16_leaves_no_copy)
+{
+    enum { LENGTH = 64 };
+    uint16_t secret[LENGTH] = { 0xfeff };
+    uint32_t wide[LENGTH];
+    struct text_line line;
+    int status;
+
+    for (size_t i = 1; i < LENGTH; i++)
+        secret[i] = (uint16_t)(0x4e00 + 263 * i);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        struct text *text = text_from_memory(secret, sizeof(secret), sizeof(wide));
+        bool decoded = text != NULL && text_next_line(text, &line) == TEXT_LINE;
+
+        text_free(text);
+        _exit(decoded ? raise(SIGSTOP) : 1);
+    }
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    for (size_t i = 0; i < LENGTH; i++)
+        wide[i] = secret[i];
+    struct memory_search *search = memory_search_new();
+    memory_search_add(search, "decoded", wide, sizeof(wide));
+    memory_search_add(search, "the input", secret, sizeof(secret));
+    const struct memory_finding *found = memory_search_run(search, child);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    CHECK(found[0].anywhere == NULL && found[1].anywhere != NULL);
+}
+#endif
 
 TEST(escaping_keeps_letters_and_disarms_the_rest)
 {
