@@ -40,7 +40,7 @@ init_again_erases_only_when_told_and_allowed() {
 pins_change_and_keys_stay() {
     fresh_token
     gpuhsm generate --token web --label key --type ec
-    printf '\xef\xbb\xbfnew pin\r\n' >new.txt
+    printf 'new pin\r\n' >new.txt
     gpuhsm pin --token web --new-pin-file new.txt
     fails_with 1 'PIN is wrong' list --token web
     [[ $(GPUHSM_PIN='new pin' count_objects) == 2 ]]

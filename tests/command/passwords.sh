@@ -16,6 +16,55 @@ gives_none() {
     fails_with 1 "file: .*$2" list --token web --pin-file file
 }
 
+# sets FILE PASSPHRASE
+sets() {
+    printf %b "$1" >file
+    gpuhsm backup --token web --passphrase-file file "backup$cases"
+    GPUHSM_PASSPHRASE=$(printf %b "$2") gpuhsm restore --check "backup$cases"
+}
+
+# sets_none FILE PATTERN
+sets_none() {
+    printf %b "$1" >file
+    fails_with 1 "file: .*$2" init --token new --so-pin-file file
+}
+
+no_command_sets_part_of_a_file() {
+    local cause='must be the whole file, but it has a carriage return'
+    printf 'k\x93\xc1Z\r\x88\x17\xe2' >file
+    changes_nothing "$cause" init --token new --pin-file file
+    changes_nothing "$cause" init --token web --yes --pin-file file
+    fails_with 1 "$cause" pin --token web --new-pin-file file
+    fails_with 1 "$cause" pin --token web --so --new-pin-file - <file
+    fails_with 1 "$cause" pin --token web --reset --new-pin-file <(cat file)
+    fails_with 1 "$cause" backup --token web --passphrase-file file refused
+    [[ ! -e refused ]]
+    printf %0256d 7 >file
+    fails_with 1 'must have 4 to 255 bytes' pin --token web --new-pin-file file
+}
+
+a_pipe_is_read_to_its_end() {
+    { echo first && sleep 0.5 && echo second; } | fails_with 1 'more than one line' init --token new --pin-file -
+    fails_with 1 'longer than 1024' init --token new --pin-file /dev/zero
+}
+
+a_new_secret_is_not_the_rest_of_a_stream() {
+    printf '%s\nnew pin\n' "$USER_PIN" >file
+    fails_with 1 'a file of its own' pin --token web --pin-file - --new-pin-file - <file
+    fails_with 1 'a file of its own' pin --token 'pkcs11:token=web?pin-source=/dev/stdin' --new-pin-file - < <(cat file)
+}
+
+# Tokens and backups exist whose secret is a file's first four bytes.
+what_part_of_a_file_protects_still_opens() {
+    printf 'k\x93\xc1Z\r\x88\x17\xe2' >file
+    use_store "$(mktemp -d -p "$scratch")"
+    GPUHSM_PIN=$(head -c 4 file) gpuhsm init --token old
+    GPUHSM_PASSPHRASE=$(head -c 4 file) gpuhsm backup old
+    gpuhsm restore --check --passphrase-file file old
+    base64 -w0 file | gpuhsm pin --pin-file file --new-pin-file -
+    GPUHSM_PIN=$(base64 -w0 file) gpuhsm generate --label key --type ec
+}
+
 longest=$(printf %01024d 7)
 
 check openssl genpkey -algorithm ED25519 -out key
@@ -46,4 +95,25 @@ check gives_none '\xff\xfea\0\x11\xdd\x11\xdd' 'one line of text'
 check gives_none '\xff\xfe\0\0a\0\0\0' 'one line of text'
 check gives_none 'o\0n\0e\0\n\0' 'UTF-16 without a byte-order mark'
 check gives_none '\0o\0n\0e\0\n' 'UTF-16 without a byte-order mark'
+check sets 'two words' 'two words'
+check sets 'k\x93\xc1\t\x01\xff\n' 'k\x93\xc1\t\x01\xff'
+check sets "$longest\\r\\n" "$longest"
+check sets_none '\r\n' 'holds no SO PIN'
+check sets_none 'first\nsecond' 'more than one line; .*base64'
+check sets_none 'first\n\n' 'more than one line'
+check sets_none '\nsecond\n' 'more than one line'
+check sets_none 'first\r' 'carriage return'
+check sets_none 'first\0second' 'NUL byte'
+check sets_none 'first\n\0' 'NUL byte'
+check sets_none 'w\0i\0d\0e\0' 'UTF-16 without a byte-order mark'
+check sets_none '\xef\xbb\xbfmarked' 'starts with a byte-order mark; save it'
+check sets_none '\xff\xfe\x3f\x04\x30\x04' 'starts with a byte-order mark'
+check sets_none '\xfe\xff\x04\x3f\x04\x30' 'starts with a byte-order mark'
+check sets_none '\tindented' 'blank; remove it'
+check sets_none 'pasted\xc2\xa0\n' 'blank; remove it'
+check sets_none "$longest\\r\\nx" 'longer than 1024'
+check no_command_sets_part_of_a_file
+check a_pipe_is_read_to_its_end
+check a_new_secret_is_not_the_rest_of_a_stream
+check what_part_of_a_file_protects_still_opens
 finish

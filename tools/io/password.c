@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -33,10 +34,9 @@ static char *copy(const struct password_source *source, const char *text)
     return memcpy(password, text, size + 1);
 }
 
-static char *read_file(const struct password_source *source, const char *file)
+static char *read_first_line(const struct password_source *source, const char *file, int descriptor)
 {
-    int descriptor = strcmp(file, "-") == 0 ? dup(STDIN_FILENO) : open(file, O_RDONLY | O_CLOEXEC);
-    struct text *text = descriptor < 0 ? NULL : text_from_descriptor(descriptor, PASSWORD_MAX_SIZE);
+    struct text *text = text_from_descriptor(descriptor, PASSWORD_MAX_SIZE);
     enum text_status status = TEXT_UNREADABLE;
     struct text_line line;
     char *password = NULL;
@@ -55,6 +55,82 @@ static char *read_file(const struct password_source *source, const char *file)
         output_error("%s: a %s is one line of text, of at most %d bytes", file, source->name,
                      PASSWORD_MAX_SIZE);
     text_free(text);
+    return password;
+}
+
+/* Why read_first_line would not give all of these bytes, and the remedy; or NULL. May trim them. */
+static const char *find_cut(char *bytes, size_t size)
+{
+#define ONE_LINE "; write one line of UTF-8 text, or encode random bytes with base64 -w0"
+    if (strncmp(bytes, TEXT_UTF8_MARK, 3) == 0 || strncmp(bytes, "\xff\xfe", 2) == 0 ||
+        strncmp(bytes, "\xfe\xff", 2) == 0)
+        return "starts with a byte-order mark; save it as UTF-8 without one";
+    if (strlen(bytes) < size)
+        return "has a NUL byte, so it is " TEXT_BINARY_CAUSE ONE_LINE;
+    if (strchr(bytes, '\n') != NULL)
+        return "has more than one line" ONE_LINE;
+    if (strchr(bytes, '\r') != NULL)
+        return "has a carriage return (CR), which ends a line" ONE_LINE;
+    if (strlen(text_trim(bytes)) < size)
+        return "starts or ends with a blank; remove it";
+    return NULL;
+#undef ONE_LINE
+}
+
+/* Everything but a final LF or CRLF. At a terminal, the input ends with its first line. */
+static char *read_whole(const struct password_source *source, const char *file, int descriptor)
+{
+    enum { ROOM = PASSWORD_MAX_SIZE + sizeof("\r\n") }; /* one byte more than may be accepted */
+    char *bytes = secret_alloc(ROOM + 1), *password = NULL;
+    const char *cut;
+    size_t size = 0;
+    ssize_t got = -1;
+
+    while (bytes != NULL && size < ROOM && (got = text_read(descriptor, bytes + size, ROOM - size)) > 0) {
+        size += (size_t)got;
+        if (bytes[size - 1] == '\n' && isatty(descriptor))
+            break;
+    }
+    if (size > 0 && bytes[size - 1] == '\n') {
+        size -= size > 1 && bytes[size - 2] == '\r' ? 2 : 1;
+        bytes[size] = '\0';
+    }
+    if (got < 0)
+        output_error("%s: cannot read the %s: %m", file, source->name);
+    else if (size == 0)
+        output_error("%s: the file holds no %s", file, source->name);
+    else if (size > PASSWORD_MAX_SIZE)
+        output_error("%s: the file is longer than %d bytes; choose a shorter %s", file, PASSWORD_MAX_SIZE,
+                     source->name);
+    else if ((cut = find_cut(bytes, size)) != NULL)
+        output_error("%s: the %s must be the whole file, but it %s", file, source->name, cut);
+    else
+        password = copy(source, bytes);
+    secret_free(bytes);
+    return password;
+}
+
+static char *read_file(const struct password_source *source, const char *file, enum password_use use)
+{
+    /* The last stream that a first line was taken from. An unknown amount after that line went with it. */
+    static struct stat used;
+    bool standard = strcmp(file, "-") == 0;
+    int descriptor = standard ? dup(STDIN_FILENO) : open(file, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    char *password = NULL;
+
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+        output_error("%s: cannot read the %s: %m", file, source->name);
+    } else if (use == PASSWORD_EXISTING) {
+        if ((standard || !S_ISREG(status.st_mode)) && !isatty(descriptor))
+            used = status;
+        password = read_first_line(source, file, descriptor);
+    } else if (status.st_dev == used.st_dev && status.st_ino == used.st_ino) {
+        output_error("%s: another secret was read from this input; give the %s a file of its own", file,
+                     source->name);
+    } else {
+        password = read_whole(source, file, descriptor);
+    }
     if (descriptor >= 0)
         close(descriptor);
     return password;
@@ -137,7 +213,7 @@ char *password_read(const struct password_source *source, const char *file, cons
     const char *value = source->variable != NULL ? getenv(source->variable) : NULL;
 
     if (file != NULL)
-        return read_file(source, file);
+        return read_file(source, file, use);
     if (value != NULL)
         return copy(source, value);
 

@@ -16,13 +16,13 @@ struct password_source {
 
 extern const struct password_source password_pin, password_so_pin, password_passphrase;
 
-/* A new one is typed twice, if it is typed at all. */
+/* A new one is typed twice, or is a whole file but for its line ending. */
 enum password_use { PASSWORD_EXISTING, PASSWORD_NEW };
 
 /*
  * Returns a terminated string for secret_free, or NULL after saying why. Of a file ("-" is standard input,
- * NULL is none), it is the first line that is not blank, without surrounding blanks. The prompt names the
- * subject, such as a token's label or a file.
+ * NULL is none), an existing one is the first line that is not blank, without surrounding blanks. The prompt
+ * names the subject, such as a token's label or a file.
  */
 MUST_CHECK char *password_read(const struct password_source *source, const char *file, const char *subject,
                                enum password_use use);
