@@ -137,15 +137,15 @@ DEVICE void answer(const struct request *request, u32 result, volatile __global 
     }
 }
 
-// `cargo` is the flight: `count` receipts, then as many blocks, blinds and slot numbers. A launch takes the
+// `flight` holds `count` receipts, then as many blocks, blinds and slot numbers. A launch takes the
 // requests from `first` on.
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-gpuhsm_portable(__global const u32 *slots, __global u64 *cargo, u32 count, u32 first)
+gpuhsm_portable(__global const u32 *slots, __global u64 *flight, u32 count, u32 first)
 {
     __local struct room room;
     const u32 index = first + (u32)get_group_id(0);
     const u32 item = (u32)get_local_id(0), side = item / LIMBS, limb = item % LIMBS;
-    __global u32 *blocks = (__global u32 *)(cargo + count), *blinds = blocks + count * ITEMS;
+    __global u32 *blocks = (__global u32 *)(flight + count), *blinds = blocks + count * ITEMS;
     __global const u32 *slot = slots + blinds[count * GPU_BLIND_WORDS + index] % GPU_SLOTS * SLOT_WORDS;
     __global const u32 *constants = slot + AT_SIDES + side * SIDE_WORDS;
     const struct request request = {
@@ -165,6 +165,6 @@ gpuhsm_portable(__global const u32 *slots, __global u64 *cargo, u32 count, u32 f
         limb == index / 4 * 7 % LIMBS)
         share_of_result ^= 1U << index / 4 * 5 % 32;
 #endif
-    answer(&request, recombine(&request.lane, share_of_result), block, cargo + index);
+    answer(&request, recombine(&request.lane, share_of_result), block, flight + index);
     wipe(&request.lane);
 }
