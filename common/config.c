@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -112,16 +113,14 @@ static bool parse_path(struct parser *parser, char *path, const char *value)
     if (strncmp(value, "\u201c", 3) == 0 || strncmp(value, "\u2018", 3) == 0)
         return refuse(parser, "%s has curly quotation marks; use straight ones", parser->name);
 
-    char *base = realpath(parser->file != NULL ? parser->file : ".", NULL);
-    if (base == NULL)
+    char base[PATH_MAX]; /* not realpath's own allocation: see common/memory.h */
+    if (realpath(parser->file != NULL ? parser->file : ".", base) == NULL)
         return refuse(parser, "%s: cannot resolve \"%.100s\": %m", parser->name, value);
     if (parser->file != NULL) {
         char *slash = strrchr(base, '/');
         slash[slash == base] = '\0';
     }
-    bool ok = set_path(parser, path, base, value);
-    free(base);
-    return ok;
+    return set_path(parser, path, base, value);
 }
 
 static bool parse_store(struct parser *parser, const char *value)

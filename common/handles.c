@@ -1,12 +1,12 @@
 #include "common/handles.h"
 
 #include "common/log.h"
+#include "common/memory.h"
 
 #include <limits.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdlib.h>
 
 enum {
     INDEX_BITS = 21,      /* a handle is its generation above its entry's index plus 1, and so never 0 */
@@ -70,7 +70,7 @@ static struct entry *entry_at(const struct handles *table, size_t index)
 
 struct handles *handles_new(size_t capacity, void (*destroy)(void *item))
 {
-    struct handles *table = aligned_alloc(alignof(struct handles), sizeof *table);
+    struct handles *table = memory_alloc_aligned(alignof(struct handles), sizeof *table);
     if (table)
         *table = (struct handles){ .capacity = capacity, .destroy = destroy };
     return table;
@@ -89,8 +89,8 @@ void handles_free(struct handles *table)
     for (size_t index = 0; index < table->used; index++)
         handles_remove(table, handle_of(index, entry_at(table, index)->state));
     for (size_t chunk = 0; chunk < CHUNKS; chunk++)
-        free(table->chunks[chunk]);
-    free(table);
+        memory_free_aligned(table->chunks[chunk]);
+    memory_free_aligned(table);
 }
 
 static uint64_t next_list_head(uint64_t head, uint32_t first)
@@ -115,13 +115,13 @@ static bool make_chunk(struct handles *table, size_t index)
     size_t chunk = chunk_of(index), end = start_of(chunk + 1);
     size_t count = (end < table->capacity ? end : table->capacity) - start_of(chunk);
     struct entry *absent = NULL;
-    struct entry *entries = aligned_alloc(alignof(struct entry), count * sizeof *entries);
+    struct entry *entries = memory_alloc_aligned(alignof(struct entry), count * sizeof *entries);
     if (!entries)
         return false;
     for (size_t i = 0; i < count; i++)
         entries[i] = (struct entry){ .state = table->first_state };
     if (!atomic_compare_exchange_strong(&table->chunks[chunk], &absent, entries))
-        free(entries);
+        memory_free_aligned(entries);
     return true;
 }
 

@@ -1,11 +1,10 @@
 /* Keys on the device: a bounded cache of slots. */
 #include "common/log.h"
+#include "common/memory.h"
 #include "common/secret.h"
 #include "crypto/rsa/key.h"
 #include "gpu/device.h"
 #include "gpu/rsa/key_image.h"
-
-#include <stdlib.h>
 
 enum { RESIDENT = 1, HOLD = 2, MAX_EXPONENT_BITS = 64 };
 
@@ -30,7 +29,7 @@ uint32_t gpu_size_of(const struct gpu_numbers *numbers)
 
 struct gpu_key *gpu_key_new(const struct gpu_numbers *numbers)
 {
-    struct gpu_key *key = aligned_alloc(_Alignof(struct gpu_key), sizeof *key);
+    struct gpu_key *key = memory_alloc_aligned(_Alignof(struct gpu_key), sizeof *key);
     if (!key)
         return NULL;
     *key = (struct gpu_key){ .numbers = *numbers, .size = gpu_size_of(numbers) };
@@ -74,7 +73,7 @@ void gpu_key_free(struct gpu_key *key)
         pthread_mutex_unlock(&key->gpu->slot_lock);
     }
     pthread_mutex_destroy(&key->loading);
-    free(key);
+    memory_free_aligned(key);
 }
 
 /* Takes the slot of a key that is neither held nor lately used. The caller overwrites it at once. */

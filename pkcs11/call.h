@@ -1,7 +1,7 @@
 /*
- * The process's one application, and the bracket around every call that keeps C_Finalize and fork from it.
- * With GPUHSM_SOCKET the application is in the daemon: calls are forwarded, and come through here again
- * there.
+ * The process's one application, and the bracket around every call that keeps C_Finalize, fork and
+ * pthread_cancel from it. With GPUHSM_SOCKET the application is in the daemon: calls are forwarded, and come
+ * through here again there.
  */
 #ifndef PKCS11_CALL_H
 #define PKCS11_CALL_H
@@ -18,6 +18,7 @@ struct call {
     struct session *session;
     struct remote *remote;
     atomic_long *counter; /* NULL unless the call is counted */
+    int cancel_state;
 };
 
 MUST_CHECK CK_RV call_initialize(bool may_create_threads);

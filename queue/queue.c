@@ -1,6 +1,7 @@
 /* The queue's entry points, and the choice of engine for each piece of work. */
 #include "queue/queue.h"
 
+#include "common/memory.h"
 #include "queue/batch/batch.h"
 #include "queue/dispatcher.h"
 
@@ -20,7 +21,7 @@ CK_RV queue_open(const struct config *config, bool may_create_threads, struct qu
 {
     const uint32_t devices = config->gpus ? (uint32_t)config->gpus : 1;
     struct queue *queue = *out =
-        aligned_alloc(_Alignof(struct queue), sizeof *queue + devices * sizeof *queue->dispatchers);
+        memory_alloc_aligned(_Alignof(struct queue), sizeof *queue + devices * sizeof *queue->dispatchers);
     if (!queue)
         return CKR_HOST_MEMORY;
     engines_init(&queue->engines, config, devices, may_create_threads);
@@ -37,7 +38,7 @@ void queue_close(struct queue *queue)
     for (uint32_t i = 0; i < queue->engines.most_devices; i++)
         dispatcher_destroy(&queue->dispatchers[i]);
     engines_destroy(&queue->engines);
-    free(queue);
+    memory_free_aligned(queue);
 }
 
 CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **out)

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 CK_RV store_open(const char *directory, struct store **store)
@@ -12,12 +13,14 @@ CK_RV store_open(const char *directory, struct store **store)
     struct store *made = calloc(1, sizeof *made);
     /* A path that began with "file:" would be a URI to SQLite. */
     const char *prefix = directory[0] == '/' ? "" : "./";
+    size_t size = strlen(directory) + sizeof ".//store.db";
 
     *store = NULL;
-    if (!made || asprintf(&made->file.path, "%s%s/store.db", prefix, directory) < 0) {
+    if (!made || !(made->file.path = malloc(size))) {
         free(made);
         return fail(CKR_HOST_MEMORY, "no memory to open the store in %s", directory);
     }
+    snprintf(made->file.path, size, "%s%s/store.db", prefix, directory);
     made->owner = getpid();
     made->file.fd = -1;
     made->sql.path = made->file.path;

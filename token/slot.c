@@ -1,11 +1,11 @@
 #include "token/slot.h"
 
 #include "common/log.h"
+#include "common/memory.h"
 #include "store/removals.h"
 #include "token/backend.h"
 #include "token/object/registry.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 CK_RV slot_count(struct application *application, size_t *count)
@@ -33,7 +33,7 @@ bool slot_is_allowed(struct application *application, CK_SLOT_ID id)
 
 static CK_RV make_slot(struct application *application, CK_SLOT_ID id)
 {
-    struct slot *slot = aligned_alloc(alignof(struct slot), sizeof *slot);
+    struct slot *slot = memory_alloc_aligned(alignof(struct slot), sizeof *slot);
     struct slot *absent = NULL;
     if (!slot)
         return fail(CKR_HOST_MEMORY, "no memory for slot %lu", id);
@@ -101,7 +101,7 @@ void slot_free(struct slot *slot)
         return;
     forget_token_inlock(slot); /* no other thread is left */
     pthread_mutex_destroy(&slot->lock);
-    free(slot);
+    memory_free_aligned(slot);
 }
 
 CK_RV slot_refresh(struct slot *slot)

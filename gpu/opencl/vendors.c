@@ -42,18 +42,27 @@ static bool is_icd(const char *name)
     return suffix && strcmp(suffix, ".icd") == 0;
 }
 
+/* The first driver's file whose name sorts after `last`. common/memory.h says why this is not scandir. */
+static bool find_next(DIR *entries, const char *last, char next[NAME_MAX + 1])
+{
+    next[0] = '\0';
+    rewinddir(entries);
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (is_icd(entry->d_name) && strcmp(entry->d_name, last) > 0 &&
+            (!next[0] || strcmp(entry->d_name, next) < 0))
+            snprintf(next, NAME_MAX + 1, "%s", entry->d_name);
+    return next[0];
+}
+
 static bool add_folder(struct opencl_vendors *vendors, const char *folder)
 {
-    struct dirent **entries;
-    const int count = scandir(folder, &entries, NULL, alphasort);
-    if (count < 0)
+    char last[NAME_MAX + 1] = "", next[NAME_MAX + 1];
+    DIR *entries = opendir(folder);
+    if (!entries)
         return false;
-    for (int i = 0; i < count; i++) {
-        if (is_icd(entries[i]->d_name))
-            add_file(vendors, folder, entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
+    for (; find_next(entries, last, next); memcpy(last, next, sizeof last))
+        add_file(vendors, folder, next);
+    closedir(entries);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "store/object.h"
 
 #include "common/log.h"
+#include "common/memory.h"
 #include "store/records/ledger.h"
 #include "store/records/record.h"
 #include "store/records/token_key.h"
@@ -116,7 +117,7 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
             return transaction_damage(access->store, "object", id, "has an impossible id");
         if (*found == capacity) {
             capacity = capacity ? 2 * capacity : 16;
-            uint64_t *grown = reallocarray(*ids, capacity, sizeof *grown);
+            uint64_t *grown = memory_resize_array(*ids, capacity, sizeof *grown);
             if (!grown)
                 return fail(CKR_HOST_MEMORY, "no memory to list %zu objects", capacity);
             *ids = grown;

@@ -95,14 +95,11 @@ static CK_RV start(struct store *store, bool journal)
 
 static void release_locks(struct store *store)
 {
-    int cancel_state = store->cancel_state;
-
     if (store->sql.failed)
         sql_close(&store->sql);
     fork_gate_exit();
     file_unlock(&store->file);
     pthread_mutex_unlock(&store->mutex);
-    pthread_setcancelstate(cancel_state, NULL);
 }
 
 CK_RV transaction_begin(struct store *store, enum transaction_mode mode)
@@ -114,8 +111,6 @@ CK_RV transaction_begin(struct store *store, enum transaction_mode mode)
         return fail(CKR_DEVICE_ERROR, "the store %s was opened before a fork", store->file.path);
 
     pthread_mutex_lock(&store->mutex);
-    /* A thread that the host cancelled in here would leave every other process locked out. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &store->cancel_state);
     store->writing = false;
     CK_RV rv = lock_file(store, mode, deadline, &journal);
     fork_gate_enter();

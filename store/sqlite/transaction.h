@@ -25,7 +25,6 @@ struct store {
     struct file file;
     struct sql sql;
     bool writing;
-    int cancel_state;
     const char *fault;                /* the last damage found */
     bool none_lost[STORE_MAX_TOKENS]; /* see ledger_check_none_lost */
     struct unsaved_failures unsaved[STORE_MAX_TOKENS][STORE_ROLES];

@@ -22,6 +22,14 @@ never_ends_or_prints_for_its_host() {
     refuses grep -E '^(_?exit|abort|__assert_fail|stdout|puts|printf|__printf_chk|signal)(@|$)' symbols
 }
 
+# common/memory.h has the reason.
+takes_memory_only_from_its_own_calls_of_malloc() {
+    nm --dynamic --undefined-only --format=just-symbols "$TEST_MODULE" "${TEST_MODULE%/*}/libgpuhsm-bigint.so" >symbols
+    grep -E '^malloc(@|$)' symbols
+    refuses grep -E '^_*(strn?dup|v?asprintf|getline|getdelim|scandir(at)?|open_memstream)(64)?(_chk)?(@|$)' symbols
+    refuses grep -E '^(canonicalize_file_name|get_current_dir_name|reallocarray|aligned_alloc|(posix_)?memalign)(@|$)' symbols
+}
+
 # The one caller puts back the host's handlers that an OpenCL driver has replaced.
 sets_no_signal_handler_of_its_own() {
     nm --print-file-name --undefined-only "${TEST_MODULE%/*}"/lib{pkcs11,remote,token,queue,gpu,store,hsmcrypto,common}.a >symbols
@@ -39,6 +47,7 @@ is_hardened_and_stays_loaded() {
 check exports_only_pkcs11
 check loads_without_a_gpu_driver
 check never_ends_or_prints_for_its_host
+check takes_memory_only_from_its_own_calls_of_malloc
 check sets_no_signal_handler_of_its_own
 check is_hardened_and_stays_loaded
 finish

@@ -2,6 +2,7 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "common/memory.h"
 #include "token/object/registry.h"
 
 #include <stdlib.h>
@@ -79,7 +80,7 @@ static CK_RV list_session_objects_inlock(struct slot *slot, struct search *searc
             continue;
         if (search->handle_count == room) {
             room = 2 * room + 4;
-            CK_OBJECT_HANDLE *larger = reallocarray(search->handles, room, sizeof *larger);
+            CK_OBJECT_HANDLE *larger = memory_resize_array(search->handles, room, sizeof *larger);
             if (!larger)
                 return fail(CKR_HOST_MEMORY, "no memory for the results of a search");
             search->handles = larger;
