@@ -7,13 +7,26 @@
 
 #include <string.h>
 
-static CK_RV create_all(const struct store_access *access, const struct attrs *const *lists, size_t count,
-                        uint64_t *ids)
+CK_RV store_object_next_id(struct store *store, uint64_t *id)
+{
+    struct counters counters = { 0 };
+    CK_RV rv = transaction_begin(store, TRANSACTION_READ);
+
+    if (rv == CKR_OK)
+        rv = transaction_end(store, record_get_counters(store, &counters));
+    *id = rv == CKR_OK ? counters.last_object + 1 : 0;
+    return rv;
+}
+
+static CK_RV create_all(const struct store_access *access, uint64_t first_unseen,
+                        const struct attrs *const *lists, size_t count, uint64_t *ids)
 {
     struct counters counters;
     CK_RV rv = record_get_counters(access->store, &counters);
 
     uint64_t id = counters.last_object;
+    for (size_t i = 0; rv == CKR_OK && first_unseen > 0 && first_unseen <= id && i < count; i++)
+        rv = record_check_names(access, first_unseen, lists[i]);
     if (rv == CKR_OK)
         rv = record_take_ids(access->store, &counters, count);
     for (size_t i = 0; rv == CKR_OK && i < count; i++) {
@@ -23,16 +36,22 @@ static CK_RV create_all(const struct store_access *access, const struct attrs *c
     return rv == CKR_OK ? record_put_counters(access->store, &counters) : rv;
 }
 
-CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists, size_t count,
-                          uint64_t *ids)
+CK_RV store_object_create_checked(const struct store_access *access, uint64_t first_unseen,
+                                  const struct attrs *const *lists, size_t count, uint64_t *ids)
 {
     CK_RV rv = record_begin_access(access, TRANSACTION_WRITE);
 
     if (rv == CKR_OK)
-        rv = transaction_end(access->store, create_all(access, lists, count, ids));
+        rv = transaction_end(access->store, create_all(access, first_unseen, lists, count, ids));
     if (rv != CKR_OK && count)
         memset(ids, 0, count * sizeof *ids);
     return rv;
+}
+
+CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists, size_t count,
+                          uint64_t *ids)
+{
+    return store_object_create_checked(access, 0, lists, count, ids);
 }
 
 CK_RV store_object_read(const struct store_access *access, uint64_t id, struct store_object *object)

@@ -130,6 +130,29 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
     return rv;
 }
 
+CK_RV record_check_names(const struct store_access *access, uint64_t first_unseen, const struct attrs *list)
+{
+    static const CK_ATTRIBUTE_TYPE names[] = { CKA_LABEL, CKA_ID };
+    CK_RV rv = CKR_OK;
+
+    for (size_t i = 0; rv == CKR_OK && i < sizeof names / sizeof *names; i++) {
+        const struct attr *name = attrs_find(list, names[i]);
+        uint64_t *ids = NULL;
+        size_t found = 0;
+        struct plan plan;
+
+        if (!name || name->size == 0)
+            continue;
+        if ((rv = plan_search(access, &(CK_ATTRIBUTE){ names[i], name->value, name->size }, 1, &plan)) ==
+                CKR_OK &&
+            (rv = collect(access, &plan, &ids, &found)) == CKR_OK && found > 0 &&
+            ids[found - 1] >= first_unseen)
+            rv = STORE_STALE;
+        free(ids);
+    }
+    return rv;
+}
+
 CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
                         uint64_t **ids, size_t *found)
 {

@@ -5,6 +5,7 @@
 #include "crypto/seal.h"
 #include "store/sqlite/transaction.h"
 
+struct attrs;
 struct store_access;
 
 struct counters {
@@ -47,6 +48,10 @@ MUST_CHECK CK_RV record_check_blank_slot(const struct store *store, uint32_t slo
 
 /* Begins a transaction on a token's objects, and checks that the token is still the caller's instance. */
 MUST_CHECK CK_RV record_begin_access(const struct store_access *access, enum transaction_mode mode);
+
+/* STORE_STALE if an object from first_unseen on may have the label or id in this list. */
+MUST_CHECK CK_RV record_check_names(const struct store_access *access, uint64_t first_unseen,
+                                    const struct attrs *list);
 
 /* The PIN must have been set, so a missing record is damage. */
 MUST_CHECK CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,
