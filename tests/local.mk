@@ -80,9 +80,11 @@ libclient_la_SOURCES = \
 
 test_programs += \
 	tests/module/aes \
+	tests/module/allocators \
 	tests/module/async \
 	tests/module/backup \
 	tests/module/batch \
+	tests/module/cancellation \
 	tests/module/curves \
 	tests/module/digests \
 	tests/module/ecdh \

@@ -19,6 +19,7 @@ through_daemon = \
 	tests/module/async \
 	tests/module/backup \
 	tests/module/batch \
+	tests/module/cancellation \
 	tests/module/curves \
 	tests/module/digests \
 	tests/module/ecdh \

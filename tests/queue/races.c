@@ -8,6 +8,7 @@
 #include "tests/support/requests.h"
 #include "tests/support/threads.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -378,4 +379,57 @@ TEST(on_the_gpu_with_no_threads_of_the_module)
 TEST(on_both)
 {
     CHECK(stress("auto", 0).gpu_operations > 0);
+}
+
+/* ---- Threads that the host cancels */
+
+static void *sign_until_cancelled(void *unused)
+{
+    for (;;) {
+        sign_singly();
+        sign_and_verify_batches();
+        pthread_testcancel();
+    }
+    return unused;
+}
+
+static void cancel_signers(CK_FLAGS flags)
+{
+    enum { ROUNDS = 4, SIGNERS = 6 };
+    pthread_t signers[SIGNERS];
+
+    prepare("cuda");
+    CHECK_OK(p11->C_Initialize(&(CK_C_INITIALIZE_ARGS){ .flags = CKF_OS_LOCKING_OK | flags }));
+    main_session = client_login(client_open(READ_WRITE));
+    add_keys();
+    for (size_t round = 0; round < ROUNDS; round++) {
+        size_t launches = mock_counts().launches;
+
+        /* They wait for a GPU that does nothing, long enough to fall asleep. In round 0 they start it. */
+        mock_pause(round > 0);
+        for (size_t i = 0; i < SIGNERS; i++)
+            CHECK_EQ(pthread_create(&signers[i], NULL, sign_until_cancelled, NULL), 0);
+        AWAIT(mock_counts().launches > launches);
+        for (size_t i = 0; i < SIGNERS; i++)
+            CHECK_EQ(pthread_cancel(signers[i]), 0);
+        clock_sleep(20 * MILLISECONDS);
+        mock_pause(false);
+        for (size_t i = 0; i < SIGNERS; i++)
+            CHECK_EQ(pthread_join(signers[i], NULL), 0);
+        CHECK_EQ(client_token_info(0).ulSessionCount, 1); /* each has closed its own */
+    }
+    CHECK_EQ(refusals, 0);
+    CHECK_EQ(status_after(0).cpu_operations, 0);
+    CHECK_OK(p11->C_Finalize(NULL));
+    CHECK_EQ(mock_counts().contexts, 0);
+}
+
+TEST(threads_that_are_cancelled_while_they_wait_for_the_gpu_finish_their_calls)
+{
+    cancel_signers(0);
+}
+
+TEST(so_do_those_that_drive_the_gpu_themselves)
+{
+    cancel_signers(CKF_LIBRARY_CANT_CREATE_OS_THREADS);
 }

@@ -74,3 +74,26 @@ void thread_group_await(const struct thread_group *group, size_t rounds)
         usleep(1000);
     }
 }
+
+static bool body_finished;
+
+static void *cancel_and_run(void *body)
+{
+    pthread_cancel(pthread_self());
+    ((void (*)(void))body)();
+    body_finished = true;
+    pthread_testcancel();
+    return NULL;
+}
+
+void thread_run_cancelled(void (*body)(void))
+{
+    pthread_t thread;
+    void *result = NULL;
+
+    body_finished = false;
+    CHECK_EQ(pthread_create(&thread, NULL, cancel_and_run, (void *)body), 0);
+    CHECK_EQ(pthread_join(thread, &result), 0);
+    CHECK_MSG(body_finished, "the thread ended before its work was done");
+    CHECK_MSG(result == PTHREAD_CANCELED, "the cancellation was lost");
+}

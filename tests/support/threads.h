@@ -17,4 +17,10 @@ size_t thread_group_stop(struct thread_group *group);
 /* Waits until the group has finished this many more rounds. The case fails if that takes minutes. */
 void thread_group_await(const struct thread_group *group, size_t rounds);
 
+/*
+ * Runs body in a thread that has been cancelled already. Checks that the body finishes all the same, and that
+ * the next cancellation point ends the thread.
+ */
+void thread_run_cancelled(void (*body)(void));
+
 #endif

@@ -4,6 +4,7 @@
  */
 #include "tests/gpu/bigint/operands.h"
 #include "tests/support/harness.h"
+#include "tests/support/threads.h"
 
 #include <string.h>
 
@@ -152,4 +153,24 @@ TEST(one_bad_number_fails_its_batch_and_no_other)
         CHECK(gpuhsm_bigint_write(array, good, sizeof good));
         compare(operands, cases[i].operation, cases[i].operation);
     }
+}
+
+static void square_seven(void)
+{
+    uint32_t number[16] = { 7 }, square[32];
+    struct gpuhsm_bigint *context = gpuhsm_bigint_open(0, NULL);
+    CHECK(context);
+    struct gpuhsm_bigint_array *in = gpuhsm_bigint_array_new(context, TEST_COUNT(number), 1);
+    struct gpuhsm_bigint_array *out = gpuhsm_bigint_array_new(context, TEST_COUNT(square), 1);
+    CHECK(gpuhsm_bigint_write(in, number, sizeof number));
+    CHECK(gpuhsm_bigint_run(context, GPUHSM_BIGINT_SQUARE, ARRAYS(out, in), 2));
+    CHECK(gpuhsm_bigint_read(out, square, sizeof square));
+    CHECK_EQ(square[0], 49);
+    gpuhsm_bigint_close(context);
+}
+
+TEST(no_function_is_a_cancellation_point)
+{
+    operands_open_context(); /* to skip without a device */
+    thread_run_cancelled(square_seven);
 }

@@ -4,6 +4,7 @@
 #include "tests/gpu/bigint/emulator.h"
 #include "tests/support/harness.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,7 @@ static bool launch(struct driver *driver, void *stream, const struct driver_kern
 static bool stream_idle(struct driver *driver, void *stream)
 {
     (void)driver, (void)stream;
+    pthread_testcancel(); /* as a real driver may */
     return true;
 }
 
