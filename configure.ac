@@ -15,6 +15,13 @@ LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([LIBCRYPTO], [libcrypto >= 3.0.0])
+dnl Only deprecated functions keep keys from a host's default ENGINE.
+gpuhsm_saved_flags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $LIBCRYPTO_CFLAGS"
+AC_CHECK_DECL([SHA256_Init], [],
+    [AC_MSG_ERROR([gpuhsm needs OpenSSL's deprecated functions, which no-deprecated or OPENSSL_NO_DEPRECATED hides])],
+    [[#include <openssl/sha.h>]])
+CPPFLAGS=$gpuhsm_saved_flags
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31.0])
 PKG_CHECK_MODULES([ARGON2], [libargon2])
 dnl Only the command links with Jansson and p11-kit. The rest uses p11-kit's PKCS#11 header.

@@ -1,5 +1,6 @@
 #include "token/backend.h"
 
+#include "crypto/openssl/bignum_secret.h"
 #include "crypto/openssl/context.h"
 #include "queue/queue.h"
 #include "store/store.h"
@@ -19,7 +20,9 @@ CK_RV backend_open(const struct config *config, bool may_create_threads, struct 
         free(made);
         return rv;
     }
-    rv = store_open(made->config.store, &made->store);
+    rv = bignum_secret_probe();
+    if (rv == CKR_OK)
+        rv = store_open(made->config.store, &made->store);
     if (rv == CKR_OK)
         rv = queue_open(&made->config, may_create_threads, &made->queue);
     if (rv == CKR_OK)

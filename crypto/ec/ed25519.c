@@ -1,4 +1,3 @@
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include "crypto/ec/ed25519.h"
 
 #include "common/log.h"
@@ -12,10 +11,13 @@
 #include <openssl/params.h>
 #include <string.h>
 
-#if !defined(OPENSSL_NO_ENGINE) && __has_include(<openssl/engine.h>)
-#include <openssl/engine.h>
-#define HAVE_ENGINES
-#endif
+/*
+ * NULL where the library has no ENGINEs, as from OpenSSL 4. The headers cannot tell: some distributions hide
+ * engine.h and keep the functions.
+ */
+struct engine_st;
+__attribute__((weak)) struct engine_st *ENGINE_get_digest_engine(int nid);
+__attribute__((weak)) int ENGINE_finish(struct engine_st *engine);
 
 static struct direct_algorithm keys = { .operation = OSSL_OP_KEYMGMT, .name = "ED25519" };
 static struct direct_algorithm signatures = { .operation = OSSL_OP_SIGNATURE, .name = "ED25519" };
@@ -27,16 +29,16 @@ static struct direct_algorithm signatures = { .operation = OSSL_OP_SIGNATURE, .n
 /* The provider itself hashes the seed through EVP, and has no way round an ENGINE that offers SHA-512. */
 static CK_RV check_hash_is_openssls(void)
 {
-#ifdef HAVE_ENGINES
+    if (!ENGINE_get_digest_engine)
+        return CKR_OK;
     crypto_context_enter();
-    ENGINE *engine = ENGINE_get_digest_engine(NID_sha512);
+    struct engine_st *engine = ENGINE_get_digest_engine(NID_sha512);
     if (engine)
         ENGINE_finish(engine);
     crypto_context_leave();
     if (engine)
         return fail(CKR_FUNCTION_FAILED,
                     "the application's ENGINE has taken over SHA-512, and would see a private Ed25519 key");
-#endif
     return CKR_OK;
 }
 

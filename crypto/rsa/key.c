@@ -51,8 +51,8 @@ static bool prepare_private(struct rsa_key *key, BN_CTX *ctx)
             return false;
     return key->blindings != NULL && montgomery_new(&key->mont_p, key->parts[RSA_P], ctx) &&
            montgomery_new(&key->mont_q, key->parts[RSA_Q], ctx) &&
-           bignum_secret_protect_montgomery(key->mont_p, key->parts[RSA_P]) &&
-           bignum_secret_protect_montgomery(key->mont_q, key->parts[RSA_Q]);
+           bignum_secret_protect_montgomery(key->mont_p, key->parts[RSA_P], ctx) &&
+           bignum_secret_protect_montgomery(key->mont_q, key->parts[RSA_Q], ctx);
 }
 
 static bool prepare(struct rsa_key *key, BN_CTX *ctx)

@@ -137,7 +137,8 @@ static void finish_after_openssl(void *unused)
     OPENSSL_cleanup();
     rsa_key_free(key);
     crypto_context_close();
-    CHECK_EQ(crypto_context_open(), CKR_GENERAL_ERROR);
+    /* From version 4, OpenSSL does not shut down before the process ends. */
+    CHECK_EQ(crypto_context_open(), OPENSSL_version_major() < 4 ? CKR_GENERAL_ERROR : CKR_OK);
 }
 
 TEST(closing_after_openssls_exit_handler_is_safe)
