@@ -17,6 +17,14 @@ static inline uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * SECONDS + (uint64_t)now.tv_nsec;
 }
 
+/* Good to a few milliseconds, and cheap enough to read for every request. */
+static inline uint64_t clock_now_coarse(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * SECONDS + (uint64_t)now.tv_nsec;
+}
+
 /* A signal may cut it short. */
 static inline void clock_sleep(uint64_t duration)
 {

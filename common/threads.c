@@ -1,18 +1,21 @@
 #include "common/threads.h"
 
+#include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 /* The file holds a quota, or "max", and its period. Returns 0 if there is no quota. */
-static long cores_of_quota(void)
+static long cores_of_quota(const char *root, const char *group)
 {
-    char line[64], *rest;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    char line[64], path[PATH_MAX], *rest;
+    const int length = snprintf(path, sizeof path, "%s%s/cpu.max", root, group);
+    FILE *file = (size_t)length < sizeof path ? fopen(path, "re") : NULL;
     if (!file)
         return 0;
     const bool has_line = fgets(line, sizeof line, file);
@@ -23,14 +26,30 @@ static long cores_of_quota(void)
     return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
 }
 
+long threads_limit_by_cgroup(long cores, const char *membership, const char *root)
+{
+    char line[PATH_MAX], *group = line + strlen("0::");
+    FILE *file = fopen(membership, "re");
+    bool found = false;
+    while (file && !found && fgets(line, sizeof line, file))
+        found = strncmp(line, "0::", strlen("0::")) == 0;
+    if (file)
+        fclose(file);
+    for (char *end = found ? group + strcspn(group, "\n") : group; end; end = strrchr(group, '/')) {
+        *end = '\0';
+        const long quota = cores_of_quota(root, group);
+        if (quota && quota < cores)
+            cores = quota;
+    }
+    return cores;
+}
+
 uint32_t threads_count_cores(void)
 {
     cpu_set_t allowed;
     long cores =
         sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
-    const long quota = cores_of_quota();
-    if (quota && quota < cores)
-        cores = quota;
+    cores = threads_limit_by_cgroup(cores, "/proc/self/cgroup", "/sys/fs/cgroup");
     return cores > 1 ? (uint32_t)cores : 1;
 }
 

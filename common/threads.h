@@ -7,8 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The cores that this process may use, by its affinity and its container's quota. At least 1. */
+/* The cores that this process may use, by its affinity and its control group's quota. At least 1. */
 uint32_t threads_count_cores(void);
+
+/* Lowers a count of cores to the least quota of the group that the file names, and of those above it. */
+long threads_limit_by_cgroup(long cores, const char *membership, const char *root);
 
 /* Starts a joinable thread that takes none of the host's signals. */
 bool threads_create(pthread_t *thread, void *(*body)(void *), void *argument);

@@ -1,5 +1,6 @@
 #include "gpu/device.h"
 
+#include "common/log.h"
 #include "common/watchdog.h"
 #include "gpu/cuda/driver.h"
 #include "gpu/cuda/images.h"
@@ -8,6 +9,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+
+static const char no_kernels[] = "this build has no CUDA kernels: it was configured without nvcc";
 
 static bool upload_tables(struct gpu *gpu, uint32_t size)
 {
@@ -24,7 +27,7 @@ static bool upload_tables(struct gpu *gpu, uint32_t size)
 static const char *prepare_cuda(struct gpu *gpu)
 {
     if (!gpu_image(GPU_KERNEL_NARROW))
-        return "this build has no CUDA kernels: it was configured without nvcc";
+        return no_kernels;
     for (enum gpu_kernel kernel = 0; kernel < GPU_KERNELS; kernel++) {
         const int only = cuda_families[kernel].only_capability;
         if (gpu_image(kernel) && (!only || only == gpu->driver->capability))
@@ -78,8 +81,13 @@ static void load_family(void *record)
     void *module = NULL;
     bool ok =
         !engines[gpu->engine].load_module || (module = engines[gpu->engine].load_module(gpu->driver, kernel));
-    for (uint32_t size = 0; ok && size < GPU_SIZES; size++)
-        ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]);
+    for (uint32_t size = 0; ok && size < GPU_SIZES; size++) {
+        ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]) && !gpu_failure(gpu);
+        if (ok && kernel < GPU_PRIVATE_KERNELS && gpu->programs[kernel][size].spills)
+            log_error("not using the %s kernel for RSA-%u: as compiled, it would leave secrets in the GPU's "
+                      "memory. Build with CUDA 13",
+                      family->name, 2 * gpu_prime_bits(size));
+    }
     const char *problem = ok ? family->self_test(gpu, kernel) : "out of memory";
     loading->loaded = !problem || driver_give_up(gpu->driver, family->name, problem);
 }
@@ -147,18 +155,21 @@ static void open_device(void *record)
             opening->gpu = gpu;
             return;
         }
-        report->fault = gpu_failure(gpu);
+        report->may_pass = problem != no_kernels && !gpu->driver->rejects_kernels;
+        report->fault = report->may_pass && gpu_failure(gpu);
     }
     gpu_close(gpu);
 }
 
 struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random, struct gpu_report *report)
 {
-    struct opening opening = {
-        *choice, random, { .problem = "the GPU hangs: it did not start in five minutes", .fault = true }, NULL
-    };
-    watchdog_run(open_device, &opening, sizeof opening,
-                 choice->may_create_threads ? DRIVER_LOADING_TIMEOUT : 0);
+    struct opening opening = { .choice = *choice, .random = random };
+    if (!watchdog_run(open_device, &opening, sizeof opening,
+                      choice->may_create_threads ? DRIVER_LOADING_TIMEOUT : 0)) {
+        driver_note_hang();
+        opening.report =
+            (struct gpu_report){ "", "the GPU hangs: it did not start in five minutes", true, true };
+    }
     *report = opening.report;
     return opening.gpu;
 }
@@ -177,14 +188,19 @@ void gpu_close(struct gpu *gpu)
     free(gpu);
 }
 
-const char *gpu_engine_name(const struct gpu *gpu)
+const char *gpu_engine_name(enum gpu_engine engine)
 {
-    return engines[gpu->engine].name;
+    return engines[engine].name;
 }
 
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel)
 {
     return gpu->families[kernel];
+}
+
+bool gpu_runs(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size)
+{
+    return gpu->loaded[kernel] && !gpu->programs[kernel][size].spills;
 }
 
 const char *gpu_failure(const struct gpu *gpu)

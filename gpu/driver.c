@@ -22,6 +22,17 @@ struct call {
 };
 
 static _Atomic pid_t owner;
+static _Atomic uint32_t hangs;
+
+void driver_note_hang(void)
+{
+    hangs++;
+}
+
+uint32_t gpu_count_hangs(void)
+{
+    return hangs;
+}
 
 bool driver_check_process(struct driver *driver, const char *what)
 {
@@ -48,13 +59,15 @@ struct driver *driver_open(const struct driver_calls *calls, const struct gpu_ch
     }
     snprintf(report->problem, sizeof report->problem, "%s",
              driver ? driver_failure(driver) : "out of memory");
+    report->may_pass = !driver || driver->call_failed;
     driver_close(driver);
     return NULL;
 }
 
 static bool declare_hung(struct driver *driver, const char *why)
 {
-    driver->hung = true;
+    if (!atomic_exchange(&driver->hung, true))
+        driver_note_hang();
     return driver_give_up(driver, "the GPU hangs", why);
 }
 

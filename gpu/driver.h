@@ -19,7 +19,9 @@ struct driver {
     uint64_t timeout;      /* how long work may take before the device counts as hung */
 
     _Atomic enum driver_health { DRIVER_HEALTHY, DRIVER_FAILING, DRIVER_FAILED } health;
-    atomic_bool hung; /* it is never called again, and nothing that it may still touch is freed */
+    atomic_bool hung;            /* it is never called again, and nothing that it may still touch is freed */
+    atomic_bool call_failed;     /* as opposed to finding no library, or no suitable device */
+    atomic_bool rejects_kernels; /* it is sound, but cannot run this build */
     bool may_create_threads;
     char failure[GPU_TEXT_SIZE];
 };
@@ -32,7 +34,7 @@ struct driver_calls {
     bool (*open)(struct driver *driver, const struct gpu_choice *choice, char device[GPU_TEXT_SIZE]);
     void (*close)(struct driver *driver);
 
-    /* Device memory, or 0. */
+    /* Device memory, or 0. The lack of it need not count as a failure. */
     uint64_t (*alloc)(struct driver *driver, size_t size);
 
     /* Pinned host memory, in whole pages, which launches know by *address. */
@@ -64,6 +66,9 @@ bool driver_wait_for(struct driver *driver, void (*body)(void *record), void *re
 
 /* For starting a device and for loading kernels, which a driver may have to compile. */
 #define DRIVER_LOADING_TIMEOUT (300 * SECONDS)
+
+/* Counts a device that is left to the end of the process, for gpu_count_hangs. */
+void driver_note_hang(void);
 
 /* Keeps a pointer to memory that a hung driver may yet touch, to tell it from a leak. */
 void driver_abandon(void *memory);

@@ -23,6 +23,7 @@ struct gpu_program {
         uint32_t numbers; /* to a thread block; a private operation has two */
         bool brief;       /* goes ahead of other flights' long stages */
     } stages[GPU_MAX_STAGES];
+    bool spills; /* registers to device memory, where nothing would wipe a secret */
 };
 
 struct gpu_family {

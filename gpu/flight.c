@@ -60,10 +60,11 @@ static struct gpu_flight *flight_new(struct gpu *gpu, size_t room, bool urgent)
     const size_t slot_numbers_at = receipts_at + room * 8;
     struct gpu_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
     uint64_t address;
-    uint8_t *memory = flight ? driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !completion_init(&flight->completion, driver, memory + receipts_at))
+    /* Device memory comes first, since it alone may be refused time and again. */
+    if (!flight || (scratch && !(flight->launch.scratch = driver_alloc(driver, scratch))))
         goto fail;
-    if (scratch && !(flight->launch.scratch = driver_alloc(driver, scratch)))
+    uint8_t *memory = driver_alloc_pinned(driver, slot_numbers_at + room * 4, &address);
+    if (!memory || !completion_init(&flight->completion, driver, memory + receipts_at))
         goto fail;
 
     flight->gpu = gpu;

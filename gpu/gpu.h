@@ -45,6 +45,7 @@ struct gpu_report {
     char device[GPU_TEXT_SIZE];  /* the GPU found; empty if there is none at that index */
     char problem[GPU_TEXT_SIZE]; /* why it cannot be used */
     bool fault;                  /* it started and then failed, or it hangs */
+    bool may_pass;               /* it is worth trying again later */
 };
 
 /* random_bytes, except in tests. */
@@ -56,7 +57,10 @@ struct gpu *gpu_open(const struct gpu_choice *choice, gpu_random_source *random,
 /* All keys and flights must have been freed. NULL is ignored. */
 void gpu_close(struct gpu *gpu);
 
-const char *gpu_engine_name(const struct gpu *gpu);
+/* How often a GPU has hung in this process. Each time, its memory and perhaps a thread are lost. */
+uint32_t gpu_count_hangs(void);
+
+const char *gpu_engine_name(enum gpu_engine engine);
 
 bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
 
@@ -65,6 +69,9 @@ bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
  * Fails if the GPU lacks the family, or has failed.
  */
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
+
+/* Whether a family is loaded, and its private operations of this size are safe: they spill no registers. */
+bool gpu_runs(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size);
 
 /* The sDPF family that is soonest done with this many requests. */
 enum gpu_kernel gpu_sdpf_kernel(size_t requests);

@@ -79,7 +79,7 @@ if HAVE_CUDA
 cuda_targets = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
 wide_targets = -gencode arch=compute_90a,code=sm_90a
-fatbin_names = $(filter-out $(if $(filter 90,$(CUDA_ARCHS)),,wide),$(cuda_families))
+fatbin_names = $(filter-out $(if $(CUDA_HAS_90A),,wide),$(cuda_families))
 fatbins = $(fatbin_names:%=gpu/%.fatbin)
 
 # nvcc lists what each fatbin includes in NAME.fatbin.d. A fatbin whose list is missing is made again.

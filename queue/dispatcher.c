@@ -213,6 +213,13 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     dispatcher->last_progress_at = now;
 
     const struct device *device = dispatcher->device;
+    if (slot->generation != device->generation) {
+        gpu_flight_free(slot->flight);
+        slot->flight = NULL;
+        slot->generation = device->generation;
+    }
+    if (!gpu_runs(device->gpu, slot->kernel, size))
+        slot->kernel = GPU_KERNEL_NARROW;
     if (device->retired ||
         (!slot->flight && !(slot->flight = gpu_flight_new(device->gpu, GPU_FLIGHT_URGENT)))) {
         for (const struct queue_job *job = waiting->first; job; job = job->next)

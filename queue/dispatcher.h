@@ -30,6 +30,7 @@ struct job_list {
 struct dispatched_flight {
     CACHE_ALIGNED _Atomic enum { FLIGHT_FREE, FLIGHT_UNDER_WAY, FLIGHT_UNLOADING } state;
     struct gpu_flight *flight; /* made on first use */
+    uint32_t generation;       /* of the device, when it was */
     enum gpu_kernel kernel;
     struct job_list jobs;
     struct queue_job *unloader; /* NULL if no job is blocking */

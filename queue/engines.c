@@ -1,13 +1,22 @@
 #include "queue/engines.h"
 
+#include "common/clock.h"
 #include "common/threads.h"
 #include "crypto/openssl/context.h"
 #include "crypto/random.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 /* About a CPU second. Starting CUDA costs a third of that, and C_Finalize has to wait for it. */
 enum { BACKLOG_THAT_STARTS_GPU = 2048 };
+
+/* The wait before a GPU is tried again doubles each time, unless it has served for the longest wait. */
+#define FIRST_RETRY_DELAY (30 * SECONDS)
+#define LONGEST_RETRY_DELAY (3600 * SECONDS)
+
+/* What a GPU has when it hangs can never be freed. */
+enum { HANGS_THAT_END_RETRIES = 3 };
 
 void engines_init(struct engines *engines, const struct config *config, uint32_t most_devices,
                   bool may_create_threads)
@@ -17,7 +26,16 @@ void engines_init(struct engines *engines, const struct config *config, uint32_t
                                  .may_create_threads = may_create_threads,
                                  .cores = threads_count_cores(),
                                  .most_devices = most_devices,
+                                 .hangs_before = gpu_count_hangs(),
                                  .state = config->engine == CONFIG_ENGINE_CPU ? GPU_UNUSABLE : GPU_DORMANT };
+    if (config->engine == CONFIG_ENGINE_AUTO && !may_create_threads) {
+        engines->state = GPU_UNUSABLE;
+        engines->report =
+            (struct gpu_report){ .problem =
+                                     "the application forbids threads, which a GPU's driver would start" };
+    }
+    for (uint32_t i = 0; i < most_devices; i++)
+        device_init(&engines->devices[i], i);
     pthread_mutex_init(&engines->lock, NULL);
     pthread_cond_init(&engines->changed, NULL);
 }
@@ -26,8 +44,8 @@ void engines_destroy(struct engines *engines)
 {
     if (engines->has_starter)
         pthread_join(engines->starter, NULL);
-    while (engines->device_count)
-        device_destroy(&engines->devices[--engines->device_count]);
+    for (uint32_t i = 0; i < engines->most_devices; i++)
+        device_destroy(&engines->devices[i]);
     pthread_cond_destroy(&engines->changed);
     pthread_mutex_destroy(&engines->lock);
 }
@@ -69,92 +87,163 @@ static struct gpu *open_gpu(const struct engines *engines, enum gpu_engine engin
     if (!problem)
         return gpu;
     snprintf(report->problem, sizeof report->problem, "%s", problem);
-    report->fault = gpu_failure(gpu);
+    report->fault = report->may_pass = gpu_failure(gpu);
     gpu_close(gpu);
     return NULL;
 }
 
-/* Goes on past a GPU that cannot be used, up to the first index at which the driver has none. */
-static void open_engine(struct engines *engines, enum gpu_engine engine, struct gpu_report *report)
+/* What one attempt to fill the vacant places comes to. */
+struct attempt {
+    struct gpu_report report; /* of the first GPU that started, or else of the first that was tried */
+    uint32_t started;
+    bool found_suitable; /* a GPU that may yet run under this engine */
+    bool worth_retrying;
+};
+
+/* A vacant place, unless there is none or the GPU with that index has one already. */
+static struct device *place_for(struct engines *engines, uint32_t index)
 {
-    for (uint32_t index = 0; index < engines->most_devices; index++) {
-        struct gpu_report found;
-        struct gpu *gpu = open_gpu(engines, engine, index, &found);
-        if (index == 0 || (gpu && !engines->device_count))
-            *report = found;
-        if (gpu) {
-            log_info("started the GPU: %s", found.device);
-            device_init(&engines->devices[engines->device_count], engines->device_count, gpu, found.device);
-            engines->device_count++;
-        } else if (found.fault) {
-            log_error("not using the GPU %s: %s", found.device, found.problem);
-            engines->gpu_faults++;
-            engines->gpus_failed++;
-        } else if (*found.device && engines->most_devices > 1) {
-            log_info("not using the GPU %s: %s", found.device, found.problem);
-        }
-        if (!*found.device)
-            return;
+    struct device *vacant = NULL;
+    for (struct device *device = engines->devices + engines->most_devices; device-- > engines->devices;)
+        if (!device->gpu)
+            vacant = device;
+        else if (device->index == index)
+            return NULL;
+    return vacant;
+}
+
+static void note_opened(struct engines *engines, enum gpu_engine engine, uint32_t index,
+                        struct device *device, struct gpu *gpu, const struct gpu_report *found)
+{
+    if (gpu)
+        log_info("started the GPU: %s", found->device);
+    else if (found->fault)
+        log_error("not using the GPU %s: %s", found->device, found->problem);
+    else if (*found->device)
+        log_info("not using the GPU %s: %s", found->device, found->problem);
+    pthread_mutex_lock(&engines->lock);
+    if (gpu) {
+        device_install(device, gpu, index, found->device);
+        engines->device_count = MAX(engines->device_count, device->number + 1);
+        engines->running_engine = engine;
+        engines->gpus_running++;
+        engines->gpus_failed &= ~(1U << index);
+    } else if (found->fault) {
+        engines->gpu_faults++;
+        engines->gpus_failed |= 1U << index;
     }
+    pthread_mutex_unlock(&engines->lock);
+}
+
+/* Goes on past a GPU that cannot be used, up to the first index at which the driver has none. */
+static struct attempt open_engine(struct engines *engines, enum gpu_engine engine)
+{
+    struct attempt attempt = { 0 };
+    for (uint32_t index = 0, tried = 0; index < CONFIG_MOST_GPUS; index++) {
+        struct device *device = place_for(engines, index);
+        struct gpu_report found;
+        if (!device)
+            continue;
+        struct gpu *gpu = open_gpu(engines, engine, index, &found);
+        if (!tried++ || (gpu && !attempt.started))
+            attempt.report = found;
+        note_opened(engines, engine, index, device, gpu, &found);
+        attempt.started += gpu != NULL;
+        attempt.worth_retrying |= !gpu && found.may_pass;
+        attempt.found_suitable |= gpu || found.fault || (*found.device && found.may_pass);
+        if (!*found.device)
+            break;
+    }
+    return attempt;
 }
 
 /* Where neither engine has a GPU, the report gives both reasons. */
-static void fall_back_on_opencl(struct engines *engines, struct gpu_report *report)
+static struct attempt fall_back_on_opencl(struct engines *engines, const struct attempt *cuda)
 {
-    const struct gpu_report cuda = *report;
-    struct gpu_report opencl = { 0 };
-    log_info("not using CUDA: %s", cuda.problem);
-    open_engine(engines, GPU_ENGINE_OPENCL, &opencl);
-    if (*opencl.device || opencl.fault)
-        *report = opencl;
-    if (!engines->device_count && !opencl.fault)
-        snprintf(report->problem, sizeof report->problem, "%.140s; %.113s", cuda.problem, opencl.problem);
+    log_info("not using CUDA: %s", cuda->report.problem);
+    const struct attempt opencl = open_engine(engines, GPU_ENGINE_OPENCL);
+    struct attempt both = opencl;
+    if (!*opencl.report.device && !opencl.report.fault)
+        both.report = cuda->report;
+    if (!opencl.started && !opencl.report.fault)
+        snprintf(both.report.problem, sizeof both.report.problem, "%.140s; %.113s", cuda->report.problem,
+                 opencl.report.problem);
+    both.worth_retrying |= cuda->worth_retrying && !opencl.started;
+    return both;
 }
 
-/* Fills in the devices, and counts their faults. The report is of the first, or says why there is none. */
-static void open_devices(struct engines *engines, struct gpu_report *report)
+static struct attempt open_devices(struct engines *engines)
 {
     const bool any_kernel = engines->kernel == CONFIG_KERNEL_AUTO;
-    if (engines->engine != CONFIG_ENGINE_OPENCL)
-        open_engine(engines, GPU_ENGINE_CUDA, report);
-    else if (any_kernel)
-        open_engine(engines, GPU_ENGINE_OPENCL, report);
-    else
-        *report = (struct gpu_report){ .problem = "GPUHSM_KERNEL names a kernel that only CUDA has" };
-
-    /* A GPU that has failed under CUDA gets no second chance. */
-    if (engines->engine == CONFIG_ENGINE_AUTO && any_kernel && !engines->device_count &&
-        !engines->gpus_failed)
-        fall_back_on_opencl(engines, report);
+    if (engines->device_count)
+        return open_engine(engines, engines->running_engine);
+    if (engines->engine == CONFIG_ENGINE_OPENCL && !any_kernel)
+        return (struct attempt){ .report.problem = "GPUHSM_KERNEL names a kernel that only CUDA has" };
+    if (engines->engine == CONFIG_ENGINE_OPENCL)
+        return open_engine(engines, GPU_ENGINE_OPENCL);
+    /* A GPU that has failed under CUDA, or is short of memory, would do no better under OpenCL. */
+    const struct attempt cuda = open_engine(engines, GPU_ENGINE_CUDA);
+    const bool falls_back = engines->engine == CONFIG_ENGINE_AUTO && any_kernel && !cuda.found_suitable;
+    return falls_back && !engines->gpus_failed ? fall_back_on_opencl(engines, &cuda) : cuda;
 }
 
-/* ---- Starting them on demand */
+/* ---- Starting them on demand, and again after they have been retired */
 
+static void plan_retry_inlock(struct engines *engines)
+{
+    const uint64_t now = clock_now_coarse();
+    if (engines->retry_at || gpu_count_hangs() - engines->hangs_before >= HANGS_THAT_END_RETRIES)
+        return;
+    if (now - engines->started_at > LONGEST_RETRY_DELAY)
+        engines->retry_delay = 0;
+    engines->retry_delay = MIN(MAX(2 * engines->retry_delay, FIRST_RETRY_DELAY), LONGEST_RETRY_DELAY);
+    engines->retry_at = now + engines->retry_delay;
+}
+
+/* A retired GPU is closed and opened anew, so it passes every known-answer test before it sees a key again.
+ */
 static void *start(void *argument)
 {
     struct engines *engines = argument;
-    struct gpu_report report = { 0 };
     crypto_context_enter();
-    open_devices(engines, &report);
+    for (uint32_t i = 0; i < engines->device_count; i++)
+        if (engines->devices[i].retired)
+            device_vacate(&engines->devices[i]);
+    const struct attempt attempt = open_devices(engines);
     crypto_context_leave();
-    if (!engines->device_count && !report.fault && engines->engine == CONFIG_ENGINE_AUTO)
-        log_info("staying on the CPU: %s", report.problem);
+    if (!engines->device_count && !attempt.report.fault && engines->engine == CONFIG_ENGINE_AUTO)
+        log_info("staying on the CPU: %s", attempt.report.problem);
 
     pthread_mutex_lock(&engines->lock);
-    engines->report = report;
-    engines->gpus_running = engines->device_count;
-    engines->state = engines->device_count ? GPU_RUNNING : GPU_UNUSABLE;
+    if (engines->state != GPU_RUNNING && (attempt.started ? engines->gpus_running > 0 : *attempt.report.problem != 0))
+        engines->report = attempt.report;
+    engines->state = engines->gpus_running ? GPU_RUNNING : GPU_UNUSABLE;
+    engines->started_at = clock_now_coarse();
+    engines->starting = false;
+    if ((attempt.worth_retrying || engines->gpus_failed) && engines->gpus_running < engines->most_devices)
+        plan_retry_inlock(engines);
     pthread_cond_broadcast(&engines->changed);
     pthread_mutex_unlock(&engines->lock);
     return NULL;
 }
 
+static bool retry_is_due(const struct engines *engines)
+{
+    const uint64_t retry_at = engines->retry_at;
+    return retry_at && clock_now_coarse() >= retry_at;
+}
+
 static void begin_starting(struct engines *engines, bool in_background)
 {
     pthread_mutex_lock(&engines->lock);
-    bool mine = engines->state == GPU_DORMANT;
+    bool mine = !engines->starting && (engines->state == GPU_DORMANT || retry_is_due(engines));
     if (mine) {
-        engines->state = GPU_STARTING;
+        if (engines->state == GPU_DORMANT)
+            engines->state = GPU_STARTING;
+        engines->starting = true;
+        engines->retry_at = 0;
+        if (engines->has_starter)
+            pthread_join(engines->starter, NULL);
         engines->has_starter = in_background && threads_create(&engines->starter, start, engines);
         mine = !engines->has_starter;
     }
@@ -174,14 +263,19 @@ void engines_start_gpu(struct engines *engines)
 
 CK_RV engines_require(struct engines *engines)
 {
-    if (engines_may_use_cpu(engines) || engines->state == GPU_RUNNING)
+    const bool can_work = engines_may_use_cpu(engines) || engines->state == GPU_RUNNING;
+    if (can_work && retry_is_due(engines))
+        begin_starting(engines, engines->may_create_threads);
+    if (can_work)
         return CKR_OK;
     engines_start_gpu(engines);
-    if (engines->state == GPU_RUNNING)
-        return CKR_OK;
-    /* The report no longer changes. */
-    return fail(CKR_DEVICE_ERROR, "GPUHSM_ENGINE is %s, which cannot run: %s", named_engine(engines),
-                engines->report.problem);
+    pthread_mutex_lock(&engines->lock);
+    const struct gpu_report report = engines->report;
+    const bool running = engines->state == GPU_RUNNING;
+    pthread_mutex_unlock(&engines->lock);
+    return running ? CKR_OK
+                   : fail(CKR_DEVICE_ERROR, "GPUHSM_ENGINE is %s, which cannot run: %s",
+                          named_engine(engines), report.problem);
 }
 
 void engines_note_demand(struct engines *engines, uint32_t size, size_t operations, bool cores_busy)
@@ -239,20 +333,23 @@ CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key 
 
 /* ---- GPUs that have started */
 
-bool engines_all_have(const struct engines *engines, bool (*predicate)(const struct gpu *gpu))
+bool engines_all_have(struct engines *engines, bool (*predicate)(const struct gpu *gpu))
 {
-    for (const struct device *device = engines->devices; device < engines->devices + engines->device_count;
+    bool all = true;
+    for (struct device *device = engines->devices; device < engines->devices + engines->device_count;
          device++)
-        if (!predicate(device->gpu))
-            return false;
-    return true;
+        if (device_enter(device)) {
+            all = all && predicate(device->gpu);
+            device_leave(device);
+        }
+    return all;
 }
 
 struct device *engines_least_busy(struct engines *engines)
 {
     struct device *best = engines->devices;
     for (struct device *device = best + 1; device < engines->devices + engines->device_count; device++)
-        if (!device->retired && (best->retired || device->jobs < best->jobs))
+        if (!device->retired && (best->retired || device->users < best->users))
             best = device;
     return best;
 }
@@ -273,24 +370,28 @@ struct device *engines_borrow_flight(struct engines *engines, enum device_pool p
     return wait && flight_pool_borrow(&last_resort->pools[pool], true, flight) ? last_resort : NULL;
 }
 
-void engines_retire_if_faulty(struct engines *engines, struct device *device)
+bool engines_retire_if_faulty(struct engines *engines, struct device *device)
 {
     const char *why = device->retired ? NULL : device_problem(device);
     if (!why)
-        return;
+        return device->retired;
     pthread_mutex_lock(&engines->lock);
     if (!device->retired) {
         /* A call that fails outside a flight has not been counted yet. */
-        engines->gpu_faults += device->faults == 0;
-        engines->gpus_failed++;
+        engines->gpu_faults += !device->has_had_fault;
+        engines->gpus_failed |= 1U << device->index;
+        if (!engines->starting)
+            plan_retry_inlock(engines);
         if (--engines->gpus_running == 0) {
             snprintf(engines->report.problem, sizeof engines->report.problem, "%s", why);
-            engines->state = GPU_UNUSABLE;
+            if (engines->state == GPU_RUNNING)
+                engines->state = GPU_UNUSABLE;
         }
         device->retired = true;
         log_error("no longer using the GPU %s: %s", device->name, why);
     }
     pthread_mutex_unlock(&engines->lock);
+    return true;
 }
 
 /* Unasked, never sDPF: the narrow tile is faster at every size and count. */
@@ -310,7 +411,7 @@ void engines_note_flight(struct engines *engines, struct device *device, enum gp
     if (kernel == GPU_KERNEL_WIDE)
         engines->wide_operations += good;
     if (bad) {
-        device->faults++;
+        device_note_fault(device);
         engines->gpu_faults++;
         log_error("GPU fault: %zu of %zu results were missing or wrong, and were withheld", bad, good + bad);
         engines_retire_if_faulty(engines, device);
@@ -337,13 +438,13 @@ void engines_get_status(struct engines *engines, struct queue_status *status)
     const bool named = !engines_may_use_cpu(engines);
     pthread_mutex_lock(&engines->lock);
     status->gpus_running = engines->gpus_running;
-    status->gpus_failed = engines->gpus_failed;
+    status->gpus_failed = (uint32_t)__builtin_popcount(engines->gpus_failed);
     snprintf(status->device, sizeof status->device, "%s", engines->report.device);
     snprintf(status->problem, sizeof status->problem, "%s", engines->report.problem);
     if (engines->state == GPU_UNUSABLE)
         status->engine = named ? NULL : "cpu";
     else if (engines->state == GPU_RUNNING)
-        status->engine = gpu_engine_name(engines->devices[0].gpu);
+        status->engine = gpu_engine_name(engines->running_engine);
     else
         status->engine = named ? named_engine(engines) : "cpu";
     pthread_mutex_unlock(&engines->lock);

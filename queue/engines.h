@@ -1,4 +1,5 @@
-/* The engines behind a queue: the CPU, and GPUs that start on demand and are retired if they misbehave. */
+/* The engines behind a queue: the CPU, and GPUs that start on demand, are retired if they misbehave,
+ * and are tried again later. */
 #ifndef QUEUE_ENGINES_H
 #define QUEUE_ENGINES_H
 
@@ -14,22 +15,27 @@ struct engines {
     enum config_kernel kernel;
     bool may_create_threads;
     uint32_t cores;
-    _Atomic enum gpu_state state;        /* changed under the lock */
-    uint32_t most_devices, device_count; /* the devices are set up before the state is first GPU_RUNNING */
+    _Atomic enum gpu_state state; /* changed under the lock */
+    uint32_t most_devices;
+    _Atomic uint32_t device_count; /* those that have ever had a GPU, which come first */
+    _Atomic uint64_t retry_at;     /* 0 unless a retry is to come; changed under the lock */
 
-    pthread_mutex_t lock; /* guards these five; no other lock is taken under it */
+    pthread_mutex_t lock; /* guards this group; no other lock is taken under it */
     pthread_cond_t changed;
     struct gpu_report report;
     pthread_t starter;
-    bool has_starter;
-    uint32_t gpus_running;
+    bool has_starter, starting;
+    enum gpu_engine running_engine;
+    uint32_t gpus_running, hangs_before;
+    uint32_t gpus_failed; /* a bit for each index */
+    uint64_t retry_delay, started_at;
 
     CACHE_ALIGNED _Atomic uint32_t cpu_busy; /* threads inside the CPU engine */
     _Atomic uint64_t cpu_operations;
     _Atomic uint64_t backlog; /* work that found every core busy, in RSA-2048 operations */
     CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, gpu_faults;
     _Atomic uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS];
-    _Atomic uint32_t gpus_failed, turn;
+    _Atomic uint32_t turn;
     CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
     struct device devices[CONFIG_MOST_GPUS];
 };
@@ -44,7 +50,8 @@ bool engines_may_use_cpu(const struct engines *engines);
 /* Starts the GPU if it is dormant, and waits until it is running or unusable. */
 void engines_start_gpu(struct engines *engines);
 
-/* CKR_OK, unless the settings name a GPU engine and that cannot run. Starts it if need be. */
+/* CKR_OK, unless the settings name a GPU engine and that cannot run. Starts it if need be.
+ * Every request comes through here, so this is also where a retired GPU is tried again. */
 MUST_CHECK CK_RV engines_require(struct engines *engines);
 
 /* Tells of work that found the cores all busy, or not. Enough of the former starts a dormant GPU. */
@@ -61,7 +68,8 @@ MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct
 
 /* ---- Once the state has been GPU_RUNNING. A device from these is retired only if all are, or just was. */
 
-bool engines_all_have(const struct engines *engines, bool (*predicate)(const struct gpu *gpu));
+/* Of those that are not retired. */
+bool engines_all_have(struct engines *engines, bool (*predicate)(const struct gpu *gpu));
 
 /* The device with the fewest single jobs. */
 struct device *engines_least_busy(struct engines *engines);
@@ -70,8 +78,8 @@ struct device *engines_least_busy(struct engines *engines);
 struct device *engines_borrow_flight(struct engines *engines, enum device_pool pool, bool wait,
                                      void **flight);
 
-/* For a device that could not take some work. */
-void engines_retire_if_faulty(struct engines *engines, struct device *device);
+/* For a device that could not take some work, and is still held. Returns whether it is retired. */
+bool engines_retire_if_faulty(struct engines *engines, struct device *device);
 
 /* The kernel for this many private operations of one size class, under any mix of keys. */
 enum gpu_kernel engines_kernel_for(const struct engines *engines, size_t requests);

@@ -59,10 +59,8 @@ void queue_key_free(struct queue_key *key)
 {
     if (!key)
         return;
-    for (uint32_t i = 0; i < key->queue->engines.most_devices; i++) {
-        gpu_key_free(key->on[i].private_key);
-        gpu_public_key_free(key->on[i].public_key);
-    }
+    for (uint32_t i = 0; i < key->queue->engines.device_count; i++)
+        device_forget_key(&key->queue->engines.devices[i], key);
     free(key);
 }
 
@@ -108,34 +106,34 @@ static struct dispatcher *dispatcher_of(struct queue *queue, const struct queue_
 /* A job whose key finds no room on the device stays with the CPU, as does one that no kernel takes. */
 static bool hold_on_gpu(struct queue *queue, struct queue_job *job)
 {
-    job->device = engines_least_busy(&queue->engines);
-    job->held = device_hold_key(job->device, job->key);
-    if (job->held && queue->engines.device_count > 1)
-        job->device->jobs++;
-    return job->held;
+    struct device *device = job->device = engines_least_busy(&queue->engines);
+    if ((job->refused = !device_enter(device)))
+        return false;
+    if (gpu_runs(device->gpu, GPU_KERNEL_NARROW, job->key->size) &&
+        (job->held = device_hold_key(device, job->key)))
+        return true;
+    job->refused = engines_retire_if_faulty(&queue->engines, device);
+    device_leave(device);
+    return false;
 }
 
-static void release_from_gpu(const struct queue *queue, const struct queue_job *job)
+static void release_from_gpu(struct queue *queue, const struct queue_job *job)
 {
     gpu_key_release(job->held);
-    if (queue->engines.device_count > 1)
-        job->device->jobs--;
+    if (!job->succeeded)
+        engines_retire_if_faulty(&queue->engines, job->device);
+    device_leave(job->device);
 }
 
 /* Ends a job that the GPU is done with, or never had. */
 static CK_RV finish_job(struct queue *queue, const struct queue_job *job)
 {
     struct engines *engines = &queue->engines;
-    CK_RV rv = CKR_OK;
-    if (job->held) {
+    if (job->held)
         release_from_gpu(queue, job);
-        if (job->succeeded)
-            return CKR_OK;
-    }
-    if (job->held || (job->device && device_problem(job->device))) {
-        engines_retire_if_faulty(engines, job->device);
-        rv = engines_allow_retry(engines);
-    }
+    if (job->succeeded)
+        return CKR_OK;
+    CK_RV rv = job->held || job->refused ? engines_allow_retry(engines) : CKR_OK;
     if (rv == CKR_OK)
         rv = engines_require(engines);
     return rv == CKR_OK ? engines_run_on_cpu(engines, job->key, job->in, job->out) : rv;

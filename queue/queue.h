@@ -49,7 +49,7 @@ struct queue_job {
     struct dispatched_flight *to_unload;
     _Atomic uint32_t state;
     uint8_t count_to_wake;
-    bool blocking, succeeded;
+    bool blocking, succeeded, refused;
 };
 
 /* Begins out = in^d mod n. The key and both blocks must last until the job is over. */

@@ -8,10 +8,18 @@
 #include <stddef.h>
 
 enum {
+    CUDA_ABI_OUT_OF_MEMORY = 2,
+    CUDA_ABI_INVALID_IMAGE = 200,
+    CUDA_ABI_NO_BINARY_FOR_GPU = 209,
+    CUDA_ABI_INVALID_PTX = 218,
+    CUDA_ABI_JIT_COMPILER_NOT_FOUND = 221,
+    CUDA_ABI_UNSUPPORTED_PTX_VERSION = 222,
+    CUDA_ABI_JIT_COMPILATION_DISABLED = 223,
     CUDA_ABI_NOT_READY = 600,
     CUDA_ABI_DEVICE_MAJOR = 75,
     CUDA_ABI_DEVICE_MINOR = 76,
     CUDA_ABI_DEVICE_SHARED_BYTES = 97,
+    CUDA_ABI_FUNCTION_LOCAL_BYTES = 3,
     CUDA_ABI_FUNCTION_SHARED_BYTES = 8,
     CUDA_ABI_LAUNCH_PRIORITY = 8,
     CUDA_ABI_HOST_MAPPED = 2,
@@ -36,6 +44,7 @@ typedef unsigned long long cuda_address;
 #define CUDA_ABI_FUNCTIONS(F)                                                                                \
     F(cuInit, (unsigned flags))                                                                              \
     F(cuGetErrorString, (int error, const char **text))                                                      \
+    F(cuDriverGetVersion, (int *version))                                                                    \
     F(cuDeviceGetCount, (int *count))                                                                        \
     F(cuDeviceGet, (int *device, int ordinal))                                                               \
     F(cuDeviceGetName, (char *name, int size, int device))                                                   \
@@ -47,6 +56,7 @@ typedef unsigned long long cuda_address;
     F(cuCtxGetStreamPriorityRange, (int *least, int *greatest))                                              \
     F(cuModuleLoadData, (void **module, const void *image))                                                  \
     F(cuModuleGetFunction, (void **function, void *module, const char *name))                                \
+    F(cuFuncGetAttribute, (int *value, int attribute, void *function))                                       \
     F(cuFuncSetAttribute, (void *function, int attribute, int value))                                        \
     F(cuMemAlloc_v2, (cuda_address * address, size_t size))                                                  \
     F(cuMemHostAlloc, (void **memory, size_t size, unsigned flags))                                          \

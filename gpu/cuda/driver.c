@@ -8,6 +8,10 @@
 
 #define DRIVER_NAME "libcuda.so.1"
 
+#ifndef CUDA_TOOLKIT
+#define CUDA_TOOLKIT "unknown"
+#endif
+
 enum { OLDEST_CAPABILITY = 80 };
 
 struct cuda {
@@ -24,6 +28,7 @@ static bool succeeded(struct cuda *cuda, const char *function, int error)
     const char *text = NULL;
     if (!error)
         return true;
+    cuda->driver.call_failed = true;
     return driver_give_up(&cuda->driver, function,
                           cuda->cuGetErrorString(error, &text) == 0 && text ? text : "unknown error");
 }
@@ -114,11 +119,29 @@ static void cuda_close(struct driver *driver)
         cuda->cuCtxDestroy_v2(cuda->context);
 }
 
+/* A driver that is older than the toolkit, or a GPU that the kernels were not built for, is not at fault. */
+static bool load_image(struct cuda *cuda, void **module, const void *image)
+{
+    char why[GPU_TEXT_SIZE];
+    int version = 0;
+    const int error = cuda->cuModuleLoadData(module, image);
+    if (error != CUDA_ABI_INVALID_IMAGE && error != CUDA_ABI_NO_BINARY_FOR_GPU &&
+        error != CUDA_ABI_INVALID_PTX &&
+        (error < CUDA_ABI_JIT_COMPILER_NOT_FOUND || error > CUDA_ABI_JIT_COMPILATION_DISABLED))
+        return succeeded(cuda, "cuModuleLoadData", error);
+    cuda->cuDriverGetVersion(&version);
+    cuda->driver.rejects_kernels = true;
+    snprintf(why, sizeof why,
+             "it supports CUDA %d.%d on sm_%d, and they were built with " CUDA_TOOLKIT " (error %d)",
+             version / 1000, version % 1000 / 10, cuda->driver.capability, error);
+    return driver_give_up(&cuda->driver, "the NVIDIA driver cannot load the kernels", why);
+}
+
 void *cuda_load_module(struct driver *driver, const void *image)
 {
     struct cuda *cuda = (struct cuda *)driver;
     void *module = NULL;
-    return enter(cuda) && leave(cuda, CALL(cuModuleLoadData, &module, image)) ? module : NULL;
+    return enter(cuda) && leave(cuda, load_image(cuda, &module, image)) ? module : NULL;
 }
 
 bool cuda_load_kernel(struct driver *driver, void *module, const char *name, struct driver_kernel *kernel)
@@ -129,11 +152,25 @@ bool cuda_load_kernel(struct driver *driver, void *module, const char *name, str
                                                CUDA_ABI_FUNCTION_SHARED_BYTES, (int)kernel->shared_bytes));
 }
 
+bool cuda_kernel_spills(struct driver *driver, const struct driver_kernel *kernel)
+{
+    struct cuda *cuda = (struct cuda *)driver;
+    int bytes = 0;
+    return !enter(cuda) ||
+           !leave(cuda, CALL(cuFuncGetAttribute, &bytes, CUDA_ABI_FUNCTION_LOCAL_BYTES, kernel->function)) ||
+           bytes;
+}
+
+/* Another process may have the memory only for a while, so the lack of it is no failure of the driver. */
 static uint64_t cuda_alloc(struct driver *driver, size_t size)
 {
     struct cuda *cuda = (struct cuda *)driver;
     cuda_address address = 0;
-    return enter(cuda) && leave(cuda, CALL(cuMemAlloc_v2, &address, size)) ? address : 0;
+    if (!enter(cuda))
+        return 0;
+    const int error = cuda->cuMemAlloc_v2(&address, size);
+    return leave(cuda, error != CUDA_ABI_OUT_OF_MEMORY && succeeded(cuda, "cuMemAlloc_v2", error)) ? address
+                                                                                                   : 0;
 }
 
 static void *cuda_alloc_pinned(struct driver *driver, size_t size, uint64_t *address)

@@ -11,4 +11,7 @@ void *cuda_load_module(struct driver *driver, const void *image);
 /* The caller sets the kernel's threads and shared bytes. */
 bool cuda_load_kernel(struct driver *driver, void *module, const char *name, struct driver_kernel *kernel);
 
+/* Whether a loaded kernel keeps registers in device memory. True if the driver fails. */
+bool cuda_kernel_spills(struct driver *driver, const struct driver_kernel *kernel);
+
 #endif

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { HOPPER = 90 };
+enum { HOPPER = 90, RESERVED_SHARED_BYTES = 1024 /* for each block */ };
 
 bool family_add_stage(struct driver *driver, void *module, const char *name, uint32_t size,
                       struct gpu_program *program, struct gpu_stage stage)
@@ -16,6 +16,7 @@ bool family_add_stage(struct driver *driver, void *module, const char *name, uin
     snprintf(symbol, sizeof symbol, "gpuhsm_%s_%u", name, size);
     if (!cuda_load_kernel(driver, module, symbol, &stage.kernel))
         return false;
+    program->spills |= cuda_kernel_spills(driver, &stage.kernel);
     program->stages[program->stage_count++] = stage;
     return true;
 }
@@ -25,6 +26,10 @@ static uint32_t choose_window(uint32_t size, uint32_t shared_bytes)
 {
     uint32_t window = 5;
     while (window > 4 && narrow_shared_bytes(size, window) * narrow_blocks_per_processor(size) > shared_bytes)
+        window--;
+    /* One block of the smallest class has too few warps to keep a multiprocessor busy. */
+    if (narrow_blocks_per_processor(size) > 1 &&
+        2 * narrow_shared_bytes(size, window) + RESERVED_SHARED_BYTES > shared_bytes)
         window--;
     while (window > NARROW_MIN_WINDOW && narrow_shared_bytes(size, window) > shared_bytes)
         window--;

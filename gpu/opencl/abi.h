@@ -13,6 +13,7 @@
     C(DEVICE_TYPE_GPU, 4)                                                                                    \
     C(DEVICE_TYPE_CPU, 2)                                                                                    \
     C(DEVICE_TYPE_ACCELERATOR, 8)                                                                            \
+    C(DEVICE_VENDOR_ID, 0x1001)                                                                              \
     C(DEVICE_MAX_COMPUTE_UNITS, 0x1002)                                                                      \
     C(DEVICE_ENDIAN_LITTLE, 0x1026)                                                                          \
     C(DEVICE_NAME, 0x102b)                                                                                   \

@@ -29,16 +29,22 @@ struct search {
     struct opencl_vendors vendors;
 };
 
-static bool is_usable(struct search *search, void *id)
+/* Intel's GPUs report their execution units, of which 16 make up what others call a compute unit. */
+enum { VENDOR_INTEL = 0x8086, INTEL_UNITS_PER_CORE = 16 };
+
+static bool is_usable(struct search *search, void *id, bool is_gpu)
 {
     const struct opencl_api *api = &search->device->api;
     char name[GPU_TEXT_SIZE] = "", version[GPU_TEXT_SIZE] = "";
-    uint32_t little_endian = 0, *units = &search->device->compute_units;
+    uint32_t little_endian = 0, vendor = 0, *units = &search->device->compute_units;
     if (api->clGetDeviceInfo(id, OPENCL_ABI_DEVICE_NAME, sizeof name - 1, name, NULL) ||
         api->clGetDeviceInfo(id, OPENCL_ABI_DEVICE_VERSION, sizeof version - 1, version, NULL) ||
         api->clGetDeviceInfo(id, OPENCL_ABI_DEVICE_ENDIAN_LITTLE, 4, &little_endian, NULL) ||
+        api->clGetDeviceInfo(id, OPENCL_ABI_DEVICE_VENDOR_ID, 4, &vendor, NULL) ||
         api->clGetDeviceInfo(id, OPENCL_ABI_DEVICE_MAX_COMPUTE_UNITS, 4, units, NULL) || !*units)
         return false;
+    if (is_gpu && vendor == VENDOR_INTEL)
+        *units = (*units - 1) / INTEL_UNITS_PER_CORE + 1;
     /* The version begins "OpenCL M.N". */
     snprintf(search->name, GPU_TEXT_SIZE, "%.200s (%.10s)", name, version);
     search->why_none = "the kernel needs OpenCL 1.2 or later, on a little-endian device";
@@ -56,7 +62,8 @@ static bool search_platform(struct search *search, void *platform, uint64_t type
     if (search->device->api.clGetDeviceIDs(platform, type, MOST_DEVICES, ids, &count))
         return false;
     for (uint32_t i = 0; i < count && i < MOST_DEVICES; i++)
-        if (is_usable(search, ids[i]) && search->usable++ == search->index) {
+        if (is_usable(search, ids[i], type == OPENCL_ABI_DEVICE_TYPE_GPU) &&
+            search->usable++ == search->index) {
             search->device->platform = platform;
             search->device->id = ids[i];
             search->device->is_gpu = type == OPENCL_ABI_DEVICE_TYPE_GPU;

@@ -62,7 +62,7 @@ static bool load(struct driver *driver, void *module, uint32_t size, struct gpu_
         end += snprintf(end, LONGEST, " -D%s=%zuU", definitions[i].name, definitions[i].value);
 
     void *function = opencl_build_kernel(driver, portable_source, options, "gpuhsm_portable");
-    *program = (struct gpu_program){ 1, WINDOW, { { { function, items, 0 }, .numbers = 2 } } };
+    *program = (struct gpu_program){ 1, WINDOW, { { { function, items, 0 }, .numbers = 2 } }, false };
     return function;
 }
 

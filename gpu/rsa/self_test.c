@@ -84,7 +84,8 @@ const char *gpu_self_test(struct gpu *gpu, enum gpu_kernel kernel)
     struct gpu_flight *flight = gpu_flight_new_small(gpu);
     const char *problem = context && flight ? NULL : "out of memory";
     for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
-        problem = test_size(gpu, flight, kernel, size, context);
+        if (!gpu->programs[kernel][size].spills)
+            problem = test_size(gpu, flight, kernel, size, context);
     gpu_flight_free(flight);
     BN_CTX_free(context);
     return problem;

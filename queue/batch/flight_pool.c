@@ -7,10 +7,18 @@ void flight_pool_init(struct flight_pool *pool, uint32_t size)
     pthread_cond_init(&pool->returned, NULL);
 }
 
-void flight_pool_destroy(struct flight_pool *pool, void (*free_flight)(void *flight))
+bool flight_pool_empty(struct flight_pool *pool, void (*free_flight)(void *flight))
 {
+    pthread_mutex_lock(&pool->lock);
     while (pool->idle_count)
         free_flight(pool->idle[--pool->idle_count]);
+    const bool empty = !pool->lent;
+    pthread_mutex_unlock(&pool->lock);
+    return empty;
+}
+
+void flight_pool_destroy(struct flight_pool *pool)
+{
     pthread_cond_destroy(&pool->returned);
     pthread_mutex_destroy(&pool->lock);
 }

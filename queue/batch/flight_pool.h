@@ -18,7 +18,10 @@ struct flight_pool {
 };
 
 void flight_pool_init(struct flight_pool *pool, uint32_t size);
-void flight_pool_destroy(struct flight_pool *pool, void (*free_flight)(void *flight));
+
+/* Frees the idle flights. Returns whether those were all, as they must be before the pool is destroyed. */
+bool flight_pool_empty(struct flight_pool *pool, void (*free_flight)(void *flight));
+void flight_pool_destroy(struct flight_pool *pool);
 
 /*
  * Takes the right to one flight, and gives the flight too if an idle one exists, or else NULL. Only a caller

@@ -81,16 +81,20 @@ static bool launch_chunk(struct run *run, struct chunk_in_flight *sent)
 {
     struct engines *engines = run->engines;
     struct device *device = sent->device;
-    const bool ready = !device->retired &&
+    const bool usable = !device->retired,
+               safe = usable && gpu_runs(device->gpu, GPU_KERNEL_NARROW, sent->chunk.size);
+    const bool ready = safe &&
                        (sent->flight || (sent->flight = gpu_flight_new(device->gpu, GPU_FLIGHT_BULK))) &&
                        hold_keys(run, sent);
     if (ready) {
+        if (!gpu_runs(device->gpu, sent->chunk.kernel, sent->chunk.size))
+            sent->chunk.kernel = GPU_KERNEL_NARROW;
         fill_flight(run->batch, sent);
         gpu_flight_launch(sent->flight);
         return true;
     }
     engines_retire_if_faulty(engines, device);
-    const CK_RV allowed = engines_allow_retry(engines);
+    const CK_RV allowed = usable && !safe ? CKR_OK : engines_allow_retry(engines);
     for (size_t i = 0; i < sent->chunk.count; i++)
         if (sent->chunk.indices[i] != PLAN_PADDING)
             fallback_add(&run->fallback, sent->chunk.indices[i], allowed);
@@ -160,7 +164,7 @@ static bool has_wide_tile(const struct gpu *gpu)
     return gpu_has_kernel(gpu, GPU_KERNEL_WIDE);
 }
 
-static enum plan_tiles choose_tiles(const struct engines *engines, size_t count)
+static enum plan_tiles choose_tiles(struct engines *engines, size_t count)
 {
     if (engines->kernel == CONFIG_KERNEL_WIDE)
         return PLAN_WIDE;

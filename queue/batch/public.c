@@ -188,7 +188,7 @@ static size_t begin_on_cpu(struct engines *engines, const struct queue_batch *ba
 void public_batch_run(struct engines *engines, const struct queue_batch *batch)
 {
     const bool forced = engines->engine == CONFIG_ENGINE_CUDA;
-    const CK_RV rv = forced ? engines_require(engines) : CKR_OK;
+    const CK_RV rv = forced || engines_may_use_cpu(engines) ? engines_require(engines) : CKR_OK;
     const size_t done = forced ? 0 : begin_on_cpu(engines, batch);
     if (rv != CKR_OK)
         batch_refuse(batch, 0, rv);

@@ -238,7 +238,7 @@ TEST(closing_ends_whatever_the_driver_does)
 
 static void flip_in_launches(enum mock_site site, unsigned skipped, unsigned repeats)
 {
-    mock_inject((struct mock_fault){ MOCK_FLIPS, "cuLaunchKernelEx", skipped, repeats, site });
+    mock_inject((struct mock_fault){ MOCK_FLIPS, "cuLaunchKernelEx", skipped, repeats, .site = site });
 }
 
 TEST(a_bit_that_flips_anywhere_in_a_flight_costs_one_result)

@@ -34,6 +34,10 @@ test_programs += tests/queue/faults
 tests_queue_faults_LDADD = $(mock_libs)
 tests_queue_faults_LDFLAGS = $(mock_flags) -Wl,--wrap=log_write
 
+test_programs += tests/queue/recovery
+tests_queue_recovery_LDADD = $(mock_libs)
+tests_queue_recovery_LDFLAGS = $(mock_flags)
+
 test_programs += tests/queue/several
 tests_queue_several_LDADD = $(mock_libs)
 tests_queue_several_LDFLAGS = $(mock_flags)

@@ -1,6 +1,8 @@
 /* Finding an OpenCL driver, and surviving a bad one. The system's loader has the mock as its only driver. */
 #include "common/log.h"
 #include "crypto/openssl/context.h"
+#include "crypto/random.h"
+#include "gpu/device.h"
 #include "gpu/opencl/vendors.h"
 #include "tests/gpu/workload.h"
 #include "tests/queue/mock/icd.h"
@@ -168,6 +170,16 @@ CHILD_TEST(naming_a_cuda_kernel_rules_out_opencl)
     queue_get_status(workload_open(CONFIG_ENGINE_OPENCL, CONFIG_KERNEL_SDPF, true)->queue, true, &status);
     CHECK(!status.engine && strstr(status.problem, "GPUHSM_KERNEL"));
     CHECK_EQ(icd.calls, 0);
+}
+
+CHILD_TEST(a_small_intel_gpu_gets_time_by_its_cores_and_not_its_execution_units)
+{
+    struct gpu_report report;
+    icd.is_intel = true;
+    struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_OPENCL }, random_bytes, &report);
+    CHECK(gpu);
+    CHECK_EQ(gpu->driver->timeout / SECONDS, 213);
+    gpu_close(gpu);
 }
 
 TEST(the_registry_is_read_as_the_loaders_read_it)

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/threads.h"
 #include "crypto/random.h"
+#include "gpu/device.h"
 #include "queue/dispatcher.h"
 #include "tests/queue/mock/fixture.h"
 
@@ -202,6 +203,36 @@ TEST(other_gpus_than_hopper_stay_narrow)
     }
 }
 
+TEST(a_gpu_with_little_shared_memory_gets_a_window_at_which_two_blocks_fit)
+{
+    struct gpu_report report;
+    fixture_begin();
+    test_setenv("TEST_MOCK_GPUS", "80 89");
+    for (uint32_t index = 0; index < 2; index++) {
+        struct gpu *gpu = gpu_open(&(struct gpu_choice){ .index = index }, random_bytes, &report);
+        CHECK(gpu);
+        const uint32_t window = gpu->programs[GPU_KERNEL_NARROW][0].window;
+        gpu_close(gpu);
+        CHECK_EQ(window, index ? 3 : 4);
+    }
+}
+
+/* The mock counts the launch of such a kernel as a broken rule. */
+TEST(a_kernel_that_spills_registers_sees_no_key)
+{
+    fixture_begin();
+    for (int narrow = 0; narrow < 2; narrow++) {
+        mock_spill(narrow ? "narrow_2" : "wide_power_2");
+        struct workload *workload =
+            fixture_start(CONFIG_ENGINE_CUDA, narrow ? CONFIG_KERNEL_AUTO : CONFIG_KERNEL_WIDE, true, 1);
+        workload_add_key(workload, sample_key(GPU_MIN_PRIME_BITS, 1537, "10001", SAMPLE_RANDOM));
+        workload_run_batch(workload, 8);
+        workload_run_polled(workload, 2, 1);
+        check_counts(workload, narrow ? 5 : 0, narrow ? 5 : 10, narrow ? 0 : 5);
+        workload_close(workload);
+    }
+}
+
 /* ---- Keys and memory */
 
 TEST(keys_stay_on_the_device_until_others_need_their_slots)
@@ -269,10 +300,10 @@ TEST(auto_starts_the_gpu_under_load_and_goes_back_to_the_cpu_after)
 {
     fixture_begin();
     fixture_set_cores(2);
-    for (int may_create_threads = 0; may_create_threads < 2; may_create_threads++) {
-        struct workload *workload = open_auto(may_create_threads);
+    for (int blocking = 0; blocking < 2; blocking++) {
+        struct workload *workload = open_auto(true);
         while (!workload_status(workload).gpu_operations)
-            if (may_create_threads)
+            if (blocking)
                 workload_run_blocking(workload, 64, 100);
             else
                 workload_run_polled(workload, 500, 1);
@@ -282,6 +313,17 @@ TEST(auto_starts_the_gpu_under_load_and_goes_back_to_the_cpu_after)
         check_counts(workload, loaded.cpu_operations + 20, loaded.gpu_operations, 0);
         workload_close(workload);
     }
+}
+
+TEST(auto_starts_no_driver_for_a_host_that_forbids_threads)
+{
+    struct queue_status status;
+    fixture_begin();
+    struct workload *workload = open_auto(false);
+    workload_run_batch(workload, 2100);
+    queue_get_status(workload->queue, true, &status);
+    CHECK_CONTAINS(status.problem, "forbids threads");
+    CHECK_EQ(mock_counts().calls, 0);
 }
 
 TEST(closing_a_queue_while_its_gpu_starts_leaves_nothing_behind)

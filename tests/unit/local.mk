@@ -28,7 +28,7 @@ tests_unit_crypto_padding_SOURCES = tests/unit/crypto/padding.c $(rsa_fixture)
 tests_unit_crypto_implicit_rejection_SOURCES = tests/unit/crypto/implicit_rejection.c $(rsa_fixture)
 tests_unit_crypto_guest_SOURCES = tests/unit/crypto/guest.c $(rsa_fixture)
 test_programs += tests/unit/token/status
-test_programs += tests/unit/common/handles tests/unit/token/key_lifetime
+test_programs += tests/unit/common/handles tests/unit/common/threads tests/unit/token/key_lifetime
 
 test_programs += tests/unit/crypto/curve_faults
 test_programs += tests/unit/store/check

@@ -85,11 +85,11 @@ DEVICE void answer(const NarrowTile<SIZE> &tile, const Converter<SIZE> &converte
             gpu_receipt_term(GPU_TERM_RESULT + i, result) + gpu_receipt_term(GPU_TERM_INPUT + i, input);
         tile.launch.blocks[request * WORDS + i] = result;
     }
-    __threadfence_system();
     for (int distance = 16; distance; distance /= 2)
         receipt += __shfl_xor_sync(WHOLE_WARP, receipt, distance);
     receipt += gpu_receipt_term(GPU_TERM_SERIAL, serial);
     __syncwarp();
+    __threadfence_system(); // after the barrier, so that it covers every lane's words
     if (tile.lane == 0)
         static_cast<volatile u64 *>(tile.launch.receipts)[request] =
             passed ? receipt | 1 : u64(GPU_RECEIPT_FAILED);

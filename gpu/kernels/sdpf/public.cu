@@ -96,11 +96,11 @@ struct PublicRequest {
         __syncwarp();
         u32 *host_block = exists() && twin == 0 ? launch.results + index * WORDS : nullptr;
         receipt += carry_over<WORDS>(host_block, block, launch.factors->result);
-        __threadfence_system();
         UNROLLED
         for (int distance = LANES / 2; distance; distance /= 2)
             receipt += __shfl_xor_sync(WHOLE_WARP, receipt, distance);
         __syncwarp();
+        __threadfence_system(); // after the barrier, so that it covers every lane's words
         if (exists() && Number::place() == 0)
             static_cast<volatile u64 *>(launch.receipts)[index * PUBLIC_TWINS + twin] = receipt | 1;
     }

@@ -217,11 +217,11 @@ class SdpfRequest
             if (index == wanted)
                 launch.blocks[index * WORDS + i] = result;
         }
-        __threadfence_system();
         for (int distance = THREADS; distance; distance /= 2)
             receipt += __shfl_xor_sync(WHOLE_WARP, receipt, distance);
         receipt += gpu_receipt_term(GPU_TERM_SERIAL, key.serial);
         __syncwarp();
+        __threadfence_system(); // after the barrier, so that it covers every lane's words
         if (index == wanted && lane == 0)
             static_cast<volatile u64 *>(launch.receipts)[index] =
                 passed ? receipt | 1 : u64(GPU_RECEIPT_FAILED);

@@ -80,7 +80,7 @@ static void sign_in_child(void *unused)
         workload->tolerated = named ? CKR_DEVICE_ERROR : CKR_OK;
         workload_add_key(workload, sample_key(512, 512, "10001", SAMPLE_RANDOM));
         queue_get_status(workload->queue, true, &status);
-        CHECK_CONTAINS(status.problem, "forked");
+        CHECK_CONTAINS(status.problem, named ? "forked" : "forbids threads");
         workload_run_polled(workload, 3, 2);
         CHECK_EQ(named ? workload->errors : workload_status(workload).cpu_operations, 6);
     }

@@ -4,6 +4,7 @@
  * It needs an idle GPU for minutes, so `make check` builds it but does not run it.
  */
 #include "crypto/random.h"
+#include "gpu/device.h"
 #include "tests/gpu/samples.h"
 #include "tests/gpu/timing/leaky.h"
 #include "tests/gpu/timing/sampler.h"
@@ -47,8 +48,8 @@ static struct bench open_bench(enum gpu_engine engine)
     if (!bench.gpu)
         SKIP("%s", report.problem);
     bench.sampler = sampler_new(bench.gpu, streams);
-    test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device, gpu_engine_name(bench.gpu),
-              bench.key_count, bench.rounds, streams);
+    test_note("%s, by %s: keys %zu, rounds %zu, streams %zu", report.device,
+              gpu_engine_name(bench.gpu->engine), bench.key_count, bench.rounds, streams);
     test_note("%-20s %9s %6s | %7s %6s | %8s %7s %7s", "", "median", "error", "keys: F", "p", "t: sparse",
               "dense", "input");
     return bench;

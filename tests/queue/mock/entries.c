@@ -104,6 +104,11 @@ int cuGetErrorString(int error, const char **text)
     return *text ? SUCCESS : INVALID_VALUE;
 }
 
+int cuDriverGetVersion(int *version)
+{
+    CALL(give_number(version, 12020));
+}
+
 int cuDeviceGetCount(int *count)
 {
     CALL(give_number(count, device_count));
@@ -249,12 +254,25 @@ static int get_function(void **out, const char *name)
     function->kernel = kernel;
     function->size_class = size_class;
     function->shared_bytes = DEFAULT_SHARED_BYTES;
+    function->spills = driver.spilling && strstr(name, driver.spilling);
     return give_handle(out, function);
 }
 
 int cuModuleGetFunction(void **function, void *module, const char *name)
 {
     CALL_IN_CONTEXT(object_find(module, MODULE, current()) ? get_function(function, name) : wrong_handle());
+}
+
+static int get_local_bytes(int *value, int attribute, const struct object *function)
+{
+    if (attribute != CUDA_ABI_FUNCTION_LOCAL_BYTES)
+        return violation(INVALID_VALUE, "the mock does not know this function attribute");
+    return function ? give_number(value, function->spills ? 8 : 0) : wrong_handle();
+}
+
+int cuFuncGetAttribute(int *value, int attribute, void *function)
+{
+    CALL_IN_CONTEXT(get_local_bytes(value, attribute, object_find(function, FUNCTION, current())));
 }
 
 static int set_attribute(struct object *function, int attribute, int value)
@@ -290,6 +308,8 @@ static int launch(const struct cuda_launch_config *config, const struct object *
     struct object *stream = object_find(config->stream, STREAM, current());
     if (!stream || !function)
         return wrong_handle();
+    if (function->spills)
+        return violation(UNKNOWN, "a kernel that spills was launched");
     struct work work = { .function = function };
     if (config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 || !config->grid[0] ||
         config->shared_bytes > function->shared_bytes || !take_arguments(&work, config, arguments[0]))

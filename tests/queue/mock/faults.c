@@ -87,7 +87,7 @@ int begin_call(const char *function)
     case MOCK_NOTHING:
         break;
     case MOCK_FAILS:
-        return UNKNOWN;
+        return fault.error ? fault.error : UNKNOWN;
     case MOCK_BREAKS:
         driver.broken = true;
         return ILLEGAL_ADDRESS;
@@ -135,6 +135,7 @@ void mock_reset(void)
     driver.resets++;
     objects_forget();
     driver.paused = driver.stalled = driver.broken = false;
+    driver.spilling = NULL;
     driver.counts = (struct mock_counts){ 0 };
     memset(tallies, 0, sizeof tallies);
     skipped_before = mock_time_skipped();
@@ -148,6 +149,13 @@ void mock_inject(struct mock_fault next)
 {
     pthread_mutex_lock(&driver.lock);
     fault = next;
+    pthread_mutex_unlock(&driver.lock);
+}
+
+void mock_spill(const char *text)
+{
+    pthread_mutex_lock(&driver.lock);
+    driver.spilling = text;
     pthread_mutex_unlock(&driver.lock);
 }
 

@@ -18,6 +18,7 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
 
 static _Atomic uint32_t core_count;
+static _Atomic unsigned seconds_skipped;
 
 const void *__wrap_gpu_image(enum gpu_kernel kernel)
 {
@@ -38,7 +39,14 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
         time->tv_sec += (time_t)(nanoseconds / SECONDS);
         time->tv_nsec = (long)(nanoseconds % SECONDS);
     }
+    if (clock == CLOCK_MONOTONIC_COARSE)
+        time->tv_sec += seconds_skipped;
     return status;
+}
+
+void fixture_skip_seconds(unsigned seconds)
+{
+    seconds_skipped += seconds;
 }
 
 size_t fixture_count_threads(void)

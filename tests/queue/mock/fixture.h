@@ -19,6 +19,9 @@ size_t fixture_count_threads(void);
 enum { FIXTURE_CORES = 4 };
 void fixture_set_cores(uint32_t cores);
 
+/* Moves the clock by which faults age and retries come due. */
+void fixture_skip_seconds(unsigned seconds);
+
 /* RSA-1024, which costs the mock least. */
 const struct rsa_key *fixture_cheap_key(void);
 

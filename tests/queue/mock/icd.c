@@ -132,7 +132,7 @@ static cl_int get_platform_info(cl_platform_id platform, cl_platform_info what, 
 {
     const char *text = what == CL_PLATFORM_EXTENSIONS ? "cl_khr_icd"
                        : what == CL_PLATFORM_VERSION  ? "OpenCL 1.2 "
-                                                      : "StandIn";
+                                                      : "Mock";
     return tell_text(text, room, value, needed);
 }
 
@@ -156,8 +156,11 @@ static cl_int get_device_info(cl_device_id device, cl_device_info what, size_t r
         return tell_text(ICD_DEVICE_NAME, room, value, needed);
     case CL_DEVICE_VERSION:
         return tell_text(icd.is_too_old ? "OpenCL 1.1 " : "OpenCL 1.2 ", room, value, needed);
-    case CL_DEVICE_ENDIAN_LITTLE:
+    case CL_DEVICE_VENDOR_ID:
+        return tell(&(cl_uint){ icd.is_intel ? 0x8086 : 1 }, sizeof(cl_uint), room, value, needed);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
+        return tell(&(cl_uint){ icd.is_intel ? 96 : 1 }, sizeof(cl_uint), room, value, needed);
+    case CL_DEVICE_ENDIAN_LITTLE:
         return tell(&(cl_uint){ 1 }, sizeof(cl_uint), room, value, needed);
     default:
         return CL_INVALID_VALUE;

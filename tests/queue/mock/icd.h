@@ -11,6 +11,7 @@
 /* All zeros is a sound GPU. */
 struct icd {
     bool is_cpu, is_too_old, cannot_compile;
+    bool is_intel;               /* with 96 execution units */
     bool answers_wrongly;        /* with a receipt that fits */
     bool commands_fail;          /* the next event ends in an error */
     _Atomic size_t failing_call; /* counting from 1, among those that can fail */

@@ -31,6 +31,7 @@ struct driver {
     pthread_cond_t changed;
     _Atomic pid_t owner; /* the process that called cuInit */
     bool paused, stalled, broken;
+    const char *spilling;
     unsigned resets;
     struct mock_counts counts;
     struct object *objects;
@@ -66,6 +67,7 @@ struct object {
 
     const struct kernel *kernel; /* of a function */
     uint32_t size_class, shared_bytes;
+    bool spills;
 
     pthread_t thread; /* of a stream */
     pthread_cond_t has_work;

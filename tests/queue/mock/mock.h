@@ -41,6 +41,7 @@ struct mock_fault {
     unsigned skipped;     /* calls of it that go well first */
     unsigned repeats;     /* calls that it hits after the first */
     enum mock_site site;
+    int error; /* of a call that fails; by default an unknown one */
 };
 
 struct mock_counts {
@@ -64,6 +65,9 @@ void mock_inject(struct mock_fault next);
 
 /* Every context on that GPU fails from now on, as after a kernel's crash. */
 void mock_break_device(int device);
+
+/* The kernels whose symbols contain this text report that they spill registers. NULL for none. */
+void mock_spill(const char *text);
 
 /* While paused, the device begins no kernel. */
 void mock_pause(bool paused);
