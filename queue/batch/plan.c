@@ -82,8 +82,8 @@ static void place_groups(struct groups *groups, size_t ends[PLAN_SECTIONS], enum
     }
 }
 
-bool plan_make(struct plan *plan, const struct engines *engines, const struct queue_batch *batch,
-               size_t first, enum plan_tiles tiles)
+bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first,
+               enum plan_tiles tiles)
 {
     struct groups groups = { 0 };
     size_t starts[PLAN_SECTIONS], total = 0;

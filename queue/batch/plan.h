@@ -22,7 +22,7 @@ enum {
 };
 
 struct plan {
-    const struct engines *engines;
+    struct engines *engines;
     struct queue_key *const *keys;
     uint32_t *order;
     size_t ends[PLAN_SECTIONS];
@@ -37,8 +37,8 @@ enum plan_tiles {
 };
 
 /* Plans those of the requests from `first` on whose keys a kernel takes. Fails for lack of memory. */
-bool plan_make(struct plan *plan, const struct engines *engines, const struct queue_batch *batch,
-               size_t first, enum plan_tiles tiles);
+bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first,
+               enum plan_tiles tiles);
 void plan_free(struct plan *plan);
 
 /* Returns false when none is left, and says in *more whether another follows. Thread-safe. */

@@ -1,6 +1,7 @@
 #include "store/object.h"
 
 #include "common/log.h"
+#include "common/memory.h"
 #include "store/records/ledger.h"
 #include "store/records/record.h"
 #include "store/records/token_key.h"
@@ -116,7 +117,7 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
             return transaction_damage(access->store, "object", id, "has an impossible id");
         if (*found == capacity) {
             capacity = capacity ? 2 * capacity : 16;
-            uint64_t *grown = reallocarray(*ids, capacity, sizeof *grown);
+            uint64_t *grown = memory_resize_array(*ids, capacity, sizeof *grown);
             if (!grown)
                 return fail(CKR_HOST_MEMORY, "no memory to list %zu objects", capacity);
             *ids = grown;
@@ -126,6 +127,29 @@ static CK_RV collect(const struct store_access *access, const struct plan *plan,
     /* An object that left no trace may be the one that is wanted. The others can be found by name. */
     if (rv == CKR_OK && !(plan->by_name && *found > 0))
         rv = ledger_check_none_lost(access->store, access->token.slot);
+    return rv;
+}
+
+CK_RV record_check_names(const struct store_access *access, uint64_t first_unseen, const struct attrs *list)
+{
+    static const CK_ATTRIBUTE_TYPE names[] = { CKA_LABEL, CKA_ID };
+    CK_RV rv = CKR_OK;
+
+    for (size_t i = 0; rv == CKR_OK && i < sizeof names / sizeof *names; i++) {
+        const struct attr *name = attrs_find(list, names[i]);
+        uint64_t *ids = NULL;
+        size_t found = 0;
+        struct plan plan;
+
+        if (!name || name->size == 0)
+            continue;
+        if ((rv = plan_search(access, &(CK_ATTRIBUTE){ names[i], name->value, name->size }, 1, &plan)) ==
+                CKR_OK &&
+            (rv = collect(access, &plan, &ids, &found)) == CKR_OK && found > 0 &&
+            ids[found - 1] >= first_unseen)
+            rv = STORE_STALE;
+        free(ids);
+    }
     return rv;
 }
 

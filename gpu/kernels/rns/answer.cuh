@@ -17,11 +17,11 @@ DEVICE void write_answer(const gpu_launch &launch, u32 request, const u32 *resul
                    gpu_receipt_term(GPU_TERM_INPUT + i, swap_bytes(input[WORDS - 1 - i]));
         launch.blocks[request * WORDS + i] = word;
     }
-    __threadfence_system();
     for (int distance = 16; distance; distance /= 2)
         receipt += __shfl_xor_sync(WHOLE_WARP, receipt, distance);
     receipt += gpu_receipt_term(GPU_TERM_SERIAL, serial);
     __syncwarp();
+    __threadfence_system(); // after the barrier, so that it covers every lane's words
     if (lane == 0)
         static_cast<volatile u64 *>(launch.receipts)[request] =
             passed ? receipt | 1 : u64(GPU_RECEIPT_FAILED);
