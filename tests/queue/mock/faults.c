@@ -162,6 +162,7 @@ void mock_spill(const char *text)
 void mock_break_device(int device)
 {
     pthread_mutex_lock(&driver.lock);
+    driver.counts.injected++;
     for (struct object *object = driver.objects; object; object = object->next)
         if (object->kind == CONTEXT && object->device == device)
             object->error = ILLEGAL_ADDRESS;
