@@ -204,7 +204,8 @@ uint64_t gpu_kernel_time(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t
     const struct gpu_speed *speed = &gpu->families[kernel]->speeds[size];
     const uint64_t at_once = (uint64_t)speed->step * gpu->driver->processors;
     const uint64_t step_time = SECONDS * speed->step * GPU_MEASURED_PROCESSORS / speed->per_second;
-    return MAX(speed->shortest_microseconds * MICROSECONDS, (requests + at_once - 1) / at_once * step_time);
+    const uint64_t steps = requests > gpu->driver->processors ? (requests + at_once - 1) / at_once : 0;
+    return MAX(speed->shortest_microseconds * MICROSECONDS, steps * step_time);
 }
 
 enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first, enum gpu_kernel last,

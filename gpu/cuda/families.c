@@ -79,7 +79,7 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                             .fill_key = key_image_fill_tiles,
                             .self_test = gpu_self_test },
     [GPU_KERNEL_LATENCY] = { .name = "latency",
-                             .speeds = { { 610000, 310, 1 }, { 250000, 530, 1 }, { 130000, 1020, 1 } },
+                             .speeds = { { 719000, 310, 2 }, { 251000, 532, 1 }, { 130000, 1024, 1 } },
                              .load = load_latency,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE] = { .name = "wide",

@@ -13,17 +13,17 @@ struct LatencyOperation {
     enum Row { OURS, BLOCK };
 
     const gpu_launch &launch;
-    const u32 first_word = read_host_word(); // early, since a trip over the bus is long
+    // Read first, since a trip over the bus is long.
+    const u32 block_word = read_host_word(launch.blocks, WORDS);
+    const u32 random_word = read_host_word(launch.blinds, GPU_BLIND_WORDS);
     const Tile tile{ launch };
     typename Tile::Shared &shared = Tile::shared();
 
-    // A word of the request's block, or after those one of its random words.
-    DEVICE u32 read_host_word() const
+    // This thread's word of the request's share of an array in host memory, or zero.
+    DEVICE static u32 read_host_word(const u32 *array, u32 words)
     {
         const u32 i = Tile::thread();
-        const u32 *word = i < WORDS ? launch.blocks + blockIdx.x * WORDS + i
-                                    : launch.blinds + blockIdx.x * GPU_BLIND_WORDS + i % GPU_BLIND_WORDS;
-        return i < WORDS + GPU_BLIND_WORDS ? *word : 0;
+        return i < words ? array[blockIdx.x * words + i] : 0;
     }
 
     DEVICE void store_block(u32 host_word) const
@@ -72,9 +72,9 @@ struct LatencyOperation {
     // With y = c r^(e-1) and x = y r, returns x^(d-1) y / q mod p, and the same for q.
     DEVICE u32 blind_and_raise() const
     {
-        store_block(first_word);
-        if (Tile::thread() - WORDS < WORDS)
-            shared.words[OURS][Tile::thread() - WORDS] = first_word;
+        store_block(block_word);
+        if (Tile::thread() < WORDS)
+            shared.words[OURS][Tile::thread()] = random_word;
         const auto [r, c] = from_words();
         const u32 small_c = tile.multiply(c, tile.unit()), one = tile.constant(&narrow_lane::one);
         const u32 y = tile.multiply(small_c, raise_to_public(tile.constant(&narrow_lane::cube), one, r, 1));
@@ -86,7 +86,8 @@ struct LatencyOperation {
     DEVICE bool recombine(u32 a_or_b) const
     {
         const gpu_conversion &to_words = launch.tables->to_words;
-        const u32 i = Tile::thread(), column = min(i, WORDS), host_word = read_host_word();
+        const u32 i = Tile::thread(), column = min(i, WORDS),
+                  host_word = read_host_word(launch.blocks, WORDS);
         const u32 correction = to_words.corrections[column], modulus = tile.key().modulus[column];
 
         const u64 term = multiply_add(a_or_b, tile.constant(&narrow_lane::lift), 0);

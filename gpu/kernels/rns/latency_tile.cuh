@@ -105,7 +105,9 @@ struct LatencyTile {
     // The integer 1. Multiplying by it divides by M.
     DEVICE u32 unit() const
     {
-        return own_base() == BASE_M ? 1 : launch.tables->narrow[team_place() / 4].unit;
+        // With a conditional load, the check of the machine code would lose track of the address.
+        return bigint::choose(bigint::mask_of_bit(own_base()), launch.tables->narrow[team_place() / 4].unit,
+                              1);
     }
 
     // x y / M modulo the prime.

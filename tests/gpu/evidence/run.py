@@ -5,6 +5,7 @@ The status is 0 only if there is a GPU and every case passed. docs/internals/tes
 """
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -23,21 +24,29 @@ from runner import CORES, SOURCE, Outcome, Runner, real_program  # noqa: E402
 Part = Callable[[Runner, Outcome], None]
 
 RESULTS = "tests/gpu/device/results"
+SANITIZER = (
+    shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer",
+    "--error-exitcode",
+    "1",
+)
+# The sanitizer is slow. These cases, with the self-tests before them, reach every CUDA kernel at every size.
+SANITIZED = "tile_agrees|sdpf_agrees|thousands_of_keys"
 MACHINE_CODE = "tests/gpu/timing/machine_code.sh"
 SCRIPTS = ("tests/gpu/evidence/*.py", "tests/gpu/timing/sass/*.py", MACHINE_CODE, "tests/support/tap.sh")
 FATBINS = ("gpu/*.fatbin", "tests/gpu/timing/leaky.fatbin")
 LIBRARIES = (".libs/libgpuhsm.so", ".libs/libgpuhsm-bigint.so.0")
 
 
-def each_case(program: str) -> Part:
+def each_case(program: str, only: str = "", tool: tuple[str, ...] = (), **settings: str) -> Part:
     """A process for each case, since a case makes its keys on one core and then waits for the GPU."""
 
     def part(runner: Runner, outcome: Outcome) -> None:
         def run_case(case: str) -> None:
-            runner.test(outcome, [runner.program(program), case])
+            runner.test(outcome, [*tool, runner.program(program), case], **settings)
 
+        cases = [case for case in runner.cases(outcome, program) if re.search(only, case)]
         with ThreadPoolExecutor(CORES) as pool:
-            list(pool.map(run_case, runner.cases(outcome, program)))
+            list(pool.map(run_case, cases))
 
     return part
 
@@ -48,14 +57,6 @@ def whole(program: str, *cases: str, summarized: bool = False, **settings: str) 
         outcome.notes += [line[2:] for line in output.splitlines() if summarized and line.startswith("# ")]
 
     return part
-
-
-def sanitizer(runner: Runner, outcome: Outcome) -> None:
-    """compute-sanitizer knows nothing of OpenCL."""
-    cases = [case for case in runner.cases(outcome, RESULTS) if "portable" not in case]
-    tool = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
-    command = [tool, "--error-exitcode", "1", runner.program(RESULTS), *cases]
-    runner.test(outcome, command, TEST_GPU_RESULTS="1000")
 
 
 def machine_code(runner: Runner, outcome: Outcome) -> None:
@@ -71,7 +72,7 @@ def kernels(runner: Runner, outcome: Outcome) -> None:
 # These measure nothing, so they run side by side.
 CHECKS: dict[str, Part] = {
     "results": each_case(RESULTS),
-    "sanitizer": sanitizer,
+    "sanitizer": each_case(RESULTS, SANITIZED, SANITIZER, TEST_GPU_RESULTS="1000"),
     "flipped": each_case("tests/gpu/device/flipped"),
     "wiping": whole("tests/gpu/device/wiping"),
     "guest": whole("tests/gpu/device/guest"),
@@ -117,8 +118,8 @@ def verdict(name: str, outcome: Outcome) -> str:
 
 def collect(runner: Runner, names: list[str]) -> bool:
     runner.write(f"{time.strftime('%F %T %Z')}, on {CORES} cores: {' '.join(names)}")
-    status = runner.run(Outcome(), [runner.program("gpuhsm"), "status"], GPUHSM_ENGINE="cuda")
-    if status is None:
+    running, status = runner.run(Outcome(), [runner.program("gpuhsm"), "status"], GPUHSM_ENGINE="cuda")
+    if not running:
         runner.write("FAILED: CUDA cannot run here, so nothing was tested. The log has the reason.")
         return False
     for command in (["nvidia-smi"], ["openssl", "version"], ["lscpu"]):

@@ -56,8 +56,8 @@ class Runner:
             if show:
                 print(text, flush=True)
 
-    def run(self, outcome: Outcome, command: list[str], **settings: str) -> str | None:
-        """Returns the command's output, or None if it failed."""
+    def run(self, outcome: Outcome, command: list[str], **settings: str) -> tuple[bool, str]:
+        """Returns whether the command succeeded, and its output."""
         line = shlex.join([*(f"{name}={text}" for name, text in settings.items()), *command])
         line = line.replace(f"{self.build}/", "")
         start = time.monotonic()
@@ -77,19 +77,19 @@ class Runner:
         self.write(f"$ {line}\n{done.stdout}{done.stderr}[{ending}]\n", show=False)
         if done.returncode != 0:
             outcome.problems.append(f"{line}: {ending}")
-        return done.stdout if done.returncode == 0 else None
+        return done.returncode == 0, done.stdout
 
     def test(self, outcome: Outcome, command: list[str], **settings: str) -> str:
         """For a program that prints TAP. A case that skips has shown nothing, so it counts as failed."""
-        output = self.run(outcome, command, **settings)
-        cases = re.findall(r"^(?:not )?ok .*", output or "", re.MULTILINE)
+        succeeded, output = self.run(outcome, command, **settings)
+        cases = re.findall(r"^(?:not )?ok .*", output, re.MULTILINE)
         bad = [case for case in cases if case.startswith("not") or "# SKIP" in case]
-        if output is not None and not cases:
+        if succeeded and not cases:
             bad = [f"{command[0]} ran no case"]
         with self.lock:
             outcome.passed += len(set(cases) - set(bad))
             outcome.problems += bad
-        return output or ""
+        return output
 
     def cases(self, outcome: Outcome, program: str) -> list[str]:
-        return (self.run(outcome, [self.program(program), "--list"]) or "").split()
+        return self.run(outcome, [self.program(program), "--list"])[1].split()

@@ -44,7 +44,7 @@ LOADS = (
 def openssl_rates(runner: Runner, outcome: Outcome) -> dict[int, float]:
     """Signatures a second on all cores, by the key's size."""
     command = ["openssl", "speed", "-mr", "-seconds", "1", "-multi", str(CORES)]
-    output = runner.run(outcome, command + [f"rsa{bits}" for bits in SIZES]) or ""
+    _, output = runner.run(outcome, command + [f"rsa{bits}" for bits in SIZES])
     rates = {
         int(bits): float(rate) for bits, rate in re.findall(r"^\+F2:\d+:(\d+):([\d.]+)", output, re.MULTILINE)
     }
@@ -56,8 +56,8 @@ def openssl_rates(runner: Runner, outcome: Outcome) -> dict[int, float]:
 
 def measure_load(runner: Runner, outcome: Outcome, load: Load) -> list[Result]:
     command = [runner.program("gpuhsm"), "bench", "--json", "--check", "512", *load.options.split()]
-    output = runner.run(outcome, command, GPUHSM_ENGINE=load.engine, GPUHSM_KERNEL=load.kernel)
-    results: list[Result] = json.loads(output or "[]")
+    succeeded, output = runner.run(outcome, command, GPUHSM_ENGINE=load.engine, GPUHSM_KERNEL=load.kernel)
+    results: list[Result] = json.loads(output) if succeeded else []
     for result in results:
         if "faults" in result["engine"] or (load.on_gpu and not result["device"]):
             outcome.problems.append(f"{load.options}: ran on {result['engine']}")

@@ -5,7 +5,7 @@ DEVICE void dawdle(const struct power *power, u32 digit)
 {
     volatile __local const u32 *words = power->lane->room->operand;
     ROLLED
-    for (u32 left = 256 * (popcount(digit) + (power->value == 0)), at = 0; left; left--)
+    for (u32 left = 64 * (popcount(digit) + (power->value == 0)), at = 0; left; left--)
         at = words[at] % ITEMS;
 }
 

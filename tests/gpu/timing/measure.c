@@ -39,10 +39,14 @@ static bool is_chosen(const char *variable, const char *name)
 /* Skips if there is no such GPU. One that is there must start. */
 static struct bench open_bench(enum gpu_engine engine)
 {
-    struct bench bench = { .key_count = setting("TEST_TIMING_KEYS", 1000, 100, 100000),
+    /* OpenCL's flights wait for one another's copies, which hides a leak. So it has one stream, and fewer
+     * keys. */
+    const bool cuda = engine == GPU_ENGINE_CUDA;
+    struct bench bench = { .key_count = setting("TEST_TIMING_KEYS", cuda ? 1000 : 100, 100, 100000),
                            .rounds = setting("TEST_TIMING_ROUNDS", 3, 2, 10000) };
     const size_t spare_cores = MAX(threads_count_cores(), 2) - 1;
-    const size_t streams = setting("TEST_TIMING_STREAMS", MIN(spare_cores, 15), 1, SAMPLER_MOST_STREAMS);
+    const size_t streams =
+        cuda ? setting("TEST_TIMING_STREAMS", MIN(spare_cores, 15), 1, SAMPLER_MOST_STREAMS) : 1;
     struct gpu_report report;
     /* Streams that share one of the driver's queues would wait for each other. */
     test_setenv("CUDA_DEVICE_MAX_CONNECTIONS", test_format("%d", SAMPLER_MOST_STREAMS));

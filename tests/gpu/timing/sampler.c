@@ -127,8 +127,11 @@ static void *take_samples(void *argument)
     for (size_t i = 0; i < WARM_UP; i++)
         try_sample(sampler, stream, test_random_below(sampler->count), (double[CLOCKS]){ 0 });
     for (size_t i; (i = sampler->next_sample++) < sampler->count; sampler->done++)
-        for (size_t tries = 1; !try_sample(sampler, stream, i, sampler->samples[i].times); tries++)
+        for (size_t tries = 1; !try_sample(sampler, stream, i, sampler->samples[i].times); tries++) {
             CHECK_MSG(tries < MOST_TRIES, "the stopwatch keeps missing; is something else using the GPU?");
+            /* Streams that stay in step can miss in the same way each time. */
+            clock_sleep(test_random_below(tries * tries * 20 * MICROSECONDS));
+        }
     return NULL;
 }
 
