@@ -149,6 +149,7 @@ static void open_device(void *record)
     gpu->random = opening->random;
     pthread_mutex_init(&gpu->load_lock, NULL);
     pthread_mutex_init(&gpu->slot_lock, NULL);
+    recoder_init(&gpu->recoder);
     if ((gpu->driver = driver_open(engines[gpu->engine].calls, &opening->choice, report))) {
         const char *problem = prepare(gpu);
         snprintf(report->problem, sizeof report->problem, "%s", problem ? problem : "");
@@ -179,6 +180,7 @@ void gpu_close(struct gpu *gpu)
 {
     if (!gpu)
         return;
+    recoder_destroy(&gpu->recoder);
     if (gpu->driver && gpu->driver->hung) {
         driver_abandon(gpu);
         return;

@@ -4,6 +4,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/rsa/public_layout.h"
+#include "gpu/rsa/recoder.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,6 +16,10 @@ struct gpu_key {
     struct gpu *gpu;         /* once it has been loaded */
     uint32_t slot, serial;   /* steady while the key is held */
     atomic_bool recent;
+    atomic_bool recoded;            /* its slot has the wide tile's recoded schedules */
+    _Atomic uint32_t wide_requests; /* since it was loaded, as far as the recoder counts */
+    bool awaits_recoder;
+    TAILQ_ENTRY(gpu_key) place_in_recoder;
     /* Twice the number of holds, plus one if the key is on the device. Every caller writes to this line. */
     _Alignas(64) _Atomic uint32_t state;
 };
@@ -34,6 +39,8 @@ struct gpu {
     struct public_factors public_factors; /* set when that family is loaded */
     uint64_t public_factors_on_device;
 
+    struct recoder recoder;
+
     pthread_mutex_t slot_lock; /* guards all below */
     struct gpu_key *owners[GPU_SLOTS];
     uint32_t vacant[GPU_SLOTS], vacant_count;
@@ -42,6 +49,9 @@ struct gpu {
     struct gpu_slot *staging; /* pinned; all zeros between uploads */
     void *upload_stream;
 };
+
+/* Adds recoded schedules to the key's slot. Fails if the key has lost its slot, or if the driver fails. */
+bool gpu_key_store_recoded(struct gpu_key *key, const struct wide_schedule schedules[2]);
 
 /* A flight for the self-test: as a bulk one, but with room for one run only. */
 struct gpu_flight *gpu_flight_new_small(struct gpu *gpu);

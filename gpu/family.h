@@ -5,7 +5,7 @@
 #include "gpu/gpu.h"
 #include "gpu/rsa/tables.h"
 
-enum { GPU_MAX_STAGES = 3 };
+enum { GPU_MAX_STAGES = 8 };
 
 struct driver;
 
@@ -35,6 +35,7 @@ struct gpu_speed {
 
 struct gpu_family {
     const char *name;    /* a CUDA family's source is NAME.cu, in a folder of gpu/kernels/ */
+    const char *image;   /* optional: the name of another family, whose source it shares */
     int only_capability; /* 0 if every device runs it */
     bool lazy;           /* loaded by gpu_load_kernel, and not at the start */
     struct gpu_speed speeds[GPU_SIZES];

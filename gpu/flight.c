@@ -2,6 +2,7 @@
 #include "common/secret.h"
 #include "gpu/completion.h"
 #include "gpu/device.h"
+#include "gpu/rsa/wide_layout.h"
 
 #include <stdlib.h>
 
@@ -25,12 +26,20 @@ struct gpu_flight {
 
     const struct gpu_program *program;
     uint32_t words; /* in a block */
+    bool wide;
     struct request requests[];
 };
 
+bool gpu_kernel_is_wide(enum gpu_kernel kernel)
+{
+    return kernel == GPU_KERNEL_WIDE || kernel == GPU_KERNEL_WIDE_64;
+}
+
 size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size)
 {
-    return kernel == GPU_KERNEL_WIDE ? wide_requests(size) : 1;
+    if (!gpu_kernel_is_wide(kernel))
+        return 1;
+    return (size_t)WIDE_GROUP_REQUESTS * (kernel == GPU_KERNEL_WIDE ? wide_groups(size) : 1);
 }
 
 size_t gpu_flight_capacity(enum gpu_flight_kind kind, enum gpu_kernel kernel, uint32_t size)
@@ -103,8 +112,10 @@ void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_
 {
     flight->program = &flight->gpu->programs[kernel][size];
     flight->words = gpu_block_words(size);
+    flight->wide = gpu_kernel_is_wide(kernel);
     flight->launch.tables = flight->gpu->tables[size];
     flight->launch.window = flight->program->window;
+    flight->launch.stage_count = flight->program->stage_count;
 }
 
 /* A short modulus sits at the end of its class's block. */
@@ -113,10 +124,14 @@ static uint8_t *block_of(const struct gpu_flight *flight, size_t index)
     return (uint8_t *)(flight->blocks + (index + 1) * flight->words) - flight->requests[index].block_bytes;
 }
 
-uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key)
+uint8_t *gpu_flight_add(struct gpu_flight *flight, struct gpu_key *key)
 {
     const uint32_t index = flight->launch.count++;
     flight->slot_numbers[index] = key->slot;
+    if (flight->wide && index % WIDE_GROUP_REQUESTS == 0) {
+        flight->slot_numbers[index] += key->recoded ? GPU_SLOT_RECODED : 0;
+        recoder_note_group(key);
+    }
     flight->requests[index] =
         (struct request){ gpu_receipt_term(GPU_TERM_SERIAL, key->serial), key->block_bytes };
     return block_of(flight, index);
@@ -143,6 +158,7 @@ void gpu_flight_launch(struct gpu_flight *flight)
     bool ok = flight->gpu->random(flight->blinds, (size_t)count * 4 * GPU_BLIND_WORDS) == CKR_OK;
     for (uint32_t i = 0; ok && i < flight->program->stage_count; i++) {
         const struct gpu_stage *stage = &flight->program->stages[i];
+        flight->launch.stage = i;
         ok = driver->calls->launch(driver, flight->completion.stream, &stage->kernel,
                                    (2 * count + stage->numbers - 1) / stage->numbers,
                                    flight->urgent || stage->brief, &flight->launch);

@@ -20,7 +20,8 @@ enum gpu_kernel {
     GPU_KERNEL_NARROW,
     GPU_KERNEL_LATENCY,
     GPU_KERNEL_WIDE,
-    GPU_KERNEL_SDPF_4, /* with this many threads to a prime */
+    GPU_KERNEL_WIDE_64, /* the same with one warpgroup to a block: shorter runs, done sooner */
+    GPU_KERNEL_SDPF_4,  /* with this many threads to a prime */
     GPU_KERNEL_SDPF_8,
     GPU_KERNEL_SDPF_16,
     GPU_KERNEL_PUBLIC,
@@ -131,13 +132,15 @@ void gpu_flight_free(struct gpu_flight *flight);
 /* How many requests a flight holds; a multiple of the kernel's run. */
 size_t gpu_flight_capacity(enum gpu_flight_kind kind, enum gpu_kernel kernel, uint32_t size);
 
+bool gpu_kernel_is_wide(enum gpu_kernel kernel);
+
 /* A kernel takes requests in whole runs of this length, each under one key. */
 size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size);
 
 void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size);
 
 /* The key must be held until the flight ends. Returns the request's block, zeroed, to be filled in. */
-uint8_t *gpu_flight_add(struct gpu_flight *flight, const struct gpu_key *key);
+uint8_t *gpu_flight_add(struct gpu_flight *flight, struct gpu_key *key);
 
 /* A launch that fails shows as a lost flight. */
 void gpu_flight_launch(struct gpu_flight *flight);

@@ -6,6 +6,8 @@
 #include "gpu/device.h"
 #include "gpu/rsa/key_image.h"
 
+#include <string.h>
+
 enum { RESIDENT = 1, HOLD = 2, MAX_EXPONENT_BITS = 64 };
 
 struct gpu_numbers gpu_numbers_of(const struct rsa_key *rsa)
@@ -67,6 +69,7 @@ void gpu_key_free(struct gpu_key *key)
     if (!key)
         return;
     if (key->gpu) {
+        recoder_forget(key);
         pthread_mutex_lock(&key->gpu->slot_lock);
         if (key->state & RESIDENT)
             wipe_inlock(key->gpu, key->slot);
@@ -96,7 +99,10 @@ static bool install(struct gpu *gpu, struct gpu_key *key, const struct gpu_slot 
     pthread_mutex_lock(&gpu->slot_lock);
     bool ok = !gpu_failure(gpu) && (gpu->vacant_count || evict_inlock(gpu));
     if (ok) {
-        key->gpu = gpu;
+        if (!key->gpu) /* the recoder may be reading it */
+            key->gpu = gpu;
+        key->recoded = false;
+        key->wide_requests = 0;
         key->slot = gpu->vacant[--gpu->vacant_count];
         gpu->owners[key->slot] = key;
         *gpu->staging = *image;
@@ -122,6 +128,24 @@ static bool load(struct gpu *gpu, struct gpu_key *key)
     }
     pthread_mutex_unlock(&key->loading);
     return ok;
+}
+
+/* Flights under way read only the plain schedules, which stay as they are. */
+bool gpu_key_store_recoded(struct gpu_key *key, const struct wide_schedule schedules[2])
+{
+    struct gpu *gpu = key->gpu;
+    struct wide_schedule *staged = gpu->staging->schedules[1];
+    const size_t bytes = 2 * sizeof *staged, offset = offsetof(struct gpu_slot, schedules[1]);
+    pthread_mutex_lock(&gpu->slot_lock);
+    if (key->state & RESIDENT && !key->recoded && !gpu_failure(gpu)) {
+        memcpy(staged, schedules, bytes);
+        key->recoded = driver_upload(gpu->driver, gpu->upload_stream, gpu->slots,
+                                     key->slot * gpu->slot_bytes + offset, staged, bytes);
+        secret_wipe(staged, bytes);
+    }
+    const bool stored = key->state & RESIDENT && key->recoded;
+    pthread_mutex_unlock(&gpu->slot_lock);
+    return stored;
 }
 
 bool gpu_key_hold(struct gpu *gpu, struct gpu_key *key)

@@ -37,12 +37,17 @@ libgpu_la_SOURCES = \
 	gpu/rsa/public.h \
 	gpu/rsa/public_family.h \
 	gpu/rsa/public_layout.h \
+	gpu/rsa/recoder.c \
+	gpu/rsa/recoder.h \
 	gpu/rsa/residue.h \
+	gpu/rsa/schedule.c \
+	gpu/rsa/schedule.h \
 	gpu/rsa/sdpf.c \
 	gpu/rsa/sdpf.h \
 	gpu/rsa/self_test.c \
 	gpu/rsa/tables.c \
-	gpu/rsa/tables.h
+	gpu/rsa/tables.h \
+	gpu/rsa/wide_layout.h
 
 kernel_headers = \
 	gpu/kernels/instructions.cuh \
@@ -52,6 +57,7 @@ kernel_headers = \
 	gpu/kernels/rns/finish.cuh \
 	gpu/kernels/rns/latency_tile.cuh \
 	gpu/kernels/rns/narrow_tile.cuh \
+	gpu/kernels/rns/wide_convert.cuh \
 	gpu/kernels/rns/wide_tile.cuh \
 	gpu/kernels/sdpf/number.cuh \
 	gpu/kernels/sdpf/orup.cuh \

@@ -215,7 +215,8 @@ static void *start(void *argument)
         log_info("staying on the CPU: %s", attempt.report.problem);
 
     pthread_mutex_lock(&engines->lock);
-    if (engines->state != GPU_RUNNING && (attempt.started ? engines->gpus_running > 0 : *attempt.report.problem != 0))
+    if (engines->state != GPU_RUNNING &&
+        (attempt.started ? engines->gpus_running > 0 : *attempt.report.problem != 0))
         engines->report = attempt.report;
     engines->state = engines->gpus_running ? GPU_RUNNING : GPU_UNUSABLE;
     engines->started_at = clock_now_coarse();
@@ -428,7 +429,7 @@ void engines_note_flight(struct engines *engines, struct device *device, enum gp
         bucket++;
     engines->flights_by_size[bucket]++;
     *(kernel == GPU_KERNEL_PUBLIC ? &engines->gpu_public_operations : &engines->gpu_operations) += good;
-    if (kernel == GPU_KERNEL_WIDE)
+    if (gpu_kernel_is_wide(kernel))
         engines->wide_operations += good;
     if (kernel == GPU_KERNEL_LATENCY)
         engines->latency_operations += good;

@@ -19,6 +19,7 @@ threaded_tests = \
 	tests/daemon/clients \
 	tests/daemon/faults \
 	tests/queue/faults \
+	tests/queue/wide \
 	tests/queue/public \
 	tests/queue/queue \
 	tests/queue/races \

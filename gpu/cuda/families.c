@@ -4,6 +4,7 @@
 #include "gpu/rsa/key_image.h"
 #include "gpu/rsa/public_family.h"
 #include "gpu/rsa/sdpf.h"
+#include "gpu/rsa/wide_layout.h"
 
 #include <stdio.h>
 
@@ -36,17 +37,13 @@ static uint32_t choose_window(uint32_t size, uint32_t shared_bytes)
     return window;
 }
 
-static struct gpu_stage narrow_stage(uint32_t size, uint32_t window, bool brief)
-{
-    const struct driver_kernel kernel = { NULL, narrow_threads(size), narrow_shared_bytes(size, window) };
-    return (struct gpu_stage){ kernel, 2 * NARROW_REQUESTS, brief };
-}
-
 static bool load_narrow(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
 {
     program->window = choose_window(size, driver->shared_bytes);
+    const struct driver_kernel kernel = { NULL, narrow_threads(size),
+                                          narrow_shared_bytes(size, program->window) };
     return family_add_stage(driver, module, "narrow", size, program,
-                            narrow_stage(size, program->window, false));
+                            (struct gpu_stage){ kernel, 2 * NARROW_REQUESTS, false });
 }
 
 static bool load_latency(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
@@ -55,39 +52,65 @@ static bool load_latency(struct driver *driver, void *module, uint32_t size, str
     return family_add_stage(driver, module, "latency", size, program, (struct gpu_stage){ kernel, 2, false });
 }
 
+/*
+ * A wide block fills its multiprocessor, and an urgent flight has to wait until some block ends. So the
+ * exponentiation is cut into slices of at most 1.4 ms. The stages before and after it take both primes in one
+ * block.
+ */
+static bool load_wide_groups(struct driver *driver, void *module, uint32_t size, uint32_t groups,
+                             uint32_t slices, struct gpu_program *program)
+{
+    const uint32_t threads = groups * WIDE_GROUP_THREADS;
+    const struct driver_kernel kernel = { NULL, threads, wide_shared_bytes(size, threads) };
+    const struct gpu_stage power = { kernel, groups * WIDE_GROUP_REQUESTS, false };
+    const struct gpu_stage outer = { kernel, 2 * power.numbers, true };
+    bool ok = family_add_stage(driver, module, "wide_begin", size, program, outer);
+    for (uint32_t slice = 0; ok && slice < slices; slice++)
+        ok = family_add_stage(driver, module, "wide_power", size, program, power);
+    return ok && family_add_stage(driver, module, "wide_end", size, program, outer);
+}
+
 static bool load_wide(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
 {
-    program->window = NARROW_MIN_WINDOW;
-    const struct gpu_stage narrow = narrow_stage(size, program->window, true);
-    const struct driver_kernel wide = { NULL, wide_threads(size), wide_shared_bytes(size) };
-    return family_add_stage(driver, module, "wide_begin", size, program, narrow) &&
-           family_add_stage(driver, module, "wide_power", size, program,
-                            (struct gpu_stage){ wide, wide_requests(size), false }) &&
-           family_add_stage(driver, module, "wide_end", size, program, narrow);
+    static const uint32_t slices[GPU_SIZES] = { 2, 4, 5 };
+    return load_wide_groups(driver, module, size, wide_groups(size), slices[size], program);
+}
+
+static bool load_wide_64(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
+{
+    static const uint32_t slices[GPU_SIZES] = { 2, 3, 5 };
+    return load_wide_groups(driver, module, size, 1, slices[size], program);
 }
 
 /* The smallest class needs the most scratch for its share of a flight's room. */
-static size_t wide_scratch_bytes(void)
+static size_t wide_most_scratch(void)
 {
-    return gpu_scratch_pairs(0) * sizeof(struct gpu_pair);
+    return wide_scratch_bytes(0);
 }
 
 const struct gpu_family cuda_families[GPU_KERNELS] = {
     [GPU_KERNEL_NARROW] = { .name = "narrow",
                             .speeds = { { 1606000, 630, 4 }, { 537000, 990, 4 }, { 232000, 2300, 4 } },
                             .load = load_narrow,
-                            .fill_key = key_image_fill_tiles,
+                            .fill_key = key_image_fill_narrow,
                             .self_test = gpu_self_test },
     [GPU_KERNEL_LATENCY] = { .name = "latency",
                              .speeds = { { 719000, 310, 2 }, { 251000, 532, 1 }, { 130000, 1024, 1 } },
                              .load = load_latency,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE] = { .name = "wide",
-                          .speeds = { { 3375000, 3300, 96 }, { 1013000, 3800, 32 }, { 393000, 10100, 32 } },
+                          .speeds = { { 4380000, 3100, 96 }, { 1500000, 5900, 64 }, { 663000, 6600, 32 } },
                           .only_capability = HOPPER,
-                          .scratch_bytes = wide_scratch_bytes,
+                          .scratch_bytes = wide_most_scratch,
                           .load = load_wide,
+                          .fill_key = key_image_fill_wide,
                           .self_test = gpu_self_test },
+    [GPU_KERNEL_WIDE_64] = { .name = "wide64",
+                             .image = "wide",
+                             .speeds = { { 4280000, 1390, 64 }, { 1330000, 3300, 32 }, { 663000, 6600, 32 } },
+                             .only_capability = HOPPER,
+                             .load = load_wide_64,
+                             .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_4] = { .name = "sdpf4",
                             .speeds = { { 955000, 3000, 1 }, { 298000, 8100, 1 }, { 133000, 17200, 1 } },
                             .lazy = true,

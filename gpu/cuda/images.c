@@ -20,8 +20,9 @@ const void *gpu_image(enum gpu_kernel kernel)
         const void *fatbin;
     } images[] = { FATBINS{ NULL, NULL } };
 #undef FATBIN
+    const struct gpu_family *family = &cuda_families[kernel];
     const struct image *image = images;
-    while (image->name && strcmp(image->name, cuda_families[kernel].name) != 0)
+    while (image->name && strcmp(image->name, family->image ? family->image : family->name) != 0)
         image++;
     return image->fatbin;
 }

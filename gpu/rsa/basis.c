@@ -1,5 +1,7 @@
 #include "gpu/rsa/basis.h"
 
+#include "gpu/rsa/wide_layout.h"
+
 #include <stdbool.h>
 
 uint32_t modular_product(uint32_t a, uint32_t b, uint32_t m)
@@ -99,16 +101,20 @@ void basis_init_narrow(struct basis *basis, uint32_t size)
 }
 
 /*
- * The primes from 2^29 - 2^13 up, for which B mod m is just under 2^16. Base N gets the first ones, whose
- * split entries are the smallest. Its scale, B / M, makes the division by M free.
+ * Base M has the primes from 2^29 up. Base N has those from 2^29 - 2^13 up, for which B mod n is just under
+ * 2^16. gpu/kernels/rns/wide_tile.cuh has the reasons, and those for the scales.
  */
 void basis_init_wide(struct basis *basis, uint32_t size)
 {
     const uint32_t k = basis->channels = wide_channels(size);
-    uint32_t prime = (1U << 29) - (1U << 13) - 1;
-    for (uint32_t i = 0; i < 2 * k; i++)
-        basis->moduli[(k + i) % (2 * k)] = prime = next_prime(prime, 2);
+    uint32_t m = (1U << 29) - 1, n = m - (1U << 13);
+    for (uint32_t i = 0; i < k; i++) {
+        basis->moduli[i] = m = next_prime(m, 2);
+        basis->moduli[k + i] = n = next_prime(n, 2);
+    }
     find_inverses(basis);
+    for (uint32_t i = 0; i < k; i++)
+        basis->scales[i] = basis->other_inverses[i];
     for (uint32_t i = k; i < 2 * k; i++)
         basis->scales[i] = modular_shift(basis->other_inverses[i], 32, basis->moduli[i]);
 }

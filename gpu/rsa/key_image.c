@@ -2,11 +2,12 @@
 
 #include "common/secret.h"
 #include "gpu/rsa/residue.h"
+#include "gpu/rsa/schedule.h"
 
 #include <endian.h>
 
-/* The numbers that go with one prime. M is the narrow tile's, W the wide tile's. */
-enum number { PRIME, OTHER_PRIME, COEFFICIENT, M_ONE, M_CUBE, W_ONE, NUMBERS };
+/* The numbers that go with one prime. */
+enum number { PRIME, OTHER_PRIME, COEFFICIENT, M_ONE, M_CUBE, NUMBERS };
 
 struct half {
     uint32_t count; /* of words in a number */
@@ -56,18 +57,24 @@ static struct gpu_pair pair_of(const struct half *half, const struct basis *basi
                                enum number number)
 {
     const uint32_t j = basis->channels + i;
-    return (struct gpu_pair){ half->residues[i][number],
+    return (struct gpu_pair){ times(half->residues[i][number], basis->scales[i], basis->moduli[i]),
                               times(half->residues[j][number], basis->scales[j], basis->moduli[j]) };
 }
 
-static void fill_narrow(struct half *half, const struct basis *basis, struct narrow_lane *lanes)
+static struct gpu_pair prime_minus_one(const struct half *half, const struct basis *basis, uint32_t i)
 {
-    find_residues(half, basis);
+    const uint32_t j = basis->channels + i, m = basis->moduli[i], n = basis->moduli[j];
+    return (struct gpu_pair){ times(half->residues[i][PRIME] + m - 1, basis->scales[i], m),
+                              times(half->residues[j][PRIME] + n - 1, basis->scales[j], n) };
+}
+
+static void fill_narrow(const struct half *half, const struct basis *basis, int which, struct gpu_slot *slot)
+{
     for (uint32_t i = 0, j = basis->channels; i < basis->channels; i++, j++) {
         const uint32_t m = basis->moduli[i], n = basis->moduli[j], *in_m = half->residues[i];
         const uint32_t *in_n = half->residues[j], b_over_m = modular_shift(basis->other_inverses[j], 32, n);
         const uint32_t b_over_cofactor = modular_shift(basis->cofactor_inverses[i], 32, m);
-        struct narrow_lane *lane = &lanes[i];
+        struct narrow_lane *lane = &slot->narrow[which][i];
 
         lane->inverse = invert(in_m[PRIME], m);
         lane->to_digit = times(lane->inverse, m - b_over_cofactor, m);
@@ -75,30 +82,30 @@ static void fill_narrow(struct half *half, const struct basis *basis, struct nar
         lane->quotient_scale_high = times(lane->quotient_scale, 1U << 16, n);
         lane->one = pair_of(half, basis, i, M_ONE);
         lane->cube = pair_of(half, basis, i, M_CUBE);
-        lane->wide_one = pair_of(half, basis, i, W_ONE);
         lane->coefficient = pair_of(half, basis, i, COEFFICIENT);
-        lane->minus_one.m = times(in_m[PRIME] + m - 1, 1, m);
-        lane->minus_one.n = times(in_n[PRIME] + n - 1, basis->scales[j], n);
+        lane->minus_one = prime_minus_one(half, basis, i);
         lane->lift.m =
             times(in_m[OTHER_PRIME], modular_product(b_over_cofactor, basis->other_inverses[i], m), m);
         lane->lift.n = times(in_n[OTHER_PRIME], b_over_m, n);
     }
 }
 
-static void fill_wide(struct half *half, const struct basis *basis, struct wide_lane *lanes)
+static void fill_wide(const struct half *half, const struct basis *basis, int which, struct gpu_slot *slot)
 {
-    find_residues(half, basis);
     for (uint32_t i = 0; i < basis->channels; i++) {
-        const uint32_t m = basis->moduli[i];
-        struct wide_lane *lane = &lanes[i];
+        const uint32_t m = basis->moduli[i], n_mod_m = modular_inverse(basis->scales[i], m);
+        struct wide_lane *lane = &slot->wide[which][i];
+        uint32_t *to_digit = lane->to_digit.word;
 
-        lane->to_digit[0] = times(invert(half->residues[i][PRIME], m), m - basis->cofactor_inverses[i], m);
+        lane->prime = pair_of(half, basis, i, PRIME);
+        lane->inverse = invert(lane->prime.m, m);
+        to_digit[0] = times(lane->inverse, modular_product(m - basis->cofactor_inverses[i], n_mod_m, m), m);
         for (int byte = 1; byte < 4; byte++)
-            lane->to_digit[byte] = times(lane->to_digit[byte - 1], 256, m);
-        lane->prime = half->residues[basis->channels + i][PRIME];
-        lane->one = pair_of(half, basis, i, W_ONE);
-
-        lane->leave = pair_of(half, basis, i, M_ONE);
+            to_digit[byte] = times(to_digit[byte - 1], 256, m);
+        lane->minus_one = prime_minus_one(half, basis, i);
+        lane->one = pair_of(half, basis, i, M_ONE);
+        lane->cube = pair_of(half, basis, i, M_CUBE);
+        lane->coefficient = pair_of(half, basis, i, COEFFICIENT);
     }
 }
 
@@ -145,33 +152,41 @@ const BIGNUM *key_image_coefficient(const struct gpu_numbers *key, int which, BN
     return ok ? result : NULL;
 }
 
-static bool fill_half(const struct size_class *size_class, const struct gpu_numbers *key, int which,
-                      struct gpu_slot *slot, BN_CTX *context)
+static bool fill_lanes(uint32_t size, const struct basis *basis, const struct gpu_numbers *key,
+                       void (*fill)(const struct half *, const struct basis *, int which, struct gpu_slot *),
+                       struct gpu_slot *slot, BN_CTX *context)
 {
-    const BIGNUM *prime = which ? key->q : key->p;
-    const BIGNUM *coefficient = key_image_coefficient(key, which, context);
-    struct half *half = coefficient ? secret_alloc(sizeof *half) : NULL;
-    if (!half)
-        return false;
-
-    half->count = gpu_prime_bits(size_class->size) / 32;
-    bool ok = set_number(half, PRIME, prime) && set_number(half, OTHER_PRIME, which ? key->p : key->q) &&
-              set_number(half, COEFFICIENT, coefficient) &&
-              set_power(half, M_ONE, &size_class->narrow, 1, prime, context) &&
-              set_power(half, M_CUBE, &size_class->narrow, 3, prime, context) &&
-              set_power(half, W_ONE, &size_class->wide, 1, prime, context);
-    if (ok) {
-        fill_narrow(half, &size_class->narrow, slot->narrow[which]);
-        fill_wide(half, &size_class->wide, slot->wide[which]);
+    struct half *half = secret_alloc(sizeof *half);
+    bool ok = half;
+    for (int which = 0; ok && which < 2; which++) {
+        const BIGNUM *prime = which ? key->q : key->p;
+        const BIGNUM *coefficient = key_image_coefficient(key, which, context);
+        half->count = gpu_prime_bits(size) / 32;
+        ok = coefficient && set_number(half, PRIME, prime) &&
+             set_number(half, OTHER_PRIME, which ? key->p : key->q) &&
+             set_number(half, COEFFICIENT, coefficient) && set_power(half, M_ONE, basis, 1, prime, context) &&
+             set_power(half, M_CUBE, basis, 3, prime, context);
+        if (ok) {
+            find_residues(half, basis);
+            fill(half, basis, which, slot);
+        }
     }
     secret_free(half);
     return ok;
 }
 
-bool key_image_fill_tiles(const struct size_class *size_class, const struct gpu_numbers *key,
-                          struct gpu_slot *slot, BN_CTX *context)
+bool key_image_fill_narrow(const struct size_class *size_class, const struct gpu_numbers *key,
+                           struct gpu_slot *slot, BN_CTX *context)
 {
-    return fill_half(size_class, key, 0, slot, context) && fill_half(size_class, key, 1, slot, context);
+    return fill_lanes(size_class->size, &size_class->narrow, key, fill_narrow, slot, context);
+}
+
+bool key_image_fill_wide(const struct size_class *size_class, const struct gpu_numbers *key,
+                         struct gpu_slot *slot, BN_CTX *context)
+{
+    for (int which = 0; which < 2; which++)
+        schedule_make_plain(slot->prime_bits, slot->exponents[which], &slot->schedules[0][which]);
+    return fill_lanes(size_class->size, &size_class->wide, key, fill_wide, slot, context);
 }
 
 /* OpenSSL shifts and divides in fixed time. */
@@ -198,19 +213,44 @@ static bool fill_exponent(const BIGNUM *exponent, uint32_t *words)
     return ok;
 }
 
+static uint32_t longer_prime_bits(const struct gpu_numbers *key)
+{
+    const int p_bits = BN_num_bits(key->p), q_bits = BN_num_bits(key->q);
+    return (uint32_t)(p_bits > q_bits ? p_bits : q_bits);
+}
+
 static bool fill_public(const struct gpu_numbers *key, struct gpu_slot *slot)
 {
     uint32_t e[2], top = 0;
     if (!key_image_words(key->e, e, 2) || !key_image_words(key->n, slot->modulus, GPU_MAX_BLOCK_WORDS))
         return false;
-    const int bits = BN_num_bits(key->n), p_bits = BN_num_bits(key->p), q_bits = BN_num_bits(key->q);
-    for (int i = 1; i <= 16; i++)
+    const int bits = BN_num_bits(key->n);
+    for (int i = 1; i <= 24; i++)
         top = 2 * top + (uint32_t)BN_is_bit_set(key->n, bits - i);
     slot->public_exponent = (uint64_t)e[1] << 32 | e[0];
-    slot->prime_bits = (uint32_t)(p_bits > q_bits ? p_bits : q_bits);
+    slot->prime_bits = longer_prime_bits(key);
     slot->modulus_bits = (uint32_t)bits;
-    slot->reciprocal = UINT32_MAX / (top + 1);
+    slot->reciprocal = (uint32_t)((UINT64_C(1) << 55) / (top + 1));
     return true;
+}
+
+bool key_image_recode(const struct gpu_numbers *key, uint32_t size, struct wide_schedule schedules[2])
+{
+    struct numbers {
+        uint32_t prime[GPU_MAX_PRIME_WORDS], exponent[GPU_MAX_PRIME_WORDS];
+    } *numbers = secret_alloc(sizeof *numbers);
+    struct schedule_search *search = secret_alloc(schedule_search_bytes());
+    bool ok = numbers && search, fit = true;
+    for (int which = 0; ok && which < 2; which++) {
+        ok = key_image_words(which ? key->q : key->p, numbers->prime, GPU_MAX_PRIME_WORDS) &&
+             fill_exponent(which ? key->dq : key->dp, numbers->exponent);
+        fit &= schedule_recode(size, longer_prime_bits(key), numbers->exponent, numbers->prime, search,
+                               &schedules[which]);
+    }
+    secret_free(search);
+    secret_free(numbers);
+    secret_wipe_stack(SECRET_STACK_DEEP);
+    return ok && fit;
 }
 
 bool key_image_build(const struct gpu_family *const families[GPU_KERNELS],

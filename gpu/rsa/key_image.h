@@ -12,9 +12,15 @@ bool key_image_build(const struct gpu_family *const families[GPU_KERNELS],
                      const struct size_class *size_class, const struct gpu_numbers *key,
                      struct gpu_slot *slot);
 
-/* The part of both tiles. */
-bool key_image_fill_tiles(const struct size_class *size_class, const struct gpu_numbers *key,
-                          struct gpu_slot *slot, BN_CTX *context);
+/* The parts of the two tiles. The wide one's has the plain schedules. */
+bool key_image_fill_narrow(const struct size_class *size_class, const struct gpu_numbers *key,
+                           struct gpu_slot *slot, BN_CTX *context);
+bool key_image_fill_wide(const struct size_class *size_class, const struct gpu_numbers *key,
+                         struct gpu_slot *slot, BN_CTX *context);
+
+/* The recoded schedules, which take milliseconds. Fails for lack of memory, or if an exponent does not fit.
+ */
+bool key_image_recode(const struct gpu_numbers *key, uint32_t size, struct wide_schedule schedules[2]);
 
 /* For the families' parts: a number's words, lowest first. Fails if it has more. */
 bool key_image_words(const BIGNUM *number, uint32_t *words, uint32_t count);

@@ -30,7 +30,8 @@ enum {
     GPU_MAX_CHANNELS = 72,
     GPU_BLIND_WORDS = 8,
     GPU_SLOTS = 4096,
-    NARROW_REQUESTS = 4, /* to a thread block, as eight numbers */
+    GPU_SLOT_RECODED = GPU_SLOTS, /* added to a slot's number, selects the key's recoded schedules */
+    NARROW_REQUESTS = 4,          /* to a thread block, as eight numbers */
     NARROW_MIN_WINDOW = 2,
     NARROW_PARKED = 3, /* values that a thread keeps in shared memory, for want of registers */
 };
@@ -109,64 +110,6 @@ GPU_INLINE uint32_t latency_shared_bytes(uint32_t size)
     return 4608 + 1536 * size;
 }
 
-/* ---- The wide tile: a warpgroup for each 64 numbers */
-
-GPU_INLINE uint32_t wide_channels(uint32_t size)
-{
-    return size == 0 ? 36 : size == 1 ? 56 : 72;
-}
-
-GPU_INLINE uint32_t wide_requests(uint32_t size)
-{
-    return size == 0 ? 192 : 64;
-}
-
-GPU_INLINE uint32_t wide_threads(uint32_t size)
-{
-    return 2 * wide_requests(size);
-}
-
-GPU_INLINE uint32_t wide_window(uint32_t size)
-{
-    return size < 2 ? 2 : 1;
-}
-
-/* Whether a multiplication ends by subtracting a modulus from each large residue in base N. */
-GPU_INLINE int wide_trims_residues(uint32_t size)
-{
-    return size == 2;
-}
-
-/* A matrix has a step for every eight inputs. The second one has alpha for one more input. */
-GPU_INLINE uint32_t wide_steps(uint32_t size, uint32_t extension)
-{
-    return (wide_channels(size) + extension + 7) / 8;
-}
-
-GPU_INLINE uint32_t wide_matrix_words(uint32_t size, uint32_t extension)
-{
-    return wide_steps(size, extension) * 32 * wide_channels(size);
-}
-
-/* The word that holds one byte of an output's entries for all four bytes of an input, in wgmma's order. */
-GPU_INLINE uint32_t wide_matrix_index(uint32_t size, uint32_t input, uint32_t output, uint32_t byte)
-{
-    uint32_t tile = input / 8 * (wide_channels(size) / 2) + output / 4 * 2 + byte / 2;
-    return tile * 64 + input / 4 % 2 * 32 + (output % 4 * 2 + byte % 2) * 4 + input % 4;
-}
-
-/* A row of the window table: each thread's entries from 1 up, then entry 0 for each lane. */
-GPU_INLINE uint32_t wide_table_row(uint32_t size)
-{
-    return ((1U << wide_window(size)) - 1) * wide_threads(size) + 32;
-}
-
-GPU_INLINE uint32_t wide_shared_bytes(uint32_t size)
-{
-    return 4 * (wide_matrix_words(size, 0) + wide_matrix_words(size, 1) +
-                wide_channels(size) * (4 + wide_table_row(size)));
-}
-
 /* ---- sDPF: signed limbs, multiplied as doubles. See docs/internals/sdpf.md. */
 
 /* The widest limbs whose column sums stay exact in a double. */
@@ -236,8 +179,9 @@ struct narrow_channel {
 
 struct wide_channel {
     struct gpu_modulus m, n;
-    uint32_t radix;      /* B mod n */
-    uint32_t reciprocal; /* floor(B / radix) */
+    struct gpu_pair unit; /* the scales: 1/N mod m, and B/M mod n */
+    uint32_t radix;       /* B mod n */
+    uint32_t reciprocal;  /* floor(B / radix) */
 };
 
 enum {
@@ -264,12 +208,14 @@ GPU_INLINE uint32_t gpu_fragment_index(uint32_t steps, uint32_t group, uint32_t 
 struct gpu_tables {
     struct narrow_channel narrow[GPU_MAX_CHANNELS];
     struct gpu_fragment extensions[2][GPU_MAX_CHANNELS * GPU_MAX_CHANNELS];
-    struct gpu_conversion from_words, to_words, from_wide, to_wide;
+    struct gpu_conversion from_words, to_words;
 
     struct wide_channel wide[GPU_MAX_CHANNELS];
-    uint32_t wide_cofactors[GPU_MAX_CHANNELS][GPU_MAX_CHANNELS]; /* [i][j]: B^2 unit^2 (M/m_i) mod n_j */
-    struct gpu_fragment wide_second[(GPU_MAX_CHANNELS + 8) * GPU_MAX_CHANNELS];
-    uint32_t wide_weights[GPU_MAX_CHANNELS + 8][2]; /* [input][byte of the weight], for each input byte */
+    uint32_t wide_cofactors[GPU_MAX_CHANNELS][GPU_MAX_CHANNELS]; /* [i][j]: B^2 unit (M/m_i) mod n_j */
+    struct gpu_fragment wide_second[GPU_MAX_CHANNELS * (GPU_MAX_CHANNELS + 2)];
+    struct gpu_conversion
+        wide_from_words;                 /* the outputs are the channels, each in base M and then in base N */
+    struct gpu_conversion wide_to_words; /* the inputs are four channels in base M, the same in base N, ... */
 };
 
 /* ---- A key on the device. Secret, apart from the fields before the exponents. */
@@ -285,16 +231,20 @@ struct narrow_lane {
     struct gpu_pair coefficient;   /* 1/q mod p */
     struct gpu_pair minus_one;     /* p - 1 */
     struct gpu_pair lift;          /* turns a number into the digits of q times it, in base MN */
-    struct gpu_pair wide_one;      /* the wide tile's M mod p */
 };
 
 /* The same for the wide tile, whose M and m these are. */
 struct wide_lane {
-    uint32_t to_digit[4]; /* -B 256^byte / (p M/m) mod m */
-    uint32_t prime;       /* p mod n */
-    struct gpu_pair one;  /* M mod p */
+    struct gpu_fragment to_digit; /* for each byte: -B 256^byte N^2 / (p M/m) mod m */
+    uint32_t inverse;             /* B N / p mod m */
+    struct gpu_pair prime, minus_one, one, cube, coefficient;
+};
 
-    struct gpu_pair leave; /* the narrow tile's M mod p */
+/* The wide tile's steps for one exponent, two bits each and the first lowest, and a spare word. */
+enum { WIDE_SCHEDULE_WORDS = 3 * GPU_MAX_PRIME_WORDS + 1 };
+
+struct wide_schedule {
+    uint32_t words[WIDE_SCHEDULE_WORDS];
 };
 
 /* For one prime p and a kernel's Montgomery radix R, as words. */
@@ -321,12 +271,13 @@ struct gpu_slot {
     uint32_t serial; /* differs from key to key */
     uint32_t prime_bits;
     uint32_t modulus_bits;
-    uint32_t reciprocal; /* floor(B / (1 + the top 16 bits of the modulus)) */
+    uint32_t reciprocal; /* floor(2^55 / (1 + the top 24 bits of the modulus)) */
     uint32_t modulus[GPU_MAX_BLOCK_WORDS + 1];
     uint32_t exponents[2][GPU_MAX_PRIME_WORDS + 1]; /* dp - 1 and dq - 1 */
     struct portable_side portable[2];
     struct narrow_lane narrow[2][GPU_MAX_CHANNELS];
     struct wide_lane wide[2][GPU_MAX_CHANNELS];
+    struct wide_schedule schedules[2][2]; /* the plain ones, then the recoded ones once they are made */
     struct sdpf_key sdpf;
 };
 
@@ -341,16 +292,11 @@ struct gpu_launch {
 
     GPU_POINTER(const struct gpu_slot) slots;
     GPU_POINTER(const struct gpu_tables) tables;
-    GPU_POINTER(struct gpu_pair) scratch; /* between the kernels of a wide launch */
+    GPU_POINTER(struct gpu_fragment) scratch; /* between the launches of a flight on the wide tile */
     uint32_t count;
-    uint32_t window; /* of the narrow tile, or sDPF */
+    uint32_t window;             /* of the narrow tile, or sDPF */
+    uint32_t stage, stage_count; /* which of the flight's launches this is, from 0 */
 };
-
-/* A request's scratch: two operands in the wide tile's channels, then two unblinders in the narrow one's. */
-GPU_INLINE uint32_t gpu_scratch_pairs(uint32_t size)
-{
-    return 2 * (wide_channels(size) + narrow_channels(size));
-}
 
 /*
  * A receipt is written last. For a result that passed the check it is the sum, with bit 0 set, of a term for

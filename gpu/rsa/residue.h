@@ -62,16 +62,4 @@ RESIDUE_INLINE uint32_t residue_split(uint32_t v, uint32_t radix, uint32_t recip
     return (low - (radix & short_by_one)) | (high - short_by_one) << 16;
 }
 
-/* Stores the entries of one input's four bytes for one output of a wide matrix. */
-RESIDUE_INLINE void residue_store_entries(uint32_t *matrix, uint32_t size, uint32_t input, uint32_t output,
-                                          const uint32_t entries[4])
-{
-    for (uint32_t byte = 0; byte < 4; byte++) {
-        uint32_t word = 0;
-        for (uint32_t in = 0; in < 4; in++)
-            word |= (entries[in] >> 8 * byte & 255) << 8 * in;
-        matrix[wide_matrix_index(size, input, output, byte)] = word;
-    }
-}
-
 #endif

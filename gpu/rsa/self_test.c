@@ -41,7 +41,7 @@ static bool make_sample(struct sample *sample, uint32_t size, BN_CTX *context)
            BN_mod_exp(input, answer, e, n, context) && BN_bn2binpad(input, sample->input, sample->size) > 0;
 }
 
-static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, const struct gpu_key *key,
+static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, struct gpu_key *key,
                             const struct sample *sample)
 {
     const size_t run = gpu_kernel_run(kernel, key->size), count = run > 1 ? run : NARROW_REQUESTS;

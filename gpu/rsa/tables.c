@@ -1,6 +1,6 @@
 #include "gpu/rsa/tables.h"
 
-#include "gpu/rsa/residue.h"
+#include "gpu/rsa/wide_layout.h"
 
 #include <endian.h>
 
@@ -29,17 +29,18 @@ static void digits_init(struct digits *digits, const uint32_t *moduli, uint32_t 
         digits->factors[i / 4][i % 4] = 1U << i % 4 * 8;
 }
 
-/* A number's scaled residues in base N, as digits. */
-static void digits_init_base_n(struct digits *digits, const struct basis *basis)
+/* For inputs that are not digits yet, but a number's residues, each times its scale. */
+static void digits_init_scaled(struct digits *digits, const uint32_t *moduli, const uint32_t *scales,
+                               uint32_t count)
 {
-    const uint32_t k = basis->channels, *n = basis->moduli + k;
-    uint32_t cofactors[GPU_MAX_CHANNELS + 1];
-    digits_init(digits, n, k);
-    for (uint32_t i = 0; i < k; i++) {
-        basis_cofactors(n, k, n[i], cofactors);
-        uint32_t to_digit = modular_inverse(modular_product(cofactors[i], basis->scales[k + i], n[i]), n[i]);
+    uint32_t cofactors[2 * GPU_MAX_CHANNELS + 1];
+    digits_init(digits, moduli, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t m = moduli[i];
+        basis_cofactors(moduli, count, m, cofactors);
+        uint32_t to_digit = modular_inverse(modular_product(cofactors[i], scales[i], m), m);
         for (uint32_t byte = 0; byte < 4; byte++)
-            digits->factors[i][byte] = modular_shift(to_digit, 8 * byte, n[i]);
+            digits->factors[i][byte] = modular_shift(to_digit, 8 * byte, m);
     }
 }
 
@@ -57,16 +58,23 @@ static uint32_t digits_entries(const struct digits *digits, uint32_t scale, uint
     return modular_product(m - cofactors[digits->count], scale, m);
 }
 
+/* One byte of each of the entries for an input's four bytes. */
+static uint32_t gather_byte(const uint32_t entries[4], uint32_t byte)
+{
+    uint32_t word = 0;
+    for (uint32_t in = 0; in < 4; in++)
+        word |= (entries[in] >> 8 * byte & 255) << 8 * in;
+    return word;
+}
+
 /* Sets one output's row of a matrix for mma. */
 static void put_row(struct gpu_fragment *fragments, uint32_t inputs, uint32_t output, uint32_t entries[][4])
 {
     for (uint32_t input = 0; input < inputs; input++)
         for (uint32_t out = 0; out < 4; out++) {
-            uint32_t lane = output % 8 * 4 + input % 4, word = 0;
+            uint32_t lane = output % 8 * 4 + input % 4;
             uint32_t index = gpu_fragment_index((inputs + 7) / 8, output / 8, input / 8, out / 2, lane);
-            for (uint32_t in = 0; in < 4; in++)
-                word |= (entries[input][in] >> 8 * out & 255) << 8 * in;
-            fragments[index].word[input / 4 % 2 * 2 + out % 2] = word;
+            fragments[index].word[input / 4 % 2 * 2 + out % 2] = gather_byte(entries[input], out);
         }
 }
 
@@ -81,27 +89,14 @@ static void put_alpha_row(struct gpu_conversion *conversion, const struct digits
     put_row(conversion->fragments, digits->count, output, weights);
 }
 
-/* From one basis's base N to all the channels of another. The factor B is for the kernel's reduction. */
-static void build_rebasing(struct gpu_conversion *conversion, const struct basis *from,
-                           const struct basis *to)
-{
-    struct digits digits;
-    uint32_t entries[GPU_MAX_CHANNELS][4];
-    digits_init_base_n(&digits, from);
-    for (uint32_t out = 0; out < 2 * to->channels; out++) {
-        uint32_t m = to->moduli[out];
-        conversion->corrections[out] =
-            digits_entries(&digits, modular_shift(to->scales[out], 32, m), m, entries);
-        put_row(conversion->fragments, digits.count, out, entries);
-    }
-    put_alpha_row(conversion, &digits, 2 * to->channels);
-}
-
-static void build_from_words(struct gpu_conversion *conversion, const struct basis *to, uint32_t words)
+/* The outputs are base M and then base N, or the two in turn. The factor B is for the kernel's reduction. */
+static void build_from_words(struct gpu_conversion *conversion, const struct basis *to, uint32_t words,
+                             bool in_turn)
 {
     uint32_t entries[GPU_MAX_BLOCK_WORDS][4];
     for (uint32_t out = 0; out < 2 * to->channels; out++) {
-        uint32_t m = to->moduli[out], entry = modular_shift(to->scales[out], 32, m);
+        const uint32_t channel = in_turn ? out % 2 * to->channels + out / 2 : out;
+        uint32_t m = to->moduli[channel], entry = modular_shift(to->scales[channel], 32, m);
         for (uint32_t i = 0; i < 4 * words; i++, entry = modular_shift(entry, 8, m))
             entries[i / 4][i % 4] = entry;
         put_row(conversion->fragments, words, out, entries);
@@ -120,27 +115,25 @@ static bool get_words(const BIGNUM *number, uint32_t words[PRODUCT_WORDS])
 }
 
 /* From digits in the joint base MN to the low `count` words of the number. */
-static bool build_to_words(struct gpu_conversion *conversion, const struct basis *from, uint32_t count)
+static bool build_to_words(struct gpu_conversion *conversion, const struct digits *digits, uint32_t count)
 {
-    struct digits digits;
-    digits_init(&digits, from->moduli, 2 * from->channels);
-    BIGNUM *product = basis_product(digits.moduli, digits.count), *term = BN_new();
+    BIGNUM *product = basis_product(digits->moduli, digits->count), *term = BN_new();
     uint32_t(*entries)[2 * GPU_MAX_CHANNELS][4] = OPENSSL_malloc(count * sizeof *entries);
     uint32_t words[PRODUCT_WORDS];
 
     bool ok = product && term && entries;
-    for (uint32_t i = 0; ok && i < 4 * digits.count; i++) {
-        ok = BN_copy(term, product) && BN_div_word(term, digits.moduli[i / 4]) == 0 &&
-             BN_mul_word(term, digits.factors[i / 4][i % 4]) && get_words(term, words);
+    for (uint32_t i = 0; ok && i < 4 * digits->count; i++) {
+        ok = BN_copy(term, product) && BN_div_word(term, digits->moduli[i / 4]) == 0 &&
+             BN_mul_word(term, digits->factors[i / 4][i % 4]) && get_words(term, words);
         for (uint32_t out = 0; ok && out < count; out++)
             entries[out][i / 4][i % 4] = words[out];
     }
     ok = ok && get_words(product, words);
     for (uint32_t out = 0; ok && out < count; out++) {
-        put_row(conversion->fragments, digits.count, out, entries[out]);
+        put_row(conversion->fragments, digits->count, out, entries[out]);
         conversion->corrections[out] = ~words[out] + (out == 0); /* of -MN, which is odd */
     }
-    put_alpha_row(conversion, &digits, count);
+    put_alpha_row(conversion, digits, count);
     OPENSSL_free(entries);
     BN_free(term);
     BN_free(product);
@@ -153,7 +146,7 @@ static void build_narrow(struct gpu_tables *tables, const struct basis *basis)
     struct digits quotient, result;
     uint32_t entries[GPU_MAX_CHANNELS][4];
     digits_init(&quotient, basis->moduli, k);
-    digits_init_base_n(&result, basis);
+    digits_init_scaled(&result, basis->moduli + k, basis->scales + k, k);
     for (uint32_t i = 0; i < k; i++) {
         const uint32_t m = basis->moduli[i], n = basis->moduli[k + i], unit = basis->scales[k + i];
         struct narrow_channel *channel = &tables->narrow[i];
@@ -172,39 +165,58 @@ static void build_wide(struct gpu_tables *tables, const struct basis *basis, uin
 {
     const uint32_t k = basis->channels;
     struct digits result;
-    uint32_t entries[GPU_MAX_CHANNELS + 1][4], cofactors[GPU_MAX_CHANNELS + 1];
-    digits_init_base_n(&result, basis);
+    uint32_t entries[GPU_MAX_CHANNELS][4], cofactors[GPU_MAX_CHANNELS + 1], weights[4];
+    uint32_t *second = (uint32_t *)tables->wide_second;
+    digits_init_scaled(&result, basis->moduli + k, basis->scales + k, k);
     for (uint32_t j = 0; j < k; j++) {
-        const uint32_t m = basis->moduli[j], n = basis->moduli[k + j];
-        const uint32_t radix = modular_shift(1, 32, n);
-        tables->wide[j] = (struct wide_channel){ modulus_of(m), modulus_of(n), radix, UINT32_MAX / radix };
+        const uint32_t m = basis->moduli[j], n = basis->moduli[k + j], radix = modular_shift(1, 32, n);
+        const struct gpu_pair unit = { basis->scales[j], basis->scales[k + j] };
+        tables->wide[j] =
+            (struct wide_channel){ modulus_of(m), modulus_of(n), unit, radix, UINT32_MAX / radix };
 
-        uint32_t scale = modular_power(modular_shift(basis->scales[k + j], 32, n), 2, n);
+        const uint32_t scale = modular_shift(modular_shift(unit.n, 32, n), 32, n);
         basis_cofactors(basis->moduli, k, n, cofactors);
         for (uint32_t i = 0; i < k; i++)
             tables->wide_cofactors[i][j] = modular_product(cofactors[i], scale, n);
 
-        uint32_t correction = digits_entries(&result, 1, m, entries);
-        for (uint32_t byte = 0; byte < 4; byte++)
-            entries[k][byte] = modular_shift(correction, 8 * byte, m);
-        for (uint32_t i = 0; i <= k; i++)
-            residue_store_entries((uint32_t *)tables->wide_second, size, i, j, entries[i]);
+        /* The entries are negated, so that the kernel can add alpha to their sum. */
+        digits_entries(&result, m - unit.m, m, entries);
+        for (uint32_t i = 0; i < 4 * k; i++)
+            second[wide_matrix_index(size, 1, i / 4, j, i % 4)] = gather_byte(entries[i / 4], i % 4);
 
-        for (uint32_t byte = 0; byte < 4; byte++) {
-            uint32_t weight = (uint32_t)(((uint64_t)result.factors[j][byte] << 16) / n) + 1;
-            tables->wide_weights[j][0] |= (weight & 255) << 8 * byte;
-            tables->wide_weights[j][1] |= weight >> 8 << 8 * byte;
-        }
+        /* Four more outputs, of two bytes each, give alpha to each of the threads that share a number. */
+        for (uint32_t byte = 0; byte < 4; byte++)
+            weights[byte] = (uint32_t)(((uint64_t)result.factors[j][byte] << 16) / n) + 1;
+        for (uint32_t i = 0; i < 8; i++)
+            second[wide_matrix_index(size, 1, j, k + i / 2, i % 2)] = gather_byte(weights, i % 2);
     }
+}
+
+/* The inputs are Montgomery products of two scaled residues. */
+static bool build_wide_to_words(struct gpu_conversion *conversion, const struct basis *basis, uint32_t count)
+{
+    struct digits digits;
+    uint32_t moduli[2 * GPU_MAX_CHANNELS], scales[2 * GPU_MAX_CHANNELS];
+    for (uint32_t i = 0; i < 2 * basis->channels; i++) {
+        const uint32_t channel = i / 4 % 2 * basis->channels + i / 8 * 4 + i % 4;
+        const uint32_t m = moduli[i] = basis->moduli[channel];
+        scales[i] = modular_product(modular_power(basis->scales[channel], 2, m),
+                                    modular_inverse(modular_shift(1, 32, m), m), m);
+    }
+    digits_init_scaled(&digits, moduli, scales, 2 * basis->channels);
+    return build_to_words(conversion, &digits, count);
 }
 
 bool tables_build(const struct size_class *size_class, struct gpu_tables *tables)
 {
     const uint32_t words = gpu_block_words(size_class->size);
-    build_narrow(tables, &size_class->narrow);
-    build_wide(tables, &size_class->wide, size_class->size);
-    build_rebasing(&tables->to_wide, &size_class->narrow, &size_class->wide);
-    build_rebasing(&tables->from_wide, &size_class->wide, &size_class->narrow);
-    build_from_words(&tables->from_words, &size_class->narrow, words);
-    return build_to_words(&tables->to_words, &size_class->narrow, words + 1);
+    const struct basis *narrow = &size_class->narrow, *wide = &size_class->wide;
+    struct digits digits;
+    build_narrow(tables, narrow);
+    build_wide(tables, wide, size_class->size);
+    build_from_words(&tables->from_words, narrow, words, false);
+    build_from_words(&tables->wide_from_words, wide, words, true);
+    digits_init(&digits, narrow->moduli, 2 * narrow->channels);
+    return build_to_words(&tables->to_words, &digits, words + 1) &&
+           build_wide_to_words(&tables->wide_to_words, wide, words + 1);
 }

@@ -8,12 +8,7 @@
 
 #include <sys/param.h>
 
-enum {
-    /* Below this many requests the narrow tile is done before the wide one has finished its first tiles. */
-    FEWEST_FOR_WIDE = 4096,
-    REQUESTS_PER_WORKER = 16384,
-    MOST_WORKERS = 3, /* to a GPU */
-};
+enum { MOST_WORKERS = 3 }; /* to a GPU */
 
 #define POLL_INTERVAL (50 * MICROSECONDS)
 
@@ -159,32 +154,19 @@ static void *run_worker(void *argument)
     return NULL;
 }
 
-static bool has_wide_tile(const struct gpu *gpu)
-{
-    return gpu_has_kernel(gpu, GPU_KERNEL_WIDE);
-}
-
-static enum plan_tiles choose_tiles(struct engines *engines, size_t count)
-{
-    if (engines->kernel == CONFIG_KERNEL_WIDE)
-        return PLAN_WIDE;
-    const bool wide = engines->kernel == CONFIG_KERNEL_AUTO && engines_all_have(engines, has_wide_tile);
-    return wide && count >= FEWEST_FOR_WIDE ? PLAN_FULL_TILES : PLAN_NARROW;
-}
-
 void gpu_batch_run(struct engines *engines, const struct queue_batch *batch, size_t first)
 {
     const size_t count = batch->count - first;
     struct run run = { .engines = engines, .batch = batch };
-    const bool planned = fallback_init(&run.fallback, batch, count) &&
-                         plan_make(&run.plan, engines, batch, first, choose_tiles(engines, count));
+    const bool planned =
+        fallback_init(&run.fallback, batch, count) && plan_make(&run.plan, engines, batch, first);
     for (size_t i = first; i < batch->count; i++)
         if (batch->keys[i] && !(planned && some_kernel_takes(batch->keys[i])))
             fallback_add(&run.fallback, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
 
     if (planned) {
         const uint32_t most = engines->may_create_threads ? MOST_WORKERS * engines->device_count : 1;
-        const uint32_t workers = (uint32_t)MAX(1, MIN(1 + count / REQUESTS_PER_WORKER, most));
+        const uint32_t workers = (uint32_t)MAX(1, MIN(run.plan.workers, most));
         run.flights_each = MIN(DEVICE_BULK_FLIGHTS * engines->device_count / workers, DEVICE_BULK_FLIGHTS);
         threads_run_together(workers, run_worker, &run);
     }

@@ -2,17 +2,31 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { FIRST_TABLE_SIZE = 64 };
+enum {
+    FIRST_TABLE_SIZE = 64,
+    /* Below this many requests of one size, the narrow tile is done before any block of the wide one. */
+    FEWEST_FOR_WIDE = 2048,
+    /* A warpgroup with padding costs the GPU less than this many requests do on the narrow tile. */
+    FEWEST_IN_PADDED_GROUP = 40,
+    REQUESTS_PER_WORKER = 16384,
+    /* The wide tile outruns a worker, so even a small batch is split, and starts while the rest is filled. */
+    WIDE_REQUESTS_PER_WORKER = 2048,
+    SHORTEST_WIDE_CHUNK = 512,
+};
 
-/* The wide tile goes first, so that a batch ends on short kernels. */
-enum part { WIDE, REST, PARTS };
+/* As many requests as an H100 runs at once in blocks of one warpgroup, which are then done the soonest. */
+static const size_t most_for_single_groups[GPU_SIZES] = { 8448, 4224, 0 };
+
+/* The longest kernels go first, so that a batch ends on short ones. */
+enum part { FULL_BLOCKS, SINGLE_GROUPS, REST, PARTS };
 
 /* A key's requests, and where the next of them goes. */
 struct group {
     const struct queue_key *key;
-    uint32_t count, wide_left;
-    size_t places[PARTS];
+    uint32_t count;
+    size_t places[PARTS], left[PARTS];
 };
 
 /* An open-addressed hash table, at most half full. */
@@ -63,50 +77,74 @@ static size_t section_of(enum part part, uint32_t size)
     return part * GPU_SIZES + size;
 }
 
-/* Gives each group its places within the sections, and leaves the sections' lengths in ends. */
-static void place_groups(struct groups *groups, size_t ends[PLAN_SECTIONS], enum plan_tiles tiles)
+static bool has_wide_tile(const struct gpu *gpu)
 {
+    return gpu_has_kernel(gpu, GPU_KERNEL_WIDE);
+}
+
+/* The places that a key's requests would take on the wide tile: whole warpgroups, the last perhaps padded. */
+static size_t wide_places(const struct group *group, bool named)
+{
+    const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE_64, group->key->size);
+    return (group->count + run - (named ? 1 : FEWEST_IN_PADDED_GROUP)) / run * run;
+}
+
+/* Gives each group its places within the sections, and leaves the sections' lengths in ends. */
+static void place_groups(struct engines *engines, struct groups *groups, size_t ends[PLAN_SECTIONS])
+{
+    const bool named = engines->kernel == CONFIG_KERNEL_WIDE;
+    const bool allowed = engines->kernel == CONFIG_KERNEL_AUTO && engines_all_have(engines, has_wide_tile);
+    size_t totals[GPU_SIZES] = { 0 };
+    for (size_t i = 0; i < groups->size; i++)
+        if (groups->table[i].key)
+            totals[groups->table[i].key->size] += wide_places(&groups->table[i], named);
+
     for (size_t i = 0; i < groups->size; i++) {
         struct group *group = &groups->table[i];
         if (!group->key)
             continue;
-        const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE, group->key->size);
-        const size_t rounding = tiles == PLAN_WIDE ? run - 1 : 0;
-        const size_t wide = tiles == PLAN_NARROW ? 0 : (group->count + rounding) / run * run;
-        group->wide_left = wide < group->count ? (uint32_t)wide : group->count;
+        const uint32_t size = group->key->size;
+        const size_t wide =
+            named || (allowed && totals[size] >= FEWEST_FOR_WIDE) ? wide_places(group, named) : 0;
+        const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE, size);
+        const bool many = totals[size] > most_for_single_groups[size] * engines->device_count;
+        group->left[FULL_BLOCKS] = many ? wide / run * run : 0;
+        group->left[SINGLE_GROUPS] = wide - group->left[FULL_BLOCKS];
+        group->left[REST] = group->count - MIN(wide, group->count);
         for (enum part part = 0; part < PARTS; part++) {
-            size_t *length = &ends[section_of(part, group->key->size)];
-            group->places[part] = *length;
-            *length += part == WIDE ? wide : group->count - group->wide_left;
+            group->places[part] = ends[section_of(part, size)];
+            ends[section_of(part, size)] += group->left[part];
         }
     }
 }
 
-bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first,
-               enum plan_tiles tiles)
+bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first)
 {
     struct groups groups = { 0 };
     size_t starts[PLAN_SECTIONS], total = 0;
     *plan = (struct plan){ .engines = engines, .keys = batch->keys, .lock = PTHREAD_MUTEX_INITIALIZER };
     if (!count_requests(&groups, batch, first))
         goto out;
-    place_groups(&groups, plan->ends, tiles);
+    place_groups(engines, &groups, plan->ends);
     for (size_t section = 0; section < PLAN_SECTIONS; section++) {
         starts[section] = total;
         plan->ends[section] = total += plan->ends[section];
     }
+    const size_t wide = starts[section_of(REST, 0)];
+    plan->workers = 1 + wide / WIDE_REQUESTS_PER_WORKER + (total - wide) / REQUESTS_PER_WORKER;
     if (!(plan->order = malloc((total + 1) * sizeof *plan->order)))
         goto out;
-    if (tiles == PLAN_WIDE)
-        memset(plan->order, 0xff, total * sizeof *plan->order);
+    memset(plan->order, 0xff, wide * sizeof *plan->order);
 
     for (size_t i = first; groups.table && i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
         if (!key || !some_kernel_takes(key))
             continue;
         struct group *group = find_group(&groups, key);
-        const enum part part = group->wide_left ? WIDE : REST;
-        group->wide_left -= group->wide_left > 0;
+        const enum part part = group->left[FULL_BLOCKS]     ? FULL_BLOCKS
+                               : group->left[SINGLE_GROUPS] ? SINGLE_GROUPS
+                                                            : REST;
+        group->left[part]--;
         plan->order[starts[section_of(part, key->size)] + group->places[part]++] = (uint32_t)i;
     }
 out:
@@ -126,13 +164,18 @@ bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
     while (section < PLAN_SECTIONS && plan->next >= plan->ends[section])
         section++;
     if (section < PLAN_SECTIONS) {
-        const enum gpu_kernel kernel =
-            section / GPU_SIZES == WIDE ? GPU_KERNEL_WIDE
-                                        : engines_kernel_for(plan->engines, section % GPU_SIZES,
-                                                             plan->ends[section] - plan->ends[section - 1]);
+        const size_t length = plan->ends[section] - (section ? plan->ends[section - 1] : 0);
+        const enum part part = section / GPU_SIZES;
+        const enum gpu_kernel kernel = part == FULL_BLOCKS ? GPU_KERNEL_WIDE
+                                       : part == SINGLE_GROUPS
+                                           ? GPU_KERNEL_WIDE_64
+                                           : engines_kernel_for(plan->engines, section % GPU_SIZES, length);
         *chunk = (struct chunk){ kernel, section % GPU_SIZES, plan->order + plan->next, 0 };
 
-        const size_t capacity = gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size);
+        const size_t flights = (size_t)DEVICE_BULK_FLIGHTS * plan->engines->device_count;
+        const size_t share =
+            part == REST ? length : MAX((length + flights - 1) / flights, SHORTEST_WIDE_CHUNK);
+        const size_t capacity = MIN(share, gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size));
         const size_t run = gpu_kernel_run(kernel, chunk->size);
         const struct queue_key *last = NULL;
         for (size_t keys = 0; chunk->count < capacity && plan->next < plan->ends[section];) {

@@ -16,7 +16,7 @@ struct chunk {
 };
 
 enum {
-    PLAN_SECTIONS = 2 * GPU_SIZES, /* whole runs on the wide tile, and the rest */
+    PLAN_SECTIONS = 3 * GPU_SIZES, /* the wide tile's full blocks, its single warpgroups, and the rest */
     /* All bulk flights together hold well under GPU_SLOTS keys, so that single jobs find slots too. */
     PLAN_KEYS_IN_CHUNK = 512,
 };
@@ -26,19 +26,13 @@ struct plan {
     struct queue_key *const *keys;
     uint32_t *order;
     size_t ends[PLAN_SECTIONS];
+    size_t workers;       /* how many threads it would keep busy */
     pthread_mutex_t lock; /* guards next */
     size_t next;          /* the first place that is in no chunk yet */
 };
 
-enum plan_tiles {
-    PLAN_NARROW,     /* everything on the kernel for any mix of keys: the narrow tile, or sDPF */
-    PLAN_FULL_TILES, /* whole runs on the wide tile, and the rest as above */
-    PLAN_WIDE,       /* everything on the wide tile, with padding */
-};
-
 /* Plans those of the requests from `first` on whose keys a kernel takes. Fails for lack of memory. */
-bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first,
-               enum plan_tiles tiles);
+bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first);
 void plan_free(struct plan *plan);
 
 /* Returns false when none is left, and says in *more whether another follows. Thread-safe. */

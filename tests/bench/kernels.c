@@ -8,6 +8,7 @@
 #include "common/threads.h"
 #include "crypto/random.h"
 #include "gpu/rsa/public.h"
+#include "gpu/rsa/recoder.h"
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
 
@@ -120,6 +121,11 @@ static void measure_size(struct bench *bench)
             !is_wanted(sample_kernel_name(bench->gpu, bench->kernel)))
             continue;
         CHECK_MSG(gpu_load_kernel(bench->gpu, bench->kernel), "%s", gpu_failure(bench->gpu));
+        if (bench->kernel == GPU_KERNEL_WIDE) {
+            test_note("wide     RSA-%zu %9.0f a second before its exponents are recoded",
+                      rsa_key_bits(bench->rsa), operations_a_second(bench));
+            CHECK(recoder_recode_now(bench->key));
+        }
         const double rate = operations_a_second(bench);
         test_note("%-8s RSA-%zu %9.0f a second, shortest %.3f ms",
                   sample_kernel_name(bench->gpu, bench->kernel), rsa_key_bits(bench->rsa), rate,

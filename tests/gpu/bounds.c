@@ -4,6 +4,7 @@
  */
 #include "gpu/rsa/residue.h"
 #include "gpu/rsa/tables.h"
+#include "gpu/rsa/wide_layout.h"
 #include "tests/support/harness.h"
 
 #include <sys/param.h>
@@ -174,21 +175,20 @@ TEST(nothing_overflows_in_the_narrow_tile)
     }
 }
 
-TEST(conversions_give_residues_that_the_narrow_tile_takes)
+TEST(conversions_give_residues_that_the_tiles_take)
 {
     for (uint32_t size = 0; size < GPU_SIZES; size++) {
         const struct gpu_tables *tables = tables_of(size);
         const uint32_t k = size_class.narrow.channels, wide_k = size_class.wide.channels;
-        for (uint32_t out = 0; out < 2 * k; out++) {
-            const struct halves words =
-                largest_sums(tables->from_words.fragments, gpu_block_words(size), out, WORD - 1);
-            const struct halves wide = largest_sums(tables->from_wide.fragments, wide_k, out, WORD - 1);
-            const uint64_t correction = wide_k * sum_of_bytes(WORD - 1) * tables->from_wide.corrections[out];
+        for (uint32_t out = 0; out < 2 * (k + wide_k); out++) {
+            const struct gpu_conversion *conversion =
+                out < 2 * k ? &tables->from_words : &tables->wide_from_words;
+            const struct halves words = largest_sums(conversion->fragments, gpu_block_words(size),
+                                                     out < 2 * k ? out : out - 2 * k, WORD - 1);
             CHECK(reduced(words.low + (words.high << 16), 0) <= 1 << 15);
-            CHECK(reduced(wide.low + (wide.high << 16) + correction, 0) <= 1 << 15);
         }
         /* Each weight behind alpha is off by half a unit at most. */
-        CHECK(k * sum_of_bytes(WORD - 1) < 1 << (GPU_ALPHA_FRACTION_BITS - 7));
+        CHECK(MAX(k, wide_k) * sum_of_bytes(WORD - 1) < 1 << (GPU_ALPHA_FRACTION_BITS - 7));
     }
 }
 
@@ -260,47 +260,45 @@ static uint32_t spare_bits(uint32_t size, const uint32_t *moduli)
     return MIN(spare, 63);
 }
 
-/* The largest residue in base N, where one at most that large goes in. The first matrix may be any. */
-static uint64_t wide_step_to_n(uint32_t size, const struct gpu_tables *tables, uint64_t in_m, uint64_t in_n)
+struct residues {
+    uint64_t m, n;
+};
+
+/* The largest residues of a product of two numbers with at most these. The first matrix may be any. */
+static struct residues wide_product(uint32_t size, const struct gpu_tables *tables, struct residues x,
+                                    struct residues y)
 {
-    const uint32_t k = size_class.wide.channels;
-    const uint64_t digit = reduced(in_m * in_m, largest_modulus(size_class.wide.moduli, k));
-    const uint64_t bytes = k * sum_of_bytes(digit);
-    uint64_t largest = 0;
-    CHECK(bytes <= 1020ULL * k && largest_byte(digit, 3) <= (k == 72 ? 60 : 160));
+    const uint32_t k = size_class.wide.channels, *moduli = size_class.wide.moduli;
+    const uint32_t *matrix = (const uint32_t *)tables->wide_second;
+    const uint64_t bytes = k * sum_of_bytes(reduced(x.m * y.m, largest_modulus(moduli, k)));
+    struct residues largest = { 0 };
+
+    /* With x and y below 2^16 p, x y / M plus the quotient's multiple of p is below 2^16 p again. */
+    CHECK((1ULL << 2 * 16 >> spare_bits(size, moduli)) + 1 + bytes < 1 << 16);
     for (const struct wide_channel *channel = tables->wide; channel < tables->wide + k; channel++) {
         const uint64_t n = channel->n.value, high_entry = (n - 1) / channel->radix;
         const uint64_t low = bytes * (channel->radix - 1), high = bytes * high_entry;
         CHECK(channel->radix < 1 << 16 && high_entry < 1 << 14 && low < WORD && high < WORD);
-        CHECK(in_n * in_n <= UINT64_MAX - (low + high * WORD));
-        const uint64_t residue = reduced(in_n * in_n + low + high * WORD, n);
-        largest = MAX(largest, wide_trims_residues(size) ? MAX(residue - n, n) : residue);
+        CHECK(x.n < WORD && y.n < WORD && x.n * y.n <= UINT64_MAX - (low + high * WORD));
+        const uint64_t residue = reduced(x.n * y.n + low + high * WORD, n);
+        CHECK(residue < WORD);
+        largest.n = MAX(largest.n, wide_trims_residues(size) ? MAX(residue - n, n) : residue);
     }
-    return largest;
-}
 
-/* The same for base M, by the second matrix and fold. */
-static uint64_t wide_step_to_m(uint32_t size, const struct gpu_tables *tables, uint64_t in_n)
-{
-    const uint32_t k = size_class.wide.channels, *matrix = (const uint32_t *)tables->wide_second;
-    const uint64_t alpha = k * sum_of_bytes(in_n);
-    uint64_t largest = 0, weighed = 0;
-    CHECK(largest_byte(in_n, 3) <= (k == 72 ? 60 : 160));
-    /* Rounding the weights up adds alpha / 2^16 at most, and the value, below 2^17 p, adds its share of N. */
-    CHECK(alpha + (1ULL << (16 + 17) >> spare_bits(size, size_class.wide.moduli + k)) + 1 < 1 << 16);
+    /* Rounding the weights up adds alpha / 2^16 at most, and the value adds its share of N. */
+    const uint64_t alpha = k * sum_of_bytes(largest.n);
+    CHECK(alpha + (1ULL << 2 * 16 >> spare_bits(size, moduli + k)) + 1 < 1 << 16);
     for (uint32_t output = 0; output < k; output++) {
         uint64_t sums[4] = { 0 };
-        for (uint32_t i = 0; i < 4 * (k + 1); i++)
-            sums[i % 4] +=
-                dot(matrix[wide_matrix_index(size, i / 4, output, i % 4)], i / 4 < k ? in_n : alpha);
+        for (uint32_t i = 0; i < 4 * k; i++)
+            sums[i % 4] += dot(matrix[wide_matrix_index(size, 1, i / 4, output, i % 4)], largest.n);
         const uint64_t low = sums[0] + (sums[1] << 8), high = sums[2] + (sums[3] << 8);
         const uint64_t m = tables->wide[output].m.value, top = size ? high + (low >> 16) : high;
-        CHECK(low < WORD && top < WORD && m < 1 << 29);
-        largest = MAX(largest, (size ? 0 : low) + (1 << 29) + (top >> 13) * ((1 << 29) - m));
-        weighed +=
-            dot(tables->wide_weights[output][0], in_n) + (dot(tables->wide_weights[output][1], in_n) << 8);
+        const uint64_t ignored = (size ? 0xffff : low) + (0x1fff << 16) + alpha;
+        CHECK(low < WORD && top < WORD && m > 1 << 29 && ignored <= wide_fold_margin(size) * m);
+        largest.m = MAX(largest.m, wide_fold_margin(size) * m + (top >> 13) * (m - (1 << 29)));
     }
-    CHECK(weighed < WORD && largest < WORD);
+    CHECK(largest.m < WORD);
     return largest;
 }
 
@@ -309,19 +307,38 @@ TEST(residues_stay_bounded_in_the_wide_tile)
     for (uint32_t size = 0; size < GPU_SIZES; size++) {
         const struct gpu_tables *tables = tables_of(size);
         const uint32_t k = size_class.wide.channels, *moduli = size_class.wide.moduli;
-        /* They start as a conversion leaves them, and grow to a fixed point or fail a check. */
-        uint64_t in_m = (1 << 29) + (1 << 15), in_n = in_m;
-        for (uint64_t before = 0; before != in_m + in_n;) {
-            before = in_m + in_n;
-            const uint64_t next_n = wide_step_to_n(size, tables, in_m, in_n);
-            in_n = MAX(in_n, next_n);
-            const uint64_t next_m = wide_step_to_m(size, tables, in_n);
-            in_m = MAX(in_m, next_m);
-        }
-        test_note("class %u: residues stay within %#jx and %#jx", size, (uintmax_t)in_m, (uintmax_t)in_n);
+        const struct residues modulus = { largest_modulus(moduli, k), largest_modulus(moduli + k, k) };
+        const struct residues converted = { modulus.m + (1 << 15), modulus.n + (1 << 15) };
 
-        /* A product is x y / M plus a quotient's multiple of p, and must be below 2^17 p again. */
-        const uint64_t bytes = k * sum_of_bytes(reduced(in_m * in_m, 1 << 29));
-        CHECK((1ULL << 2 * 17 >> spare_bits(size, moduli)) + 1 + bytes < 1 << 17);
+        /* They start as a conversion leaves them, and grow to a fixed point or fail a check. */
+        struct residues most = converted;
+        for (uint64_t before = 0; before != most.m + most.n;) {
+            const struct residues next = wide_product(size, tables, most, most);
+            before = most.m + most.n;
+            most = (struct residues){ MAX(most.m, next.m), MAX(most.n, next.n) };
+        }
+        test_note("class %u: residues stay within %#jx and %#jx", size, (uintmax_t)most.m, (uintmax_t)most.n);
+
+        /* The check of a result multiplies the sum of a product, a block and the prime by the number 1. */
+        const struct residues sum = { most.m + converted.m + modulus.m, most.n + converted.n + modulus.n };
+        CHECK(sum.m < WORD && sum.n < WORD);
+        wide_product(size, tables, sum, modulus);
+
+        /* Recombining adds two products with primes, and the sum must be under an eighth of MN. */
+        CHECK(reduced(2 * most.m * modulus.m, modulus.m) < WORD &&
+              reduced(2 * most.n * modulus.n, modulus.n) < WORD);
+        CHECK(spare_bits(size, moduli) + spare_bits(size, moduli + k) >= 17 + 3);
+    }
+}
+
+/* A weight that took more than 16 bits would be stored as zero. */
+TEST(the_weights_behind_the_wide_tiles_alpha_fit_two_bytes)
+{
+    for (uint32_t size = 0; size < GPU_SIZES; size++) {
+        const uint32_t *matrix = (const uint32_t *)tables_of(size)->wide_second, k = size_class.wide.channels;
+        for (uint32_t i = 0; i < 4 * k; i++) {
+            const uint32_t low = matrix[wide_matrix_index(size, 1, i / 4, k, 0)];
+            CHECK((low | matrix[wide_matrix_index(size, 1, i / 4, k, 1)]) >> i % 4 * 8 & 255);
+        }
     }
 }

@@ -7,7 +7,7 @@ check_LTLIBRARIES += librealgpu.la
 librealgpu_la_SOURCES = tests/gpu/device/host_cuda.c tests/gpu/device/host_cuda.h tests/gpu/device/real.c tests/gpu/device/real.h
 real_gpu_libs = librealgpu.la libgpusamples.la $(LDADD)
 
-test_programs += tests/gpu/bounds tests/gpu/device/results tests/gpu/device/guest tests/gpu/device/wiping
+test_programs += tests/gpu/bounds tests/gpu/schedule tests/gpu/device/results tests/gpu/device/guest tests/gpu/device/wiping
 tests_gpu_device_results_LDADD = $(real_gpu_libs)
 tests_gpu_device_guest_LDADD = $(real_gpu_libs)
 tests_gpu_device_wiping_LDADD = $(real_gpu_libs)
@@ -94,6 +94,9 @@ endif
 leaky_object = tests/gpu/timing/leaky.o
 $(leaky_object): tests/gpu/timing/leaky.cl $(leaky_fatbin)
 tests_gpu_timing_measure_LDADD = $(tests_gpu_timing_method_LDADD)
+
+test_scripts += tests/gpu/timing/recoding.sh
+check_PROGRAMS += tests/gpu/timing/recoding
 
 test_scripts += tests/gpu/timing/machine_code.sh
 check_PROGRAMS += tests/gpu/timing/public_fields

@@ -1,6 +1,7 @@
 /* Every call to the driver in turn fails, hangs or flips a bit, and every request still gets its answer. */
 #include "common/log.h"
 #include "gpu/cuda/abi.h"
+#include "gpu/rsa/wide_layout.h"
 #include "tests/queue/mock/fixture.h"
 
 #include <pthread.h>
@@ -248,8 +249,8 @@ TEST(a_bit_that_flips_anywhere_in_a_flight_costs_one_result)
         const bool wide = i % 2;
         test_context("site %u, wide: %d", i / 2, wide);
         struct workload *workload = start(CONFIG_ENGINE_AUTO, wide ? CONFIG_KERNEL_WIDE : CONFIG_KERNEL_AUTO);
-        const size_t count = wide ? 2 * wide_requests(0) : 10;
-        flip_in_launches(i / 2, wide ? 2 : 0, 0);
+        const size_t count = wide ? 2 * WIDE_GROUP_REQUESTS : 10;
+        flip_in_launches(i / 2, wide ? 3 : 0, 0); /* the flight's last launch */
         workload_run_batch(workload, count);
         workload_run_polled(workload, 1, 1);
         const struct queue_status status = workload_status(workload);

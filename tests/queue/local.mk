@@ -30,6 +30,10 @@ test_programs += tests/queue/queue
 tests_queue_queue_LDADD = $(mock_libs)
 tests_queue_queue_LDFLAGS = $(mock_flags)
 
+test_programs += tests/queue/wide
+tests_queue_wide_LDADD = $(mock_libs)
+tests_queue_wide_LDFLAGS = $(mock_flags) -Wl,--wrap=key_image_recode
+
 test_programs += tests/queue/faults
 tests_queue_faults_LDADD = $(mock_libs)
 tests_queue_faults_LDFLAGS = $(mock_flags) -Wl,--wrap=log_write

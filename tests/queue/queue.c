@@ -153,15 +153,6 @@ TEST(a_key_that_no_kernel_takes_runs_on_the_cpu)
 
 /* ---- Batches */
 
-TEST(a_large_batch_goes_wide_in_whole_tiles_and_a_small_one_narrow)
-{
-    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 2);
-    workload_run_batch(workload, 1000);
-    check_counts(workload, 0, 1000, 0);
-    workload_run_batch(workload, 7000);
-    check_counts(workload, 0, 8000, 2 * (3500 / wide_requests(0) * wide_requests(0)));
-}
-
 TEST(a_named_tile_takes_everything)
 {
     struct workload *workload = start_named(CONFIG_KERNEL_WIDE, 1);

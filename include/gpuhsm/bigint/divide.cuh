@@ -128,9 +128,9 @@ GPUHSM_DEVICE void radix_power(Out &&out, u32 limbs, Modulus &&n)
     shift_right<N>(out, shift);
 }
 
-// Reduces s, given as N + 1 columns with their carries still in them and below 2^8 n, modulo n, which has
+// Reduces s, given as N + 1 columns with their carries still in them and below 2^18 n, modulo n, which has
 // N + 1 limbs too. Returns whether the result is below n, as it is unless something broke.
-// Public: the bits of n, and the reciprocal, floor(B / (1 + the top 16 bits of n)).
+// Public: the bits of n, and the reciprocal, floor(2^55 / (1 + the top 24 bits of n)).
 template <u32 N>
 GPUHSM_DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, u32 bits, u32 reciprocal)
 {
@@ -142,9 +142,10 @@ GPUHSM_DEVICE bool reduce_columns(u32 *s, const u64 *columns, const u32 *n, u32 
         carry >>= 32;
     }
 
-    // The top 24 bits of s over the top 16 of n give the quotient, or one less. Subtract one n too many.
-    u32 shift = min(bits - 16, 32 * N - 1);
-    u32 multiple = __umulhi(__funnelshift_r(s[shift / 32], s[shift / 32 + 1], shift % 32), reciprocal) + 1;
+    // The top 30 bits of s over the top 24 of n give the quotient, or one less. Subtract one n too many.
+    u32 shift = min(bits - 12, 32 * N - 1);
+    u32 top = __funnelshift_r(s[shift / 32], s[shift / 32 + 1], shift % 32);
+    u32 multiple = (__umulhi(top, reciprocal) >> 11) + 1;
     int64_t borrow = 0;
     _Pragma("unroll 4") for (u32 i = 0; i <= N; i++)
     {

@@ -19,6 +19,7 @@ const void *__wrap_gpu_image(enum gpu_kernel kernel)
         [GPU_KERNEL_NARROW] = flipping_narrow,  [GPU_KERNEL_WIDE] = flipping_wide,
         [GPU_KERNEL_SDPF_4] = flipping_sdpf4,   [GPU_KERNEL_SDPF_8] = flipping_sdpf8,
         [GPU_KERNEL_SDPF_16] = flipping_sdpf16, [GPU_KERNEL_LATENCY] = flipping_latency,
+        [GPU_KERNEL_WIDE_64] = flipping_wide,
     };
     return images[kernel];
 }
@@ -53,7 +54,7 @@ TEST(gpu_narrow_tile_withholds_a_flipped_half)
 
 TEST(gpu_wide_tile_withholds_a_flipped_half)
 {
-    check_kernel(CONFIG_KERNEL_WIDE, (FLIPPING_BLOCK / 2 + 1) * (size_t)wide_requests(0));
+    check_kernel(CONFIG_KERNEL_WIDE, 512);
 }
 
 static bool is_chosen_for(const struct gpu *gpu, enum gpu_kernel kernel, size_t requests)

@@ -2,7 +2,7 @@
 // flips in one CRT half. The known-answer tests have too few blocks to meet it. It is never part of the
 // module.
 #include "gpu/kernels/rns/latency_tile.cuh"
-#include "gpu/kernels/types.cuh"
+#include "gpu/kernels/rns/wide_tile.cuh"
 #include "tests/gpu/device/flipping.h"
 
 // The narrow tile: either half of a request.
@@ -13,14 +13,6 @@ DEVICE auto flip(Power &power, u32 choice) -> decltype(void(power.tile.value.of)
         power.tile.value.of[0].m ^= ~choice % 2 << choice % 24;
         power.tile.value.of[1].n ^= choice % 2 << choice % 24;
     }
-}
-
-// The wide tile: a block has one half of each of its requests.
-template <class Power>
-DEVICE auto flip(Power &power, u32 choice) -> decltype(void(power.tile.value[0]))
-{
-    if (threadIdx.x == choice % blockDim.x)
-        power.tile.value[1][1][0] ^= 1U << choice % 24;
 }
 
 // sDPF: the first lane has the lowest limbs of a request's p, and the middle one of some request's p or q.
@@ -48,6 +40,16 @@ DEVICE u32 flipping_raise(const Tile &tile, u32 a, u32 b, u32 x)
     return raise_to_private(tile, a, b, x) ^ u32(chosen) << choice % 24;
 }
 
+// The wide tile: a block has one half of each of its requests. The same bit flips after each slice.
+template <u32 SIZE>
+DEVICE void flipping_schedule(WideTile<SIZE> &tile, const wide_schedule &schedule, u32 from, u32 to)
+{
+    follow_schedule(tile, schedule, from, to);
+    if (blockIdx.x == FLIPPING_BLOCK && threadIdx.x == gridDim.x % blockDim.x)
+        tile.value[1][1][0] ^= 1U << gridDim.x % 24;
+}
+
 #define raise_to_private flipping_raise
 #define ladder flipping_ladder
+#define follow_schedule flipping_schedule
 #include KERNELS

@@ -2,6 +2,6 @@
 #define TESTS_GPU_DEVICE_FLIPPING_H
 
 /* The thread block of each launch in which tests/gpu/device/flipping.cu flips a bit. */
-enum { FLIPPING_BLOCK = 21 };
+enum { FLIPPING_BLOCK = 13 };
 
 #endif

@@ -9,7 +9,7 @@
 #include <ucontext.h>
 #include <vector>
 
-EmulatedIndex threadIdx, blockIdx;
+EmulatedIndex threadIdx, blockIdx, blockDim;
 
 namespace
 {
@@ -143,6 +143,7 @@ void emulate(void (*kernel)(gpu_launch), uint32_t blocks, uint32_t threads, uint
     current_kernel = kernel;
     current_threads = threads;
     current_launch = &launch;
+    blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         std::memset(shared, 0, sizeof shared);
         test_random_bytes(shared, shared_bytes);

@@ -18,7 +18,7 @@
 struct EmulatedIndex {
     uint32_t x;
 };
-extern EmulatedIndex threadIdx, blockIdx;
+extern EmulatedIndex threadIdx, blockIdx, blockDim;
 
 // Shared memory starts out as noise. Fails the test if a block leaves any of it unwiped.
 void emulate(void (*kernel)(gpu_launch), uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
@@ -54,6 +54,26 @@ inline uint32_t opaque(uint32_t value)
 inline uint64_t join_words(uint32_t low, uint32_t high)
 {
     return uint64_t(high) << 32 | low;
+}
+
+inline uint64_t multiply_words(uint32_t a, uint32_t b)
+{
+    return uint64_t(a) * b;
+}
+
+inline uint32_t select_bits(uint32_t mask, uint32_t a, uint32_t b)
+{
+    return (a & mask) | (b & ~mask);
+}
+
+inline uint64_t add_shifted_pairs(uint32_t a_low, uint32_t a_high, uint32_t b_low, uint32_t b_high)
+{
+    return join_words(a_low, a_high) + (join_words(b_low, b_high) << 8);
+}
+
+inline gpu_fragment load_afresh(const gpu_fragment &from)
+{
+    return from;
 }
 
 // No fiber yields in the middle of a chain, so one flag serves them all.
@@ -194,8 +214,9 @@ void wgmma(uint32_t (&d)[WORDS], gpu_fragment a, uint32_t matrix, bool add)
 #define wgmma_publish() ((void)0)
 #define wgmma_begin() ((void)0)
 #define wgmma_commit() ((void)0)
-template <uint32_t PENDING, uint32_t WORDS>
-void wgmma_wait(uint32_t (&)[WORDS])
+#define wgmma_arrived(sums) ((void)0)
+template <uint32_t PENDING>
+void wgmma_wait()
 {
 }
 

@@ -10,6 +10,7 @@
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
 
+#include <functional>
 #include <utility>
 
 extern "C" {
@@ -18,6 +19,8 @@ extern "C" {
 
 namespace
 {
+
+constexpr u32 WIDE_SLICES = 3;
 
 using Kernel = void (*)(gpu_launch);
 const Kernel latency_kernels[] = { gpuhsm_latency_0, gpuhsm_latency_1, gpuhsm_latency_2 };
@@ -34,7 +37,7 @@ Item *allocate(size_t count)
 
 // What the driver would set up for one launch.
 struct Bench {
-    static constexpr u32 MOST = wide_requests(0);
+    static constexpr u32 MOST = wide_most_threads(0) / 2;
     const u32 size, words = gpu_block_words(size);
     size_class constants{};
     gpu_slot *slots = allocate<gpu_slot>(SAMPLE_SHAPES);
@@ -58,15 +61,17 @@ struct Bench {
                    allocate<u64>(MOST),
                    slots,
                    tables,
-                   allocate<gpu_pair>(MOST * gpu_scratch_pairs(size)),
+                   allocate<gpu_fragment>(MOST * wide_scratch_bytes(size) / sizeof(gpu_fragment)),
                    0,
-                   NARROW_MIN_WINDOW };
+                   NARROW_MIN_WINDOW,
+                   0,
+                   WIDE_SLICES + 2 };
     }
 
     uint8_t *block(u32 *blocks, u32 request) const
     {
         return reinterpret_cast<uint8_t *>(blocks + (request + 1) * words) -
-               rsa_key_size(keys[slot_numbers[request]]);
+               rsa_key_size(keys[slot_numbers[request] % GPU_SLOTS]);
     }
 
     void set_key(u32 shape, const rsa_key *key)
@@ -74,6 +79,7 @@ struct Bench {
         keys[shape] = key;
         const gpu_numbers numbers = gpu_numbers_of(keys[shape]);
         const gpu_family *const families[GPU_KERNELS] = { &cuda_families[GPU_KERNEL_NARROW],
+                                                          &cuda_families[GPU_KERNEL_WIDE],
                                                           &cuda_families[GPU_KERNEL_SDPF_4] };
         CHECK(key_image_build(families, &constants, &numbers, &slots[shape]));
         slots[shape].serial = 100 + shape;
@@ -107,14 +113,33 @@ struct Bench {
                 launch);
     }
 
-    void run_wide()
+    // The plain schedules are destroyed, to show that the kernel does not use them.
+    void recode(u32 request)
+    {
+        gpu_slot &slot = slots[slot_numbers[request]];
+        const gpu_numbers numbers = gpu_numbers_of(keys[slot_numbers[request]]);
+        CHECK(key_image_recode(&numbers, size, slot.schedules[1]));
+        std::memset(slot.schedules[0], 0, sizeof slot.schedules[0]);
+        slot_numbers[request] += GPU_SLOT_RECODED;
+    }
+
+    // Here a block of the wide tile may be a single warp, which saves time.
+    void run_wide_stages(u32 from, u32 to, u32 threads)
     {
         std::copy_n(inputs, launch.count * words, launch.blocks);
-        run_on_narrow_tile(wide_kernels[size][0]);
-        emulate(wide_kernels[size][1], 2, wide_threads(size), wide_shared_bytes(size), launch);
-        run_on_narrow_tile(wide_kernels[size][2]);
-        for (u32 i = 0; i < launch.count * gpu_scratch_pairs(size); i++)
-            CHECK_MSG(!launch.scratch[i].m && !launch.scratch[i].n, "the scratch was not wiped");
+        for (launch.stage = from; launch.stage < to; launch.stage++) {
+            const u32 kernel = launch.stage == 0 ? 0 : launch.stage <= WIDE_SLICES ? 1 : 2;
+            emulate(wide_kernels[size][kernel], (kernel == 1 ? 4 : 2) * launch.count / threads, threads,
+                    wide_shared_bytes(size, threads), launch);
+        }
+    }
+
+    void run_wide(u32 threads, u32 from = 0)
+    {
+        run_wide_stages(from, WIDE_SLICES + 2, threads);
+        const auto *scratch = reinterpret_cast<const uint8_t *>(launch.scratch);
+        CHECK_MSG(std::all_of(scratch, scratch + MOST * wide_scratch_bytes(size), std::logical_not<>()),
+                  "the scratch was not wiped");
     }
 
     void run_sdpf(Kernel kernel, u32 threads, u32 window)
@@ -134,7 +159,7 @@ struct Bench {
 
     void check_right(u32 request) const
     {
-        const u32 shape = slot_numbers[request];
+        const u32 shape = slot_numbers[request] % GPU_SLOTS;
         u64 receipt = gpu_receipt_term(GPU_TERM_SERIAL, slots[shape].serial);
         for (u32 i = 0; i < words; i++)
             receipt += gpu_receipt_term(GPU_TERM_INPUT + i, inputs[request * words + i]) +
@@ -205,13 +230,37 @@ void test_latency(u32 first_shape, u32 last_shape)
     }
 }
 
-void test_wide(u32 size, u32 shape)
+// A warp for each shape of key, with all the edge cases. The first is recoded.
+void test_wide(u32 size, std::initializer_list<u32> shapes)
 {
     Bench bench(size);
-    for (u32 i = 0; i < wide_requests(size); i++)
-        bench.add(shape, i);
-    bench.run_wide();
+    for (u32 shape : shapes)
+        for (u32 i = 0; i < WIDE_WARP_REQUESTS; i++)
+            bench.add(shape, i);
+    bench.recode(0);
+    bench.run_wide(32);
     bench.check_all_right();
+}
+
+// One flipped bit in a half between two launches, in an unblinder, and in the device's copy of a block.
+template <u32 SIZE>
+void test_wide_with_faults(u32 threads)
+{
+    Bench bench(SIZE);
+    bench.set_key(0, sample_key(512, 513, "3", SAMPLE_RANDOM));
+    for (u32 i = 0; i < threads / 2; i++)
+        bench.add(0, SAMPLE_EDGES + i);
+    bench.run_wide_stages(0, WIDE_SLICES, threads);
+    auto &scratch = reinterpret_cast<WideScratch<SIZE> *>(bench.launch.scratch)[threads / 32 - 1];
+    scratch.values[0][2][4 * 3 + 1].word[0] ^= 1 << 9;
+    scratch.unblinders[1][5][4 * 2].word[3] ^= 1;
+    scratch.inputs.word(15, bench.words - 1) ^= 1 << 24;
+    bench.run_wide(threads, WIDE_SLICES);
+    for (u32 request = 0, last = threads / 2 - 1; request <= last; request++)
+        if (request == last - 12 || request == last - 5 || request == last)
+            CHECK_MSG(bench.withheld(request), "request %u got through", request);
+        else
+            bench.check_right(request);
 }
 
 // The requests take the shapes of key in turn, from the first one given.
@@ -319,17 +368,42 @@ TEST(emulated_latency_damaged_key_is_withheld)
 
 TEST(emulated_wide_2048)
 {
-    test_wide(0, 1);
+    test_wide(0, { 0, 1, 2, 3, 4, 5 });
 }
 
 TEST(emulated_wide_3072)
 {
-    test_wide(1, 2);
+    test_wide(1, { 2 });
 }
 
 TEST(emulated_wide_4096)
 {
-    test_wide(2, 1);
+    test_wide(2, { 0 });
+}
+
+TEST(emulated_wide_faults_are_withheld_at_every_size)
+{
+    test_wide_with_faults<0>(wide_most_threads(0));
+    test_wide_with_faults<1>(32);
+    test_wide_with_faults<2>(32);
+}
+
+TEST(emulated_wide_damaged_key_is_withheld)
+{
+    Bench bench(0);
+    const rsa_key *key = sample_key(512, 513, "3", SAMPLE_RANDOM);
+    for (u32 shape = 0; shape < 4; shape++)
+        bench.set_key(shape, key);
+    for (u32 i = 0; i < 4 * WIDE_WARP_REQUESTS; i++)
+        bench.add(i / WIDE_WARP_REQUESTS, SAMPLE_EDGES + i);
+    bench.slots[0].schedules[0][1].words[20] ^= 1;
+    bench.slots[1].modulus[1] ^= 1;
+    std::memset(bench.slots[2].wide[1], 0, sizeof bench.slots[2].wide[1]);
+    for (wide_lane &lane : bench.slots[3].wide[0])
+        lane.cube = {};
+    bench.run_wide(32);
+    for (u32 request = 0; request < bench.launch.count; request++)
+        CHECK_MSG(bench.withheld(request), "request %u got through", request);
 }
 
 // One bit of one CRT half flips in the middle of the ladder, and again while the halves are put together.

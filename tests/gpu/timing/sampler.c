@@ -82,6 +82,8 @@ static void *load_samples(void *argument)
                                                        : &sampler->keys->random[sample->key]);
         CHECK(key && gpu_key_hold(sampler->gpu, key));
         sampler->loaded_keys[i] = key;
+        if (gpu_has_kernel(sampler->gpu, GPU_KERNEL_WIDE))
+            CHECK(recoder_recode_now(key));
         /* Zero is the one input that blinding leaves as it is. */
         const uint64_t mask = sample->class == CLASS_FIXED_INPUT ? 0 : UINT64_MAX;
         for (size_t at = 0; at < sizeof sampler->inputs[i]; at += sizeof mask)

@@ -312,7 +312,7 @@ static int launch(const struct cuda_launch_config *config, const struct object *
         return wrong_handle();
     if (function->spills)
         return violation(UNKNOWN, "a kernel that spills was launched");
-    struct work work = { .function = function };
+    struct work work = { .function = function, .threads = config->block[0] };
     if (config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 || !config->grid[0] ||
         config->shared_bytes > function->shared_bytes || !take_arguments(&work, config, arguments[0]))
         return violation(INVALID_VALUE, "a launch has the wrong shape for its kernel");

@@ -86,6 +86,7 @@ struct work {
         struct gpu_launch launch;
         struct public_launch public_launch;
     };
+    uint32_t threads; /* of a block */
     bool flips;
     enum mock_site site;
     uint64_t to;

@@ -1,12 +1,11 @@
 /* What the kernels do, as the host sees it: the memory that they touch, their answers and their receipts. */
 #include "tests/queue/mock/internal.h"
 
+#include "gpu/rsa/wide_layout.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* What the wide tile's stages leave in the first word of a request's scratch. */
-enum mark { UNUSED, BLINDED, RAISED, CORRUPT };
 
 /* A launch's arrays, as the mock reaches them. */
 struct view {
@@ -59,7 +58,7 @@ static uint32_t slot_number(const struct view *view, uint32_t index)
 {
     uint32_t number;
     bus_copy(&number, &view->slot_numbers[index], sizeof number);
-    return number ^ flips(view, index, MOCK_SLOT_NUMBER);
+    return (number ^ flips(view, index, MOCK_SLOT_NUMBER)) % GPU_SLOTS;
 }
 
 static void check_blind(const struct view *view, uint32_t index)
@@ -141,46 +140,75 @@ static bool fits_latency(uint32_t size, const struct gpu_launch *launch, uint32_
 
 /* ---- The wide tile */
 
-static bool run_stage(const struct work *work, enum mark found, enum mark left)
+/* Returns false if a block's first request asks for recoded schedules that its slot lacks. */
+static bool has_schedules(const struct view *view, uint32_t index)
+{
+    uint32_t number, any = 0;
+    struct wide_schedule schedules[2];
+    bus_copy(&number, &view->slot_numbers[index], sizeof number);
+    const uint64_t slot = view->work->launch.slots + number % GPU_SLOTS * sizeof(struct gpu_slot);
+    const void *recoded =
+        reach(view->work, slot + offsetof(struct gpu_slot, schedules[1]), sizeof schedules, NULL);
+    if (!(number & GPU_SLOT_RECODED) || !recoded)
+        return true;
+    bus_copy(schedules, recoded, sizeof schedules);
+    for (size_t i = 0; i < WIDE_SCHEDULE_WORDS; i++)
+        any |= schedules[0].words[i] & schedules[1].words[i];
+    pthread_mutex_lock(&driver.lock);
+    driver.counts.recoded_blocks++;
+    pthread_mutex_unlock(&driver.lock);
+    return any;
+}
+
+/* Each stage leaves the number of the next in the first word of a request's scratch, unless it went wrong. */
+static bool run_wide(const struct work *work)
 {
     struct view view;
     bool ok = view_open(&view, work);
-    const uint32_t pairs = gpu_scratch_pairs(view.size), run = wide_requests(view.size);
-    struct gpu_pair *scratch = reach(work, work->launch.scratch, sizeof *scratch * pairs * view.count, NULL);
+    const uint32_t words = wide_scratch_bytes(view.size) / 4, run = work->threads / 2;
+    const uint32_t stage = work->launch.stage, last = work->launch.stage_count - 1;
+    uint32_t *scratch = reach(work, work->launch.scratch, sizeof *scratch * words * view.count, NULL);
     for (uint32_t i = 0; ok && scratch && i < view.count; i++) {
-        uint32_t *mark = &scratch[i * pairs].m;
-        if (found == UNUSED)
+        uint32_t *mark = &scratch[i * words];
+        if (stage == 0)
             check_blind(&view, i);
+        if (stage == 0 && i % run == 0 && !has_schedules(&view, i))
+            violation_unless_faulty("a wide block found no schedule");
         if (slot_number(&view, i) != slot_number(&view, i / run * run))
-            violation_unless_faulty("a wide tile has more than one key");
-        const bool corrupt = found != UNUSED && *mark != found;
-        if (left == UNUSED)
+            violation_unless_faulty("a wide block has more than one key");
+        const bool corrupt = stage != 0 && *mark != stage;
+        if (stage == last)
             ok = answer(&view, i, corrupt);
-        *mark = left != UNUSED && (corrupt || (work->flips && i == view.count - 1)) ? CORRUPT : left;
+        *mark = stage == last || corrupt || (work->flips && i == view.count - 1) ? 0 : stage + 1;
     }
     return ok && scratch;
 }
 
-static bool run_wide_begin(const struct work *work)
+static bool is_wide_block(uint32_t size, uint32_t threads, uint32_t shared_bytes)
 {
-    return run_stage(work, UNUSED, BLINDED);
+    return threads % WIDE_GROUP_THREADS == 0 && threads <= wide_most_threads(size) &&
+           shared_bytes >= wide_shared_bytes(size, threads);
 }
 
-static bool run_wide_power(const struct work *work)
+static bool fits_wide_begin(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                            uint32_t shared_bytes)
 {
-    return run_stage(work, BLINDED, RAISED);
+    return is_wide_block(size, threads, shared_bytes) && blocks * threads == 2 * launch->count &&
+           launch->stage == 0;
 }
 
-static bool run_wide_end(const struct work *work)
+static bool fits_wide_power(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                            uint32_t shared_bytes)
 {
-    return run_stage(work, RAISED, UNUSED);
+    return is_wide_block(size, threads, shared_bytes) && blocks * threads == 4 * launch->count &&
+           blocks % 2 == 0 && launch->stage > 0 && launch->stage + 1 < launch->stage_count;
 }
 
-static bool fits_wide(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
-                      uint32_t shared_bytes)
+static bool fits_wide_end(uint32_t size, const struct gpu_launch *launch, uint32_t blocks, uint32_t threads,
+                          uint32_t shared_bytes)
 {
-    return blocks * wide_requests(size) == 2 * launch->count && blocks % 2 == 0 &&
-           threads == wide_threads(size) && shared_bytes >= wide_shared_bytes(size);
+    return is_wide_block(size, threads, shared_bytes) && blocks * threads == 2 * launch->count &&
+           launch->stage > 1 && launch->stage + 1 == launch->stage_count;
 }
 
 /* ---- sDPF */
@@ -201,9 +229,9 @@ static const struct kernel kernels[] = {
     { "gpuhsm_public_", 0, NULL, run_public },
     { "gpuhsm_narrow_", 0, fits_narrow, run_whole },
     { "gpuhsm_latency_", 0, fits_latency, run_whole },
-    { "gpuhsm_wide_begin_", 90, fits_narrow, run_wide_begin },
-    { "gpuhsm_wide_power_", 90, fits_wide, run_wide_power },
-    { "gpuhsm_wide_end_", 90, fits_narrow, run_wide_end },
+    { "gpuhsm_wide_begin_", 90, fits_wide_begin, run_wide },
+    { "gpuhsm_wide_power_", 90, fits_wide_power, run_wide },
+    { "gpuhsm_wide_end_", 90, fits_wide_end, run_wide },
     { "gpuhsm_sdpf4_", 0, fits_sdpf4, run_whole },
     { "gpuhsm_sdpf8_", 0, fits_sdpf8, run_whole },
     { "gpuhsm_sdpf16_", 0, fits_sdpf16, run_whole },

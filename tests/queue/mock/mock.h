@@ -48,6 +48,7 @@ struct mock_counts {
     unsigned calls, injected;
     unsigned contexts; /* alive */
     unsigned uploads, launches;
+    unsigned recoded_blocks; /* of the wide tile */
     unsigned launches_on[MOCK_MOST_DEVICES];
     const char *last_kernel; /* launched, without its size class */
     unsigned unfinished;     /* launches and copies */
