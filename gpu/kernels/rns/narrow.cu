@@ -1,4 +1,4 @@
-// The whole private operation in one kernel, on the narrow tile: the lowest latency, for any mix of keys.
+// The whole private operation in one kernel, on the narrow tile: the fastest for any mix of many keys.
 #include "gpu/kernels/rns/finish.cuh"
 
 template <u32 SIZE>
