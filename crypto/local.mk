@@ -28,6 +28,8 @@ libhsmcrypto_la_SOURCES = \
 	crypto/ec/inverse.h \
 	crypto/ec/key.c \
 	crypto/ec/key.h \
+	crypto/ec/x25519.c \
+	crypto/ec/x25519.h \
 	crypto/openssl/bignum.c \
 	crypto/openssl/bignum.h \
 	crypto/openssl/bignum_secret.c \

@@ -35,7 +35,8 @@ static void wait_out_leases(struct server *server)
 static bool revokes_for_others(const struct wire_call *call)
 {
     return call->id == WIRE_C_DestroyObject || call->id == WIRE_C_SetAttributeValue ||
-           call->id == WIRE_C_InitToken || call->id == WIRE_restore_backup || call->id == WIRE_check;
+           call->id == WIRE_C_InitToken || call->id == WIRE_C_InitPIN || call->id == WIRE_restore_backup ||
+           call->id == WIRE_check;
 }
 
 /* ---- One call */
@@ -69,8 +70,9 @@ static CK_RV stretch_inlock(const struct adapter_context *context, const struct 
         clock_now() < client->last_wrong_at + PAUSE_AFTER_WRONG_PINS)
         return fail(CKR_PIN_LOCKED, "after %lu wrong PINs, the daemon gives this client one try a minute",
                     client->wrong_pins);
+    uint64_t former_pins = client->application->former_pins;
     CK_RV rv = invoke_limited(&client->server->stretching, context, call);
-    if (rv == CKR_PIN_INCORRECT) {
+    if (rv == CKR_PIN_INCORRECT && client->application->former_pins == former_pins) {
         client->wrong_pins++;
         client->last_wrong_at = clock_now();
         client->server->metrics.wrong_pins++;

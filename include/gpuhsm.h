@@ -239,6 +239,12 @@ struct gpuhsm_functions {
 
     /* CKR_FUNCTION_NOT_SUPPORTED unless the module is a client of gpuhsmd. */
     CK_RV (*get_daemon_status)(struct gpuhsm_daemon_status *status);
+
+    /*
+     * Clears the lock of CKU_USER's or CKU_SO's PIN, given that PIN. It needs write access to the store.
+     * The daemon has no such call, so its clients get CKR_ACTION_PROHIBITED.
+     */
+    CK_RV (*unlock_pin)(CK_SLOT_ID slot, CK_USER_TYPE user, const CK_UTF8CHAR *pin, CK_ULONG pin_size);
 };
 
 #ifdef __cplusplus

@@ -7,6 +7,7 @@
 #include "token/backend.h"
 #include "token/backup.h"
 #include "token/limits.h"
+#include "token/login.h"
 #include "token/object/manage.h"
 #include "token/object/registry.h"
 #include "token/operation/batch.h"
@@ -252,6 +253,18 @@ static CK_RV vendor_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *
     return call_end(&call, rv);
 }
 
+/* Guesses are unlimited here, so it must never get a row in remote/wire/calls.h. */
+static CK_RV vendor_unlock_pin(CK_SLOT_ID slot, CK_USER_TYPE user, const CK_UTF8CHAR *pin, CK_ULONG pin_size)
+{
+    struct call call;
+    if (call_is_remote())
+        return fail(CKR_ACTION_PROHIBITED, "a PIN is unlocked on the store itself, not through the daemon");
+    CK_RV rv = call_begin(&call, is_array(pin, pin_size));
+    if (rv == CKR_OK)
+        rv = login_unlock(call.application, slot, user, (struct bytes){ pin, pin_size });
+    return call_end(&call, rv);
+}
+
 char vendor_name[] = GPUHSM_INTERFACE_NAME;
 
 struct gpuhsm_functions vendor_functions = {
@@ -268,4 +281,5 @@ struct gpuhsm_functions vendor_functions = {
     .restore_backup = vendor_restore_backup,
     .check = vendor_check,
     .get_daemon_status = get_daemon_status,
+    .unlock_pin = vendor_unlock_pin,
 };

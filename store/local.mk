@@ -26,6 +26,8 @@ libstore_la_SOURCES = \
 	store/records/envelope.c \
 	store/records/envelope.h \
 	store/records/find.c \
+	store/records/keyring.c \
+	store/records/keyring.h \
 	store/records/ledger.c \
 	store/records/ledger.h \
 	store/records/pin_attempt.c \

@@ -57,6 +57,7 @@ CK_RV store_object_create(const struct store_access *access, const struct attrs 
 CK_RV store_object_read(const struct store_access *access, uint64_t id, struct store_object *object)
 {
     struct attrs attrs = { 0 };
+    struct store_access opener = *access;
     struct head head;
     struct body body;
     CK_RV rv = record_begin_access(access, TRANSACTION_READ);
@@ -65,15 +66,20 @@ CK_RV store_object_read(const struct store_access *access, uint64_t id, struct s
     if (rv != CKR_OK)
         return rv;
     if ((rv = row_get_head(access->store, access->token.slot, id, &head)) == CKR_OK &&
-        (rv = row_get_body(access->store, id, &body)) == CKR_OK)
-        rv = envelope_open(access, &head, &body, &attrs);
+        (rv = row_get_body(access->store, id, &body)) == CKR_OK) {
+        /* A stale login sees as much of a later object as anyone does. */
+        if (head.sealing == SEALING_SECRETS && access->key && access->key->stale &&
+            !keyring_sealing_key(access->key, envelope_epoch(&body)))
+            opener.key = NULL;
+        rv = envelope_open(&opener, &head, &body, &attrs);
+    }
     if ((rv = transaction_end(access->store, rv)) != CKR_OK) {
         attrs_clear(&attrs);
         return rv;
     }
     object->id = id;
     object->revision = (uint64_t)head.revision;
-    object->withheld = head.sealing == SEALING_SECRETS && !access->key;
+    object->withheld = head.sealing == SEALING_SECRETS && !opener.key;
     object->attrs = attrs;
     return CKR_OK;
 }
@@ -99,10 +105,18 @@ static CK_RV update(const struct store_access *access, uint64_t id, uint64_t rev
         return rv;
     if ((uint64_t)head.revision != revision)
         return STORE_STALE;
-    if (head.sealing != SEALING_NONE && (rv = token_key_require(access->key, &access->token)) != CKR_OK)
-        return rv;
+    uint64_t epoch = access->key ? keyring_newest_epoch(access->key) : KEYRING_FIRST_EPOCH;
+    if (head.sealing != SEALING_NONE) {
+        struct body body;
+        if ((rv = token_key_require(access->key, &access->token)) != CKR_OK ||
+            (rv = row_get_body(access->store, id, &body)) != CKR_OK)
+            return rv;
+        /* Older logins keep a key that is renamed. Only a data object's value can change. */
+        if (attrs_get_ulong(attrs, CKA_CLASS, CKO_DATA) != CKO_DATA)
+            epoch = envelope_epoch(&body);
+    }
     rv = row_delete(access->store, access->token.slot, id);
-    return rv == CKR_OK ? envelope_put(access, id, revision + 1, attrs) : rv;
+    return rv == CKR_OK ? envelope_put_in(access, epoch, id, revision + 1, attrs) : rv;
 }
 
 CK_RV store_object_update(const struct store_access *access, uint64_t id, uint64_t revision,

@@ -6,7 +6,8 @@
  *   CKR_DEVICE_REMOVED         the token is gone or has been initialised again
  *   CKR_OBJECT_HANDLE_INVALID  the token has no such object (logged at debug level only)
  *   CKR_USER_NOT_LOGGED_IN     there is no key, and the call reads or deletes a private object, or writes
- *                              anything that is sealed
+ *                              anything that is sealed; or the login is stale (store/token.h), and the call
+ *                              reads a later private object, or writes
  */
 #ifndef STORE_OBJECT_H
 #define STORE_OBJECT_H
@@ -29,13 +30,13 @@ enum {
 struct store_access {
     struct store *store;
     struct store_token_id token;
-    const struct store_key *key; /* NULL before login */
+    struct store_key *key; /* NULL before login */
 };
 
 struct store_object {
     uint64_t id;
     uint64_t revision;
-    bool withheld;      /* it has secrets and was read without the key: read it again after login */
+    bool withheld;      /* it has secrets and was read without their key: read it again after login */
     struct attrs attrs; /* the caller's, to attrs_clear */
 };
 

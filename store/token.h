@@ -13,7 +13,9 @@ enum {
     STORE_LABEL_SIZE = 32,
     STORE_SERIAL_SIZE = 16,
     STORE_INSTANCE_SIZE = 16,
-    STORE_PIN_TRIES = 10, /* this many wrong PINs in a row lock a PIN */
+    STORE_COMMITMENT_SIZE = 32,
+    STORE_FORMER_PINS = 4, /* giving one of a role's last PINs is not counted as a failure */
+    STORE_PIN_TRIES = 10,  /* this many wrong PINs in a row lock a PIN */
 };
 
 enum store_role { STORE_SO, STORE_USER, STORE_ROLES };
@@ -30,7 +32,12 @@ struct store_token {
     unsigned char label[STORE_LABEL_SIZE];   /* as C_InitToken gave it, padded with blanks */
     unsigned char serial[STORE_SERIAL_SIZE]; /* hexadecimal digits; outlives re-initialisation */
     bool has_user_pin;
+    unsigned char commitment[STORE_COMMITMENT_SIZE]; /* to its keys; zeroes in format 1 */
+    uint64_t last_reset;                             /* random; drawn when the SO sets the user's PIN */
+
+    /* Only store_token_read sets these. */
     unsigned failures[STORE_ROLES]; /* wrong PINs since the last right one; locked at STORE_PIN_TRIES */
+    unsigned format;                /* the oldest of its PINs; in format 1 a change starts no epoch */
 };
 
 MUST_CHECK CK_RV store_token_count(struct store *store, uint32_t *count);
@@ -53,25 +60,44 @@ MUST_CHECK CK_RV store_token_init(struct store *store, uint32_t slot, bool blank
  * The calls that take a PIN run Argon2id for about 0.1 s, with no lock of the store held; the caller should
  * hold none either. They return CKR_DEVICE_REMOVED if the token is gone or has been initialised again. */
 
-/* A token's key, in secret memory. Immutable, and the same for both roles and across changes of PIN. */
+/*
+ * The keys of one login, in secret memory, for use with the store that gave them. Each change of a PIN starts
+ * an epoch, under whose key later objects are sealed. A login follows changes of the other role's PIN. After
+ * someone else changes its own, it is stale: it reads the objects that it had, and can write nothing.
+ */
 struct store_key;
 
+/* The answer to a PIN that has been replaced, which costs no try. Applications get CKR_PIN_INCORRECT. */
+#define STORE_FORMER_PIN (CKR_VENDOR_DEFINED | 0x5350UL)
+
 /*
- * Checks a PIN and counts the attempt: CKR_PIN_INCORRECT (also for the attempt that locks), CKR_PIN_LOCKED or
- * CKR_USER_PIN_NOT_INITIALIZED. Works on a read-only or full store, where the count is kept in memory.
- * key may be NULL to check only.
+ * Checks a PIN and counts the attempt: CKR_PIN_INCORRECT (also for the attempt that locks), STORE_FORMER_PIN,
+ * CKR_PIN_LOCKED or CKR_USER_PIN_NOT_INITIALIZED. Works on a read-only or full store, where the count is kept
+ * in memory. key may be NULL to check only.
  */
 MUST_CHECK CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
                              const void *pin, size_t pin_size, struct store_key **key);
 
+/* If the login is stale, checks the PIN as store_login does and renews it. Else CKR_USER_ALREADY_LOGGED_IN.
+ */
+MUST_CHECK CK_RV store_login_renew(struct store *store, const struct store_token_id *token,
+                                   struct store_key *login, const void *pin, size_t pin_size);
+
+/* Clears the count of wrong PINs, and so a lock, given the right one. The store must be writable. */
+MUST_CHECK CK_RV store_pin_unlock(struct store *store, const struct store_token_id *token,
+                                  enum store_role role, const void *pin, size_t pin_size);
+
 /* C_InitPIN: sets and unlocks the user's PIN with the key from the SO's login. Objects are kept. */
 MUST_CHECK CK_RV store_pin_init(struct store *store, const struct store_token_id *token,
-                                const struct store_key *key, const void *pin, size_t pin_size);
+                                struct store_key *key, const void *pin, size_t pin_size);
 
-/* C_SetPIN: checks old_pin as store_login does, then replaces it. */
+/* C_SetPIN: checks old_pin as store_login does, then replaces it. login, if not NULL, does not go stale. */
 MUST_CHECK CK_RV store_pin_change(struct store *store, const struct store_token_id *token,
-                                  enum store_role role, const void *old_pin, size_t old_size,
-                                  const void *new_pin, size_t new_size);
+                                  enum store_role role, struct store_key *login, const void *old_pin,
+                                  size_t old_size, const void *new_pin, size_t new_size);
+
+/* Whether this is a user's login from before the SO last set the user's PIN. The caller must end it. */
+bool store_key_was_reset(const struct store_key *key, const struct store_token *token);
 
 /* Takes another reference, so that a call in progress can outlast a logout. NULL yields NULL. */
 struct store_key *store_key_hold(struct store_key *key);

@@ -38,6 +38,7 @@ struct application {
     struct async_list async_steps;
     _Atomic CK_OBJECT_HANDLE last_loaded[LIMIT_IDLE_OBJECTS]; /* a ring */
     _Atomic size_t loads;
+    _Atomic uint64_t former_pins; /* how many of its wrong PINs were ones that had been replaced */
     _Atomic(struct slot *) slots[STORE_MAX_TOKENS]; /* each is made on first use, and then stays */
 };
 

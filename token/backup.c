@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "token/limits.h"
+#include "token/login.h"
 
 static CK_RV check_passphrase(const struct store_backup_file *file, size_t least)
 {
@@ -49,5 +50,5 @@ CK_RV backup_restore(struct application *application, CK_SLOT_ID id, struct byte
     rv = store_backup_restore(slot->store, file, &target);
     if (slot_refresh(slot) != CKR_OK)
         log_info("slot %lu will be read again at its next use", id);
-    return rv;
+    return login_answer(application, rv);
 }

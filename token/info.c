@@ -71,6 +71,7 @@ static void describe_stored(const struct store_token *token, CK_TOKEN_INFO *info
 {
     memcpy(info->label, token->label, sizeof info->label);
     memcpy(info->serialNumber, token->serial, sizeof info->serialNumber);
+    info->hardwareVersion.major = (CK_BYTE)token->format;
     info->flags |= CKF_TOKEN_INITIALIZED | (token->has_user_pin ? CKF_USER_PIN_INITIALIZED : 0);
     info->flags |=
         retry_flags(token->failures[STORE_SO], CKF_SO_PIN_COUNT_LOW, CKF_SO_PIN_FINAL_TRY, CKF_SO_PIN_LOCKED);

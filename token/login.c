@@ -27,6 +27,14 @@ static CK_RV begin_attempt(struct slot *slot, struct bytes pin, struct view *vie
     return rv == CKR_OK ? check_attempt(pin) : rv;
 }
 
+CK_RV login_answer(struct application *application, CK_RV rv)
+{
+    if (rv != STORE_FORMER_PIN)
+        return rv;
+    application->former_pins++;
+    return CKR_PIN_INCORRECT;
+}
+
 static enum store_role store_role_of(enum role role)
 {
     return role == ROLE_SO ? STORE_SO : STORE_USER;
@@ -63,7 +71,7 @@ CK_RV login_init_token(struct application *application, CK_SLOT_ID id, struct by
     rv = store_token_init(slot->store, (uint32_t)id, blank, padded, pin.data, pin.size);
     if (slot_refresh(slot) != CKR_OK)
         log_info("slot %lu will be read again at its next use", id);
-    return rv;
+    return login_answer(application, rv);
 }
 
 CK_RV login_init_pin(struct session *session, struct bytes pin)
@@ -91,9 +99,28 @@ CK_RV login_change_pin(struct session *session, struct bytes old_pin, struct byt
     rv = begin_attempt(session->slot, old_pin, &view);
     if (rv == CKR_OK)
         rv = store_pin_change(view.access.store, &view.access.token, store_role_of(role_of(view.login)),
-                              old_pin.data, old_pin.size, new_pin.data, new_pin.size);
+                              view.key, old_pin.data, old_pin.size, new_pin.data, new_pin.size);
+    if (rv == CKR_OK)
+        slot_renew_login(session->slot);
     view_end(&view);
-    return rv;
+    return login_answer(session->slot->application, rv);
+}
+
+CK_RV login_unlock(struct application *application, CK_SLOT_ID id, CK_USER_TYPE user, struct bytes pin)
+{
+    if (user != CKU_USER && user != CKU_SO)
+        return fail(CKR_USER_TYPE_INVALID, "only the user and the SO have a PIN to unlock");
+    struct slot *slot = NULL;
+    CK_RV rv = slot_get(application, id, &slot);
+    if (rv != CKR_OK)
+        return rv;
+    struct view view;
+    rv = begin_attempt(slot, pin, &view);
+    if (rv == CKR_OK)
+        rv = store_pin_unlock(view.access.store, &view.access.token, user == CKU_SO ? STORE_SO : STORE_USER,
+                              pin.data, pin.size);
+    view_end(&view);
+    return login_answer(application, rv);
 }
 
 /* Much may have happened while the PIN was being stretched. */
@@ -111,21 +138,32 @@ static CK_RV finish_login(struct session *session, const struct view *view, enum
     return rv;
 }
 
+/* Some applications log in for each new session. One that still gives the former PIN keeps what it has. */
+static CK_RV renew_login(struct slot *slot, const struct view *view, struct bytes pin)
+{
+    CK_RV rv = store_login_renew(view->access.store, &view->access.token, view->key, pin.data, pin.size);
+    if (rv == CKR_OK)
+        slot_renew_login(slot);
+    if (rv == STORE_FORMER_PIN || rv == CKR_USER_ALREADY_LOGGED_IN)
+        return fail(CKR_USER_ALREADY_LOGGED_IN, "the %s is already logged in",
+                    role_of(view->login) == ROLE_SO ? "SO" : "user");
+    return rv;
+}
+
 static CK_RV log_in(struct session *session, enum role role, struct bytes pin)
 {
     struct view view;
     struct store_key *key = NULL;
     CK_RV rv = begin_attempt(session->slot, pin, &view);
-    if (rv == CKR_OK)
-        rv = slot_may_log_in(session->slot, role);
-    if (rv == CKR_OK)
-        rv =
-            store_login(view.access.store, &view.access.token, store_role_of(role), pin.data, pin.size, &key);
-    if (rv == CKR_OK)
+    if (rv == CKR_OK && role_of(view.login) == role && pin.size >= LIMIT_PIN_MIN)
+        rv = renew_login(session->slot, &view, pin);
+    else if (rv == CKR_OK && (rv = slot_may_log_in(session->slot, role)) == CKR_OK &&
+             (rv = store_login(view.access.store, &view.access.token, store_role_of(role), pin.data, pin.size,
+                               &key)) == CKR_OK)
         rv = finish_login(session, &view, role, key);
     store_key_release(key);
     view_end(&view);
-    return rv;
+    return login_answer(session->slot->application, rv);
 }
 
 /* Allows one use of a key with CKA_ALWAYS_AUTHENTICATE. A locked PIN also ends the login (PKCS#11, 4.9). */
@@ -147,7 +185,7 @@ static CK_RV authenticate_inlock(struct session *session, struct bytes pin)
         waiting->grant.needs_pin = false;
     else if (rv == CKR_PIN_LOCKED)
         slot_log_out(session->slot);
-    return rv;
+    return login_answer(session->slot->application, rv);
 }
 
 CK_RV login_begin(struct session *session, CK_USER_TYPE user, struct bytes pin)

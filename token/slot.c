@@ -128,6 +128,10 @@ CK_RV slot_refresh(struct slot *slot)
             log_info("the token in slot %lu has been replaced: its login and handles end here", slot->id);
             forget_token_inlock(slot);
         }
+        if (slot->key && store_key_was_reset(slot->key, &token)) {
+            log_info("the SO has reset the user's PIN in slot %lu: the login ends here", slot->id);
+            log_out_inlock(slot);
+        }
         slot->blank = blank;
         slot->token = token.id;
         slot->checked = generation;
@@ -211,8 +215,24 @@ CK_RV slot_log_in_inlock(struct slot *slot, enum role role, struct store_key *ke
         return rv;
     if (role == ROLE_SO && !atomic_compare_exchange_strong(&slot->read_only_sessions, &none, -1))
         return refuse_so();
+    /* A reset may have come since the PIN was checked. A reading from before the login must not end it. */
+    slot->checked = store_generation(slot->store) - 1;
     set_login_inlock(slot, role, key);
     return CKR_OK;
+}
+
+void slot_renew_login(struct slot *slot)
+{
+    pthread_mutex_lock(&slot->lock);
+    for (struct object *object = LIST_FIRST(&slot->token_objects); object;
+         object = LIST_NEXT(object, in_slot)) {
+        pthread_rwlock_rdlock(&object->lock);
+        bool withheld = object->withheld;
+        pthread_rwlock_unlock(&object->lock);
+        if (withheld)
+            object_unload(object);
+    }
+    pthread_mutex_unlock(&slot->lock);
 }
 
 bool slot_log_out(struct slot *slot)

@@ -61,7 +61,10 @@ MUST_CHECK CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct
 /* NULL is ignored. */
 void slot_free(struct slot *slot);
 
-/* Notices a token that was initialised anew, by any process: that ends the login and all object handles. */
+/*
+ * Notices what any process has done. A token that was initialised anew ends the login and all object handles,
+ * and a reset of the user's PIN ends the user's login.
+ */
 MUST_CHECK CK_RV slot_refresh(struct slot *slot);
 
 /* Refreshes the slot and takes a view of it. Pair with view_end, whatever this returns. */
@@ -78,6 +81,9 @@ MUST_CHECK CK_RV slot_may_log_in(struct slot *slot, enum role role);
 
 /* Takes its own reference to the key. */
 MUST_CHECK CK_RV slot_log_in_inlock(struct slot *slot, enum role role, struct store_key *key);
+
+/* After the login has got later keys: reads again the objects whose secrets it could not open. */
+void slot_renew_login(struct slot *slot);
 
 /* Returns whether anyone was logged in. */
 bool slot_log_out(struct slot *slot);

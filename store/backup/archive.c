@@ -15,7 +15,7 @@
 static const char magic[] = "gpuhsm backup\r\n";
 
 enum {
-    FORMAT = 1,
+    FORMAT = 2,
     PASSES = 8, /* more than a PIN gets: a backup travels, and is opened rarely */
     PREAMBLE_SIZE = sizeof magic + 3 * sizeof(uint32_t) + PIN_SALT_SIZE,
     CHECKED_SIZE = PREAMBLE_SIZE + SEAL_OVERHEAD,
@@ -82,10 +82,10 @@ static CK_RV start(struct archive *archive, const struct store_backup_file *file
     return archive->key ? CKR_OK : fail(CKR_HOST_MEMORY, "no memory for a backup's key");
 }
 
-static void put_preamble(struct buffer *out, const struct pin_parameters *cost)
+static void put_preamble(struct buffer *out, uint32_t format, const struct pin_parameters *cost)
 {
     buffer_put(out, magic, sizeof magic);
-    buffer_put_u32(out, FORMAT);
+    buffer_put_u32(out, format);
     buffer_put_u32(out, cost->memory_kib);
     buffer_put_u32(out, cost->passes);
     buffer_put(out, cost->salt, sizeof cost->salt);
@@ -103,8 +103,8 @@ CK_RV archive_create(struct archive *archive, const struct store_backup_file *fi
     if (lseek(file->descriptor, 0, SEEK_END) != 0)
         return fail(CKR_ARGUMENTS_BAD, "a backup must be written to an empty file");
     cost.passes = PASSES;
-    put_preamble(&preamble, &cost);
-    put_preamble(&header, &cost);
+    put_preamble(&preamble, FORMAT, &cost);
+    put_preamble(&header, FORMAT, &cost);
     if ((rv = pin_stretch(&cost, file->passphrase, file->passphrase_size, archive->key)) == CKR_OK &&
         (rv = seal_encrypt(archive->key, &preamble, NULL, 0, &header)) == CKR_OK) {
         digest_once(&digest_sha256, header.data, header.size, checksum);
@@ -133,7 +133,8 @@ static CK_RV read_header(struct archive *archive, uint8_t header[HEADER_SIZE], s
     digest_once(&digest_sha256, header, CHECKED_SIZE, checksum);
     if (memcmp(checksum, header + CHECKED_SIZE, SHA256_DIGEST_LENGTH) != 0)
         return fail(CKR_ENCRYPTED_DATA_INVALID, "the backup's header fails its checksum");
-    if (reader_get_u32(&fields) != FORMAT)
+    archive->format = reader_get_u32(&fields);
+    if (archive->format == 0 || archive->format > FORMAT)
         return fail(CKR_MECHANISM_INVALID, "the backup has a newer format than %d", FORMAT);
     cost->memory_kib = reader_get_u32(&fields);
     cost->passes = reader_get_u32(&fields);
@@ -153,7 +154,7 @@ CK_RV archive_open(struct archive *archive, const struct store_backup_file *file
     if ((rv = start(archive, file)) != CKR_OK || (rv = read_header(archive, header, &cost)) != CKR_OK ||
         (rv = pin_stretch(&cost, file->passphrase, file->passphrase_size, archive->key)) != CKR_OK)
         return rv;
-    put_preamble(&preamble, &cost);
+    put_preamble(&preamble, archive->format, &cost);
     rv = seal_decrypt(archive->key, &preamble, header + PREAMBLE_SIZE, SEAL_OVERHEAD, &nothing);
     buffer_clear(&preamble);
     buffer_clear(&nothing);

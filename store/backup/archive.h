@@ -1,5 +1,5 @@
 /* The container of a backup: a header,
- * then a run of sealed records (docs/reference/backup.md, "Format 1"). */
+ * then a run of sealed records (docs/reference/backup.md, "Format"). */
 #ifndef STORE_BACKUP_ARCHIVE_H
 #define STORE_BACKUP_ARCHIVE_H
 
@@ -13,6 +13,7 @@ enum { ARCHIVE_TOKEN = 'T', ARCHIVE_OBJECT = 'O', ARCHIVE_END = 'E' };
 
 struct archive {
     int descriptor;
+    uint32_t format;
     off_t offset;
     uint64_t records; /* written or read so far */
     uint8_t *key;     /* SEAL_KEY_SIZE bytes of secret memory */

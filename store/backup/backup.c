@@ -13,10 +13,8 @@ static CK_RV put_pin(const struct store_access *access, enum store_role role, st
     struct pin_record pin;
     CK_RV rv = record_get_pin(access->store, &access->token, role, &pin);
 
-    buffer_put_u32(record, pin.parameters.memory_kib);
-    buffer_put_u32(record, pin.parameters.passes);
-    buffer_put(record, pin.parameters.salt, sizeof pin.parameters.salt);
-    buffer_put(record, pin.wrapped_key, sizeof pin.wrapped_key);
+    buffer_put_u32(record, pin.format);
+    record_encode_pin(record, &pin);
     return rv;
 }
 
@@ -36,6 +34,7 @@ static CK_RV put_token(const struct store_access *access, const struct store_bac
     CK_RV rv = put_pin(access, STORE_SO, &record);
     if (rv == CKR_OK && token->has_user_pin)
         rv = put_pin(access, STORE_USER, &record);
+    keyring_encode(&record, &access->key->ring);
     if (rv == CKR_OK)
         rv = archive_put(archive, &record);
     buffer_clear(&record);
@@ -87,6 +86,7 @@ static CK_RV put_all(const struct store_access *access, struct archive *archive,
 
     summary->time = (uint64_t)time(NULL);
     if ((rv = record_get_instance(access->store, &access->token, &summary->token)) != CKR_OK ||
+        (rv = keyring_require_newest(access->store, &summary->token, access->key)) != CKR_OK ||
         (rv = put_token(access, summary, archive)) != CKR_OK ||
         (rv = put_objects(access, archive, &summary->objects)) != CKR_OK)
         return rv;

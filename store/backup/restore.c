@@ -26,13 +26,9 @@ static struct reader record_reader(const struct restoration *restore)
     return (struct reader){ .data = restore->record.data, .size = restore->record.size };
 }
 
-static void get_pin(struct reader *in, struct pin_record *pin)
+static void get_pin(struct restoration *restore, struct reader *in, enum store_role role)
 {
-    pin->parameters.memory_kib = reader_get_u32(in);
-    pin->parameters.passes = reader_get_u32(in);
-    reader_copy(in, pin->parameters.salt, sizeof pin->parameters.salt);
-    reader_copy(in, pin->wrapped_key, sizeof pin->wrapped_key);
-    in->failed |= !pin_parameters_valid(&pin->parameters);
+    record_decode_pin(in, restore->archive.format > 1 ? reader_get_u32(in) : 1, &restore->pins[role]);
 }
 
 static CK_RV get_token(struct restoration *restore)
@@ -50,14 +46,19 @@ static CK_RV get_token(struct restoration *restore)
     reader_copy(&in, token->serial, sizeof token->serial);
     const uint8_t *root = reader_get(&in, SEAL_KEY_SIZE);
     token->has_user_pin = reader_get_u8(&in) != 0;
-    get_pin(&in, &restore->pins[STORE_SO]);
+    get_pin(restore, &in, STORE_SO);
     if (token->has_user_pin)
-        get_pin(&in, &restore->pins[STORE_USER]);
-    if (kind != ARCHIVE_TOKEN || !reader_done(&in))
+        get_pin(restore, &in, STORE_USER);
+    if (kind != ARCHIVE_TOKEN || in.failed || (restore->archive.format == 1 && in.size > 0))
         return archive_damage(&restore->archive, "does not describe a token");
 
     store_key_release(restore->key);
-    return token_key_from_root(&token->id, root, &restore->key);
+    if ((rv = token_key_from_root(&token->id, root, &restore->key)) != CKR_OK)
+        return rv;
+    if (restore->archive.format > 1)
+        rv = keyring_decode(restore->key, in, NULL);
+    token->last_reset = restore->key->ring.last_reset;
+    return rv == CKR_DATA_INVALID ? archive_damage(&restore->archive, "has a malformed keyring") : rv;
 }
 
 /* Counts the objects up to the end of the file. Given access, it also stores them under ids after last_id. */
@@ -136,11 +137,12 @@ static CK_RV put_token(struct store *store, struct restoration *restore,
     token->id.slot = target->slot;
     memcpy(token->label, target->label, sizeof token->label);
     if ((rv = choose_serial(store, count, token)) != CKR_OK ||
-        (rv = record_put_token(store, token)) != CKR_OK ||
-        (rv = record_put_pin(store, &token->id, STORE_SO, &restore->pins[STORE_SO])) != CKR_OK)
+        (rv = record_replace_pin(store, &token->id, STORE_SO, &restore->pins[STORE_SO])) != CKR_OK ||
+        (token->has_user_pin &&
+         (rv = record_replace_pin(store, &token->id, STORE_USER, &restore->pins[STORE_USER])) != CKR_OK))
         return rv;
-    return token->has_user_pin ? record_put_pin(store, &token->id, STORE_USER, &restore->pins[STORE_USER])
-                               : record_delete_pin(store, target->slot, STORE_USER);
+    /* A PIN that the restore replaces, or one of another copy, must open no later object. */
+    return keyring_advance(store, token, restore->key, STORE_SO, NULL);
 }
 
 /* Objects get new ids, so that no process takes one for the object that it has cached. */

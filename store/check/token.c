@@ -215,6 +215,6 @@ CK_RV store_check_token(const struct store_access *access, struct store_check *c
     CK_RV rv = check->repair || access->key ? token_key_require(access->key, &access->token) : CKR_OK;
 
     if (rv == CKR_OK)
-        rv = transaction_begin(access->store, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
+        rv = record_begin_access(access, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
     return rv == CKR_OK ? finding_end(access->store, check_token(&state), check) : rv;
 }

@@ -4,11 +4,13 @@
 #include "crypto/digest.h"
 #include "store/records/encoding.h"
 #include "store/records/token_key.h"
-#include "store/sqlite/schema.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { KIND_OBJECT = 'O', CHECKSUM_SIZE = SHA256_DIGEST_LENGTH };
+
+const char envelope_unknown_epoch[] = "is sealed under a key that the token's keyring lacks";
 
 static enum sealing sealing_of(const struct attrs *attrs)
 {
@@ -30,17 +32,17 @@ static bool any_withheld(const struct attrs *attrs)
 
 /* What the seal authenticates. The instance names the token, so the slot is left out. */
 static void put_context(struct buffer *out, const struct store_token_id *token, const struct head *head,
-                        const struct reader *clear)
+                        const struct body *body)
 {
     buffer_put_u8(out, KIND_OBJECT);
-    buffer_put_u32(out, SCHEMA_FORMAT);
+    buffer_put_u32(out, body->format);
     buffer_put(out, token->instance, sizeof token->instance);
     buffer_put_u64(out, (uint64_t)head->id);
     buffer_put_u64(out, (uint64_t)head->revision);
     buffer_put_u64(out, (uint64_t)head->sealing);
     for (size_t i = 0; i < TAG_COLUMNS; i++)
         buffer_put_u64(out, (uint64_t)head->tags[i]);
-    buffer_put_field(out, clear->data, clear->size);
+    buffer_put_field(out, body->clear.data, body->clear.size);
 }
 
 static void checksum_of(const struct buffer *context, const struct reader *sealed, uint8_t out[CHECKSUM_SIZE])
@@ -81,6 +83,13 @@ static CK_RV fill_head(const struct store_access *access, const struct attrs *at
 CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revision,
                    const struct attrs *attrs)
 {
+    return envelope_put_in(access, access->key ? keyring_newest_epoch(access->key) : KEYRING_FIRST_EPOCH, id,
+                           revision, attrs);
+}
+
+CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_t id, uint64_t revision,
+                      const struct attrs *attrs)
+{
     struct buffer clear = { 0 }, plain = { 0 }, context = { 0 }, sealed = { 0 };
     struct head head = { .id = (int64_t)id, .revision = (int64_t)revision };
     uint8_t checksum[CHECKSUM_SIZE];
@@ -89,19 +98,25 @@ CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revi
 
     if (rv != CKR_OK)
         return rv;
+    const uint8_t *key = head.sealing != SEALING_NONE ? keyring_sealing_key(access->key, epoch) : NULL;
+    if (head.sealing != SEALING_NONE && !key)
+        return transaction_damage(access->store, "object", id, envelope_unknown_epoch);
+    body.format = key && epoch != KEYRING_FIRST_EPOCH ? 2 : 1;
+    if (body.format > 1)
+        buffer_put_u64(&sealed, epoch);
     if (head.sealing != SEALING_WHOLE)
         encoding_put(&clear, attrs, ENCODING_PUBLIC);
     encoding_put(&plain, attrs, head.sealing == SEALING_WHOLE ? ENCODING_WHOLE : ENCODING_SECRETS);
     body.clear = view(&clear);
-    put_context(&context, &access->token, &head, &body.clear);
+    put_context(&context, &access->token, &head, &body);
 
     if (clear.failed || plain.failed || context.failed)
         rv = fail(CKR_HOST_MEMORY, "no memory to encode an object");
     else if (clear.size + plain.size > STORE_MAX_OBJECT_SIZE)
         rv = fail(CKR_DEVICE_MEMORY, "an object of %zu bytes is too large to store; the limit is %d",
                   clear.size + plain.size, STORE_MAX_OBJECT_SIZE);
-    else if (head.sealing != SEALING_NONE)
-        rv = seal_encrypt(access->key->sealing, &context, plain.data, plain.size, &sealed);
+    else if (key)
+        rv = seal_encrypt(key, &context, plain.data, plain.size, &sealed);
     buffer_clear(&plain);
 
     if (rv == CKR_OK) {
@@ -115,14 +130,31 @@ CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revi
     return rv;
 }
 
-static CK_RV unseal(const struct store_access *access, const struct buffer *context,
-                    const struct reader *sealed, enum encoding_part part, struct attrs *attrs)
+uint64_t envelope_epoch(const struct body *body)
+{
+    struct reader sealed = body->sealed;
+
+    return body->format > 1 ? reader_get_u64(&sealed) : KEYRING_FIRST_EPOCH;
+}
+
+static CK_RV unseal(const struct store_access *access, const struct head *head, const struct body *body,
+                    const struct buffer *context, enum encoding_part part, struct attrs *attrs)
 {
     struct buffer plain = { 0 };
-    CK_RV rv;
+    struct reader sealed = body->sealed;
+    CK_RV rv = token_key_require(access->key, &access->token);
 
-    if ((rv = token_key_require(access->key, &access->token)) == CKR_OK &&
-        (rv = seal_decrypt(access->key->sealing, context, sealed->data, sealed->size, &plain)) == CKR_OK &&
+    if (rv != CKR_OK)
+        return rv;
+    const uint8_t *key = keyring_sealing_key(access->key, envelope_epoch(body));
+    if (!key && access->key->stale)
+        return fail(CKR_USER_NOT_LOGGED_IN, "object %" PRId64 " was made after a change of PIN; log in again",
+                    head->id);
+    if (!key)
+        return transaction_damage(access->store, "object", (uint64_t)head->id, envelope_unknown_epoch);
+    if (body->format > 1)
+        (void)reader_get_u64(&sealed);
+    if ((rv = seal_decrypt(key, context, sealed.data, sealed.size, &plain)) == CKR_OK &&
         (rv = encoding_get(attrs, plain.data, plain.size, part)) == CKR_OK && any_withheld(attrs))
         rv = CKR_DATA_INVALID;
     buffer_clear(&plain);
@@ -135,11 +167,11 @@ static CK_RV decode(const struct store_access *access, const struct head *head, 
     CK_RV rv;
 
     if (head->sealing == SEALING_WHOLE) {
-        rv = unseal(access, context, &body->sealed, ENCODING_WHOLE, attrs);
+        rv = unseal(access, head, body, context, ENCODING_WHOLE, attrs);
     } else {
         rv = encoding_get(attrs, body->clear.data, body->clear.size, ENCODING_PUBLIC);
         if (rv == CKR_OK && head->sealing == SEALING_SECRETS && access->key)
-            rv = unseal(access, context, &body->sealed, ENCODING_SECRETS, attrs);
+            rv = unseal(access, head, body, context, ENCODING_SECRETS, attrs);
     }
     /* Anyone can compute a checksum, so a clear row must not be able to pose as a private object. */
     return rv == CKR_OK && sealing_of(attrs) != head->sealing ? CKR_DATA_INVALID : rv;
@@ -153,7 +185,7 @@ CK_RV envelope_open(const struct store_access *access, const struct head *head, 
     const char *fault = NULL;
     CK_RV rv = CKR_OK;
 
-    put_context(&context, &access->token, head, &body->clear);
+    put_context(&context, &access->token, head, body);
     checksum_of(&context, &body->sealed, checksum);
     if (context.failed)
         rv = fail(CKR_HOST_MEMORY, "no memory to decode an object");

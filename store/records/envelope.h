@@ -5,11 +5,25 @@
 #include "store/object.h"
 #include "store/records/row.h"
 
-/* Seals the attributes and inserts their rows, in the caller's transaction. */
+/* Seals the attributes under the key's newest epoch and inserts their rows, in the caller's transaction. */
 MUST_CHECK CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revision,
                               const struct attrs *attrs);
 
-/* Checks and opens an untrusted body. Fills attrs, which the caller clears on failure too. */
+/* The same under an epoch that the key has. */
+MUST_CHECK CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_t id,
+                                 uint64_t revision, const struct attrs *attrs);
+
+/* The epoch that a body names, unchecked. */
+uint64_t envelope_epoch(const struct body *body);
+
+/* The fault of a whole body whose epoch is not in the token's keyring. An older keyring may have been put
+ * back. */
+extern const char envelope_unknown_epoch[];
+
+/*
+ * Checks and opens an untrusted body. Fills attrs, which the caller clears on failure too.
+ * CKR_USER_NOT_LOGGED_IN if the login is stale and lacks its epoch.
+ */
 MUST_CHECK CK_RV envelope_open(const struct store_access *access, const struct head *head,
                                const struct body *body, struct attrs *attrs);
 

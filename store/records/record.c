@@ -3,12 +3,13 @@
 #include "common/log.h"
 #include "crypto/digest.h"
 #include "store/object.h"
+#include "store/records/token_key.h"
 #include "store/sqlite/schema.h"
 
 #include <string.h>
 
 /* The first byte of whatever is hashed or authenticated, so that no record can pass for another kind. */
-enum { KIND_COUNTERS = 'C', KIND_TOKEN = 'T', KIND_PIN = 'P', KIND_LEDGER = 'L' };
+enum { KIND_COUNTERS = 'C', KIND_TOKEN = 'T', KIND_PIN = 'P', KIND_KEYRING = 'K', KIND_LEDGER = 'L' };
 
 enum { CHECKSUM_SIZE = SHA256_DIGEST_LENGTH, KDF_ARGON2ID = 1 };
 
@@ -26,12 +27,13 @@ struct table {
 static const struct table counters_table = TABLE("counters", "counter record");
 static const struct table tokens_table = TABLE("tokens", "token");
 static const struct table pins_table = TABLE("pins", "PIN record");
+static const struct table keyrings_table = TABLE("keyrings", "keyring record");
 static const struct table ledgers_table = TABLE("ledgers", "the ledger of token");
 
-static void put_start(struct buffer *out, uint8_t kind)
+static void put_start(struct buffer *out, uint8_t kind, uint32_t format)
 {
     buffer_put_u8(out, kind);
-    buffer_put_u32(out, SCHEMA_FORMAT);
+    buffer_put_u32(out, format);
 }
 
 static void checksum_of(uint32_t id, const uint8_t *body, size_t size, uint8_t checksum[CHECKSUM_SIZE])
@@ -65,7 +67,7 @@ static CK_RV put_record(struct store *store, const struct table *table, uint32_t
 
 /* Leaves body after the record's kind and format. If there is no such row, body->data is NULL. */
 static CK_RV get_record(struct store *store, const struct table *table, uint32_t id, uint8_t kind,
-                        struct reader *body)
+                        struct reader *body, uint32_t *format)
 {
     uint8_t checksum[CHECKSUM_SIZE];
     sqlite3_stmt *row;
@@ -80,8 +82,12 @@ static CK_RV get_record(struct store *store, const struct table *table, uint32_t
     checksum_of(id, body->data, body->size, checksum);
     if (memcmp(checksum, body->data + body->size, CHECKSUM_SIZE) != 0)
         return transaction_damage(store, table->noun, id, "fails its checksum");
-    if (reader_get_u8(body) != kind || reader_get_u32(body) != SCHEMA_FORMAT)
+    bool known = reader_get_u8(body) == kind;
+    uint32_t found = reader_get_u32(body);
+    if (!known || found == 0 || found > SCHEMA_FORMAT)
         return transaction_damage(store, table->noun, id, "is of another kind or format");
+    if (format)
+        *format = found;
     return CKR_OK;
 }
 
@@ -103,7 +109,7 @@ CK_RV record_get_counters(struct store *store, struct counters *counters)
 
     *counters = (struct counters){ 0 };
     if ((rv = count_token_rows(store, &rows)) != CKR_OK ||
-        (rv = get_record(store, &counters_table, 0, KIND_COUNTERS, &body)) != CKR_OK)
+        (rv = get_record(store, &counters_table, 0, KIND_COUNTERS, &body, NULL)) != CKR_OK)
         return rv;
     if (!body.data)
         return rows ? transaction_damage(store, counters_table.noun, 0, "is missing") : CKR_OK;
@@ -119,7 +125,7 @@ CK_RV record_put_counters(struct store *store, const struct counters *counters)
 {
     struct buffer body = { 0 };
 
-    put_start(&body, KIND_COUNTERS);
+    put_start(&body, KIND_COUNTERS, SCHEMA_FORMAT);
     buffer_put_u32(&body, counters->tokens);
     buffer_put_u64(&body, counters->last_object);
     return put_record(store, &counters_table, 0, &body);
@@ -148,8 +154,8 @@ CK_RV record_count_tokens(struct store *store, uint32_t *count)
 CK_RV record_get_token(struct store *store, uint32_t slot, struct store_token *token)
 {
     struct reader body;
-    uint32_t count;
-    CK_RV rv = get_record(store, &tokens_table, slot, KIND_TOKEN, &body);
+    uint32_t count, format = 0;
+    CK_RV rv = get_record(store, &tokens_table, slot, KIND_TOKEN, &body, &format);
 
     *token = (struct store_token){ .id.slot = slot };
     if (rv != CKR_OK)
@@ -163,6 +169,10 @@ CK_RV record_get_token(struct store *store, uint32_t slot, struct store_token *t
     reader_copy(&body, token->label, sizeof token->label);
     reader_copy(&body, token->serial, sizeof token->serial);
     token->has_user_pin = reader_get_u8(&body) != 0;
+    if (format > 1) {
+        reader_copy(&body, token->commitment, sizeof token->commitment);
+        token->last_reset = reader_get_u64(&body);
+    }
     if (!reader_done(&body) || slot >= STORE_MAX_TOKENS)
         return transaction_damage(store, "token", slot, "is malformed");
     return CKR_OK;
@@ -172,11 +182,13 @@ CK_RV record_put_token(struct store *store, const struct store_token *token)
 {
     struct buffer body = { 0 };
 
-    put_start(&body, KIND_TOKEN);
+    put_start(&body, KIND_TOKEN, SCHEMA_FORMAT);
     buffer_put(&body, token->id.instance, sizeof token->id.instance);
     buffer_put(&body, token->label, sizeof token->label);
     buffer_put(&body, token->serial, sizeof token->serial);
     buffer_put_u8(&body, token->has_user_pin);
+    buffer_put(&body, token->commitment, sizeof token->commitment);
+    buffer_put_u64(&body, token->last_reset);
     return put_record(store, &tokens_table, token->id.slot, &body);
 }
 
@@ -209,9 +221,15 @@ CK_RV record_begin_access(const struct store_access *access, enum transaction_mo
     struct store_token token;
     CK_RV rv = transaction_begin(access->store, mode);
 
-    if (rv == CKR_OK && (rv = record_get_instance(access->store, &access->token, &token)) != CKR_OK)
-        return transaction_end(access->store, rv);
-    return rv;
+    if (rv != CKR_OK)
+        return rv;
+    if ((rv = record_get_instance(access->store, &access->token, &token)) == CKR_OK && access->key) {
+        if (mode != TRANSACTION_READ)
+            rv = keyring_require_newest(access->store, &token, access->key);
+        else if ((rv = token_key_require(access->key, &token.id)) == CKR_OK)
+            rv = keyring_follow(access->store, &token, access->key);
+    }
+    return rv == CKR_OK ? rv : transaction_end(access->store, rv);
 }
 
 static uint32_t pin_row(uint32_t slot, enum store_role role)
@@ -219,16 +237,85 @@ static uint32_t pin_row(uint32_t slot, enum store_role role)
     return 2 * slot + (role == STORE_USER);
 }
 
-void record_pin_context(struct buffer *out, const struct store_token_id *token, enum store_role role,
-                        const struct pin_parameters *parameters)
+static void put_parameters(struct buffer *out, const struct pin_parameters *parameters)
 {
-    put_start(out, KIND_PIN);
-    buffer_put(out, token->instance, sizeof token->instance);
-    buffer_put_u8(out, role == STORE_USER);
-    buffer_put_u8(out, KDF_ARGON2ID);
     buffer_put_u32(out, parameters->memory_kib);
     buffer_put_u32(out, parameters->passes);
     buffer_put(out, parameters->salt, sizeof parameters->salt);
+}
+
+static void get_parameters(struct reader *in, struct pin_parameters *parameters)
+{
+    parameters->memory_kib = reader_get_u32(in);
+    parameters->passes = reader_get_u32(in);
+    reader_copy(in, parameters->salt, sizeof parameters->salt);
+    in->failed |= !pin_parameters_valid(parameters);
+}
+
+static void put_role(struct buffer *out, const struct store_token_id *token, enum store_role role)
+{
+    buffer_put(out, token->instance, sizeof token->instance);
+    buffer_put_u8(out, role == STORE_USER);
+}
+
+static bool get_role(struct reader *in, const struct store_token_id *token, enum store_role role)
+{
+    const uint8_t *instance = reader_get(in, sizeof token->instance);
+
+    return reader_get_u8(in) == (role == STORE_USER) && instance &&
+           memcmp(instance, token->instance, sizeof token->instance) == 0;
+}
+
+static void put_pin_start(struct buffer *out, const struct store_token_id *token, enum store_role role,
+                          const struct pin_record *pin)
+{
+    put_start(out, KIND_PIN, pin->format);
+    put_role(out, token, role);
+    buffer_put_u8(out, KDF_ARGON2ID);
+}
+
+void record_pin_context(struct buffer *out, const struct store_token_id *token, enum store_role role,
+                        const struct pin_record *pin)
+{
+    put_pin_start(out, token, role, pin);
+    put_parameters(out, &pin->parameters);
+}
+
+size_t record_wrapped_size(const struct pin_record *pin)
+{
+    return sizeof pin->wrapped_key - (pin->format == 1 ? X25519_SIZE : 0);
+}
+
+void record_encode_pin(struct buffer *out, const struct pin_record *pin)
+{
+    put_parameters(out, &pin->parameters);
+    buffer_put(out, pin->wrapped_key, record_wrapped_size(pin));
+    if (pin->format == 1)
+        return;
+    buffer_put(out, pin->verifier, sizeof pin->verifier);
+    buffer_put_u8(out, pin->former_count);
+    for (const struct former_pin *former = pin->former; former < pin->former + pin->former_count; former++) {
+        put_parameters(out, &former->parameters);
+        buffer_put(out, former->verifier, sizeof former->verifier);
+    }
+}
+
+void record_decode_pin(struct reader *in, uint32_t format, struct pin_record *pin)
+{
+    *pin = (struct pin_record){ .format = format };
+    in->failed |= format == 0 || format > SCHEMA_FORMAT;
+    get_parameters(in, &pin->parameters);
+    reader_copy(in, pin->wrapped_key, record_wrapped_size(pin));
+    if (format == 1)
+        return;
+    reader_copy(in, pin->verifier, sizeof pin->verifier);
+    uint8_t count = reader_get_u8(in);
+    in->failed |= count > STORE_FORMER_PINS;
+    for (; !in->failed && pin->former_count < count; pin->former_count++) {
+        struct former_pin *former = &pin->former[pin->former_count];
+        get_parameters(in, &former->parameters);
+        reader_copy(in, former->verifier, sizeof former->verifier);
+    }
 }
 
 CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,
@@ -236,7 +323,8 @@ CK_RV record_get_pin(struct store *store, const struct store_token_id *token, en
 {
     const char *noun = role == STORE_USER ? "the user's PIN of token" : "the SO PIN of token";
     struct reader body;
-    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body);
+    uint32_t format = 0;
+    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, &format);
 
     *pin = (struct pin_record){ 0 };
     if (rv != CKR_OK)
@@ -244,18 +332,13 @@ CK_RV record_get_pin(struct store *store, const struct store_token_id *token, en
     if (!body.data)
         return transaction_damage(store, noun, token->slot, "is missing");
 
-    const uint8_t *instance = reader_get(&body, sizeof token->instance);
-    uint8_t is_user = reader_get_u8(&body);
+    bool ours = get_role(&body, token, role);
     uint8_t kdf = reader_get_u8(&body);
-    pin->parameters.memory_kib = reader_get_u32(&body);
-    pin->parameters.passes = reader_get_u32(&body);
-    reader_copy(&body, pin->parameters.salt, sizeof pin->parameters.salt);
-    reader_copy(&body, pin->wrapped_key, sizeof pin->wrapped_key);
+    record_decode_pin(&body, format, pin);
     pin->failures = reader_get_u32(&body);
-    if (!reader_done(&body) || kdf != KDF_ARGON2ID || !pin_parameters_valid(&pin->parameters) ||
-        pin->failures > STORE_PIN_TRIES)
+    if (!reader_done(&body) || kdf != KDF_ARGON2ID || pin->failures > STORE_PIN_TRIES)
         return transaction_damage(store, noun, token->slot, "is malformed or out of bounds");
-    if (memcmp(instance, token->instance, sizeof token->instance) != 0 || is_user != (role == STORE_USER))
+    if (!ours)
         return transaction_damage(store, noun, token->slot, "belongs to another token or role");
 
     const struct unsaved_failures *unsaved = &store->unsaved[token->slot][role];
@@ -269,22 +352,115 @@ CK_RV record_put_pin(struct store *store, const struct store_token_id *token, en
 {
     struct buffer body = { 0 };
 
-    record_pin_context(&body, token, role, &pin->parameters);
-    buffer_put(&body, pin->wrapped_key, sizeof pin->wrapped_key);
+    put_pin_start(&body, token, role, pin);
+    record_encode_pin(&body, pin);
     buffer_put_u32(&body, pin->failures);
     return put_record(store, &pins_table, pin_row(token->slot, role), &body);
 }
 
-CK_RV record_delete_pin(struct store *store, uint32_t slot, enum store_role role)
+static void remember(struct pin_record *pin, const struct pin_parameters *parameters, const uint8_t *verifier)
 {
-    return transaction_change(store, "DELETE FROM pins WHERE id = ?",
-                              SQL_VALUES(SQL_INT(pin_row(slot, role))));
+    if (pin->former_count == STORE_FORMER_PINS ||
+        memcmp(parameters->salt, pin->parameters.salt, sizeof parameters->salt) == 0)
+        return;
+    pin->former[pin->former_count].parameters = *parameters;
+    memcpy(pin->former[pin->former_count++].verifier, verifier, SEAL_MAC_SIZE);
+}
+
+/* The old record may be of another instance: a verifier is bound to none. */
+CK_RV record_replace_pin(struct store *store, const struct store_token_id *token, enum store_role role,
+                         const struct pin_record *pin)
+{
+    struct pin_record old = { 0 }, merged = *pin;
+    struct reader body;
+    uint32_t format = 0;
+    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, &format);
+
+    if (rv != CKR_OK && !transaction_found_damage(store, rv))
+        return rv;
+    if (rv == CKR_OK && format > 1) {
+        (void)get_role(&body, token, role);
+        (void)reader_get_u8(&body);
+        record_decode_pin(&body, format, &old);
+    }
+    if (old.format && !body.failed) {
+        merged.former_count = 0;
+        remember(&merged, &old.parameters, old.verifier);
+        for (size_t i = 0; i < old.former_count; i++)
+            remember(&merged, &old.former[i].parameters, old.former[i].verifier);
+    }
+    return record_put_pin(store, token, role, &merged);
+}
+
+CK_RV record_delete_role(struct store *store, uint32_t slot, enum store_role role)
+{
+    struct sql_values row = SQL_VALUES(SQL_INT(pin_row(slot, role)));
+    CK_RV rv = transaction_change(store, "DELETE FROM pins WHERE id = ?", row);
+
+    return rv == CKR_OK ? transaction_change(store, "DELETE FROM keyrings WHERE id = ?", row) : rv;
+}
+
+CK_RV record_has_keyring(struct store *store, uint32_t slot, bool *exists)
+{
+    sqlite3_stmt *row = NULL;
+    CK_RV rv = CKR_OK;
+
+    if (store->format > 1)
+        rv =
+            sql_query(&store->sql, "SELECT 1 FROM keyrings WHERE id IN (?, ?)",
+                      SQL_VALUES(SQL_INT(pin_row(slot, STORE_SO)), SQL_INT(pin_row(slot, STORE_USER))), &row);
+    *exists = row != NULL;
+    return rv;
+}
+
+void record_keyring_context(struct buffer *out, const struct store_token_id *token, enum store_role role,
+                            const struct keyring_record *keyring)
+{
+    put_start(out, KIND_KEYRING, 2);
+    put_role(out, token, role);
+    buffer_put(out, keyring->commitment, sizeof keyring->commitment);
+    buffer_put_u64(out, keyring->last_reset);
+    buffer_put(out, keyring->ephemeral_key, sizeof keyring->ephemeral_key);
+}
+
+CK_RV record_get_keyring(struct store *store, const struct store_token_id *token, enum store_role role,
+                         struct keyring_record *keyring)
+{
+    const char *noun = role == STORE_USER ? "the user's keyring of token" : "the SO's keyring of token";
+    struct reader body = { 0 };
+    CK_RV rv = CKR_OK;
+
+    *keyring = (struct keyring_record){ 0 };
+    if (store->format > 1)
+        rv = get_record(store, &keyrings_table, pin_row(token->slot, role), KIND_KEYRING, &body, NULL);
+    if (rv != CKR_OK)
+        return rv;
+    if (!body.data)
+        return transaction_damage(store, noun, token->slot, "is missing");
+    bool ours = get_role(&body, token, role);
+    reader_copy(&body, keyring->commitment, sizeof keyring->commitment);
+    keyring->last_reset = reader_get_u64(&body);
+    reader_copy(&body, keyring->ephemeral_key, sizeof keyring->ephemeral_key);
+    keyring->sealed = body;
+    if (body.failed)
+        return transaction_damage(store, noun, token->slot, "is malformed");
+    return ours ? CKR_OK : transaction_damage(store, noun, token->slot, "belongs to another token or role");
+}
+
+CK_RV record_put_keyring(struct store *store, const struct store_token_id *token, enum store_role role,
+                         const struct keyring_record *keyring)
+{
+    struct buffer body = { 0 };
+
+    record_keyring_context(&body, token, role, keyring);
+    buffer_put(&body, keyring->sealed.data, keyring->sealed.size);
+    return put_record(store, &keyrings_table, pin_row(token->slot, role), &body);
 }
 
 CK_RV record_get_pin_instance(struct store *store, enum store_role role, struct store_token_id *token)
 {
     struct reader body;
-    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body);
+    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, NULL);
 
     if (rv != CKR_OK)
         return rv;
@@ -295,7 +471,7 @@ CK_RV record_get_pin_instance(struct store *store, enum store_role role, struct 
 CK_RV record_get_ledger(struct store *store, uint32_t slot, struct ledger *ledger)
 {
     struct reader body;
-    CK_RV rv = get_record(store, &ledgers_table, slot, KIND_LEDGER, &body);
+    CK_RV rv = get_record(store, &ledgers_table, slot, KIND_LEDGER, &body, NULL);
 
     *ledger = (struct ledger){ 0 };
     if (rv != CKR_OK || !body.data)
@@ -310,7 +486,7 @@ CK_RV record_put_ledger(struct store *store, uint32_t slot, const struct ledger 
 {
     struct buffer body = { 0 };
 
-    put_start(&body, KIND_LEDGER);
+    put_start(&body, KIND_LEDGER, SCHEMA_FORMAT);
     buffer_put_u64(&body, ledger->objects);
     buffer_put_u64(&body, ledger->ids);
     buffer_put_u64(&body, ledger->revisions);

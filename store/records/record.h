@@ -1,7 +1,11 @@
-/* The small records, each under a checksum: counters, tokens, PINs, ledgers. All calls need a transaction. */
+/*
+ * The small records, each under a checksum: counters, tokens, PINs, keyrings and ledgers. Calls that take a
+ * store need a transaction.
+ */
 #ifndef STORE_RECORDS_RECORD_H
 #define STORE_RECORDS_RECORD_H
 
+#include "crypto/ec/x25519.h"
 #include "crypto/seal.h"
 #include "store/sqlite/transaction.h"
 
@@ -18,12 +22,28 @@ struct ledger {
     uint64_t objects, ids, revisions;
 };
 
-enum { RECORD_WRAPPED_KEY_SIZE = SEAL_KEY_SIZE + SEAL_OVERHEAD };
+/* Recognises a PIN that has been replaced. */
+struct former_pin {
+    struct pin_parameters parameters;
+    uint8_t verifier[SEAL_MAC_SIZE];
+};
 
 struct pin_record {
+    uint32_t format; /* in format 1 only the token key is wrapped, and there are no verifiers */
     struct pin_parameters parameters;
-    uint8_t wrapped_key[RECORD_WRAPPED_KEY_SIZE];
-    uint32_t failures; /* with those that this process could not save */
+    uint8_t wrapped_key[SEAL_KEY_SIZE + X25519_SIZE + SEAL_OVERHEAD];
+    uint8_t verifier[SEAL_MAC_SIZE];
+    uint8_t former_count;
+    struct former_pin former[STORE_FORMER_PINS]; /* the latest first */
+    uint32_t failures;                           /* with those that this process could not save */
+};
+
+/* One role's copy of the keyring. The first two members repeat the token's, whose repair needs them. */
+struct keyring_record {
+    uint8_t commitment[STORE_COMMITMENT_SIZE];
+    uint64_t last_reset;
+    uint8_t ephemeral_key[X25519_SIZE]; /* zeroes if the role has no public key */
+    struct reader sealed;               /* lasts until the next change or the end of the transaction */
 };
 
 MUST_CHECK CK_RV record_get_counters(struct store *store, struct counters *counters);
@@ -46,7 +66,10 @@ MUST_CHECK CK_RV record_get_instance(struct store *store, const struct store_tok
 /* Whether slot is the blank one in a store of count tokens. Refuses as store_token_init describes. */
 MUST_CHECK CK_RV record_check_blank_slot(const struct store *store, uint32_t slot, uint32_t count);
 
-/* Begins a transaction on a token's objects, and checks that the token is still the caller's instance. */
+/*
+ * Begins a transaction on a token's objects, checks that the token is still the caller's instance, and brings
+ * the key's keyring up to date. A stale login may only read.
+ */
 MUST_CHECK CK_RV record_begin_access(const struct store_access *access, enum transaction_mode mode);
 
 /* STORE_STALE if an object from first_unseen on may have the label or id in this list. */
@@ -58,7 +81,20 @@ MUST_CHECK CK_RV record_get_pin(struct store *store, const struct store_token_id
                                 struct pin_record *pin);
 MUST_CHECK CK_RV record_put_pin(struct store *store, const struct store_token_id *token, enum store_role role,
                                 const struct pin_record *pin);
-MUST_CHECK CK_RV record_delete_pin(struct store *store, uint32_t slot, enum store_role role);
+
+/* Puts a PIN's record, which remembers the PIN that it replaces unless that one's record is unreadable. */
+MUST_CHECK CK_RV record_replace_pin(struct store *store, const struct store_token_id *token,
+                                    enum store_role role, const struct pin_record *pin);
+
+/* Deletes a role's PIN and its copy of the keyring. */
+MUST_CHECK CK_RV record_delete_role(struct store *store, uint32_t slot, enum store_role role);
+
+/* Whether either role has a copy of the keyring. If one should, a missing record is damage. */
+MUST_CHECK CK_RV record_has_keyring(struct store *store, uint32_t slot, bool *exists);
+MUST_CHECK CK_RV record_get_keyring(struct store *store, const struct store_token_id *token,
+                                    enum store_role role, struct keyring_record *keyring);
+MUST_CHECK CK_RV record_put_keyring(struct store *store, const struct store_token_id *token,
+                                    enum store_role role, const struct keyring_record *keyring);
 
 /* Sets the instance of a token, whose slot is given, from the record of one of its PINs. */
 MUST_CHECK CK_RV record_get_pin_instance(struct store *store, enum store_role role,
@@ -68,8 +104,16 @@ MUST_CHECK CK_RV record_get_pin_instance(struct store *store, enum store_role ro
 MUST_CHECK CK_RV record_get_ledger(struct store *store, uint32_t slot, struct ledger *ledger);
 MUST_CHECK CK_RV record_put_ledger(struct store *store, uint32_t slot, const struct ledger *ledger);
 
-/* The start of a PIN's record, which is also what its wrapped key is bound to. Needs no transaction. */
+/* The start of a record, which is also what its sealed part is bound to. */
 void record_pin_context(struct buffer *out, const struct store_token_id *token, enum store_role role,
-                        const struct pin_parameters *parameters);
+                        const struct pin_record *pin);
+void record_keyring_context(struct buffer *out, const struct store_token_id *token, enum store_role role,
+                            const struct keyring_record *keyring);
+
+size_t record_wrapped_size(const struct pin_record *pin);
+
+/* What a backup has of a PIN too: all but the format, which decoding needs, and the failures. */
+void record_encode_pin(struct buffer *out, const struct pin_record *pin);
+void record_decode_pin(struct reader *in, uint32_t format, struct pin_record *pin);
 
 #endif

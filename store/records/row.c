@@ -104,8 +104,10 @@ CK_RV row_get_body(struct store *store, uint64_t id, struct body *body)
 
     if (rv != CKR_OK)
         return rv;
-    if (!row || sqlite3_column_int64(row, 0) != SCHEMA_FORMAT)
+    int64_t format = row ? sqlite3_column_int64(row, 0) : 0;
+    if (format < 1 || format > SCHEMA_FORMAT)
         return transaction_damage(store, "object", id, "is of an unknown format");
+    body->format = (uint32_t)format;
     if ((rv = sql_blob(sql, row, 1, &body->checksum)) == CKR_OK &&
         (rv = sql_blob(sql, row, 2, &body->clear)) == CKR_OK)
         rv = sql_blob(sql, row, 3, &body->sealed);
@@ -118,7 +120,7 @@ CK_RV row_insert(struct store *store, const struct head *head, const struct body
     struct sql_values values = SQL_VALUES(
         SQL_INT(head->id), SQL_INT(head->slot), SQL_INT(head->revision), SQL_INT(head->sealing),
         SQL_INT(head->tags[TAG_CLASS]), SQL_INT(head->tags[TAG_ID]), SQL_INT(head->tags[TAG_LABEL]),
-        SQL_INT(SCHEMA_FORMAT), SQL_BLOB(body->checksum.data, body->checksum.size),
+        SQL_INT(body->format), SQL_BLOB(body->checksum.data, body->checksum.size),
         SQL_BLOB(body->clear.data, body->clear.size), SQL_BLOB(body->sealed.data, body->sealed.size));
     CK_RV rv =
         transaction_change(store, "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values);

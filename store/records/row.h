@@ -34,6 +34,7 @@ struct head {
 
 /* Views of bytes that belong to someone else. */
 struct body {
+    uint32_t format; /* in 2, `sealed` starts with the id of an epoch */
     struct reader checksum;
     struct reader clear;
     struct reader sealed;

@@ -46,6 +46,8 @@ static CK_RV check_schema(struct store *store, struct store_check *check)
     for (const struct schema_part *part = schema_parts; rv == CKR_OK && store->sql.db && part->name; part++) {
         sqlite3_stmt *row;
 
+        if (part->format > store->format)
+            continue;
         rv = sql_query(&store->sql, "SELECT 1 FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                        SQL_VALUES(SQL_BLOB(part->name, strlen(part->name))), &row);
         if (rv != CKR_OK || row)
@@ -85,6 +87,22 @@ static CK_RV check_counters(struct store *store, uint32_t tokens, struct store_c
     return repair ? record_put_counters(store, &implied) : rv;
 }
 
+/* Leaves the token as it is if neither role's copy of the keyring can be read, as in format 1. */
+static CK_RV take_commitment(struct store *store, struct store_token *token)
+{
+    for (enum store_role role = 0; role < STORE_ROLES; role++) {
+        struct keyring_record keyring;
+        CK_RV rv = record_get_keyring(store, &token->id, role, &keyring);
+
+        if (transaction_found_damage(store, rv))
+            continue;
+        memcpy(token->commitment, keyring.commitment, sizeof token->commitment);
+        token->last_reset = keyring.last_reset;
+        return rv;
+    }
+    return CKR_OK;
+}
+
 /* Each PIN's record holds the instance, which is all that the objects need of their token's. */
 static CK_RV rebuild_token(struct store *store, uint32_t slot)
 {
@@ -99,7 +117,8 @@ static CK_RV rebuild_token(struct store *store, uint32_t slot)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
     memset(token.label, ' ', sizeof token.label);
     memcpy(token.label, label, (size_t)snprintf(label, sizeof label, "recovered-%u", slot));
-    rv = random_hex_digits(token.serial, sizeof token.serial);
+    if ((rv = take_commitment(store, &token)) == CKR_OK)
+        rv = random_hex_digits(token.serial, sizeof token.serial);
     return rv == CKR_OK ? record_put_token(store, &token) : rv;
 }
 

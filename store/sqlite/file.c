@@ -146,7 +146,7 @@ static uint32_t word_at(const uint8_t *bytes)
     return reader_get_u32(&(struct reader){ .data = bytes, .size = sizeof(uint32_t) });
 }
 
-CK_RV file_check_header(const struct file *file, bool may_be_torn)
+CK_RV file_check_header(const struct file *file, bool may_be_torn, uint32_t *found)
 {
     static const char magic[] = "SQLite format 3";
     uint8_t header[HEADER_SIZE] = { 0 };
@@ -154,7 +154,7 @@ CK_RV file_check_header(const struct file *file, bool may_be_torn)
     if (pread(file->fd, header, sizeof header, 0) < 0)
         return file_fail(CKR_DEVICE_ERROR, "read the store", file->path, errno);
 
-    uint32_t format = word_at(header + USER_VERSION_OFFSET);
+    uint32_t format = *found = word_at(header + USER_VERSION_OFFSET);
     bool ours = memcmp(header, magic, sizeof magic) == 0 &&
                 word_at(header + APPLICATION_ID_OFFSET) == SCHEMA_APPLICATION_ID && format != 0;
     if (ours && format > SCHEMA_FORMAT)

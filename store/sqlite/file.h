@@ -39,7 +39,7 @@ void file_unlock(const struct file *file);
 
 /* Whether the header names a format that we read.
  * With a journal to play back, only a newer one is refused. */
-MUST_CHECK CK_RV file_check_header(const struct file *file, bool may_be_torn);
+MUST_CHECK CK_RV file_check_header(const struct file *file, bool may_be_torn, uint32_t *found);
 
 /* SQLite's count of commits, or UINT64_MAX if there is none to read. Needs no lock. */
 uint64_t file_change_counter(const struct file *file);

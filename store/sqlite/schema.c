@@ -16,8 +16,10 @@
 #define NUMBER(macro) QUOTE(macro)
 
 /* clang-format off */
-#define TABLE(name, columns) { name, "CREATE TABLE " name " (id INTEGER PRIMARY KEY, " columns ")" }
-#define INDEX(table, column) { table "_" column, "CREATE INDEX " table "_" column " ON " table " (slot, " column ")" }
+#define TABLE_SINCE(format, name, columns) \
+    { name, "CREATE TABLE IF NOT EXISTS " name " (id INTEGER PRIMARY KEY, " columns ")", format }
+#define TABLE(name, columns) TABLE_SINCE(1, name, columns)
+#define INDEX(table, column) { table "_" column, "CREATE INDEX " table "_" column " ON " table " (slot, " column ")", 1 }
 #define OBJECT_TABLE(name, more) \
     TABLE(name, "slot INTEGER, revision INTEGER, sealing INTEGER, class_tag INTEGER, id_tag INTEGER, " \
                 "label_tag INTEGER" more), \
@@ -31,8 +33,11 @@ const struct schema_part schema_parts[] = {
     TABLE("removals", "object INTEGER"),
     OBJECT_TABLE("catalog", ""),
     OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB"),
-    { NULL, NULL },
+    TABLE_SINCE(2, "keyrings", "record BLOB"),
+    { NULL, NULL, 0 },
 };
+
+const char schema_set_format[] = "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT);
 
 /* The temporary file is private until it is synced and renamed, so it needs no journal. */
 static const char prologue[] =

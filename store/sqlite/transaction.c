@@ -79,11 +79,11 @@ static CK_RV start(struct store *store, bool journal)
     }
 
     /* The header comes first, so that SQLite never touches a newer store. */
-    CK_RV rv = file_check_header(&store->file, journal);
+    CK_RV rv = file_check_header(&store->file, journal, &store->format);
     if (rv == CKR_OK && (journal || !store->sql.configured))
         rv = sql_recover(&store->sql);
     if (rv == CKR_OK && journal)
-        rv = file_check_header(&store->file, false);
+        rv = file_check_header(&store->file, false, &store->format);
     if (rv != CKR_OK)
         return rv;
 
@@ -146,6 +146,20 @@ static CK_RV check_size_limit(const struct file *file)
     return CKR_OK;
 }
 
+/* Part of the caller's transaction. SQLite is asked, because an earlier upgrade may have been rolled back. */
+static CK_RV upgrade(struct store *store)
+{
+    sqlite3_stmt *row;
+    CK_RV rv = sql_query(&store->sql, "PRAGMA user_version", SQL_NO_VALUES, &row);
+
+    if (rv != CKR_OK || !row || sqlite3_column_int(row, 0) == SCHEMA_FORMAT)
+        return rv;
+    for (const struct schema_part *part = schema_parts; rv == CKR_OK && part->name; part++)
+        if (part->format > store->format)
+            rv = sql_change(&store->sql, part->create, SQL_NO_VALUES);
+    return rv == CKR_OK ? sql_change(&store->sql, schema_set_format, SQL_NO_VALUES) : rv;
+}
+
 CK_RV transaction_change(struct store *store, const char *text, struct sql_values values)
 {
     if (!store->writing) {
@@ -154,7 +168,8 @@ CK_RV transaction_change(struct store *store, const char *text, struct sql_value
             return rv;
         store->writing = true;
     }
-    return sql_change(&store->sql, text, values);
+    CK_RV rv = store->format < SCHEMA_FORMAT ? upgrade(store) : CKR_OK;
+    return rv == CKR_OK ? sql_change(&store->sql, text, values) : rv;
 }
 
 CK_RV transaction_damage(struct store *store, const char *what, uint64_t number, const char *fault)

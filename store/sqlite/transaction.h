@@ -24,6 +24,7 @@ struct store {
     pthread_mutex_t mutex; /* guards the rest */
     struct file file;
     struct sql sql;
+    uint32_t format; /* the file's when the transaction began; its first change upgrades an older one */
     bool writing;
     const char *fault;                /* the last damage found */
     bool none_lost[STORE_MAX_TOKENS]; /* see ledger_check_none_lost */

@@ -93,7 +93,8 @@ static void forge_object(struct reader *input)
     struct store *store = NULL;
 
     CHECK_EQ(store_open(fuzz_store, &store), CKR_OK);
-    if (store_token_read(store, 0, &token) == CKR_OK && token_key_generate(&token.id, &key) == CKR_OK) {
+    if (store_token_read(store, 0, &token) == CKR_OK &&
+        token_key_from_root(&token.id, NULL, &key) == CKR_OK) {
         if (store_object_read(&(struct store_access){ store, token.id, NULL }, id, &object) == CKR_OK)
             encoding_put(encoded, &object.attrs, ENCODING_WHOLE);
         draw_changes(input, encoded);

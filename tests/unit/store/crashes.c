@@ -39,7 +39,7 @@ static CK_RV destroy_object(const struct store_access *user)
 
 static CK_RV change_pin(const struct store_access *user)
 {
-    return store_pin_change(user->store, &user->token, STORE_USER, TEXT(USER_PIN), TEXT(NEW_PIN));
+    return store_pin_change(user->store, &user->token, STORE_USER, NULL, TEXT(USER_PIN), TEXT(NEW_PIN));
 }
 
 static CK_RV reset_pin(const struct store_access *user)

@@ -44,7 +44,7 @@ TEST(a_damaged_row_is_an_error_and_the_others_stay_usable)
         "UPDATE objects SET sealing = sealing + 1",
         "UPDATE objects SET label_tag = 0",
         "UPDATE catalog SET label_tag = NULL",
-        "UPDATE objects SET format = 2",
+        "UPDATE objects SET format = 3",
         "UPDATE objects SET checksum = NULL",
         "UPDATE objects SET clear = substr(clear, 2), sealed = substr(sealed, 2)",
         ("UPDATE objects SET (checksum, clear, sealed) = "

@@ -57,7 +57,7 @@ TEST(a_newer_format_is_refused_untouched)
     uint32_t count;
     uint64_t id;
 
-    fixture_sql(fixture, "PRAGMA user_version = 2");
+    fixture_sql(fixture, "PRAGMA user_version = 3");
     write_file(journal, TEXT("what a newer writer left"));
     struct bytes before = read_file(fixture->path);
     CHECK_EQ(store_token_count(fixture_reopen(fixture).store, &count), CKR_TOKEN_NOT_RECOGNIZED);

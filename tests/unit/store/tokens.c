@@ -119,12 +119,12 @@ TEST(pins_change_and_objects_stay)
 
     CHECK_EQ(try_pin(&fixture->user, STORE_USER, SO_PIN), CKR_USER_PIN_NOT_INITIALIZED);
     OK(store_pin_init(fixture->store, token, fixture->user.key, TEXT(USER_PIN)));
-    CHECK_EQ(store_pin_change(fixture->store, token, STORE_USER, TEXT(SO_PIN), TEXT("new")),
+    CHECK_EQ(store_pin_change(fixture->store, token, STORE_USER, NULL, TEXT(SO_PIN), TEXT("new")),
              CKR_PIN_INCORRECT);
     struct store_access later = fixture_reopen(fixture);
     CHECK(fixture_failures(&later, STORE_USER) == 1 && fixture_failures(&later, STORE_SO) == 0);
-    OK(store_pin_change(fixture->store, token, STORE_USER, TEXT(USER_PIN), TEXT("new")));
-    CHECK_EQ(try_pin(&later, STORE_USER, USER_PIN), CKR_PIN_INCORRECT);
+    OK(store_pin_change(fixture->store, token, STORE_USER, NULL, TEXT(USER_PIN), TEXT("new")));
+    CHECK_EQ(try_pin(&later, STORE_USER, USER_PIN), STORE_FORMER_PIN);
     later = fixture_login(later.store, 0, STORE_USER, "new");
     CHECK_EQ(fixture_failures(&later, STORE_USER), 0);
     OK(sample_read(&later, id, KIND_PRIVATE, "key"));
