@@ -106,7 +106,7 @@ CK_RV C_VerifyMessageNext(CK_SESSION_HANDLE session, void *parameter, CK_ULONG p
     struct message_call message = { .type = signature ? MESSAGE_LAST_PART : MESSAGE_PART,
                                     .parameter = { parameter, parameter_size },
                                     .step.input = { data, data_size },
-                                    .step.signature = { signature, signature_size } };
+                                    .step.signature = { signature, signature ? signature_size : 0 } };
     return step_call(__func__, session, FUNCTION_VERIFY, message);
 }
 

@@ -1,6 +1,8 @@
 /* Mechanisms and their parameters. */
 #include "remote/wire/layout.h"
 
+#include <string.h>
+
 /* Above that of any parameter with no pointer in it. */
 enum { LONGEST_FLAT = 256 };
 
@@ -65,6 +67,25 @@ static bool is_flat(CK_MECHANISM_TYPE type)
     }
 }
 
+/* A pointer that the module would not follow may be junk, so only its length travels. */
+static void put_parameter(struct buffer *out, const struct wire_layout *layout, const void *parameter)
+{
+    union {
+        CK_RSA_PKCS_OAEP_PARAMS oaep;
+        CK_GCM_PARAMS gcm;
+        CK_ECDH1_DERIVE_PARAMS ecdh;
+        struct cryptoki_eddsa_params eddsa;
+    } copy;
+    memcpy(&copy, parameter, layout->size);
+    if (layout == &oaep && copy.oaep.source != CKZ_DATA_SPECIFIED)
+        copy.oaep.pSourceData = NULL;
+    else if (layout == &ecdh && copy.ecdh.kdf == CKD_NULL)
+        copy.ecdh.pSharedData = NULL;
+    else if (layout == &eddsa)
+        copy.eddsa.pContextData = NULL;
+    wire_put_structure(out, layout, &copy);
+}
+
 void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism)
 {
     const struct wire_layout *layout = layout_of(mechanism->mechanism);
@@ -72,7 +93,7 @@ void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism)
     buffer_put_u64(out, mechanism->mechanism);
     buffer_put_u8(out, structured);
     if (structured)
-        wire_put_structure(out, layout, mechanism->pParameter);
+        put_parameter(out, layout, mechanism->pParameter);
     else
         wire_put_bytes(out, is_flat(mechanism->mechanism) ? mechanism->pParameter : NULL,
                        mechanism->ulParameterLen, LONGEST_FLAT);

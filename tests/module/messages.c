@@ -96,6 +96,22 @@ TEST(other_kinds_of_key_sign_messages_at_once_even_in_an_asynchronous_session)
     CHECK_OK(verify_whole("two", client_output(sign_next, session, TEXT("wo"))));
 }
 
+TEST(a_part_before_the_last_ignores_what_is_given_for_the_signature)
+{
+    start();
+    CK_BYTE *junk = (CK_BYTE *)8;
+    CHECK_OK(
+        p11_3_2->C_MessageSignInit(session, &(CK_MECHANISM){ hashing.mechanism, junk, 0 }, pair.private_key));
+    CHECK_OK(p11_3_2->C_SignMessageBegin(session, junk, 0));
+    CHECK_OK(sign_next(session, TEXT_ARGS("t"), junk, NULL));
+    struct bytes signature = client_output(sign_next, session, TEXT("wo"));
+    CHECK_OK(p11_3_2->C_MessageVerifyInit(session, &hashing, pair.public_key));
+    CHECK_OK(p11_3_2->C_VerifyMessageBegin(session, junk, 0));
+    CHECK_OK(verify_next("t", (struct bytes){ NULL, signature.size }));
+    CHECK_OK(verify_next("w", (struct bytes){ NULL, CK_UNAVAILABLE_INFORMATION }));
+    CHECK_OK(verify_next("o", signature));
+}
+
 TEST(calls_out_of_order_are_refused_and_change_nothing)
 {
     start();

@@ -1,5 +1,6 @@
 /* Wrong arguments, lengths and states get the specification's code and leave the session usable. */
-#include "tests/support/reference.h"
+#include "tests/support/reference_curves.h"
+#include "tests/support/secrets.h"
 
 static const struct ref_key *key;
 static CK_SESSION_HANDLE session;
@@ -178,6 +179,37 @@ TEST(a_key_destroyed_half_way_signs_rightly_or_not_at_all)
     CHECK_ONE_OF(rv, CKR_OK, CKR_KEY_HANDLE_INVALID, CKR_OPERATION_NOT_INITIALIZED);
     CHECK_SAME(out, rv == CKR_OK ? operations[SIGN].output : bytes_filled(key->size, 0));
     CHECK_EQ(begin(&operations[SIGN]), CKR_KEY_HANDLE_INVALID);
+}
+
+TEST(junk_where_nothing_is_read_does_no_harm)
+{
+    CK_BYTE *junk = (CK_BYTE *)8;
+    CK_ULONG size = CK_UNAVAILABLE_INFORMATION;
+    CK_ATTRIBUTE query = { CKA_MODULUS, NULL, size };
+    start();
+    CHECK_OK(p11->C_GetAttributeValue(session, pair.public_key, &query, 1));
+    CHECK_EQ(query.ulValueLen, key->size);
+    CHECK_OK(p11->C_SignInit(session, &(CK_MECHANISM){ CKM_SHA256_RSA_PKCS, junk, 0 }, pair.private_key));
+    CHECK_OK(p11->C_Sign(session, junk, 0, NULL, &size));
+    CHECK_EQ(size, key->size);
+
+    struct bytes value = bytes_random(16), iv = bytes_random(12);
+    CK_GCM_PARAMS gcm = { iv.data, iv.size, 0xdeadbeef, junk, 0, 128 };
+    CHECK_SAME(client_encrypt(session, &(CK_MECHANISM){ CKM_AES_GCM, &gcm, sizeof gcm },
+                              secret_import(session, CKK_AES, value, NO_ATTRS), TEXT("m")),
+               ref_aes(mech_gcm(iv, TEXT(""), 128), value, TEXT("m")));
+
+    /* A label or shared data that cannot be used is refused, and not dropped or read. */
+    CK_RSA_PKCS_OAEP_PARAMS oaep = { CKM_SHA256, CKG_MGF1_SHA256, 0, junk, 4 };
+    CK_MECHANISM labelled = { CKM_RSA_PKCS_OAEP, &oaep, sizeof oaep };
+    CHECK_EQ(p11->C_EncryptInit(session, &labelled, pair.public_key), CKR_MECHANISM_PARAM_INVALID);
+    oaep.ulSourceDataLen = 0;
+    CHECK_OK(p11->C_EncryptInit(session, &labelled, pair.public_key));
+    struct curve_key ec = curve_key_new(P256);
+    CK_MECHANISM *ecdh = mech_ecdh(CKD_NULL, TEXT("four"), ec.point);
+    ((CK_ECDH1_DERIVE_PARAMS *)ecdh->pParameter)->pSharedData = junk;
+    CHECK_EQ(client_derive(session, ecdh, curve_import(session, ec).private_key, NO_ATTRS).rv,
+             CKR_MECHANISM_PARAM_INVALID);
 }
 
 TEST(missing_pointers_are_bad_arguments)
