@@ -1,5 +1,6 @@
 /* Creating, reading, changing, copying, finding and destroying objects. */
-#include "tests/support/client.h"
+#include "tests/support/reference.h"
+#include "tests/support/secrets.h"
 
 #define CKA_UNKNOWN 0x7fff0UL
 
@@ -42,7 +43,7 @@ TEST(token_objects_come_back_byte_for_byte)
 TEST(certificates_are_public_and_keep_their_contents)
 {
     struct attrs attrs = attrs_with(certificate(), ATTRS(A_TRUE(CKA_TOKEN)));
-    CK_SESSION_HANDLE session = client_start_public();
+    CK_SESSION_HANDLE session = client_start();
     CK_OBJECT_HANDLE object = client_create(session, attrs);
     client_check_attrs(session, object,
                        ATTRS(A_FALSE(CKA_PRIVATE), A_FALSE(CKA_TRUSTED), A_TEXT(CKA_ID, ""),
@@ -197,6 +198,45 @@ TEST(a_read_only_session_writes_only_session_objects)
     CHECK_OK(p11->C_DestroyObject(reader, passing));
 }
 
+TEST(without_a_login_only_data_and_session_objects_change)
+{
+    struct attrs stored = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE), A_TEXT(CKA_LABEL, "stored"));
+    struct attrs kinds[] = {
+        certificate(),
+        ref_public_attrs(ref_usual_key(), NO_ATTRS),
+        ref_private_attrs(ref_usual_key(), NO_ATTRS),
+        secret_attrs(CKK_AES, ATTRS(A_BYTES(CKA_VALUE, bytes_random(16)))),
+        ATTRS(A_ULONG(CKA_CLASS, 0xce534353), A_TEXT(CKA_ISSUER, "trust"), A_TEXT(CKA_SERIAL_NUMBER, "1")),
+        ATTRS(A_ULONG(CKA_CLASS, 0xce534351), A_TEXT(CKA_SUBJECT, "revocation list")),
+    };
+    CK_SESSION_HANDLE session = client_start_public();
+    for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
+        struct attrs attrs = attrs_with(kinds[i], stored);
+        test_context("kind %zu", i);
+        CHECK_EQ(client_try_create(session, attrs), CKR_USER_NOT_LOGGED_IN);
+        CK_OBJECT_HANDLE own = client_create(session, attrs_without(attrs, CKA_TOKEN));
+        CHECK_OK(client_set(session, own, LABELLED("own")));
+        CHECK_EQ(client_try_copy(session, own, stored), CKR_USER_NOT_LOGGED_IN);
+        CHECK_OK(p11->C_DestroyObject(session, own));
+
+        CK_OBJECT_HANDLE object = client_create(client_login(session), attrs);
+        CHECK_OK(p11->C_Logout(session));
+        CHECK_EQ(client_set(session, object, LABELLED("changed")), CKR_USER_NOT_LOGGED_IN);
+        CHECK_EQ(client_try_copy(session, object, NO_ATTRS), CKR_USER_NOT_LOGGED_IN);
+        CHECK_EQ(p11->C_DestroyObject(session, object), CKR_USER_NOT_LOGGED_IN);
+        CHECK_EQ(client_find(session, stored), object);
+        CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+        CHECK_OK(p11->C_DestroyObject(session, object));
+        CHECK_OK(p11->C_Logout(session));
+    }
+    CHECK_EQ(client_generate(session, attrs_with(stored, ATTRS(A_ULONG(CKA_MODULUS_BITS, 1024))),
+                             ATTRS(A_FALSE(CKA_PRIVATE)), &(struct key_pair){ 0 }),
+             CKR_USER_NOT_LOGGED_IN);
+    CK_OBJECT_HANDLE data = client_create(session, attrs_of_data("data", stored));
+    CHECK_OK(client_set(session, data, LABELLED("changed")));
+    CHECK_OK(p11->C_DestroyObject(session, data));
+}
+
 TEST(a_search_matches_whole_values_of_every_attribute)
 {
     CK_SESSION_HANDLE session = client_start_public();
@@ -247,13 +287,13 @@ TEST(a_destroyed_objects_handle_stays_dead)
     CHECK_EQ(client_count(client_restart(), LABELLED("dead")), 0);
 }
 
-TEST(nss_trust_is_stored_before_a_login_and_can_change)
+TEST(nss_trust_is_stored_and_can_change)
 {
     const CK_ULONG trust_class = 0xce534353, server_auth = 0xce536358, trusted = 0xce534352,
                    distrusted = 0xce53435a;
     struct attrs name = ATTRS(A_ULONG(CKA_CLASS, trust_class), A_TRUE(CKA_TOKEN),
                               A_TEXT(CKA_ISSUER, "issuer"), A_TEXT(CKA_SERIAL_NUMBER, "\2\1\7"));
-    CK_SESSION_HANDLE session = client_start_public();
+    CK_SESSION_HANDLE session = client_start();
     CHECK_EQ(client_try_create(session, attrs_without(name, CKA_ISSUER)), CKR_TEMPLATE_INCOMPLETE);
     CK_OBJECT_HANDLE object = client_create(session, attrs_with(name, ATTRS(A_ULONG(server_auth, trusted))));
     CHECK_OK(client_set(session, object, ATTRS(A_ULONG(server_auth, distrusted))));

@@ -128,8 +128,9 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
 /* permit is CKA_COPYABLE, CKA_MODIFIABLE or CKA_DESTROYABLE. The object is open. */
 static CK_RV check_action(struct session *session, const struct object *object, CK_ATTRIBUTE_TYPE permit)
 {
-    if (permit != CKA_COPYABLE && object->id && session->read_only)
-        return session_check_writable(session);
+    CK_RV rv = permit != CKA_COPYABLE && object->id ? registry_may_write(session, object->kind) : CKR_OK;
+    if (rv != CKR_OK)
+        return rv;
     if (!attrs_get_bool(&object->attrs, permit, true))
         return fail(CKR_ACTION_PROHIBITED, "%s is false for object %#lx", rules_name(permit), object->handle);
     bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_so(session);
@@ -138,7 +139,7 @@ static CK_RV check_action(struct session *session, const struct object *object, 
     /* A copy could be given CKA_UNWRAP, and would then open what the original wraps. */
     if (permit == CKA_COPYABLE && object->kind->has_secrets && guarded)
         return fail(CKR_ACTION_PROHIBITED, "only the SO can copy a trusted %s", object->kind->name);
-    if (permit != CKA_DESTROYABLE && object->withheld)
+    if (object->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", object->kind->name);
     return CKR_OK;
 }

@@ -68,16 +68,22 @@ static bool is_visible(struct slot *slot, const struct view *view, bool is_priva
     return !is_private || (role_of(view->login) == ROLE_USER && slot->login == view->login);
 }
 
+/* PKCS#11 lets anyone change a public object. Here that holds only for data, on which no key depends. */
+CK_RV registry_may_write(struct session *session, const struct object_kind *kind)
+{
+    CK_RV rv = session_check_writable(session);
+    if (rv == CKR_OK && kind->class != CKO_DATA && role_of(session->slot->login) == ROLE_PUBLIC)
+        return fail(CKR_USER_NOT_LOGGED_IN, "adding, changing or destroying a token's %s needs a login",
+                    kind->name);
+    return rv;
+}
+
 CK_RV registry_may_add(struct session *session, const struct draft *draft)
 {
-    enum role role = role_of(session->slot->login);
-    if (is_for_token(draft) && session->read_only)
-        return session_check_writable(session);
-    if (is_private(draft) && role != ROLE_USER)
+    CK_RV rv = is_for_token(draft) ? registry_may_write(session, draft->kind) : CKR_OK;
+    if (rv == CKR_OK && is_private(draft) && role_of(session->slot->login) != ROLE_USER)
         return fail(CKR_USER_NOT_LOGGED_IN, "a private %s needs the user's login", draft->kind->name);
-    if (is_for_token(draft) && draft->kind->has_secrets && role == ROLE_PUBLIC)
-        return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", draft->kind->name);
-    return CKR_OK;
+    return rv;
 }
 
 /* Stores the drafts that are for the token, and sets their ids. */

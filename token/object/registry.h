@@ -13,6 +13,9 @@ struct draft {
     CK_ULONG key; /* a prepared key to share, or 0 */
 };
 
+/* Whether the session may add, change or destroy a token object of this kind. */
+MUST_CHECK CK_RV registry_may_write(struct session *session, const struct object_kind *kind);
+
 /* Whether the session may make this object. Called early, it spares a costly step that would be in vain. */
 MUST_CHECK CK_RV registry_may_add(struct session *session, const struct draft *draft);
 
