@@ -1,4 +1,4 @@
-/* Which key may wrap which, and that no key comes to both wrap and decrypt. */
+/* Which key may wrap which, and that no key decrypts a sensitive key that it has wrapped. */
 #include "tests/support/reference_curves.h"
 #include "tests/support/secrets.h"
 
@@ -125,9 +125,9 @@ static void check_only_role(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key, CK_
     CHECK_EQ(client_set(session, key, ATTRS(A_TRUE(other))), CKR_ATTRIBUTE_READ_ONLY);
 }
 
-TEST(a_generated_unwrapped_or_derived_key_has_one_role_for_good)
+TEST(a_key_that_is_made_with_one_role_never_gets_the_other)
 {
-    struct attrs asked[] = { ATTRS(A_TRUE(CKA_WRAP)), NO_ATTRS, ATTRS(BOTH_ROLES) };
+    struct attrs asked[] = { ATTRS(A_TRUE(CKA_WRAP)), NO_ATTRS };
     CK_SESSION_HANDLE session = client_start();
     CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_TRUE(CKA_WRAP)));
     struct bytes wrapped = client_wrap(session, KWP, kek, aes(session, ATTRS(READABLE)));
@@ -145,6 +145,62 @@ TEST(a_generated_unwrapped_or_derived_key_has_one_role_for_good)
     }
     check_only_role(session, secret_import(session, CKK_AES, bytes_random(16), asked[0]), CKA_WRAP);
     check_only_role(session, secret_import(session, CKK_AES, bytes_random(16), asked[1]), CKA_DECRYPT);
+}
+
+static void check_wraps_nothing_sensitive(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
+                                          CK_OBJECT_HANDLE kek)
+{
+    CHECK_OK(client_try_wrap(session, mechanism, kek, aes(session, ATTRS(READABLE))));
+    CHECK_EQ(client_try_wrap(session, mechanism, kek, aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)))),
+             CKR_KEY_NOT_WRAPPABLE);
+}
+
+TEST(a_key_that_is_made_with_both_roles_has_them_and_never_wraps_a_sensitive_key)
+{
+    struct attrs attrs = secret_attrs(CKK_AES, ATTRS(BOTH_ROLES));
+    struct attrs stored = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_DECRYPT));
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_TRUE(CKA_WRAP)));
+    struct curve_key ec = curve_key_new(P256);
+    CK_OBJECT_HANDLE made[] = {
+        aes(session, attrs),
+        key_of(client_unwrap(session, KWP, kek, client_wrap(session, KWP, kek, aes(session, ATTRS(READABLE))),
+                             attrs)),
+        key_of(client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), ec.point),
+                             curve_import(session, ec).private_key, attrs)),
+    };
+    for (size_t i = 0; i < TEST_COUNT(made); i++) {
+        test_context("key %zu", i);
+        client_check_attrs(session, made[i], attrs);
+        check_wraps_nothing_sensitive(session, KWP, made[i]);
+        check_wraps_nothing_sensitive(session, cbc(), made[i]);
+        check_wraps_nothing_sensitive(session, cbc(),
+                                      client_copy(session, made[i], ATTRS(A_FALSE(CKA_DECRYPT))));
+        CHECK_OK(client_set(session, made[i], ATTRS(A_FALSE(CKA_DECRYPT))));
+        check_wraps_nothing_sensitive(session, cbc(), made[i]);
+    }
+    CHECK_EQ(client_try_copy(session, made[0], ATTRS(A_FALSE(CKA_VENDOR_DEFINED | 0x47480001))),
+             CKR_ATTRIBUTE_READ_ONLY);
+    client_copy(session, made[0], stored);
+    session = client_login(client_restart());
+    check_wraps_nothing_sensitive(session, cbc(), client_find(session, stored));
+}
+
+TEST(a_pair_whose_private_half_can_decrypt_keeps_its_template_and_wraps_nothing_sensitive)
+{
+    struct attrs asked[] = { ATTRS(A_TRUE(CKA_DECRYPT)), ATTRS(A_TEXT(CKA_ALLOWED_MECHANISMS, "")),
+                             ATTRS(A_ULONG(CKA_ALLOWED_MECHANISMS, CKM_RSA_X_509)) };
+    CK_SESSION_HANDLE session = client_start();
+    for (size_t i = 0; i < TEST_COUNT(asked); i++) {
+        struct key_pair pair;
+        test_context("template %zu", i);
+        CHECK_OK(client_generate(session, ATTRS(A_ULONG(CKA_MODULUS_BITS, 1024), A_TRUE(CKA_WRAP)), asked[i],
+                                 &pair));
+        client_check_attrs(session, pair.private_key, asked[i]);
+        check_wraps_nothing_sensitive(session, MECH(CKM_RSA_PKCS), pair.public_key);
+        check_wraps_nothing_sensitive(session, MECH(CKM_RSA_PKCS),
+                                      client_copy(session, pair.public_key, NO_ATTRS));
+    }
 }
 
 TEST(an_imported_key_with_both_roles_has_no_mechanism_for_both)

@@ -72,6 +72,27 @@ TEST(bare_cbc_fills_with_zeros_and_cuts_to_the_templates_length)
              CKR_WRAPPED_KEY_LEN_RANGE);
 }
 
+TEST(rfc_3394_fills_with_zeros_and_cuts_to_the_templates_length)
+{
+    struct kek kek = kek_new(client_start(), 32);
+    CK_MECHANISM *mechanism = MECH(CKM_AES_KEY_WRAP);
+    for (size_t size = 9; size <= 33; size++) {
+        struct bytes value = bytes_filled(size, 7);
+        struct bytes want = ref_aes(mechanism, kek.value, bytes_join(value, bytes_filled(-size % 8, 0)));
+        struct attrs hidden = ATTRS(A_TRUE(CKA_SENSITIVE), A_ULONG(CKA_VALUE_LEN, size));
+        test_context("%zu bytes", size);
+        CHECK_SAME(client_wrap(kek.session, mechanism, kek.key,
+                               secret_import(kek.session, CKK_GENERIC_SECRET, value, ATTRS(READABLE))),
+                   want);
+        CK_OBJECT_HANDLE key = key_of(unwrap_secret(kek, mechanism, want, hidden));
+        client_check_attrs(kek.session, key, hidden);
+        CHECK_SAME(client_wrap(kek.session, mechanism, kek.key, key), want);
+    }
+    struct attrs cut = ATTRS(A_TRUE(CKA_SENSITIVE), A_ULONG(CKA_VALUE_LEN, 12));
+    CHECK_EQ(unwrap_secret(kek, mechanism, ref_aes(mechanism, kek.value, bytes_filled(16, 7)), cut).rv,
+             CKR_KEY_SIZE_RANGE);
+}
+
 TEST(secrets_under_rsa_agree_with_openssl)
 {
     const struct ref_key *rsa = ref_usual_key();
@@ -186,6 +207,6 @@ TEST(damaged_wrappings_and_bad_parameters_make_no_key)
         check_parameter_sizes(kek.session, try_unwrap, ways[i], kek.key);
     }
     CHECK_EQ(client_count(kek.session, NO_ATTRS), 1);
-    CK_OBJECT_HANDLE odd = secret_import(kek.session, CKK_GENERIC_SECRET, bytes_random(20), ATTRS(READABLE));
-    CHECK_EQ(client_try_wrap(kek.session, ways[0], kek.key, odd), CKR_KEY_SIZE_RANGE);
+    CK_OBJECT_HANDLE tiny = secret_import(kek.session, CKK_GENERIC_SECRET, bytes_random(8), ATTRS(READABLE));
+    CHECK_EQ(client_try_wrap(kek.session, ways[0], kek.key, tiny), CKR_KEY_SIZE_RANGE);
 }

@@ -82,14 +82,6 @@ CK_RV manage_generate_secret(struct session *session, const CK_MECHANISM *given,
     return rv;
 }
 
-static bool mentions(struct template template, CK_ATTRIBUTE_TYPE type)
-{
-    for (size_t i = 0; i < template.length; i++)
-        if (template.items[i].type == type)
-            return true;
-    return false;
-}
-
 CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
                            struct template public_template, struct template private_template,
                            CK_OBJECT_HANDLE *public_key, CK_OBJECT_HANDLE *private_key)
@@ -110,8 +102,7 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
     for (size_t i = 0; rv == CKR_OK && i < HALVES; i++)
         rv = start_generating(session, mechanism, templates[i], &drafts[i]);
     if (rv == CKR_OK)
-        rv = wrap_roles_restrict_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs,
-                                      mentions(private_template, CKA_DECRYPT));
+        rv = wrap_roles_separate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs, private_template);
     if (rv == CKR_OK)
         rv = mechanism->scheme->generate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs);
     if (rv == CKR_OK)

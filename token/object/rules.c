@@ -7,6 +7,7 @@
 #include "token/mechanism/secret_keys.h"
 #include "token/object/certificate.h"
 #include "token/object/nss.h"
+#include "token/object/wrap_roles.h"
 
 enum {
     DATA = 1 << 0,
@@ -158,6 +159,7 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_WRAP_TEMPLATE,              PUBLIC_KEYS | SECRET_KEYS, TEMPLATE, FIXED,                          0),
     ROW(CKA_UNWRAP_TEMPLATE,            HIDDEN_KEYS,               TEMPLATE, FIXED,                          0),
     ROW(CKA_DERIVE_TEMPLATE,            HIDDEN_KEYS,               TEMPLATE, FIXED,                          0),
+    ROW(CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, RSA_PUBLIC | AES,      BOOL,     RULE_READ_ONLY | RULE_NO_DEFAULT, 0),
 
     ROW(CKA_ISSUER,                     TRUST,                     BYTES,    CHANGEABLE | NEEDED,            0),
     ROW(CKA_SERIAL_NUMBER,              TRUST,                     BYTES,    CHANGEABLE | NEEDED,            0),
@@ -231,6 +233,15 @@ CK_RV rules_check_stored(const struct object_kind *kind, const struct attrs *att
             return fail(CKR_DEVICE_ERROR, "a stored %s cannot have %s", kind->name, rule->name);
     }
     return CKR_OK;
+}
+
+bool rules_allow_mechanism(const struct attrs *attrs, CK_MECHANISM_TYPE type)
+{
+    struct bytes list = attr_bytes(attrs, CKA_ALLOWED_MECHANISMS);
+    bool allowed = list.size == 0;
+    for (size_t i = 0; i < list.size / sizeof type; i++)
+        allowed |= ((const CK_MECHANISM_TYPE *)(const void *)list.data)[i] == type;
+    return allowed;
 }
 
 bool rules_reveal(const struct attrs *attrs, const struct attr *attr)

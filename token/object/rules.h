@@ -71,6 +71,9 @@ const struct object_kind *rules_kind_of(const struct attrs *attrs);
  */
 MUST_CHECK CK_RV rules_check_stored(const struct object_kind *kind, const struct attrs *attrs);
 
+/* By its CKA_ALLOWED_MECHANISMS, where an empty list allows all. */
+bool rules_allow_mechanism(const struct attrs *attrs, CK_MECHANISM_TYPE type);
+
 /* Whether an object's attribute may be shown to the application, or matched in a search. */
 bool rules_reveal(const struct attrs *attrs, const struct attr *attr);
 

@@ -44,6 +44,14 @@ CK_RV template_check(struct template template)
     return rv;
 }
 
+bool template_has(struct template template, CK_ATTRIBUTE_TYPE type)
+{
+    for (size_t i = 0; i < template.length; i++)
+        if (template.items[i].type == type)
+            return true;
+    return false;
+}
+
 struct bytes template_value(const CK_ATTRIBUTE *item)
 {
     static const CK_BBOOL truth = CK_TRUE;
@@ -127,9 +135,8 @@ CK_RV template_secret_kind(struct template template, CK_KEY_TYPE usual, const st
 {
     CK_KEY_TYPE type = usual;
     CK_RV rv = template_check(template);
-    for (size_t i = 0; rv == CKR_OK && i < template.length; i++)
-        if (template.items[i].type == CKA_KEY_TYPE)
-            rv = read_ulong(template, CKA_KEY_TYPE, &type);
+    if (rv == CKR_OK && template_has(template, CKA_KEY_TYPE))
+        rv = read_ulong(template, CKA_KEY_TYPE, &type);
     if (rv == CKR_OK && !(*kind = rules_kind(CKO_SECRET_KEY, type)))
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "the token has no secret keys of type %#lx", type);
     return rv;
@@ -335,7 +342,7 @@ CK_RV template_apply(struct template template, enum template_use use, bool by_so
         rv = apply_value(&given.items[i], use, by_so, kind, attrs);
     attrs_clear(&given);
     if (rv == CKR_OK && makes_new(use) && kind->has_secrets)
-        rv = wrap_roles_restrict(attrs, use == TEMPLATE_CREATE);
+        rv = wrap_roles_separate(attrs, use == TEMPLATE_CREATE);
     if (rv == CKR_OK && makes_new(use))
         rv = add_defaults(use, kind, attrs);
     if (rv == CKR_OK)

@@ -20,6 +20,8 @@ MUST_CHECK CK_RV template_check_length(size_t length);
  * The functions below do so themselves. */
 MUST_CHECK CK_RV template_check(struct template template);
 
+bool template_has(struct template template, CK_ATTRIBUTE_TYPE type);
+
 /* An item's value in the form in which objects keep it. It points into the item or at a constant. */
 struct bytes template_value(const CK_ATTRIBUTE *item);
 

@@ -3,7 +3,6 @@
 #include "common/log.h"
 #include "token/mechanism/rsa.h"
 #include "token/mechanism/table.h"
-#include "token/object/template.h"
 
 static bool wraps(const struct attrs *attrs)
 {
@@ -16,18 +15,22 @@ bool wrap_roles_has_both(const struct attrs *attrs)
            attrs_get_bool(attrs, CKA_DECRYPT, false);
 }
 
+static bool wraps_nothing_sensitive(const struct attrs *attrs)
+{
+    return attrs_get_bool(attrs, CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, false);
+}
+
 /*
- * An imported key may have both, as pkcs11-tool gives them: its importer could decrypt with it anyway. Other
- * keys lose CKA_WRAP and are not refused, since some libraries ask for every role on every key.
+ * Both roles are not refused, since some libraries ask for every role on every key. An imported key is not
+ * marked: its importer could decrypt with it anyway.
  */
-CK_RV wrap_roles_restrict(struct attrs *attrs, bool imported)
+CK_RV wrap_roles_separate(struct attrs *attrs, bool imported)
 {
     if (wraps(attrs) && !attrs_find(attrs, CKA_DECRYPT))
         return attrs_set_bool(attrs, CKA_DECRYPT, false);
-    if (imported || !wrap_roles_has_both(attrs) || attrs_get_bool(attrs, CKA_TRUSTED, false))
-        return CKR_OK;
-    log_info("the new key has CKA_DECRYPT, and so does not get CKA_WRAP");
-    return attrs_set_bool(attrs, CKA_WRAP, false);
+    if (!imported && wrap_roles_has_both(attrs))
+        return attrs_set_bool(attrs, CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, true);
+    return CKR_OK;
 }
 
 /* A raw signature is a decryption. A list of mechanisms can never change, as CKA_SIGN can. */
@@ -46,15 +49,20 @@ static CK_RV forbid_raw_rsa(struct attrs *attrs)
     return rv;
 }
 
-CK_RV wrap_roles_restrict_pair(const struct attrs *public_key, struct attrs *private_key, bool asked)
+CK_RV wrap_roles_separate_pair(struct attrs *public_key, struct attrs *private_key,
+                               struct template private_template)
 {
-    if (!wraps(public_key) || attrs_get_ulong(public_key, CKA_KEY_TYPE, CKK_EC) != CKK_RSA ||
-        (asked && attrs_get_bool(private_key, CKA_DECRYPT, false)))
+    if (!wraps(public_key) || attrs_get_ulong(public_key, CKA_KEY_TYPE, CKK_EC) != CKK_RSA)
         return CKR_OK;
-    CK_RV rv = attrs_set_bool(private_key, CKA_DECRYPT, false);
-    return rv == CKR_OK && attr_bytes(private_key, CKA_ALLOWED_MECHANISMS).size == 0
-               ? forbid_raw_rsa(private_key)
-               : rv;
+    CK_RV rv = CKR_OK;
+    if (!template_has(private_template, CKA_DECRYPT))
+        rv = attrs_set_bool(private_key, CKA_DECRYPT, false);
+    bool decrypts = attrs_get_bool(private_key, CKA_DECRYPT, false);
+    if (rv == CKR_OK && !decrypts && !template_has(private_template, CKA_ALLOWED_MECHANISMS))
+        rv = forbid_raw_rsa(private_key);
+    if (rv == CKR_OK && (decrypts || rules_allow_mechanism(private_key, CKM_RSA_X_509)))
+        rv = attrs_set_bool(public_key, CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, true);
+    return rv;
 }
 
 CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both)
@@ -62,8 +70,21 @@ CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both)
     bool has_both = wrap_roles_has_both(attrs);
     if (has_both && attrs_get_bool(attrs, CKA_TRUSTED, false))
         return fail(CKR_TEMPLATE_INCONSISTENT, "a trusted key cannot have both CKA_WRAP and CKA_DECRYPT");
-    if (had_both && !has_both && wraps(attrs))
+    if (had_both && !has_both && wraps(attrs) && !wraps_nothing_sensitive(attrs))
         return fail(CKR_TEMPLATE_INCONSISTENT,
                     "a copy may still decrypt, so CKA_WRAP must go with CKA_DECRYPT");
+    return CKR_OK;
+}
+
+CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, CK_FLAGS flags, const struct attrs *key)
+{
+    if (!attrs_get_bool(key, CKA_SENSITIVE, true))
+        return CKR_OK;
+    if (wraps_nothing_sensitive(wrapping_key))
+        return fail(CKR_KEY_NOT_WRAPPABLE, "a key that was made able to decrypt wraps no sensitive key; "
+                                           "make a wrapping key without CKA_DECRYPT");
+    if ((flags & CKF_DECRYPT) && attrs_get_bool(wrapping_key, CKA_DECRYPT, false))
+        return fail(CKR_KEY_FUNCTION_NOT_PERMITTED,
+                    "a key that can decrypt with a mechanism wraps no sensitive key with it");
     return CKR_OK;
 }

@@ -2,20 +2,29 @@
 #ifndef TOKEN_OBJECT_WRAP_ROLES_H
 #define TOKEN_OBJECT_WRAP_ROLES_H
 
-#include "store/attrs.h"
+#include "token/object/template.h"
+
+/*
+ * Only the token sets it, on a wrapping key that it made and that can decrypt, itself or through its private
+ * half. It stays for life and passes to copies, because a copy may decrypt after the key has ceased to.
+ */
+#define CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE (CKA_VENDOR_DEFINED | 0x47480001UL)
 
 /* Whether this is an AES key with both CKA_WRAP and CKA_DECRYPT. */
 bool wrap_roles_has_both(const struct attrs *attrs);
 
-/* Leaves a new key one of the two roles, before it gets its defaults. The table of rules lets it gain
- * neither. */
-MUST_CHECK CK_RV wrap_roles_restrict(struct attrs *attrs, bool imported);
+/* For a new key, before it gets its defaults. The table of rules lets it gain neither role later. */
+MUST_CHECK CK_RV wrap_roles_separate(struct attrs *attrs, bool imported);
 
-/* The private half of a new RSA key that wraps does not decrypt, unless its template asked. */
-MUST_CHECK CK_RV wrap_roles_restrict_pair(const struct attrs *public_key, struct attrs *private_key,
-                                          bool asked);
+/* The same for the halves of a new pair, which have their defaults. What the template gave is kept. */
+MUST_CHECK CK_RV wrap_roles_separate_pair(struct attrs *public_key, struct attrs *private_key,
+                                          struct template private_template);
 
 /* Checks a key that is new, or changed from one that had both roles or not. */
 MUST_CHECK CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both);
+
+/* Refuses to wrap a sensitive key in a way that C_Decrypt could undo. flags are the mechanism's. */
+MUST_CHECK CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, CK_FLAGS flags,
+                                      const struct attrs *key);
 
 #endif

@@ -8,7 +8,9 @@
 #include "token/mechanism/secret_keys.h"
 #include "token/object/manage.h"
 #include "token/object/registry.h"
+#include "token/object/wrap_roles.h"
 
+#include <openssl/crypto.h>
 #include <string.h>
 
 /*
@@ -67,9 +69,6 @@ static const struct attrs *nested_template(const struct parent *parent, CK_ATTRI
 static CK_RV check_may_wrap(const struct parent *parent, const struct object *key)
 {
     const struct attrs *demands = nested_template(parent, CKA_WRAP_TEMPLATE);
-    if ((parent->mechanism->flags & CKF_DECRYPT) && attrs_get_bool(&parent->attrs, CKA_DECRYPT, false))
-        return fail(CKR_KEY_FUNCTION_NOT_PERMITTED, "a key that can decrypt with %s may not wrap with it",
-                    parent->mechanism->name);
     if (!key->kind->family)
         return fail(CKR_KEY_HANDLE_INVALID, "object %#lx is a %s, not a key", key->handle, key->kind->name);
     if (!key->kind->has_secrets ||
@@ -88,21 +87,19 @@ static CK_RV check_may_wrap(const struct parent *parent, const struct object *ke
     }
     if (key->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "key %#lx is sealed in the store until a login", key->handle);
-    return CKR_OK;
+    return wrap_roles_check_use(&parent->attrs, parent->mechanism->flags, &key->attrs);
 }
 
 static CK_RV encode(const struct mechanism *mechanism, const struct object *key, struct buffer *plain)
 {
     size_t unit = mechanism->scheme->wrap_unit;
-    bool is_private_key = key->kind->class == CKO_PRIVATE_KEY;
     struct bytes value = attr_bytes(&key->attrs, CKA_VALUE);
     CK_RV rv = CKR_OK;
-    if (is_private_key)
+    if (key->kind->class == CKO_PRIVATE_KEY)
         rv = pkcs8_encode(&key->attrs, plain);
     else
         buffer_put(plain, value.data, value.size);
-    /* PKCS#11 fills CBC's last block with zeros. RFC 3394 has no filling, but DER tells its own length. */
-    if (unit && (is_private_key || (mechanism->flags & CKF_ENCRYPT)))
+    if (unit) /* PKCS#11 fills the last one with zeros */
         buffer_extend(plain, (unit - plain->size % unit) % unit);
     return rv == CKR_OK && plain->failed ? fail(CKR_HOST_MEMORY, "no memory to wrap a key") : rv;
 }
@@ -189,10 +186,22 @@ static CK_RV set_secret(struct attrs *attrs, const uint8_t *value, size_t size)
     return rv == CKR_OK ? secret_complete(attrs) : rv;
 }
 
-/* Less than a unit may be left over, from a mechanism that takes only whole ones. */
-static CK_RV decode(struct reader plain, size_t unit, struct draft *draft)
+/*
+ * Whether what follows a key is only the zeros that filled its last unit. The answer is kept to RFC 3394,
+ * which refuses altered input: with CBC, a caller who varies the IV would learn the key from it. Secret: the
+ * bytes.
+ */
+static bool is_filling(const struct mechanism *mechanism, struct reader rest)
 {
-    size_t size = 0;
+    static const uint8_t zeros[KEY_WRAP_UNIT];
+    return mechanism->scheme == &aes_wrap_scheme && rest.size < sizeof zeros &&
+           CRYPTO_memcmp(rest.data, zeros, rest.size) == 0;
+}
+
+/* Less than a unit may be left over, from a mechanism that takes only whole ones. */
+static CK_RV decode(struct reader plain, const struct mechanism *mechanism, struct draft *draft)
+{
+    size_t unit = mechanism->scheme->wrap_unit, size = 0;
     CK_RV rv = CKR_OK;
     if (draft->kind->class == CKO_PRIVATE_KEY) {
         rv = pkcs8_decode(&plain, &draft->attrs);
@@ -200,7 +209,7 @@ static CK_RV decode(struct reader plain, size_t unit, struct draft *draft)
     } else if ((rv = secret_wanted_size(&draft->attrs, &size)) == CKR_OK) {
         size = size ? size : plain.size;
         const uint8_t *value = reader_get(&plain, size);
-        if (value && plain.size > 0)
+        if (value && plain.size > 0 && !is_filling(mechanism, plain))
             rv = check_cut(&draft->attrs, size);
         if (value && rv == CKR_OK)
             rv = set_secret(&draft->attrs, value, size);
@@ -212,7 +221,7 @@ static CK_RV decode(struct reader plain, size_t unit, struct draft *draft)
 
 /* Bad PKCS#1 v1.5 padding gives a substitute message here, as it does to C_Decrypt's caller. */
 static CK_RV unwrap_into(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE unwrapping_key,
-                         struct bytes wrapped, size_t unit, struct draft *draft)
+                         struct bytes wrapped, const struct mechanism *mechanism, struct draft *draft)
 {
     if (wrapped.size > LIMIT_SECRET_SIZE + LIMIT_WRAPPING_OVERHEAD)
         return fail(CKR_WRAPPED_KEY_LEN_RANGE, "no wrapped key has %zu bytes", wrapped.size);
@@ -222,7 +231,7 @@ static CK_RV unwrap_into(struct session *session, const CK_MECHANISM *given, CK_
                                           (struct output){ plain, &size })
                      : fail(CKR_HOST_MEMORY, "no memory to unwrap a key");
     if (rv == CKR_OK)
-        rv = decode((struct reader){ .data = plain, .size = size }, unit, draft);
+        rv = decode((struct reader){ .data = plain, .size = size }, mechanism, draft);
     secret_free(plain);
     return rv == CKR_ENCRYPTED_DATA_INVALID ? CKR_WRAPPED_KEY_INVALID : rv;
 }
@@ -237,8 +246,7 @@ CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given, CK_OBJ
         rv = start_child(session, nested_template(&parent, CKA_UNWRAP_TEMPLATE), template, TEMPLATE_UNWRAP,
                          &draft);
     if (rv == CKR_OK)
-        rv =
-            unwrap_into(session, given, unwrapping_key, wrapped, parent.mechanism->scheme->wrap_unit, &draft);
+        rv = unwrap_into(session, given, unwrapping_key, wrapped, parent.mechanism, &draft);
     if (rv == CKR_OK)
         rv = registry_add(session, &draft, 1, made);
     attrs_clear(&draft.attrs);
