@@ -38,7 +38,8 @@ static struct client *client_new(struct server *server, const struct peer *peer,
     *client = (struct client){ .server = server,
                                .quota = quota_new(wire_at_most(memory, PTRDIFF_MAX)),
                                .pin_lock = PTHREAD_MUTEX_INITIALIZER,
-                               .connections = 1 };
+                               .connections = 1,
+                               .holders = 1 };
     sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
     sem_init(&client->cpu_heavy_calls, 0, server->cores);
     struct application_limits limits = { server->config->client_sessions, generation,
@@ -78,10 +79,12 @@ static struct client *join(struct server *server, const struct peer *peer, const
     struct client *client = LIST_FIRST(&server->clients);
     while (client && !is_creator(client, peer, ticket))
         client = LIST_NEXT(client, in_server);
-    if (client && client->connections < server->config->client_calls)
+    if (client && client->connections > 0 && client->connections < server->config->client_calls) {
         client->connections++;
-    else
+        client->holders++;
+    } else {
         client = NULL;
+    }
     pthread_mutex_unlock(&server->clients_lock);
     return client;
 }
@@ -103,11 +106,12 @@ struct client *client_admit(struct server *server, const struct peer *peer,
     return client;
 }
 
-void client_leave(struct client *client)
+static void release(struct client *client, uint32_t connections)
 {
     struct server *server = client->server;
     pthread_mutex_lock(&server->clients_lock);
-    bool last = --client->connections == 0;
+    client->connections -= connections;
+    bool last = --client->holders == 0;
     if (last)
         LIST_REMOVE(client, in_server);
     pthread_mutex_unlock(&server->clients_lock);
@@ -116,4 +120,29 @@ void client_leave(struct client *client)
     log_info("client %ju has gone", (uintmax_t)client->number);
     client_free(client);
     server->metrics.clients--;
+}
+
+void client_leave(struct client *client)
+{
+    release(client, 1);
+}
+
+/* The first client, or the one after this. */
+static struct client *hold_next(struct server *server, const struct client *client)
+{
+    pthread_mutex_lock(&server->clients_lock);
+    struct client *next = client ? LIST_NEXT(client, in_server) : LIST_FIRST(&server->clients);
+    if (next)
+        next->holders++;
+    pthread_mutex_unlock(&server->clients_lock);
+    return next;
+}
+
+void client_refresh_all(struct server *server)
+{
+    for (struct client *client = hold_next(server, NULL), *next = NULL; client; client = next) {
+        application_refresh(client->application);
+        next = hold_next(server, client);
+        release(client, 0);
+    }
 }

@@ -21,6 +21,7 @@ struct client {
 
     _Atomic uint32_t active; /* connections that have a thread */
     uint32_t connections;
+    uint32_t holders; /* its connections, and each client_refresh_all that is at it */
     LIST_ENTRY(client) in_server;
 };
 
@@ -30,5 +31,8 @@ struct client *client_admit(struct server *server, const struct peer *peer,
 
 /* For each connection that was admitted, when it has ended. */
 void client_leave(struct client *client);
+
+/* Wipes what every client, an idle one too, still holds of keys and logins that have ended. */
+void client_refresh_all(struct server *server);
 
 #endif

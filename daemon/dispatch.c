@@ -116,8 +116,10 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
     if (start && rv == CKR_OK && (!output || output->data))
         metrics_count_latency(&server->metrics, clock_now() - start);
     audit_end(&entry, client, rv);
-    if (generation && generation != store_generation(server->backend->store))
+    if (generation && generation != store_generation(server->backend->store)) {
+        client_refresh_all(server);
         wait_out_leases(server);
+    }
     return rv == CKR_HOST_MEMORY ? CKR_DEVICE_MEMORY
                                  : rv; /* it is not the application's host that lacks it */
 }

@@ -1,5 +1,6 @@
 /* gpuhsmd (docs/reference/daemon.md). */
 #include "daemon/audit.h"
+#include "daemon/client.h"
 #include "daemon/listener.h"
 #include "daemon/workers.h"
 #include "queue/queue.h"
@@ -98,6 +99,13 @@ static bool start_engine(struct server *server)
     return status.engine != NULL;
 }
 
+/* Meanwhile it looks each second for keys that another process has destroyed directly in the store. */
+static void await_ending(struct server *server, const sigset_t *endings)
+{
+    while (sigtimedwait(endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
+        client_refresh_all(server);
+}
+
 static int serve(struct server *server)
 {
     struct listener listener;
@@ -111,8 +119,9 @@ static int serve(struct server *server)
     struct workers *workers = workers_start(server, listener.socket);
     if (!workers)
         server_say("cannot start serving: %m");
-    int ending = 0;
-    bool served = workers && start_engine(server) && sigwait(&endings, &ending) == 0;
+    bool served = workers && start_engine(server);
+    if (served)
+        await_ending(server, &endings);
     pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
     if (workers)
         workers_stop(workers);

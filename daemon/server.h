@@ -29,7 +29,7 @@ struct server {
     _Atomic uint64_t leases_end; /* of every Init that a client has sent ahead */
     _Atomic uint64_t stopped_at; /* 0 until the daemon is told to stop */
 
-    pthread_mutex_t clients_lock; /* guards the rest, and each client's count of connections */
+    pthread_mutex_t clients_lock; /* guards the rest, and each client's counts of connections and holders */
     LIST_HEAD(, client) clients;
     uint64_t clients_created;
 };

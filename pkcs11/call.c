@@ -170,6 +170,8 @@ CK_RV call_begin_session_as(const char *function, struct call *call, CK_SESSION_
 
 CK_RV call_end(struct call *call, CK_RV rv)
 {
+    if (call->application)
+        session_wipe_if_due(call->application, call->session);
     if (call->session)
         session_unpin(call->session);
     if (call->counter)

@@ -101,6 +101,7 @@ test_programs += \
 	tests/module/pins \
 	tests/module/processes \
 	tests/module/random \
+	tests/module/revoked \
 	tests/module/rsa_encrypt \
 	tests/module/rsa_keys \
 	tests/module/rsa_sign \

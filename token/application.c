@@ -37,6 +37,16 @@ CK_RV application_new(struct backend *backend, const struct application_limits *
     return fail(CKR_HOST_MEMORY, "no memory for an application");
 }
 
+void application_refresh(struct application *application)
+{
+    for (size_t id = 0; id < STORE_MAX_TOKENS; id++) {
+        struct slot *slot = application->slots[id];
+        if (slot && slot->sessions > 0 && slot_refresh(slot) != CKR_OK)
+            log_info("slot %zu will be read again at its next use", id);
+    }
+    session_wipe_if_due(application, NULL);
+}
+
 void application_free(struct application *application)
 {
     for (size_t id = 0; id < STORE_MAX_TOKENS; id++)

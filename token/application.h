@@ -35,6 +35,9 @@ struct application {
     struct handles *sessions;
     struct handles *objects;
     struct handles *keys;
+    _Atomic uint64_t revocations; /* grows after a key has lost its handle or a use */
+    /* The first grows after operations may have lapsed that hold an expanded key. See session_wipe_lapsed. */
+    _Atomic uint64_t wipes_due, wipes_begun;
     struct async_list async_steps;
     _Atomic CK_OBJECT_HANDLE last_loaded[LIMIT_IDLE_OBJECTS]; /* a ring */
     _Atomic size_t loads;
@@ -45,6 +48,9 @@ struct application {
 /* limits is NULL for the one application of a process. */
 MUST_CHECK CK_RV application_new(struct backend *backend, const struct application_limits *limits,
                                  struct application **application);
+
+/* Does what its next calls would: notices keys and logins that others have ended, and wipes them. */
+void application_refresh(struct application *application);
 
 /* Closes its sessions and wipes its keys. No call on it may be in progress. */
 void application_free(struct application *application);

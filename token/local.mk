@@ -68,6 +68,8 @@ libtoken_la_SOURCES = \
 	token/operation/batch.h \
 	token/operation/batch_keys.c \
 	token/operation/batch_keys.h \
+	token/operation/grant.c \
+	token/operation/grant.h \
 	token/operation/message.c \
 	token/operation/message.h \
 	token/operation/operation.c \

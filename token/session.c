@@ -23,6 +23,7 @@ CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flag
     *session = (struct session){ .slot = slot,
                                  .read_only = read_only,
                                  .asynchronous = flags & CKF_ASYNC_SESSION,
+                                 .wipes_done = application->wipes_due,
                                  .lock = PTHREAD_MUTEX_INITIALIZER };
     rv = slot_add_session(slot, read_only);
     if (rv == CKR_OK) {
@@ -75,18 +76,40 @@ CK_RV session_close_all(struct application *application, CK_SLOT_ID id)
     return CKR_OK;
 }
 
-void session_wipe_lapsed(struct slot *slot)
+static void wipe_one(struct session *session)
+{
+    struct slot *slot = session->slot;
+    uint64_t due = 0;
+    while ((due = slot->application->wipes_due) != session->wipes_done &&
+           pthread_mutex_trylock(&session->lock) == 0) {
+        for (size_t place = 0; place < PLACES; place++)
+            operation_wipe_if_lapsed(slot, session->operations[place]);
+        session->wipes_done = due;
+        pthread_mutex_unlock(&session->lock);
+    }
+}
+
+static void wipe_all(struct application *application)
 {
     struct session *session = NULL;
-    for (size_t cursor = 0; (session = handles_pin_next(slot->application->sessions, &cursor));) {
-        if (session->slot == slot) {
-            pthread_mutex_lock(&session->lock);
-            for (size_t place = 0; place < PLACES; place++)
-                operation_wipe_if_lapsed(slot, session->operations[place]);
-            pthread_mutex_unlock(&session->lock);
-        }
+    application->wipes_begun = application->wipes_due;
+    for (size_t cursor = 0; (session = handles_pin_next(application->sessions, &cursor));) {
+        wipe_one(session);
         session_unpin(session);
     }
+}
+
+void session_wipe_lapsed(struct slot *slot)
+{
+    wipe_all(slot->application);
+}
+
+void session_wipe_if_due(struct application *application, struct session *session)
+{
+    if (application->wipes_begun != application->wipes_due)
+        wipe_all(application);
+    else if (session)
+        wipe_one(session);
 }
 
 struct session *session_pin(struct application *application, CK_SESSION_HANDLE handle)

@@ -18,12 +18,12 @@ struct session {
     bool asynchronous;
     atomic_bool closed;
     atomic_bool made_objects;
-    struct object_list objects; /* guarded by the slot's lock */
+    _Atomic uint64_t wipes_done; /* the application's wipes_due when its operations were last looked at */
+    struct object_list objects;  /* guarded by the slot's lock */
 
     pthread_mutex_t lock;                 /* guards the rest; contended only if threads share the session */
     struct operation *operations[PLACES]; /* each is made on first use, and kept for the next */
     struct async_step *spare_step;        /* likewise */
-    bool pin_for_each_message;            /* of message-based signing */
     struct search *search;
 };
 
@@ -34,8 +34,14 @@ MUST_CHECK CK_RV session_open(struct application *application, CK_SLOT_ID id, CK
 MUST_CHECK CK_RV session_close(struct session *session);
 MUST_CHECK CK_RV session_close_all(struct application *application, CK_SLOT_ID id);
 
-/* After a logout, with no lock held: waits for each session's call, and wipes what its operations kept. */
+/*
+ * Wipes the expanded keys of the application's operations that have lapsed. It waits for no session: one that
+ * is busy does this itself, in session_wipe_if_due. The caller holds no lock.
+ */
 void session_wipe_lapsed(struct slot *slot);
+
+/* The same if any may have lapsed, for the end of every call. session is the call's, or NULL. */
+void session_wipe_if_due(struct application *application, struct session *session);
 
 /* NULL for a handle that is not open. Every other function that takes a session needs it pinned. */
 struct session *session_pin(struct application *application, CK_SESSION_HANDLE handle);

@@ -1,6 +1,7 @@
 /* What clients of one daemon can and cannot do to one another, and to the keys. */
 #include "tests/daemon/support.h"
 #include "tests/support/memory_search.h"
+#include "tests/support/secrets.h"
 
 #include <grp.h>
 #include <pthread.h>
@@ -84,7 +85,7 @@ static void sign_and_stop(void *unused)
     sleep_for_ever(unused);
 }
 
-TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
+static const struct daemon *start_searchable_daemon(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     SKIP("a sanitizer's own memory is too large to search");
@@ -92,7 +93,51 @@ TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
     if (geteuid() != 0)
         SKIP("only root can read the daemon's memory");
     test_setenv("GPUHSM_ENGINE", "cpu");
-    const struct daemon *daemon = daemon_start(prepare_token());
+    return daemon_start(prepare_token());
+}
+
+static bool daemon_holds(const struct daemon *daemon, const struct memory_search *search)
+{
+    CHECK(kill(daemon->pid, SIGSTOP) == 0 && waitpid(daemon->pid, NULL, WUNTRACED) == daemon->pid);
+    const struct memory_finding *finding = memory_search_run(search, daemon->pid);
+    CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
+    return finding->anywhere != NULL;
+}
+
+static void destroy_the_aes_key(void *store)
+{
+    if (store) {
+        test_setenv("GPUHSM_SOCKET", NULL);
+        test_setenv("GPUHSM_STORE", store);
+    }
+    session = client_start_in_child();
+    CHECK_OK(p11->C_DestroyObject(session, client_find(session, ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_AES)))));
+}
+
+TEST(a_destroyed_key_is_wiped_from_an_idle_client_and_from_its_init_sent_ahead)
+{
+    const struct daemon *daemon = start_searchable_daemon();
+    CK_MECHANISM *gcm = mech_gcm(bytes_random(12), TEXT(""), 128);
+    client_initialize();
+    session = user_session();
+    for (int directly = 0; directly <= 1; directly++) {
+        struct bytes value = bytes_random(32);
+        struct memory_search *search = memory_search_new();
+        memory_search_add(search, "the AES key", value.data, value.size);
+        key = secret_import(session, CKK_AES, value, ATTRS(A_TRUE(CKA_TOKEN)));
+        for (int i = 0; i < 3; i++)
+            client_decrypt(session, gcm, key, ref_aes(gcm, value, TEXT("message")));
+        CHECK(daemon_holds(daemon, search));
+        test_wait(test_fork(destroy_the_aes_key, directly ? (void *)daemon->store : NULL));
+        while (directly && daemon_holds(daemon, search))
+            usleep(300000);
+        CHECK(!daemon_holds(daemon, search));
+    }
+}
+
+TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
+{
+    const struct daemon *daemon = start_searchable_daemon();
     CHECK_EQ(pipe(orders), 0);
     pid_t signer = test_fork(sign_and_stop, NULL);
     const struct ref_key *later = ref_key_new(1024, 1024, "10001", 77);
@@ -108,10 +153,7 @@ TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
 
     for (int alive = 1; alive >= 0; alive--) {
         WAIT_UNTIL(daemon_metrics().clients == 1U + (unsigned)alive);
-        CHECK(kill(daemon->pid, SIGSTOP) == 0 && waitpid(daemon->pid, NULL, WUNTRACED) == daemon->pid);
-        const struct memory_finding *finding = memory_search_run(search, daemon->pid);
-        CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
-        CHECK_EQ(finding->anywhere != NULL, alive);
+        CHECK_EQ(daemon_holds(daemon, search), alive);
         if (alive)
             end_process(signer);
     }

@@ -311,6 +311,26 @@ TEST(nothing_is_left_after_a_logout_amid_operations)
     resume();
 }
 
+static void destroy_amid_operations(void)
+{
+    CK_SESSION_HANDLE other = client_open(READ_ONLY);
+    CK_GCM_PARAMS gcm = { .pIv = test_alloc(12), .ulIvLen = 12, .ulTagBits = 128 };
+
+    CHECK_OK(p11->C_EncryptInit(other, &(CK_MECHANISM){ CKM_AES_GCM, &gcm, sizeof gcm }, keys[AES_KEY]));
+    CHECK_OK(p11->C_DestroyObject(session, keys[AES_KEY]));
+}
+
+TEST(an_idle_operations_expanded_key_goes_with_its_key)
+{
+    start(destroy_amid_operations);
+    resume();
+    const struct memory_finding *found = memory_search_run(lasting, child);
+    for (size_t i = 0; i < TEST_COUNT(parts); i++) {
+        test_context("%s", parts[i].name);
+        CHECK_EQ(found[i].anywhere != NULL, parts[i].key != AES_KEY);
+    }
+}
+
 static void finalize(void)
 {
     CHECK_OK(p11->C_Finalize(NULL));

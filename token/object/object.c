@@ -7,9 +7,6 @@
 
 #include <stdlib.h>
 
-/* A policy holds the CKF_ flags of the functions that a key allows, and these two. */
-enum { POLICY_ALWAYS_AUTHENTICATE = 1, POLICY_SOME_MECHANISMS = 2 };
-
 struct object *object_new(struct slot *slot, bool is_private)
 {
     struct object *object = malloc(sizeof *object);
@@ -67,6 +64,16 @@ static CK_FLAGS policy_of(const struct attrs *attrs)
     return policy;
 }
 
+void object_announce_revocation(const struct object *object)
+{
+    struct application *application = object->slot->application;
+    const struct object_kind *kind = object->kind;
+    if (kind && kind->family)
+        application->revocations++;
+    if (kind && kind->class == CKO_SECRET_KEY)
+        application->wipes_due++;
+}
+
 void object_install_inlock(struct object *object, const struct object_kind *kind, struct attrs *attrs,
                            uint64_t revision)
 {
@@ -74,7 +81,9 @@ void object_install_inlock(struct object *object, const struct object_kind *kind
     object->attrs = *attrs;
     *attrs = former;
     object->kind = kind;
-    object->policy = policy_of(&object->attrs);
+    CK_FLAGS before = atomic_exchange(&object->policy, policy_of(&object->attrs));
+    if (before && before != object->policy)
+        object_announce_revocation(object);
     object->revision = revision;
 }
 
@@ -131,6 +140,7 @@ static CK_RV load(struct object *object, const struct view *view)
     return rv;
 }
 
+/* A session object is not in the store, but may end with its token or its login. */
 static CK_RV check_against_store(struct object *object, uint64_t generation)
 {
     struct view view;
@@ -139,9 +149,9 @@ static CK_RV check_against_store(struct object *object, uint64_t generation)
     CK_RV rv = view_begin(object->slot, &view);
     if (rv == CKR_OK && object->gone)
         rv = CKR_OBJECT_HANDLE_INVALID;
-    if (rv == CKR_OK && cached)
+    if (rv == CKR_OK && object->id && cached)
         rv = store_object_revision(&view.access, object->id, &stored);
-    if (rv == CKR_OK && (!cached || stored != cached))
+    if (rv == CKR_OK && object->id && (!cached || stored != cached))
         rv = load(object, &view);
     view_end(&view);
 
@@ -162,7 +172,7 @@ static bool is_current(struct object *object, uint64_t generation)
 /* On success the object has been loaded, though a login or logout may unload it again at any time. */
 static CK_RV refresh(struct object *object)
 {
-    uint64_t generation = object->id ? store_generation(object->slot->store) : 0;
+    uint64_t generation = store_generation(object->slot->store);
     CK_RV rv = CKR_OK;
     while (rv == CKR_OK && !is_current(object, generation)) {
         if (object->gone)
@@ -238,10 +248,7 @@ static CK_RV check_allowed(struct object *object, const struct mechanism *mechan
     CK_RV rv = lock_current(object);
     if (rv != CKR_OK)
         return rv;
-    const struct attr *allowed = attrs_find(&object->attrs, CKA_ALLOWED_MECHANISMS);
-    bool found = false;
-    for (size_t i = 0; allowed && i < allowed->size / sizeof(CK_MECHANISM_TYPE); i++)
-        found |= ((const CK_MECHANISM_TYPE *)(const void *)allowed->value)[i] == mechanism->type;
+    bool found = rules_allow_mechanism(&object->attrs, mechanism->type);
     pthread_rwlock_unlock(&object->lock);
     if (!found)
         return fail(CKR_MECHANISM_INVALID, "%s is not in the key's CKA_ALLOWED_MECHANISMS", mechanism->name);
@@ -263,7 +270,9 @@ static CK_RV grant_use(struct object *object, enum function function, const stru
     CK_RV rv = policy & POLICY_SOME_MECHANISMS ? check_allowed(object, mechanism) : CKR_OK;
     if (rv != CKR_OK)
         return rv;
-    grant->needs_pin = policy & POLICY_ALWAYS_AUTHENTICATE;
+    grant->object = object->handle;
+    grant->use = function_rules[function].flag;
+    grant->needs_pin = grant->pin_for_each_use = policy & POLICY_ALWAYS_AUTHENTICATE;
     grant->needs_login = object->is_private || (object->id && kind->has_secrets);
     return object_prepare_key(object, &grant->key);
 }
@@ -272,13 +281,35 @@ CK_RV object_grant(struct session *session, CK_OBJECT_HANDLE handle, enum functi
                    const struct mechanism *mechanism, struct grant *grant)
 {
     struct object *object = NULL;
-    grant->login = session->slot->login;
+    uint64_t generation = store_generation(session->slot->store);
+    grant_start(session->slot, grant, generation);
     CK_RV rv = object_pin(session, handle, &object);
     if (rv == CKR_OK) {
-        rv = refresh(object);
+        rv = is_current(object, generation) ? CKR_OK : refresh(object);
         if (rv == CKR_OK)
             rv = grant_use(object, function, mechanism, grant);
         object_unpin(object);
     }
     return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
+}
+
+CK_RV object_refresh_key(struct slot *slot, CK_OBJECT_HANDLE handle)
+{
+    struct object *object = handles_pin(slot->application->objects, handle);
+    if (!object)
+        return CKR_OK;
+    CK_RV rv = refresh(object);
+    object_unpin(object);
+    return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_OK : rv;
+}
+
+bool object_get_policy(struct slot *slot, CK_OBJECT_HANDLE handle, CK_FLAGS *policy)
+{
+    struct object *object = handles_pin(slot->application->objects, handle);
+    if (!object)
+        return false;
+    *policy = object->policy;
+    bool present = !object->gone;
+    object_unpin(object);
+    return present;
 }

@@ -9,6 +9,9 @@
 #include "token/object/rules.h"
 #include "token/session.h"
 
+/* A policy holds the CKF_ flags of the functions that a key allows, and these two. */
+enum { POLICY_ALWAYS_AUTHENTICATE = 1, POLICY_SOME_MECHANISMS = 2 };
+
 struct object {
     struct slot *slot;
     CK_OBJECT_HANDLE handle;
@@ -54,11 +57,20 @@ void object_install_inlock(struct object *object, const struct object_kind *kind
 /* Wipes the attributes and gives up the prepared key. */
 void object_unload(struct object *object);
 
+/* After a key has lost its handle or a use: has the operations that were begun check their grants again. */
+void object_announce_revocation(const struct object *object);
+
 /* The handle of a pinned key object's prepared key, which is made on first use. */
 MUST_CHECK CK_RV object_prepare_key(struct object *object, CK_ULONG *key);
 
 /* Checks that a key may do this with this mechanism. The usual case takes no lock. */
 MUST_CHECK CK_RV object_grant(struct session *session, CK_OBJECT_HANDLE handle, enum function function,
                               const struct mechanism *mechanism, struct grant *grant);
+
+/* Brings a key up to date with the store. One that is gone is no error. */
+MUST_CHECK CK_RV object_refresh_key(struct slot *slot, CK_OBJECT_HANDLE handle);
+
+/* A key's policy as last seen, and false if it is gone. Takes no lock. */
+bool object_get_policy(struct slot *slot, CK_OBJECT_HANDLE handle, CK_FLAGS *policy);
 
 #endif

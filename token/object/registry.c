@@ -15,6 +15,7 @@ static void forget_inlock(struct object *object)
         LIST_REMOVE(object, in_session);
     object->gone = true;
     object_unload(object);
+    object_announce_revocation(object);
     handles_remove(slot->application->objects, object->handle);
 }
 
@@ -259,4 +260,5 @@ static void drop_secrets_inlock(struct object *object)
 void registry_drop_secrets_inlock(struct slot *slot)
 {
     visit_all_inlock(slot, drop_secrets_inlock);
+    slot->application->wipes_due++;
 }

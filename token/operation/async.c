@@ -145,8 +145,10 @@ void async_abandon_key(const struct rsa_material *rsa)
 static CK_RV poll_inlock(struct async_step *pending, const struct operation *operation)
 {
     const struct rsa_material *rsa = pending->rsa;
-    CK_RV rv = grant_check(pending->session->slot, &operation->grant, rsa != NULL);
-    if (rv != CKR_OK || (rv = queue_poll(&pending->job)) == CKR_PENDING)
+    if (!rsa)
+        return grant_lost_key(pending->session->slot, &operation->grant);
+    CK_RV rv = queue_poll(&pending->job);
+    if (rv == CKR_PENDING)
         return rv;
     /* Only decrypting looks at the input again, and its input is the block. */
     struct scheme_call call = { .operation = operation,
@@ -164,9 +166,12 @@ static CK_RV complete_inlock(struct operation *operation, CK_ASYNC_DATA *result)
     struct async_step *pending = operation->pending;
     if (!result)
         return fail(CKR_ARGUMENTS_BAD, "%s has a result, which needs a CK_ASYNC_DATA", pending->name);
-    pthread_mutex_lock(&pending->lock);
-    CK_RV rv = poll_inlock(pending, operation);
-    pthread_mutex_unlock(&pending->lock);
+    CK_RV rv = grant_check(pending->session->slot, &operation->grant);
+    if (rv == CKR_OK) {
+        pthread_mutex_lock(&pending->lock);
+        rv = poll_inlock(pending, operation);
+        pthread_mutex_unlock(&pending->lock);
+    }
     if (rv != CKR_PENDING) {
         *result = (CK_ASYNC_DATA){ .pValue = pending->output,
                                    .ulValueLen = rv == CKR_OK ? pending->output_size : 0 };

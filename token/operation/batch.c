@@ -19,6 +19,7 @@ enum {
     SINGLES_PER_SHARE = 16, /* what a thread takes at a time: enough to pay for starting it */
     PREFETCH_DISTANCE = 32,
     SIGNATURES_AHEAD = 4,
+    PUBLIC_PER_LOOK = 64, /* cheap requests share a look at the store, which reads the clock */
     /* Hashing more needs all the cores, not the few that feed the GPU a modest batch. */
     LONGEST_VERIFIED_IN_QUEUE = 8192,
 };
@@ -32,6 +33,8 @@ struct segment {
     uint16_t *entry_indices; /* likewise */
     uint32_t *singles;       /* the indices of the others */
     size_t single_count;
+    _Atomic uint64_t generation; /* the store's, as last seen */
+    _Atomic CK_RV store_failure; /* so that the requests do not each wait for a store that is stuck */
     alignas(64) atomic_size_t next_single;
     alignas(64) atomic_bool failed;
 };
@@ -147,17 +150,31 @@ static void prefetch_request(const struct segment *segment, size_t index)
         __builtin_prefetch(request->signature + at);
 }
 
+/* A batch may run for minutes, and must not go on with a key that has been given up meanwhile. */
+static CK_RV check_still_allowed(struct segment *segment, size_t index, struct grant *grant)
+{
+    struct slot *slot = segment->table.session->slot;
+    uint64_t generation = segment->generation;
+    if (!rsa_is_public(segment->table.function) || index % PUBLIC_PER_LOOK == 0) {
+        uint64_t seen = generation;
+        if ((generation = store_generation(slot->store)) != seen)
+            segment->generation = generation;
+    }
+    CK_RV rv = segment->store_failure;
+    if (rv == CKR_OK && (rv = session_check_open(segment->table.session)) == CKR_OK &&
+        (rv = grant_check_at(slot, grant, generation)) == CKR_DEVICE_ERROR)
+        segment->store_failure = rv;
+    return rv;
+}
+
 static CK_RV fill(void *context, size_t index, uint8_t *block)
 {
-    const struct segment *segment = context;
-    const struct batch_key *entry = &segment->table.items[segment->entry_indices[index]];
+    struct segment *segment = context;
+    struct batch_key *entry = &segment->table.items[segment->entry_indices[index]];
     struct scheme_call call = call_of(entry, batch_request_at(&segment->requests, index));
     uint8_t digest[DIGEST_MAX_SIZE];
 
-    /* A batch may run for minutes, and must not go on with a key that the application has given up. */
-    CK_RV rv = session_check_open(segment->table.session);
-    if (rv == CKR_OK)
-        rv = grant_check(segment->table.session->slot, &entry->operation.grant, entry->key->owners > 0);
+    CK_RV rv = check_still_allowed(segment, index, &entry->operation.grant);
     if (rv != CKR_OK)
         return rv;
     if (segment->table.function == FUNCTION_VERIFY)
@@ -207,6 +224,7 @@ static void run_segments(struct segment *segment)
 {
     const struct backend *backend = segment->table.session->slot->application->backend;
     while (segment->requests.count > 0) {
+        segment->generation = store_generation(backend->store);
         segment->length = sort_requests(segment);
         struct queue_batch batch = { .count = segment->length,
                                      .keys = segment->keys,

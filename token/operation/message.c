@@ -56,15 +56,13 @@ static CK_RV begin_inlock(struct session *session, enum function function, const
         end(&process);
         return active ? CKR_OK : fail(CKR_ARGUMENTS_BAD, "%s: there is no mechanism", process.name);
     }
-    if (active && grant_check(session->slot, &process.model->grant, true) == CKR_OK)
+    if (active && grant_check(session->slot, &process.model->grant) == CKR_OK)
         return fail(CKR_OPERATION_ACTIVE, "%s: the last one has not been finished", process.name);
     end(&process);
     process.model->function = function;
     rv = operation_set_up(session, process.model, given, key);
     if (rv != CKR_OK)
         end(&process);
-    if (function == FUNCTION_SIGN)
-        session->pin_for_each_message = process.model->grant.needs_pin;
     return rv;
 }
 
@@ -89,11 +87,15 @@ CK_RV message_process_end(struct session *session, enum function function)
 }
 
 /* A PIN that was given between messages goes to the next one alone. */
-static void start_message(struct session *session, const struct process *process)
+static CK_RV start_message(struct session *session, const struct process *process)
 {
-    *process->message = *process->model;
-    if (process->model->function == FUNCTION_SIGN)
-        process->model->grant.needs_pin = session->pin_for_each_message;
+    struct grant *grant = &process->model->grant;
+    CK_RV rv = grant_check(session->slot, grant); /* here, so that a change is looked into only once */
+    if (rv == CKR_OK) {
+        *process->message = *process->model;
+        grant->needs_pin = grant->pin_for_each_use;
+    }
+    return rv;
 }
 
 static CK_RV check_order(const struct operation *message, const struct message_call *call)
@@ -141,10 +143,10 @@ static CK_RV step_inlock(struct session *session, const struct process *process,
 {
     struct operation *message = process->message;
     CK_RV rv = check_order(message, call);
+    if (rv == CKR_OK && !message->mechanism)
+        rv = start_message(session, process);
     if (rv != CKR_OK)
         return rv;
-    if (!message->mechanism)
-        start_message(session, process);
     if ((rv = check_arguments(message, call)) != CKR_OK) {
         operation_reset(message);
         return rv;

@@ -47,15 +47,10 @@ void operation_reset(struct operation *operation)
     secret_wipe(operation, sizeof *operation);
 }
 
-static bool outlived_login(struct slot *slot, const struct grant *grant)
-{
-    return grant->needs_login && grant->login != slot->login;
-}
-
 /* No scheme sees the operation again, since each step first checks the grant. */
 void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
 {
-    if (!operation || !outlived_login(slot, &operation->grant))
+    if (!operation || !grant_end_if_lapsed(slot, &operation->grant))
         return;
     drop_state(operation);
     secret_wipe(&operation->digest, sizeof operation->digest); /* HMAC's starts from the key */
@@ -63,23 +58,15 @@ void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
         digest_init(&operation->digest, operation->mechanism->hash);
 }
 
-CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists)
-{
-    if (outlived_login(slot, grant))
-        return fail(CKR_USER_NOT_LOGGED_IN, "the login under which the operation began has ended");
-    return key_exists ? CKR_OK : fail(CKR_KEY_HANDLE_INVALID, "the operation's key has been destroyed");
-}
-
-/* Pins the key, if the operation has one and may still use it. */
+/* Pins the key, if the operation has one. */
 static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
 {
     *material = NULL;
-    CK_RV rv = grant_check(slot, grant, true);
-    if (rv != CKR_OK || !grant->key)
-        return rv;
+    if (!grant->key)
+        return CKR_OK;
     const struct key *key = handles_pin(slot->application->keys, grant->key);
     if (!key)
-        return grant_check(slot, grant, false);
+        return grant_lost_key(slot, grant);
     *material = key->material;
     return CKR_OK;
 }
@@ -127,7 +114,7 @@ CK_RV operation_begin_inlock(struct session *session, enum function function, co
                    ? CKR_OK
                    : fail(CKR_ARGUMENTS_BAD, "%sInit: there is no mechanism", function_rules[function].name);
     }
-    if (operation && outlived_login(session->slot, &operation->grant))
+    if (operation && grant_check(session->slot, &operation->grant) != CKR_OK)
         operation_reset(operation);
     if (!operation && !(operation = session->operations[function] = calloc(1, sizeof *operation)))
         return fail(CKR_HOST_MEMORY, "no memory for an operation");
@@ -256,8 +243,9 @@ CK_RV operation_run_step(struct session *session, struct operation *operation, c
 {
     if (operation->pending)
         return fail(CKR_OPERATION_ACTIVE, "the operation is waiting for C_AsyncComplete");
-    CK_RV rv = step->type == STEP_UPDATE ? run_update(session, operation, step)
-                                         : run_last_step(session, operation, step);
+    CK_RV rv = grant_check(session->slot, &operation->grant);
+    if (rv == CKR_OK)
+        rv = (step->type == STEP_UPDATE ? run_update : run_last_step)(session, operation, step);
     bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
     if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
         operation_reset(operation);

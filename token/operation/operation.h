@@ -5,6 +5,7 @@
 #include "crypto/rsa/oaep.h"
 #include "crypto/rsa/pss.h"
 #include "token/mechanism/table.h"
+#include "token/operation/grant.h"
 
 struct session;
 
@@ -34,18 +35,6 @@ struct function_rule {
 };
 
 extern const struct function_rule function_rules[FUNCTION_RULES];
-
-/* Permission to use a key. It keeps nothing alive: it lapses with the key, and with the login if it needs
- * one. */
-struct grant {
-    CK_ULONG key; /* in application.keys */
-    uint64_t login;
-    bool needs_login;
-    bool needs_pin; /* until a login as CKU_CONTEXT_SPECIFIC */
-};
-
-/* CKR_OK until the grant lapses. */
-MUST_CHECK CK_RV grant_check(struct slot *slot, const struct grant *grant, bool key_exists);
 
 struct operation {
     const struct mechanism *mechanism; /* NULL while none is active */
@@ -107,7 +96,7 @@ MUST_CHECK CK_RV operation_derive(struct session *session, const CK_MECHANISM *g
 /* Points operation->state at zeroed secret memory, which lasts as long as the operation. */
 MUST_CHECK CK_RV operation_new_state(struct operation *operation, size_t size);
 
-/* If its login has ended, wipes what it made of its key. Its next step says so. NULL is ignored. */
+/* If its grant has lapsed, wipes what it made of its key. Its next step says so. NULL is ignored. */
 void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation);
 
 /* Ends and wipes an operation. NULL is ignored. */
