@@ -2,7 +2,6 @@ noinst_LTLIBRARIES += libcommon.la
 libcommon_la_SOURCES = \
 	common/buffer.c \
 	common/buffer.h \
-	common/cancel.h \
 	common/clock.h \
 	common/config.c \
 	common/config.h \
@@ -13,7 +12,6 @@ libcommon_la_SOURCES = \
 	common/handles.h \
 	common/log.c \
 	common/log.h \
-	common/memory.c \
 	common/memory.h \
 	common/quota.c \
 	common/quota.h \

@@ -1,7 +1,7 @@
 #include "common/log.h"
 
-#include "common/cancel.h"
 #include "common/escape.h"
+#include "common/threads.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -45,7 +45,7 @@ static void add_to_capture(const char *message)
 
 static void print(enum log_level level, const char *message)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     static const char *const labels[] = { "", "error", "info", "debug" };
     char line[MAX_LINE_SIZE];
 

@@ -9,13 +9,41 @@
 #ifndef COMMON_MEMORY_H
 #define COMMON_MEMORY_H
 
-#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* As reallocarray, for a count and a size above zero. */
-void *memory_resize_array(void *array, size_t count, size_t size);
+static inline void *memory_resize_array(void *array, size_t count, size_t size)
+{
+    size_t total;
 
-/* As aligned_alloc, but only memory_free_aligned releases it. That ignores NULL. */
-void *memory_alloc_aligned(size_t alignment, size_t size);
-void memory_free_aligned(void *memory);
+    return __builtin_mul_overflow(count, size, &total) ? NULL : realloc(array, total);
+}
+
+/* As aligned_alloc, but for memory_free_aligned to release. malloc's address stands before the aligned one.
+ */
+static inline void *memory_alloc_aligned(size_t alignment, size_t size)
+{
+    size_t total;
+    char *block = __builtin_add_overflow(size, sizeof block + alignment, &total) ? NULL : malloc(total);
+
+    if (block == NULL)
+        return NULL;
+    char *memory = block + sizeof block;
+    memory += -(uintptr_t)memory & (alignment - 1);
+    memcpy(memory - sizeof block, (void *)&block, sizeof block);
+    return memory;
+}
+
+static inline void memory_free_aligned(void *memory)
+{
+    void *block;
+
+    if (memory == NULL)
+        return;
+    memcpy((void *)&block, (char *)memory - sizeof block, sizeof block);
+    free(block);
+}
 
 #endif

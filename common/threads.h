@@ -1,4 +1,4 @@
-/* Threads of our own: starting them, a count of cores, short-lived helpers, and sleeping on a word. */
+/* Threads: starting our own, a count of cores, sleeping on a word, and holding off cancellation. */
 #ifndef COMMON_THREADS_H
 #define COMMON_THREADS_H
 
@@ -27,5 +27,25 @@ void threads_wake(_Atomic uint32_t *word);
 
 /* One turn of a spin loop. */
 void threads_pause(void);
+
+/*
+ * No function of ours is a cancellation point for the host's threads. One that ended inside a call would
+ * leave locks held and its stack linked into queues. Returns the state to restore, and makes no system call.
+ */
+static inline int threads_disable_cancel(void)
+{
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static inline void threads_restore_cancel(const int *state)
+{
+    pthread_setcancelstate(*state, NULL);
+}
+
+/* Disables cancellation until the enclosing block is left. */
+#define THREADS_DISABLE_CANCEL_IN_SCOPE()                                                                    \
+    const int cancel_state __attribute__((cleanup(threads_restore_cancel), unused)) = threads_disable_cancel()
 
 #endif

@@ -1,9 +1,9 @@
 #include "pkcs11/call.h"
 
-#include "common/cancel.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/secret.h"
+#include "common/threads.h"
 #include "remote/client/remote.h"
 #include "token/backend.h"
 
@@ -93,7 +93,7 @@ static CK_RV initialize_inlock(bool may_create_threads)
 
 CK_RV call_initialize(bool may_create_threads)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     pthread_mutex_lock(&lifecycle_lock);
     CK_RV rv = initialize_inlock(may_create_threads);
     pthread_mutex_unlock(&lifecycle_lock);
@@ -115,7 +115,7 @@ static CK_RV not_initialized(const char *function)
 
 CK_RV call_finalize(void)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     pthread_mutex_lock(&lifecycle_lock);
     struct application *application = atomic_exchange(&current, NULL);
     struct remote *client = atomic_exchange(&remote, NULL);
@@ -139,7 +139,7 @@ static CK_RV check_arguments(const char *function, bool arguments_ok)
 /* Finds whichever kind of application there is. */
 static void enter(struct call *call)
 {
-    *call = (struct call){ .application = serving ? served : NULL, .cancel_state = cancel_disable() };
+    *call = (struct call){ .application = serving ? served : NULL, .cancel_state = threads_disable_cancel() };
     /* The first look keeps refused calls out of the count, where a stream of them could starve C_Finalize. */
     if (!current && !remote)
         return;
@@ -176,7 +176,7 @@ CK_RV call_end(struct call *call, CK_RV rv)
         session_unpin(call->session);
     if (call->counter)
         --*call->counter;
-    cancel_restore(&call->cancel_state);
+    threads_restore_cancel(&call->cancel_state);
     return rv;
 }
 

@@ -1,7 +1,7 @@
 #include "remote/backup_file.h"
 
-#include "common/cancel.h"
 #include "common/log.h"
+#include "common/threads.h"
 #include "remote/wire/kinds.h"
 #include "store/backup/archive.h"
 
@@ -9,7 +9,7 @@
 
 CK_RV backup_file_read(int descriptor, struct buffer *contents)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     struct stat status;
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode))
         return CKR_OK;
@@ -24,7 +24,7 @@ CK_RV backup_file_read(int descriptor, struct buffer *contents)
 
 CK_RV backup_file_write(int descriptor, const uint8_t *contents, size_t size)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     return archive_write_all(&(struct archive){ .descriptor = descriptor },
                              &(struct buffer){ .data = (uint8_t *)contents, .size = size });
 }

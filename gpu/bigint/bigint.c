@@ -1,7 +1,7 @@
 #include "gpu/bigint/driver.h"
 
-#include "common/cancel.h"
 #include "common/clock.h"
+#include "common/threads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,7 +133,7 @@ static struct gpuhsm_bigint_array *allocate(struct gpuhsm_bigint *context, uint3
 
 struct gpuhsm_bigint_array *gpuhsm_bigint_array_new(struct gpuhsm_bigint *context, size_t limbs, size_t count)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     if (limbs && limbs <= GPUHSM_BIGINT_MAX_LIMBS && count && count <= GPUHSM_BIGINT_MAX_WORDS / limbs)
         return allocate(context, (uint32_t)limbs, (uint32_t)count);
     fail(context, "an array holds numbers of 1 to 256 limbs, and from one number to a gibibyte of them");
@@ -143,7 +143,7 @@ struct gpuhsm_bigint_array *gpuhsm_bigint_array_new(struct gpuhsm_bigint *contex
 /* One of `in` and `out` is NULL. */
 static bool transfer(const struct gpuhsm_bigint_array *array, const uint32_t *in, uint32_t *out, size_t size)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     struct gpuhsm_bigint *context = array->context;
     const uint32_t limbs = array->operand.limbs, most = STAGING_WORDS / limbs;
     if ((!in && !out) || size != sizeof(uint32_t) * limbs * array->count)
@@ -269,7 +269,7 @@ static const char *describe_faults(uint32_t faults)
 bool gpuhsm_bigint_run(struct gpuhsm_bigint *context, enum gpuhsm_bigint_operation operation,
                        struct gpuhsm_bigint_array *const arrays[], size_t array_count)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     if ((unsigned)operation >= BIGINT_OPERATIONS)
         return fail(context, "there is no such operation");
     const struct signature *signature = &signatures[operation];
@@ -314,7 +314,7 @@ static bool start(struct gpuhsm_bigint *context)
 
 struct gpuhsm_bigint *gpuhsm_bigint_open(uint32_t device_index, struct gpuhsm_bigint_report *report)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     struct gpu_report found = { .problem = "out of memory" };
     struct gpuhsm_bigint *context = calloc(1, sizeof *context);
     if (context)
@@ -345,7 +345,7 @@ static void upload_zeros(const struct gpuhsm_bigint_array *array)
 
 void gpuhsm_bigint_close(struct gpuhsm_bigint *context)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     if (!context)
         return;
     for (struct gpuhsm_bigint_array *array; (array = context->arrays); free(array)) {

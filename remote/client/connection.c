@@ -1,6 +1,6 @@
 #include "remote/client/connection.h"
 
-#include "common/cancel.h"
+#include "common/threads.h"
 #include "remote/transport.h"
 
 #include <errno.h>
@@ -30,7 +30,7 @@ static void unlock_sockets(void)
 /* A child's copies would give it its parent's login, and keep that alive past the parent's death. */
 static void close_inherited(void)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     for (struct connection *each = LIST_FIRST(&connections); each; each = LIST_NEXT(each, in_process))
         close(each->socket);
     LIST_INIT(&connections);

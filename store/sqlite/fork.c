@@ -1,7 +1,7 @@
 #include "store/sqlite/fork.h"
 
-#include "common/cancel.h"
 #include "common/log.h"
+#include "common/threads.h"
 
 /* Whoever is next holds the turnstile, so a busy thread cannot hold off fork() for ever. */
 static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
@@ -27,7 +27,7 @@ static void unlock_both(void)
  * so the child's would keep a dead parent's lock alive. */
 static void start_child(void)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     for (struct store *store = open_stores; store; store = store->next)
         file_close(&store->file);
     open_stores = NULL;
