@@ -65,6 +65,9 @@ struct gpuhsm_status {
      * and the last all others. */
     uint64_t gpu_batch_sizes[GPUHSM_SIZE_BUCKETS];
     uint64_t gpus_running, gpus_failed;
+
+    /* 1 if the process that holds the keys has an OpenSSL under which they can reach core dumps and swap. */
+    uint64_t keys_exposed;
 };
 
 /*

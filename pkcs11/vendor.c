@@ -1,6 +1,7 @@
 #include "pkcs11/vendor.h"
 
 #include "common/log.h"
+#include "crypto/openssl/bignum_secret.h"
 #include "pkcs11/call.h"
 #include "pkcs11/forwarding.h"
 #include "queue/queue.h"
@@ -42,6 +43,7 @@ static void fill_status(const struct backend *backend, bool start_gpu, struct gp
         .gpu_public_operations = queue.gpu_public_operations,
         .gpus_running = queue.gpus_running,
         .gpus_failed = queue.gpus_failed,
+        .keys_exposed = bignum_secret_exposed(),
     };
     memcpy(status.gpu_batch_sizes, queue.flights_by_size, sizeof(status.gpu_batch_sizes));
     snprintf(status.engine, sizeof(status.engine), "%s", queue.engine != NULL ? queue.engine : "");

@@ -68,7 +68,7 @@ RECORD(CHECK, COUNTERS(faults), COUNTERS(objects), COUNTERS(unopened));
 RECORD(STATUS, COUNTERS(cpu_operations), COUNTERS(gpu_operations), COUNTERS(gpu_batches),
        COUNTERS(gpu_faults), TEXT(engine), TEXT(device), TEXT(problem), TEXT(store),
        COUNTERS(wide_operations), COUNTERS(cpu_public_operations), COUNTERS(gpu_public_operations),
-       COUNTERS(gpu_batch_sizes), COUNTERS(gpus_running), COUNTERS(gpus_failed));
+       COUNTERS(gpu_batch_sizes), COUNTERS(gpus_running), COUNTERS(gpus_failed), COUNTERS(keys_exposed));
 #undef TYPE
 
 #define TYPE struct gpuhsm_daemon_status

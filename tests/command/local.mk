@@ -2,6 +2,7 @@ test_scripts += \
 	tests/command/backup.sh \
 	tests/command/bench.sh \
 	tests/command/check.sh \
+	tests/command/exposed_keys.sh \
 	tests/command/import.sh \
 	tests/command/import_refusals.sh \
 	tests/command/installed.sh \
@@ -13,3 +14,7 @@ EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh
 
 check_LTLIBRARIES += tests/command/faulty_module.la
 tests_command_faulty_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
+
+check_LTLIBRARIES += tests/command/unknown_openssl.la
+tests_command_unknown_openssl_la_LIBADD = $(LIBCRYPTO_LIBS)
+tests_command_unknown_openssl_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

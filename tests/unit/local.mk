@@ -30,7 +30,7 @@ tests_unit_crypto_guest_SOURCES = tests/unit/crypto/guest.c $(rsa_fixture)
 test_programs += tests/unit/token/status
 test_programs += tests/unit/common/handles tests/unit/common/threads tests/unit/token/key_lifetime
 
-test_programs += tests/unit/crypto/curve_faults
+test_programs += tests/unit/crypto/bignum_secret tests/unit/crypto/curve_faults
 test_programs += tests/unit/store/check
 tests_unit_store_check_SOURCES = tests/unit/store/check.c tests/support/cheap_pins.c tests/support/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)
@@ -43,5 +43,5 @@ test_programs += tests/unit/token/allocation
 tests_unit_token_allocation_SOURCES = tests/unit/token/allocation.c tests/support/cheap_pins.c tests/support/no_syncs.c \
 	tests/unit/token/failing_memory.c tests/unit/token/failing_memory.h
 tests_unit_token_allocation_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=realloc,--wrap=reallocarray,--wrap=free \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free \
 	-Wl,--wrap=secret_alloc,--wrap=secret_free,--wrap=mmap

@@ -184,6 +184,8 @@ bool metrics_print_prometheus(const struct metrics *metrics)
     print_metric("uptime_seconds", "gauge", "Since the daemon started.", daemon->microseconds / 1000000);
     print_metric("clients", "gauge", "Applications that are connected.", daemon->clients);
     print_metric("connections", "gauge", "Their connections.", daemon->connections);
+    print_metric("keys_exposed", "gauge", "1 if keys in use can reach core dumps and swap.",
+                 engines->keys_exposed);
     print_metric("gpus_running", "gauge", "GPUs in use.", engines->gpus_running);
     print_metric("gpus_failed", "gauge", "GPUs taken out of use after faults.", engines->gpus_failed);
     print_metric("gpu_faults_total", "counter", "Results that failed their check.", engines->gpu_faults);

@@ -60,6 +60,9 @@ static void print_text(const struct report *report, const struct config *config)
     print_line("Engine:", status->engine, "none can run");
     if (status->problem[0] != '\0')
         print_line("Reason:", status->problem, "");
+    if (status->keys_exposed)
+        print_line("Keys:", "exposed to core dumps and swap while in use: gpuhsm does not know this OpenSSL",
+                   "");
     if (report->socket[0] != '\0')
         metrics_print_text(&report->rates);
 
@@ -105,11 +108,12 @@ static bool print_json(const struct report *report)
         }
     }
     /* clang-format off */
-    json_t *json = json_pack("{so so so so so so so}",
+    json_t *json = json_pack("{so so so so sb so so so}",
         "store", string_or_null(report->status.store),
         "gpu", string_or_null(report->status.device),
         "engine", string_or_null(report->status.engine),
         "reason", string_or_null(report->status.problem),
+        "keys_exposed", report->status.keys_exposed != 0,
         "socket", string_or_null(report->socket),
         "daemon", report->socket[0] != '\0' ? metrics_json(&report->rates) : json_null(),
         "tokens", tokens);

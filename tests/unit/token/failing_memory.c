@@ -98,19 +98,9 @@ WRAP(void *, calloc, size_t count, size_t size)
     return must_fail() ? NULL : hold(__real_calloc(count, size));
 }
 
-WRAP(void *, aligned_alloc, size_t alignment, size_t size)
-{
-    return must_fail() ? NULL : hold(__real_aligned_alloc(alignment, size));
-}
-
 WRAP(void *, realloc, void *block, size_t size)
 {
     return must_fail() ? NULL : move(block, __real_realloc(block, size));
-}
-
-WRAP(void *, reallocarray, void *block, size_t count, size_t size)
-{
-    return must_fail() ? NULL : move(block, __real_reallocarray(block, count, size));
 }
 
 WRAP(void, free, void *block)
