@@ -148,6 +148,14 @@ struct gpuhsm_request {
 typedef CK_RV gpuhsm_batch_function(CK_SESSION_HANDLE session, struct gpuhsm_request *requests,
                                     CK_ULONG count, CK_ULONG request_size, CK_FLAGS flags);
 
+/*
+ * For C_OpenSession, so that a search for a label or id and the making of an object can act as one step. The
+ * session then makes no token object with the CKA_LABEL or CKA_ID of one that any session has made since it
+ * opened. The call gives GPUHSM_NAME_TAKEN instead: open another such session, and search again.
+ */
+#define GPUHSM_CHECKED_SESSION 0x40000000UL
+#define GPUHSM_NAME_TAKEN (CKR_VENDOR_DEFINED | 0x47480010UL)
+
 /* The most objects that one call of create_objects makes. */
 #define GPUHSM_MAX_CREATE 256
 

@@ -2,6 +2,7 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "include/gpuhsm.h"
 #include "token/object/registry.h"
 #include "token/object/search.h"
 
@@ -15,6 +16,9 @@ CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flag
         return rv;
     if (!(flags & CKF_SERIAL_SESSION))
         return fail(CKR_SESSION_PARALLEL_NOT_SUPPORTED, "a session needs CKF_SERIAL_SESSION");
+    uint64_t first_unseen = 0;
+    if ((flags & GPUHSM_CHECKED_SESSION) && (rv = store_object_next_id(slot->store, &first_unseen)) != CKR_OK)
+        return rv;
 
     struct session *session = malloc(sizeof *session);
     if (!session)
@@ -24,6 +28,7 @@ CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flag
                                  .read_only = read_only,
                                  .asynchronous = flags & CKF_ASYNC_SESSION,
                                  .wipes_done = application->wipes_due,
+                                 .first_unseen = first_unseen,
                                  .lock = PTHREAD_MUTEX_INITIALIZER };
     rv = slot_add_session(slot, read_only);
     if (rv == CKR_OK) {

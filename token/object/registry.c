@@ -2,6 +2,7 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "include/gpuhsm.h"
 #include "store/removals.h"
 #include "token/object/key.h"
 
@@ -88,7 +89,8 @@ CK_RV registry_may_add(struct session *session, const struct draft *draft)
 }
 
 /* Stores the drafts that are for the token, and sets their ids. */
-static CK_RV store_drafts(const struct view *view, const struct draft *drafts, size_t count, uint64_t *ids)
+static CK_RV store_drafts(const struct session *session, const struct view *view, const struct draft *drafts,
+                          size_t count, uint64_t *ids)
 {
     const struct attrs *lists[REGISTRY_MAX_DRAFTS];
     uint64_t made[REGISTRY_MAX_DRAFTS];
@@ -100,7 +102,9 @@ static CK_RV store_drafts(const struct view *view, const struct draft *drafts, s
         return CKR_OK;
     if (view->blank)
         return fail(CKR_TOKEN_WRITE_PROTECTED, "a blank token holds no objects; initialise it first");
-    CK_RV rv = store_object_create(&view->access, lists, stored, made);
+    CK_RV rv = store_object_create_checked(&view->access, session->first_unseen, lists, stored, made);
+    if (rv == STORE_STALE)
+        return GPUHSM_NAME_TAKEN;
     for (size_t i = count; rv == CKR_OK && i-- > 0;)
         if (is_for_token(&drafts[i]))
             ids[i] = made[--stored];
@@ -149,7 +153,7 @@ CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, 
     for (size_t i = 0; rv == CKR_OK && i < count; i++)
         rv = reserve_draft(session, &view, &drafts[i], &objects[i]);
     if (rv == CKR_OK && (rv = session_check_open(session)) == CKR_OK)
-        rv = store_drafts(&view, drafts, count, ids);
+        rv = store_drafts(session, &view, drafts, count, ids);
 
     pthread_mutex_lock(&session->slot->lock);
     for (size_t i = 0; i < count && objects[i]; i++) {

@@ -107,16 +107,23 @@ static bool generate(struct generation *request, const struct module *module)
     CK_OBJECT_CLASS class = request->secret ? CKO_SECRET_KEY : CKO_PRIVATE_KEY;
     CK_OBJECT_HANDLE made[2] = { 0 };
     struct target target;
+    CK_RV rv;
 
     if (!target_open(&target, module, request->labels.token, NULL, CKF_RW_SESSION) ||
-        !target_login(&target, CKU_USER, request->pin_file) ||
-        !labels_check_unused(&request->labels, &target, class, target.label) ||
-        !labels_choose_unused_id(&request->labels, &target, target.label))
+        !target_login(&target, CKU_USER, request->pin_file))
         return false;
-    template_begin(&request->key, class);
-    template_add_usage(&request->key, &request->usage, class);
-    template_add_labels(&request->key, &request->labels);
-    CK_RV rv = request->secret ? make_secret(request, &target, made) : make_pair(request, &target, made);
+    do {
+        if (!labels_begin_checks(&target) ||
+            !labels_choose_unused_id(&request->labels, &target, target.label) ||
+            !labels_check_unused(&request->labels, &target, class, target.label))
+            return false;
+        template_begin(&request->key, class);
+        template_add_usage(&request->key, &request->usage, class);
+        template_add_labels(&request->key, &request->labels);
+        rv = request->secret ? make_secret(request, &target, made) : make_pair(request, &target, made);
+        template_clear(&request->key);
+        template_clear(&request->public_key);
+    } while (rv == GPUHSM_NAME_TAKEN);
     if (rv != CKR_OK) {
         output_error("cannot generate %s in token \"%s\": %s", request->type, target.label,
                      module_error(rv == CKR_ATTRIBUTE_VALUE_INVALID ? CKR_KEY_SIZE_RANGE : rv));
@@ -150,10 +157,7 @@ static int run(int argc, char **argv)
         !key_usage_check(&request.usage, request.curve != NULL ? request.curve->key_type : request.key_type,
                          request.type))
         return EXIT_USAGE;
-    bool ok = module_open(&module, false) && generate(&request, &module);
-    template_clear(&request.key);
-    template_clear(&request.public_key);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return module_open(&module, false) && generate(&request, &module) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command generate_command = {

@@ -23,7 +23,7 @@ struct import {
     CK_OBJECT_CLASS class;    /* of the first object, which stands for the file */
     const EVP_PKEY *identity; /* the file's key, or else that of its leaf; may be NULL */
     bool has_public_half;     /* the token has it already */
-    struct template *templates;
+    struct template templates[GPUHSM_MAX_CREATE];
     size_t count;
 };
 
@@ -69,16 +69,19 @@ static bool check_id(struct import *request, CK_OBJECT_HANDLE *holder)
     return true;
 }
 
-/* Takes the id of the token's private key that the file is about, if there is one. */
+/* Takes the id of the private key that the file is about. A private key takes that of its labelled public
+ * half. */
 static bool adopt_id(struct import *request, bool *adopted)
 {
-    CK_OBJECT_CLASS class = CKO_PRIVATE_KEY;
+    CK_OBJECT_CLASS class = request->file.is_private ? CKO_PUBLIC_KEY : CKO_PRIVATE_KEY;
     uint8_t *info = NULL;
     int size = i2d_PUBKEY(request->identity, &info);
     CK_ATTRIBUTE wanted[] = { { CKA_CLASS, &class, sizeof(class) },
-                              { CKA_PUBLIC_KEY_INFO, info, size > 0 ? (size_t)size : 0 } };
+                              { CKA_PUBLIC_KEY_INFO, info, size > 0 ? (size_t)size : 0 },
+                              { CKA_LABEL, (void *)request->labels.label, strlen(request->labels.label) } };
     size_t count, id_size = 0;
-    CK_OBJECT_HANDLE *keys = target_search(&request->target, wanted, 2, &count);
+    CK_OBJECT_HANDLE *keys =
+        target_search(&request->target, wanted, request->file.is_private ? 3 : 2, &count);
     void *id = count > 0 ? target_attribute(&request->target, keys[0], CKA_ID, &id_size) : NULL;
     bool ok = keys != NULL;
 
@@ -99,7 +102,7 @@ static bool choose_id(struct import *request)
 
     if (request->class == CKO_SECRET_KEY)
         return labels_choose_unused_id(labels, &request->target, request->file.path);
-    if (!given && !request->file.is_private && request->identity != NULL && !adopt_id(request, &adopted))
+    if (!given && request->identity != NULL && !adopt_id(request, &adopted))
         return false;
     if (!given && !adopted) {
         if (!key_attributes_key_id(request->identity, labels->id))
@@ -112,7 +115,8 @@ static bool choose_id(struct import *request)
         return true;
     /* A certificate under another id than its key's would be of no use. */
     if (given || (adopted && request->file.leaf != NULL)) {
-        labels_report_taken(labels, &request->target, holder, request->file.path);
+        if (labels_check_unused(labels, &request->target, request->class, request->file.path))
+            labels_report_taken(labels, &request->target, holder, request->file.path);
         return false;
     }
     /* A second copy under another label, which Java and NSS can only tell from the first by its id. */
@@ -171,8 +175,6 @@ static bool plan(struct import *request)
 {
     const struct keyfile *file = &request->file;
 
-    if ((request->templates = calloc(GPUHSM_MAX_CREATE, sizeof(*request->templates))) == NULL)
-        return keyfile_refuse(file, "out of memory");
     if (request->class == CKO_PRIVATE_KEY || request->class == CKO_SECRET_KEY)
         plan_key(request, request->class);
     if (file->key != NULL && !request->has_public_half)
@@ -209,25 +211,23 @@ static bool explain(const struct import *request, CK_RV rv)
                           module_error(rv));
 }
 
-static bool store(const struct import *request)
+static CK_RV store(const struct import *request)
 {
     struct gpuhsm_template templates[GPUHSM_MAX_CREATE];
     CK_OBJECT_HANDLE made[GPUHSM_MAX_CREATE];
 
     for (size_t i = 0; i < request->count; i++) {
         if (request->templates[i].failed)
-            return keyfile_refuse(&request->file, "out of memory");
+            return CKR_HOST_MEMORY;
         templates[i] = (struct gpuhsm_template){ request->templates[i].items, request->templates[i].count };
     }
     CK_RV rv = request->target.module->vendor->create_objects(request->target.session, templates,
                                                               request->count, made);
-    if (rv != CKR_OK)
-        return explain(request, rv);
-    for (size_t i = 0; i < request->count; i++) {
+    for (size_t i = 0; rv == CKR_OK && i < request->count; i++) {
         target_print_uri(stdout, &request->target, made[i]);
         putchar('\n');
     }
-    return true;
+    return rv;
 }
 
 static bool classify(struct import *request)
@@ -252,11 +252,21 @@ static bool classify(struct import *request)
 
 static bool import(struct import *request, const struct module *module)
 {
-    return target_open(&request->target, module, request->labels.token, NULL, CKF_RW_SESSION) &&
-           keyfile_read(&request->file) && classify(request) &&
-           target_login(&request->target, CKU_USER, request->pin_file) &&
-           labels_check_unused(&request->labels, &request->target, request->class, request->file.path) &&
-           choose_id(request) && plan(request) && store(request);
+    CK_RV rv = GPUHSM_NAME_TAKEN;
+    bool ok = target_open(&request->target, module, request->labels.token, NULL, CKF_RW_SESSION) &&
+              keyfile_read(&request->file) && classify(request) &&
+              target_login(&request->target, CKU_USER, request->pin_file);
+
+    while (ok && rv == GPUHSM_NAME_TAKEN) {
+        ok = labels_begin_checks(&request->target) && choose_id(request) &&
+             labels_check_unused(&request->labels, &request->target, request->class, request->file.path) &&
+             plan(request);
+        if (ok)
+            rv = store(request);
+        while (request->count > 0)
+            template_clear(&request->templates[--request->count]);
+    }
+    return ok && (rv == CKR_OK || explain(request, rv));
 }
 
 static bool parse_secret_options(struct import *request)
@@ -305,9 +315,6 @@ static int run(int argc, char **argv)
     if ((request.file.path = argv[optind]) == NULL)
         return command_refuse("a file must follow", argv[0]);
     bool ok = module_open(&module, false) && import(&request, &module);
-    for (size_t i = 0; i < request.count; i++)
-        template_clear(&request.templates[i]);
-    free(request.templates);
     keyfile_clear(&request.file);
     secret_free(request.passphrase);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

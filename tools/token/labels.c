@@ -1,6 +1,7 @@
 #include "tools/token/labels.h"
 
 #include "tools/command.h"
+#include "tools/io/encoding.h"
 #include "tools/io/output.h"
 
 #include <openssl/crypto.h>
@@ -103,22 +104,57 @@ bool labels_generate_id(struct labels *labels, const struct target *target)
     return rv == CKR_OK;
 }
 
+bool labels_begin_checks(struct target *target)
+{
+    const CK_FLAGS flags = CKF_SERIAL_SESSION | CKF_RW_SESSION | GPUHSM_CHECKED_SESSION;
+    CK_SESSION_HANDLE before = target->session;
+    CK_RV rv = target->module->p11->C_OpenSession(target->slot, flags, NULL, NULL, &target->session);
+
+    if (rv == CKR_OK)
+        rv = target->module->p11->C_CloseSession(before); /* only now, or the login would end */
+    if (rv != CKR_OK)
+        output_error("cannot open token \"%s\": %s", target->label, module_error(rv));
+    return rv == CKR_OK;
+}
+
+static bool is_key(CK_OBJECT_CLASS class)
+{
+    return class == CKO_PRIVATE_KEY || class == CKO_PUBLIC_KEY || class == CKO_SECRET_KEY;
+}
+
+static bool has_id(const struct labels *labels, const struct target *target, CK_OBJECT_HANDLE object)
+{
+    size_t size = 0;
+    void *id = target_attribute(target, object, CKA_ID, &size);
+    bool same = id != NULL && size == labels->id_size && memcmp(id, labels->id, size) == 0;
+
+    free(id);
+    return same;
+}
+
 bool labels_check_unused(const struct labels *labels, const struct target *target, CK_OBJECT_CLASS class,
                          const char *subject)
 {
-    CK_ATTRIBUTE wanted[] = { { CKA_CLASS, &class, sizeof(class) },
-                              { CKA_LABEL, (void *)labels->label, strlen(labels->label) } };
+    CK_ATTRIBUTE wanted = { CKA_LABEL, (void *)labels->label, strlen(labels->label) };
+    CK_OBJECT_CLASS holder = TARGET_ANY_CLASS;
     size_t count = 0;
 
     if (labels->hex_id != NULL)
         return true;
-    CK_OBJECT_HANDLE *found = target_search(target, wanted, 2, &count);
-    bool is_free = found != NULL && count == 0;
-    if (count > 0)
-        output_error("%s: the label \"%s\" is taken by a %s; choose another, or give --id", subject,
-                     labels->label, target_class_name(class));
+    CK_OBJECT_HANDLE *found = target_search(target, &wanted, 1, &count);
+    if (found == NULL)
+        return false;
+    for (size_t i = 0; i < count && holder != class; i++) {
+        CK_OBJECT_CLASS other = target_number(target, found[i], CKA_CLASS);
+
+        if (other == class || (is_key(class) && is_key(other) && !has_id(labels, target, found[i])))
+            holder = other;
+    }
     free(found);
-    return is_free;
+    if (holder != TARGET_ANY_CLASS)
+        output_error("%s: the label \"%s\" is taken by a %s; choose another, or give --id", subject,
+                     labels->label, target_class_name(holder));
+    return holder == TARGET_ANY_CLASS;
 }
 
 CK_OBJECT_HANDLE *labels_find_id(const struct labels *labels, const struct target *target, size_t *count)
@@ -129,12 +165,11 @@ CK_OBJECT_HANDLE *labels_find_id(const struct labels *labels, const struct targe
 void labels_report_taken(const struct labels *labels, const struct target *target, CK_OBJECT_HANDLE holder,
                          const char *subject)
 {
-    char hex[2 * LABELS_MAX_ID + 1] = "";
+    char hex[ENCODED_SIZE(LABELS_MAX_ID)];
     size_t size;
     char *label = target_attribute(target, holder, CKA_LABEL, &size);
 
-    for (size_t i = 0; i < labels->id_size; i++)
-        snprintf(&hex[2 * i], 3, "%02x", labels->id[i]);
+    *encoding_put(hex, ENCODING_HEX, labels->id, labels->id_size) = '\0';
     output_error("%s: the id %s is taken by the %s \"%s\"", subject, hex,
                  target_class_name(target_number(target, holder, CKA_CLASS)), label != NULL ? label : "");
     free(label);

@@ -33,7 +33,16 @@ MUST_CHECK bool labels_generate_id(struct labels *labels, const struct target *t
 MUST_CHECK bool labels_choose_unused_id(struct labels *labels, const struct target *target,
                                         const char *subject);
 
-/* Without --id, a label must be new among the objects of a class, or it could not name the object. */
+/*
+ * Call it before the checks of a new object's label and id. If making the object then gives
+ * GPUHSM_NAME_TAKEN, another process has overtaken them: start again from here.
+ */
+MUST_CHECK bool labels_begin_checks(struct target *target);
+
+/*
+ * Without --id, a label must be new among the objects of a class, or it could not name the object. A key
+ * shares it with no other key but its own half, so choose the id first.
+ */
 MUST_CHECK bool labels_check_unused(const struct labels *labels, const struct target *target,
                                     CK_OBJECT_CLASS class, const char *subject);
 
