@@ -186,8 +186,10 @@ enum text_status text_next_line(struct text *text, struct text_line *line)
     /* A mark may start any line, since people join files with cat. */
     size_t mark =
         strncmp(text->line, TEXT_UTF8_MARK, strlen(TEXT_UTF8_MARK)) == 0 ? strlen(TEXT_UTF8_MARK) : 0;
+    size_t whole = strlen(text->line + mark);
     line->data = text_trim(text->line + mark);
     line->size = strlen(line->data);
+    line->trimmed = line->size < whole;
     line->number = ++text->number;
     return status;
 }

@@ -5,6 +5,7 @@
 #ifndef COMMON_TEXT_H
 #define COMMON_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -34,6 +35,7 @@ enum text_status {
 struct text_line {
     char *data; /* terminated, without surrounding blanks; the caller may change it until the next call */
     size_t size;
+    bool trimmed;    /* it had surrounding blanks */
     uint64_t number; /* from 1; set whatever the status */
 };
 

@@ -42,6 +42,10 @@ gpuhsm_SOURCES = \
 	tools/io/password.h \
 	tools/io/progress.c \
 	tools/io/progress.h \
+	tools/io/signals.c \
+	tools/io/signals.h \
+	tools/io/store_files.c \
+	tools/io/store_files.h \
 	tools/keyfile/der.c \
 	tools/keyfile/encrypted.c \
 	tools/keyfile/internal.h \

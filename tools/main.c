@@ -1,5 +1,7 @@
 #include "tools/command.h"
 #include "tools/io/output.h"
+#include "tools/io/signals.h"
+#include "tools/io/store_files.h"
 #include "tools/token/module.h"
 
 #include <stdbool.h>
@@ -96,6 +98,14 @@ int main(int argc, char **argv)
 {
     /* Key files and passphrases pass through OpenSSL's heap, which a core dump would hold. */
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    signals_catch();
+    /* A shell's >> would have the output, or the complaint about it, written into the store. */
+    if (store_file_is_at("/dev/stderr"))
+        return EXIT_FAILURE;
+    if (store_file_is_at("/dev/stdout")) {
+        output_error("standard output " STORE_FILE_REFUSAL);
+        return EXIT_FAILURE;
+    }
     int status = run(argc, argv);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -30,7 +30,7 @@ sets_none() {
 }
 
 no_command_sets_part_of_a_file() {
-    local cause='must be the whole file, but it has a carriage return'
+    local cause='must be the whole file, but it has more than one line .a CR ends one too'
     printf 'k\x93\xc1Z\r\x88\x17\xe2' >file
     changes_nothing "$cause" init --token new --pin-file file
     changes_nothing "$cause" init --token web --yes --pin-file file
@@ -45,7 +45,8 @@ no_command_sets_part_of_a_file() {
 
 a_pipe_is_read_to_its_end() {
     { echo first && sleep 0.5 && echo second; } | fails_with 1 'more than one line' init --token new --pin-file -
-    fails_with 1 'longer than 1024' init --token new --pin-file /dev/zero
+    fails_with 1 'binary data' init --token new --pin-file /dev/zero
+    fails_with 1 'more than one line' init --token new --pin-file <(echo first && yes '')
 }
 
 a_new_secret_is_not_the_rest_of_a_stream() {
@@ -98,20 +99,25 @@ check gives_none '\0o\0n\0e\0\n' 'UTF-16 without a byte-order mark'
 check sets 'two words' 'two words'
 check sets 'k\x93\xc1\t\x01\xff\n' 'k\x93\xc1\t\x01\xff'
 check sets "$longest\\r\\n" "$longest"
+check sets 'first\r' first
+check sets 'first\r\n\r\n \n' first
+check sets '\xef\xbb\xbfmarked\r\n' marked
+check sets '\xff\xfe\x3f\x04\x30\x04\r\0\n\0\r\0\n\0' '\xd0\xbf\xd0\xb0'
+check sets '\xfe\xff\x04\x3f\x04\x30' '\xd0\xbf\xd0\xb0'
 check sets_none '\r\n' 'holds no SO PIN'
-check sets_none 'first\nsecond' 'more than one line; .*base64'
-check sets_none 'first\n\n' 'more than one line'
+check sets_none '\xef\xbb\xbf' 'holds no SO PIN'
+check sets_none 'first\nsecond' 'more than one line .*base64'
+check sets_none 'first\n\nthird' 'more than one line'
 check sets_none '\nsecond\n' 'more than one line'
-check sets_none 'first\r' 'carriage return'
-check sets_none 'first\0second' 'NUL byte'
-check sets_none 'first\n\0' 'NUL byte'
+check sets_none 'first\0second' 'binary data'
+check sets_none 'first\n\0' 'more than one line'
 check sets_none 'w\0i\0d\0e\0' 'UTF-16 without a byte-order mark'
-check sets_none '\xef\xbb\xbfmarked' 'starts with a byte-order mark; save it'
-check sets_none '\xff\xfe\x3f\x04\x30\x04' 'starts with a byte-order mark'
-check sets_none '\xfe\xff\x04\x3f\x04\x30' 'starts with a byte-order mark'
+check sets_none '\xff\xfe\x3f\x04\x30\x04\n\0a\0' 'more than one line'
+check sets_none '\xff\xfe\x3f\x04\x30\x04\n\0a' 'more than one line'
+check sets_none '\xff\xfe\x3f\x04\x30\x04 \0' 'blank; remove it'
 check sets_none '\tindented' 'blank; remove it'
 check sets_none 'pasted\xc2\xa0\n' 'blank; remove it'
-check sets_none "$longest\\r\\nx" 'longer than 1024'
+check sets_none "${longest}x" 'at most 1024'
 check no_command_sets_part_of_a_file
 check a_pipe_is_read_to_its_end
 check a_new_secret_is_not_the_rest_of_a_stream

@@ -3,8 +3,8 @@
 #include "tools/bench/worker.h"
 #include "tools/command.h"
 #include "tools/io/output.h"
+#include "tools/io/signals.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,30 +121,17 @@ static bool open_subject(struct bench *bench)
     return true;
 }
 
-static void interrupt(int number)
-{
-    (void)number;
-    worker_interrupted = true;
-}
-
-/* The first signal lets calls end and removes the scratch store. A second Ctrl-C ends the command at once. */
+/* The first signal lets calls end. Another module's may never do so. */
 static bool run_measurements(struct bench *bench)
 {
-    static const int signals[] = { SIGTERM, SIGHUP, SIGPIPE };
-    struct sigaction action = { .sa_handler = interrupt, .sa_flags = SA_RESTART };
-
-    if (bench->options.module == NULL) {
-        for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
-            sigaction(signals[i], &action, NULL);
-        action.sa_flags |= (int)SA_RESETHAND;
-        sigaction(SIGINT, &action, NULL);
-    }
+    signals_set_flag(bench->options.module == NULL ? &worker_interrupted : NULL);
     bench->report.lone = bench->options.method.lone;
     bool ok = open_subject(bench) && sweep_sizes(bench);
     subject_close(&bench->subject);
+    signals_set_flag(NULL);
     if (worker_interrupted)
         output_error("interrupted");
-    return ok;
+    return ok && !worker_interrupted;
 }
 
 static bool show_saved(struct bench *bench, char **paths)

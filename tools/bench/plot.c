@@ -2,12 +2,15 @@
 
 #include "common/escape.h"
 #include "tools/bench/keys.h"
+#include "tools/io/outfile.h"
 #include "tools/io/output.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* In pixels. Labels are in a column right of the frame, where they cover neither curves nor each other. */
 enum {
@@ -272,6 +275,8 @@ static void draw(const struct plot *plot)
 bool plot_write(const char *path, struct result *results, size_t count)
 {
     struct plot plot = { .latency = { INFINITY, -INFINITY }, .rate = { INFINITY, -INFINITY } };
+    struct outfile file;
+    struct stat status;
 
     qsort(results, count, sizeof(*results), compare_points);
     if (!find_curves(&plot, results, count) || plot.curve_count == 0) {
@@ -279,12 +284,16 @@ bool plot_write(const char *path, struct result *results, size_t count)
         return false;
     }
     place_labels(&plot);
-    if ((plot.file = fopen(path, "we")) != NULL) {
+    /* A pipe or a device cannot be replaced, so it is written directly. */
+    bool direct = stat(path, &status) == 0 && !S_ISREG(status.st_mode), ok = false;
+    if (!direct && !(outfile_choose(&file, path, true) && outfile_open(&file, DEFFILEMODE)))
+        return false;
+    if ((plot.file = direct ? fopen(path, "we") : fdopen(dup(file.descriptor), "w")) != NULL) {
         draw(&plot);
-        bool failed = ferror(plot.file);
-        if (fclose(plot.file) == 0 && !failed)
-            return true;
+        ok = !ferror(plot.file);
+        ok &= fclose(plot.file) == 0;
     }
-    output_error("%s: %m", path);
-    return false;
+    if (!ok)
+        output_error("%s: %m", path);
+    return direct ? ok : outfile_finish(&file, ok);
 }

@@ -2,6 +2,7 @@
 
 #include "common/threads.h"
 #include "tools/io/output.h"
+#include "tools/io/signals.h"
 #include "tools/token/key_attributes.h"
 
 #include <dlfcn.h>
@@ -87,6 +88,9 @@ static bool make_token(struct subject *subject)
 
 static bool open_scratch(struct subject *subject)
 {
+    static char database[sizeof(subject->scratch) + sizeof("/store.db")];
+    static char journal[sizeof(database) + sizeof("-journal")];
+    static const char *drafts[] = { journal, database, NULL, NULL };
     const char *parent = getenv("TMPDIR");
 
     parent = parent != NULL && parent[0] == '/' ? parent : "/tmp";
@@ -96,6 +100,10 @@ static bool open_scratch(struct subject *subject)
         subject->scratch[0] = '\0';
         return false;
     }
+    snprintf(database, sizeof(database), "%s/store.db", subject->scratch);
+    snprintf(journal, sizeof(journal), "%s-journal", database);
+    drafts[2] = subject->scratch;
+    signals_set_drafts(drafts);
     if (setenv("GPUHSM_STORE", subject->scratch, 1) != 0 || setenv("GPUHSM_SOCKET", "none", 1) != 0) {
         output_error("out of memory");
         return false;
@@ -137,6 +145,7 @@ void subject_close(struct subject *subject)
         subject->module.p11->C_Finalize(NULL);
     if (subject->scratch[0] != '\0' && nftw(subject->scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
         output_error("cannot remove the scratch store %s: %m", subject->scratch);
+    signals_set_drafts(NULL);
 }
 
 bool subject_offers(const struct subject *subject, enum interface interface)

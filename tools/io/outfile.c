@@ -1,6 +1,8 @@
 #include "tools/io/outfile.h"
 
 #include "tools/io/output.h"
+#include "tools/io/signals.h"
+#include "tools/io/store_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,8 +23,11 @@ mode_t outfile_mode(mode_t mode)
 
 bool outfile_create(struct outfile *file, mode_t mode)
 {
-    if ((file->descriptor = mkostemp(file->temporary, O_CLOEXEC)) < 0)
+    signals_hold();
+    if ((file->descriptor = mkostemp(file->temporary, O_CLOEXEC)) < 0) {
+        signals_release();
         return false;
+    }
     (void)fchmod(file->descriptor, mode); /* it fails where there are no modes, as on FAT */
     return true;
 }
@@ -43,12 +48,13 @@ static bool move_into_place(const struct outfile *file)
 
 bool outfile_commit(struct outfile *file, bool ok)
 {
-    if (close(file->descriptor) == 0 && ok && move_into_place(file))
-        return true;
+    ok = close(file->descriptor) == 0 && ok && move_into_place(file);
     int error = errno;
-    unlink(file->temporary);
+    if (!ok)
+        unlink(file->temporary);
+    signals_release();
     errno = error;
-    return false;
+    return ok;
 }
 
 static bool cannot_write(const struct outfile *file)
@@ -61,6 +67,10 @@ bool outfile_choose(struct outfile *file, const char *name, bool yes)
 {
     struct stat status;
 
+    if (store_file_is_at(name)) {
+        output_error("%s " STORE_FILE_REFUSAL, name);
+        return false;
+    }
     *file = (struct outfile){ .name = name, .descriptor = -1, .replaces = stat(name, &status) == 0 };
     if (!file->replaces) {
         if (errno != ENOENT)
@@ -81,9 +91,14 @@ bool outfile_choose(struct outfile *file, const char *name, bool yes)
 bool outfile_open(struct outfile *file, mode_t mode)
 {
     errno = ENAMETOOLONG;
-    return (snprintf(file->temporary, PATH_MAX, "%s.new-XXXXXX", file->path) < PATH_MAX &&
-            outfile_create(file, outfile_mode(mode))) ||
-           cannot_write(file);
+    if (snprintf(file->temporary, PATH_MAX, "%s.new-XXXXXX", file->path) >= PATH_MAX ||
+        !outfile_create(file, outfile_mode(mode)))
+        return cannot_write(file);
+    /* Writing it may take long, so a signal removes it instead of waiting. */
+    file->drafts[0] = file->temporary;
+    signals_set_drafts(file->drafts);
+    signals_release();
+    return true;
 }
 
 bool outfile_write(const struct outfile *file, const char *data, size_t size)
@@ -105,7 +120,11 @@ static bool sync_directory(struct outfile *file)
 
 bool outfile_finish(struct outfile *file, bool ok)
 {
-    if (outfile_commit(file, ok && fsync(file->descriptor) == 0))
+    bool synced = ok && fsync(file->descriptor) == 0;
+
+    signals_hold();
+    signals_set_drafts(NULL);
+    if (outfile_commit(file, synced))
         return sync_directory(file);
     return ok && cannot_write(file);
 }

@@ -14,6 +14,7 @@ struct outfile {
     bool replaces;
     char path[PATH_MAX];
     char temporary[PATH_MAX];
+    const char *drafts[2]; /* for signals_set_drafts */
 };
 
 /* A mode less the umask. No other thread may be making files. */
@@ -21,15 +22,15 @@ mode_t outfile_mode(mode_t mode);
 
 /* ---- These print nothing, and errno says why they fail. */
 
-/* Makes the temporary file, whose name ends in XXXXXX. After success, outfile_commit must follow. */
+/* Makes the temporary file, whose name ends in XXXXXX. After success, signals wait for outfile_commit. */
 MUST_CHECK bool outfile_create(struct outfile *file, mode_t mode);
 
 /* Closes it. Renames it to path if ok, and otherwise removes it. Returns whether the file is in place. */
 MUST_CHECK bool outfile_commit(struct outfile *file, bool ok);
 
-/* ---- For a file that the user names. These report their failures. */
+/* ---- For a file that the user names, one at a time. These report their failures. */
 
-/* Asks before an existing file is replaced, unless yes. Makes nothing yet. */
+/* Refuses a store's files. Asks before any other is replaced, unless yes. Makes nothing yet. */
 MUST_CHECK bool outfile_choose(struct outfile *file, const char *name, bool yes);
 
 /* Makes the temporary file, with mode less the umask. After success, outfile_finish must follow. */

@@ -16,7 +16,7 @@ struct password_source {
 
 extern const struct password_source password_pin, password_so_pin, password_passphrase;
 
-/* A new one is typed twice, or is a whole file but for its line ending. */
+/* A new one is typed twice, or is the only line of its file. */
 enum password_use { PASSWORD_EXISTING, PASSWORD_NEW };
 
 /*

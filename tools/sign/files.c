@@ -5,6 +5,7 @@
 #include "tools/command.h"
 #include "tools/io/outfile.h"
 #include "tools/io/output.h"
+#include "tools/io/store_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CHUNK_SIZE = 64 * 1024, MAX_TEXT = ENCODED_SIZE(ITEM_MAX_SIGNATURE), MAX_FILE_SIZE = 4 * MAX_TEXT };
@@ -42,18 +44,27 @@ static bool can_write_signature(const struct files *files, struct item *item)
     char path[PATH_MAX];
     struct stat status;
 
-    return find_path(files, item, path) &&
-           (files->replace || lstat(path, &status) != 0 || refuse_existing(item, path));
+    if (!find_path(files, item, path))
+        return false;
+    if (lstat(path, &status) != 0)
+        return true;
+    if (store_file_is_at(path))
+        return item_fail(item, "%s " STORE_FILE_REFUSAL, path);
+    return files->replace || refuse_existing(item, path);
 }
 
-/* Whatever fails here shows when the file is made. */
-static void make_parents(char *path)
+/* A directory in place of a journal would make a store unusable. Other failures show when the file is made.
+ */
+static bool make_parents(char *path, struct item *item)
 {
     for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
+        if (store_file_has_name(path) && access(path, F_OK) != 0)
+            return item_fail(item, "%s " STORE_FILE_REFUSAL, path);
         mkdir(path, 0777);
         *slash = '/';
     }
+    return true;
 }
 
 static bool write_signature(const struct files *files, struct item *item)
@@ -64,10 +75,8 @@ static bool write_signature(const struct files *files, struct item *item)
 
     if (files->encoding != ENCODING_BINARY)
         *end++ = '\n';
-    if (!find_path(files, item, file.path))
+    if (!find_path(files, item, file.path) || (files->directory != NULL && !make_parents(file.path, item)))
         return false;
-    if (files->directory != NULL)
-        make_parents(file.path);
 
     const char *slash = strrchr(file.path, '/');
     int directory_size = slash != NULL ? (int)(slash + 1 - file.path) : 0;
@@ -141,9 +150,48 @@ struct run {
     EVP_MD *hash;
 };
 
-static void hash_file(const struct run *run, int descriptor, struct item *item)
+/*
+ * Whether a change could leave the file's times as they are: it falls in the same tick as the last one, which
+ * on FAT is 2 s long, or it comes from a write that has already begun, or through a mapping. A read lease is
+ * refused while a file is open for writing, but only its owner and root may ask for one.
+ */
+static bool may_change_unseen(int descriptor, const struct stat *status)
 {
-    const struct signer *signer = run->files->signer;
+    enum { RECENT_SECONDS = 3 };
+
+    if (!S_ISREG(status->st_mode))
+        return false;
+    if (status->st_ctime >= time(NULL) - RECENT_SECONDS)
+        return true;
+    if (fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0)
+        return errno == EAGAIN;
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+static bool refuse_changed(struct item *item)
+{
+    return item_fail(item, "the file changed while it was read");
+}
+
+static bool is_same(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino && one->st_size == other->st_size &&
+           memcmp(&one->st_mtim, &other->st_mtim, sizeof(one->st_mtim)) == 0 &&
+           memcmp(&one->st_ctim, &other->st_ctim, sizeof(one->st_ctim)) == 0;
+}
+
+/* By name, so that a file which was replaced counts too. */
+static bool check_unchanged(const struct stat *before, struct item *item)
+{
+    struct stat after;
+
+    return !S_ISREG(before->st_mode) || (stat(item->name, &after) == 0 && is_same(before, &after)) ||
+           refuse_changed(item);
+}
+
+static bool hash_file(const struct run *run, int descriptor, uint8_t *digest, struct item *item)
+{
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     uint8_t chunk[CHUNK_SIZE];
     ssize_t size = 0;
@@ -151,20 +199,47 @@ static void hash_file(const struct run *run, int descriptor, struct item *item)
 
     while (ok && (size = read(descriptor, chunk, sizeof(chunk))) > 0)
         ok = EVP_DigestUpdate(context, chunk, (size_t)size);
-    memcpy(item->input, signer->prefix, signer->prefix_size);
     if (size < 0)
         item_fail(item, "%m");
-    else if (!ok || !EVP_DigestFinal_ex(context, item->input + signer->prefix_size, NULL))
+    else if (!ok || !EVP_DigestFinal_ex(context, digest, NULL))
         item_fail(item, "OpenSSL cannot hash it");
     EVP_MD_CTX_free(context);
+    return item->problem == NULL;
+}
+
+static void read_digest(const struct run *run, int descriptor, const struct stat *status, struct item *item)
+{
+    const struct signer *signer = run->files->signer;
+    uint8_t *digest = mempcpy(item->input, signer->prefix, signer->prefix_size), again[HASH_MAX_SIZE];
+    bool twice = may_change_unseen(descriptor, status);
+
+    if (!hash_file(run, descriptor, digest, item) || !check_unchanged(status, item) || !twice ||
+        lseek(descriptor, 0, SEEK_SET) != 0)
+        return;
+    if (hash_file(run, descriptor, again, item) && memcmp(digest, again, signer->hash->size) != 0)
+        refuse_changed(item);
+    check_unchanged(status, item);
+}
+
+static bool check_contents(int descriptor, const uint8_t *message, size_t size, struct item *item)
+{
+    uint8_t chunk[CHUNK_SIZE];
+    size_t done = 0;
+    ssize_t got;
+
+    while ((got = pread(descriptor, chunk, sizeof(chunk), (off_t)done)) > 0 && (size_t)got <= size - done &&
+           memcmp(chunk, message + done, (size_t)got) == 0)
+        done += (size_t)got;
+    return got < 0 ? item_fail(item, "%m") : (got == 0 && done == size) || refuse_changed(item);
 }
 
 /* A copy, never a mapping: Ed25519 reads its message twice, and leaks the key if it changes in between. */
-static void run_whole_file(const struct signer *signer, int descriptor, struct item *item)
+static void run_whole_file(const struct signer *signer, int descriptor, const struct stat *status,
+                           struct item *item)
 {
     const size_t limit = GPUHSM_MAX_MESSAGE_SIZE;
-    struct stat status;
-    size_t room = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0, size = 0;
+    size_t room = (size_t)status->st_size, size = 0;
+    bool twice = may_change_unseen(descriptor, status);
     uint8_t *message = NULL;
     ssize_t got = 1;
 
@@ -177,12 +252,12 @@ static void run_whole_file(const struct signer *signer, int descriptor, struct i
         while (got > 0 && size <= room && (got = read(descriptor, message + size, room + 1 - size)) > 0)
             size += (size_t)got;
     }
-    if (got == 0)
-        signer_run_message(signer, item, message, size);
-    else if (got < 0)
+    if (got < 0)
         item_fail(item, "%m");
-    else
+    else if (got > 0)
         item_fail(item, "Ed25519 takes files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
+    else if ((!twice || check_contents(descriptor, message, size, item)) && check_unchanged(status, item))
+        signer_run_message(signer, item, message, size);
     free(message);
 }
 
@@ -191,21 +266,21 @@ static bool read_item(void *context, size_t index)
     const struct run *run = context;
     const struct signer *signer = run->files->signer;
     struct item *item = items_at(run->items, index);
+    struct stat status;
 
     if (item->problem != NULL)
         return true;
     int descriptor = open(item->name, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) {
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
         item_fail(item, "%m");
-        return true;
-    }
-    if (signer->verifies ? read_signature(run->files, item) : can_write_signature(run->files, item)) {
+    } else if (signer->verifies ? read_signature(run->files, item) : can_write_signature(run->files, item)) {
         if (signer->hash != NULL)
-            hash_file(run, descriptor, item);
+            read_digest(run, descriptor, &status, item);
         else
-            run_whole_file(signer, descriptor, item);
+            run_whole_file(signer, descriptor, &status, item);
     }
-    close(descriptor);
+    if (descriptor >= 0)
+        close(descriptor);
     return true;
 }
 

@@ -223,6 +223,7 @@ static bool run_pipeline(struct run *run)
     signal(SIGPIPE, SIG_IGN);
     fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_SIZE);
     fcntl(run->descriptor, F_SETPIPE_SZ, PIPE_SIZE);
+    signal(SIGIO, SIG_IGN); /* sent if a writer opens a file in the moment that it is leased */
     /* Lines that scroll by show progress enough, and a bar would get in the way of typing. */
     progress_begin(&run->progress,
                    !options->quiet && !(prints && run->to_terminal) && !isatty(run->descriptor));
