@@ -36,6 +36,12 @@ void log_capture(char *text, size_t room)
     capture.room = room;
 }
 
+void log_restart_capture(void)
+{
+    if (any_capture && capture.text != NULL)
+        capture.text[0] = '\0';
+}
+
 static void add_to_capture(const char *message)
 {
     size_t used = strlen(capture.text);

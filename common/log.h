@@ -14,6 +14,9 @@ void log_write(enum log_level level, const char *format, ...) __attribute__((for
 /* Whatever the level, also appends this thread's errors to a string, as far as they fit. NULL ends that. */
 void log_capture(char *text, size_t room);
 
+/* Empties that string, if there is one. */
+void log_restart_capture(void);
+
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)

@@ -31,6 +31,7 @@ static const struct audit_rule rules[WIRE_IDS] = {
     [WIRE_C_WrapKey] = { AUDIT_ALWAYS, 3 },
     [WIRE_write_backup] = { AUDIT_ALWAYS, 0 },
     [WIRE_restore_backup] = { AUDIT_ALWAYS, 0 },
+    [WIRE_preview_restore] = { AUDIT_ALWAYS, 0 },
     [WIRE_check] = { AUDIT_REPAIRS, 0 },
     [WIRE_C_CreateObject] = { AUDIT_TOKEN_OBJECTS, 0 },
     [WIRE_create_objects] = { AUDIT_TOKEN_OBJECTS, 0 },

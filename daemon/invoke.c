@@ -114,7 +114,7 @@ ADAPTER(check_backup, const CK_BYTE *file, CK_ULONG file_size, const CK_UTF8CHAR
 
 ADAPTER(restore_backup, CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size, const CK_BYTE *file,
         CK_ULONG file_size, const CK_UTF8CHAR *passphrase, CK_ULONG passphrase_size, const CK_UTF8CHAR *label,
-        CK_ULONG label_size)
+        CK_ULONG label_size, CK_ULONG drop_keys)
 {
     (void)context;
     struct gpuhsm_backup backup;
@@ -124,7 +124,23 @@ ADAPTER(restore_backup, CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_
                            (struct bytes){ passphrase, passphrase_size });
     memcpy(backup.label, label, sizeof backup.label);
     if (rv == CKR_OK)
-        rv = vendor_functions.restore_backup(slot, so_pin, so_pin_size, &backup);
+        rv = vendor_functions.replace_token(slot, so_pin, so_pin_size, &backup, drop_keys);
+    return close_backup(&backup, rv);
+}
+
+ADAPTER(preview_restore, CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+        const CK_BYTE *file, CK_ULONG file_size, const CK_UTF8CHAR *passphrase, CK_ULONG passphrase_size,
+        char *report, CK_ULONG report_size, struct gpuhsm_losses *losses)
+{
+    (void)context;
+    struct gpuhsm_backup backup;
+    if (!losses)
+        return bad_arguments("preview_restore");
+    *losses = (struct gpuhsm_losses){ .size = sizeof *losses, .report = report, .report_size = report_size };
+    CK_RV rv = open_backup(&backup, (struct bytes){ file, file_size },
+                           (struct bytes){ passphrase, passphrase_size });
+    if (rv == CKR_OK)
+        rv = vendor_functions.preview_restore(slot, so_pin, so_pin_size, &backup, losses);
     return close_backup(&backup, rv);
 }
 
@@ -186,6 +202,7 @@ ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
 #define PASS_MECHANISM_INFO PASS_DATA
 #define PASS_SESSION_INFO PASS_DATA
 #define PASS_BACKUP PASS_DATA
+#define PASS_LOSSES PASS_DATA
 #define PASS_CHECK PASS_DATA
 #define PASS_STATUS PASS_DATA
 #define PASS_DAEMON_STATUS PASS_DATA

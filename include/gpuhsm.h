@@ -190,6 +190,33 @@ struct gpuhsm_backup {
     uint64_t objects;
 };
 
+/* A restore's answer when the token has a key that the backup lacks. Nothing has changed. */
+#define GPUHSM_KEYS_WOULD_BE_LOST (CKR_VENDOR_DEFINED | 0x47480002UL)
+
+/* For replace_token: drop every key that the backup lacks, whenever it was made. */
+#define GPUHSM_DROP_ALL_KEYS UINT64_MAX
+
+/* What a restore would take from a token. A key is known by its value, whatever its label and id. */
+struct gpuhsm_losses {
+    CK_ULONG size; /* set this to sizeof(struct gpuhsm_losses) */
+    char *report;  /* gets a terminated string, safe for a terminal: a line for each lost key that fits */
+    CK_ULONG report_size;
+
+    uint64_t keys;      /* private, public and secret keys that the backup lacks */
+    uint64_t drop_keys; /* for replace_token: allows the loss of those, and of no key made after them */
+    uint64_t others;    /* other objects that it lacks, or has with other attributes */
+    uint64_t damaged;   /* objects that are beyond repair, and so cannot be compared */
+
+    /* 1 if the token's PIN was set at another time than the backup's, which would come back. */
+    uint64_t so_pin_differs;
+    uint64_t user_pin_differs;
+};
+
+typedef CK_RV gpuhsm_preview_function(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                                      const struct gpuhsm_backup *backup, struct gpuhsm_losses *losses);
+typedef CK_RV gpuhsm_replace_function(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                                      const struct gpuhsm_backup *backup, uint64_t drop_keys);
+
 /* For check, in place of a slot: SQLite's own structures, and the records that all tokens share. */
 #define GPUHSM_WHOLE_STORE (~(CK_SLOT_ID)0)
 
@@ -204,6 +231,9 @@ struct gpuhsm_check {
     uint64_t faults;
     uint64_t objects;
     uint64_t unopened; /* objects of which only the checksum was checked, for want of a login */
+
+    /* The file in which a repair has kept the rows that it removed or overwrote. Empty if there were none. */
+    char saved[1024];
 };
 
 struct gpuhsm_functions {
@@ -237,7 +267,7 @@ struct gpuhsm_functions {
     /*
      * Restores under backup->label, in one transaction. With so_pin NULL the slot must be the blank one.
      * Otherwise the slot's token is replaced if that is its SO PIN. As for C_InitToken, no session may
-     * be open on it.
+     * be open on it. GPUHSM_KEYS_WOULD_BE_LOST means that the token has a key which the backup lacks.
      */
     CK_RV(*restore_backup)
     (CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size, const struct gpuhsm_backup *backup);
@@ -256,6 +286,19 @@ struct gpuhsm_functions {
      * The daemon has no such call, so its clients get CKR_ACTION_PROHIBITED.
      */
     CK_RV (*unlock_pin)(CK_SLOT_ID slot, CK_USER_TYPE user, const CK_UTF8CHAR *pin, CK_ULONG pin_size);
+
+    /* Says what restore_backup would take from the token, and restores nothing. */
+    gpuhsm_preview_function *preview_restore;
+
+    /* As restore_backup, but may drop keys. drop_keys is from preview_restore, or GPUHSM_DROP_ALL_KEYS. */
+    gpuhsm_replace_function *replace_token;
+
+    /*
+     * From now on, each call of this thread that fails leaves in reason what GPUHSM_LOG=error would print:
+     * a terminated string, which may be empty and may hold any other byte. The buffer must last until the
+     * thread ends, or calls this with NULL. It needs no C_Initialize.
+     */
+    CK_RV (*keep_reasons)(char *reason, CK_ULONG size);
 };
 
 #ifdef __cplusplus

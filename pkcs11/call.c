@@ -140,6 +140,7 @@ static CK_RV check_arguments(const char *function, bool arguments_ok)
 static void enter(struct call *call)
 {
     *call = (struct call){ .application = serving ? served : NULL, .cancel_state = threads_disable_cancel() };
+    log_restart_capture();
     /* The first look keeps refused calls out of the count, where a stream of them could starve C_Finalize. */
     if (!current && !remote)
         return;

@@ -66,15 +66,38 @@ CK_RV forward_check_backup(struct gpuhsm_backup *backup)
     return rv;
 }
 
-CK_RV forward_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
-                             const struct gpuhsm_backup *backup)
+CK_RV forward_replace_token(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                            const struct gpuhsm_backup *backup, uint64_t drop_keys)
 {
     struct buffer file = { 0 };
     CK_RV rv = backup_file_read(backup->descriptor, &file);
     if (rv == CKR_OK)
         rv = call_forward(WIRE_restore_backup, slot, so_pin, so_pin_size, file.data, (CK_ULONG)file.size,
                           backup->passphrase, backup->passphrase_size, backup->label,
-                          (CK_ULONG)sizeof backup->label);
+                          (CK_ULONG)sizeof backup->label, (CK_ULONG)drop_keys);
     buffer_clear(&file);
+    return rv;
+}
+
+CK_RV forward_preview_restore(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                              const struct gpuhsm_backup *backup, struct gpuhsm_losses *losses)
+{
+    struct buffer file = { 0 };
+    CK_RV rv = backup_file_read(backup->descriptor, &file);
+    if (rv == CKR_OK)
+        rv = call_forward(WIRE_preview_restore, slot, so_pin, so_pin_size, file.data, (CK_ULONG)file.size,
+                          backup->passphrase, backup->passphrase_size, losses->report, losses->report_size,
+                          losses);
+    buffer_clear(&file);
+    return rv;
+}
+
+CK_RV forward_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *check)
+{
+    struct gpuhsm_check whole = { .size = check->size,
+                                  .report = check->report,
+                                  .report_size = check->report_size };
+    CK_RV rv = call_forward(WIRE_check, slot, flags, check->report, check->report_size, &whole);
+    memcpy(check, &whole, wire_at_most(check->size, sizeof whole));
     return rv;
 }

@@ -206,19 +206,55 @@ static CK_RV vendor_check_backup(struct gpuhsm_backup *backup)
     return call_end(&call, rv);
 }
 
-static CK_RV vendor_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
-                                   const struct gpuhsm_backup *backup)
+static CK_RV replace_token(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                           const struct gpuhsm_backup *backup, uint64_t drop_keys)
 {
     struct store_backup_file file;
     struct call call;
     bool valid = read_request(backup, &file) && is_array(so_pin, so_pin_size);
     if (call_is_remote())
-        return valid ? forward_restore_backup(slot, so_pin, so_pin_size, backup)
+        return valid ? forward_replace_token(slot, so_pin, so_pin_size, backup, drop_keys)
                      : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
     if (rv == CKR_OK && valid)
-        rv = backup_restore(call.application, slot, (struct bytes){ so_pin, so_pin_size }, backup->label,
-                            &file);
+        rv = backup_restore(call.application, slot, &file,
+                            (struct store_restore_target){ 0, backup->label, so_pin, so_pin_size, drop_keys },
+                            NULL);
+    return call_end(&call, rv);
+}
+
+static CK_RV vendor_restore_backup(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                                   const struct gpuhsm_backup *backup)
+{
+    return replace_token(slot, so_pin, so_pin_size, backup, 0);
+}
+
+static CK_RV preview_restore(CK_SLOT_ID slot, const CK_UTF8CHAR *so_pin, CK_ULONG so_pin_size,
+                             const struct gpuhsm_backup *backup, struct gpuhsm_losses *out)
+{
+    struct store_backup_file file;
+    struct call call;
+    bool valid = read_request(backup, &file) && is_array(so_pin, so_pin_size) && out &&
+                 GPUHSM_HAS(out, user_pin_differs) && is_array(out->report, out->report_size);
+    if (call_is_remote())
+        return valid ? forward_preview_restore(slot, so_pin, so_pin_size, backup, out)
+                     : call_check(__func__, false);
+    CK_RV rv = call_begin(&call, valid);
+    if (rv != CKR_OK || !valid)
+        return call_end(&call, rv);
+
+    struct store_losses losses = { .report = { .report = out->report, .room = out->report_size } };
+    if (out->report_size > 0)
+        out->report[0] = '\0';
+    rv = backup_restore(call.application, slot, &file,
+                        (struct store_restore_target){ .so_pin = so_pin, .so_pin_size = so_pin_size },
+                        &losses);
+    out->keys = losses.keys;
+    out->drop_keys = losses.newest_key;
+    out->others = losses.others;
+    out->damaged = losses.damaged;
+    out->so_pin_differs = losses.pin_differs[STORE_SO];
+    out->user_pin_differs = losses.pin_differs[STORE_USER];
     return call_end(&call, rv);
 }
 
@@ -238,6 +274,9 @@ static CK_RV run_check(struct application *application, CK_SLOT_ID slot, CK_FLAG
     out->faults = check.faults;
     out->objects = check.objects;
     out->unopened = check.unopened;
+    _Static_assert(sizeof out->saved == sizeof check.saved, "any path fits");
+    if (GPUHSM_HAS(out, saved))
+        memcpy(out->saved, check.saved, sizeof out->saved);
     return rv;
 }
 
@@ -247,8 +286,7 @@ static CK_RV vendor_check(CK_SLOT_ID slot, CK_FLAGS flags, struct gpuhsm_check *
     struct call call;
     bool valid = check && GPUHSM_HAS(check, unopened) && is_array(check->report, check->report_size);
     if (call_is_remote())
-        return valid ? call_forward(WIRE_check, slot, flags, check->report, check->report_size, check)
-                     : call_check(__func__, false);
+        return valid ? forward_check(slot, flags, check) : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
     if (rv == CKR_OK && valid)
         rv = run_check(call.application, slot, flags, check);
@@ -265,6 +303,15 @@ static CK_RV vendor_unlock_pin(CK_SLOT_ID slot, CK_USER_TYPE user, const CK_UTF8
     if (rv == CKR_OK)
         rv = login_unlock(call.application, slot, user, (struct bytes){ pin, pin_size });
     return call_end(&call, rv);
+}
+
+static CK_RV keep_reasons(char *reason, CK_ULONG size)
+{
+    if (reason && size == 0)
+        return fail(CKR_ARGUMENTS_BAD, "keep_reasons: the buffer has no room for a terminator");
+    log_capture(reason, size);
+    log_restart_capture();
+    return CKR_OK;
 }
 
 char vendor_name[] = GPUHSM_INTERFACE_NAME;
@@ -284,4 +331,7 @@ struct gpuhsm_functions vendor_functions = {
     .check = vendor_check,
     .get_daemon_status = get_daemon_status,
     .unlock_pin = vendor_unlock_pin,
+    .preview_restore = preview_restore,
+    .replace_token = replace_token,
+    .keep_reasons = keep_reasons,
 };

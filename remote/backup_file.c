@@ -14,8 +14,10 @@ CK_RV backup_file_read(int descriptor, struct buffer *contents)
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode))
         return CKR_OK;
     if (status.st_size > WIRE_MAX_DATA)
-        return fail(CKR_DATA_LEN_RANGE, "a backup of more than %d bytes cannot pass through the daemon",
-                    WIRE_MAX_DATA);
+        return fail(CKR_DATA_LEN_RANGE,
+                    "the backup is too large to pass through the daemon, whose limit is %d MiB; "
+                    "as the store's owner, unset GPUHSM_SOCKET and set GPUHSM_STORE",
+                    WIRE_MAX_DATA >> 20);
     if (!buffer_reserve(contents, (size_t)status.st_size))
         return fail(CKR_HOST_MEMORY, "no memory for a backup of %jd bytes", (intmax_t)status.st_size);
     return archive_read_some(&(struct archive){ .descriptor = descriptor }, contents->data,

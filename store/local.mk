@@ -14,12 +14,18 @@ libstore_la_SOURCES = \
 	store/backup/archive.h \
 	store/backup/backup.c \
 	store/backup/backup.h \
+	store/backup/losses.c \
+	store/backup/losses.h \
 	store/backup/restore.c \
 	store/check/check.h \
 	store/check/describe.c \
 	store/check/describe.h \
 	store/check/finding.c \
 	store/check/finding.h \
+	store/check/salvage.c \
+	store/check/salvage.h \
+	store/check/saved_rows.c \
+	store/check/saved_rows.h \
 	store/check/token.c \
 	store/records/encoding.c \
 	store/records/encoding.h \
@@ -30,6 +36,8 @@ libstore_la_SOURCES = \
 	store/records/keyring.h \
 	store/records/ledger.c \
 	store/records/ledger.h \
+	store/records/lookup.c \
+	store/records/lookup.h \
 	store/records/pin_attempt.c \
 	store/records/pin_attempt.h \
 	store/records/record.c \

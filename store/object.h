@@ -69,11 +69,12 @@ MUST_CHECK CK_RV store_object_update(const struct store_access *access, uint64_t
 MUST_CHECK CK_RV store_object_delete(const struct store_access *access, uint64_t id);
 
 /*
- * Lists, in rising order, the ids of the objects that may match the CKA_CLASS, CKA_ID and CKA_LABEL in a
- * search template; other attributes are ignored, and an empty template lists all. Private objects need the
- * key. The template's pointers must be valid. The caller frees *ids.
+ * Lists, in rising order, the ids of the objects that may match a search template's CKA_CLASS, CKA_ID,
+ * CKA_LABEL, CKA_SUBJECT, or CKA_ISSUER with CKA_SERIAL_NUMBER; other attributes are ignored, and an empty
+ * template lists all. Private objects need the key. The template's pointers must be valid. The caller frees
+ * *ids.
  *
- * No match is left out, and with none of the three attributes the list is exact; otherwise compare each
+ * No match is left out, and with none of those attributes the list is exact; otherwise compare each
  * candidate. Damaged objects are listed too: when reading one fails with anything but
  * CKR_OBJECT_HANDLE_INVALID (deleted meanwhile), report the error or its handle, never just skip it.
  */

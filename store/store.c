@@ -24,6 +24,7 @@ CK_RV store_open(const char *directory, struct store **store)
     made->owner = getpid();
     made->file.fd = -1;
     made->sql.path = made->file.path;
+    pthread_mutex_init(&made->looking, NULL);
     pthread_mutex_init(&made->mutex, NULL);
 
     CK_RV rv = fork_register(made);
@@ -46,12 +47,25 @@ void store_close(struct store *store)
         fork_gate_exit();
         fork_unregister(store);
         pthread_mutex_destroy(&store->mutex);
+        pthread_mutex_destroy(&store->looking);
     }
     free(store->file.path);
     free(store);
 }
 
+/* A store that cannot be reached counts as changed, so that no caller trusts its copy. */
+static void look_under_lock(struct store *store)
+{
+    pthread_mutex_lock(&store->looking);
+    if (watch_needs_lock(&store->watch, &store->file) &&
+        (transaction_begin(store, TRANSACTION_READ) != CKR_OK || transaction_end(store, CKR_OK) != CKR_OK))
+        store->watch.changes++;
+    pthread_mutex_unlock(&store->looking);
+}
+
 uint64_t store_generation(struct store *store)
 {
+    if (watch_needs_lock(&store->watch, &store->file))
+        look_under_lock(store);
     return watch_generation(&store->watch, &store->file);
 }

@@ -33,6 +33,7 @@ void store_close(struct store *store);
 
 /*
  * The change detector of the signing path: no SQL, no lock, and under load rarely a system call. Never 0.
+ * On a network file system it runs an empty transaction every 50 ms.
  * The result grows whenever a write to the store has returned, in any process, and sometimes without one.
  * Take it BEFORE reading what you cache, and keep it with the copy. While it stays equal the copy is current;
  * when it differs, take it again and ask store_object_revision or store_token_read.

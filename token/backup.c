@@ -34,20 +34,20 @@ CK_RV backup_check(const struct store_backup_file *file, struct store_backup_sum
     return rv == CKR_OK ? store_backup_check(file, summary) : rv;
 }
 
-CK_RV backup_restore(struct application *application, CK_SLOT_ID id, struct bytes so_pin,
-                     const uint8_t label[STORE_LABEL_SIZE], const struct store_backup_file *file)
+CK_RV backup_restore(struct application *application, CK_SLOT_ID id, const struct store_backup_file *file,
+                     struct store_restore_target target, struct store_losses *preview)
 {
     struct slot *slot = NULL;
     CK_RV rv;
     if ((rv = slot_get(application, id, &slot)) != CKR_OK || (rv = check_passphrase(file, 0)) != CKR_OK)
         return rv;
-    if (slot->sessions > 0)
+    if (slot->sessions > 0 && !preview)
         return fail(CKR_SESSION_EXISTS, "close the sessions on slot %lu before restoring into it", id);
-    if (so_pin.size > LIMIT_PIN_MAX)
+    if (target.so_pin_size > LIMIT_PIN_MAX)
         return fail(CKR_PIN_INCORRECT, "no PIN has more than %d bytes", LIMIT_PIN_MAX);
 
-    struct store_restore_target target = { (uint32_t)id, label, so_pin.data, so_pin.size };
-    rv = store_backup_restore(slot->store, file, &target);
+    target.slot = (uint32_t)id;
+    rv = store_backup_restore(slot->store, file, &target, preview);
     if (slot_refresh(slot) != CKR_OK)
         log_info("slot %lu will be read again at its next use", id);
     return login_answer(application, rv);

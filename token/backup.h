@@ -10,8 +10,9 @@ MUST_CHECK CK_RV backup_write(struct session *session, const struct store_backup
 
 MUST_CHECK CK_RV backup_check(const struct store_backup_file *file, struct store_backup_summary *summary);
 
-/* so_pin.data is NULL if the slot must be the blank one. */
-MUST_CHECK CK_RV backup_restore(struct application *application, CK_SLOT_ID id, struct bytes so_pin,
-                                const uint8_t label[STORE_LABEL_SIZE], const struct store_backup_file *file);
+/* As store_backup_restore, into the slot with this id. */
+MUST_CHECK CK_RV backup_restore(struct application *application, CK_SLOT_ID id,
+                                const struct store_backup_file *file, struct store_restore_target target,
+                                struct store_losses *preview);
 
 #endif

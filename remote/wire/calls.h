@@ -105,10 +105,11 @@ enum wire_trait {
     X(73, create_objects,       0,                         0,                  SESSION, TEMPLATES, LIST) \
     X(74, write_backup,         WIRE_STRETCHES,            0,                  SESSION, BYTES, PIN, BACKUP, FILE) \
     X(75, check_backup,         WIRE_STRETCHES,            0,                  BYTES, PIN, BACKUP) \
-    X(76, restore_backup,       WIRE_PIN | WIRE_REVOKES,   0,                  NUMBER, PIN, BYTES, PIN, BYTES) \
+    X(76, restore_backup,       WIRE_PIN | WIRE_REVOKES,   0,                  NUMBER, PIN, BYTES, PIN, BYTES, NUMBER) \
     X(77, check,                WIRE_CPU_HEAVY | WIRE_REVOKES, 0,                NUMBER, NUMBER, FILL, CHECK) \
     X(78, get_status,           0,                         0,                  NUMBER, STATUS) \
-    X(79, get_daemon_status,    0,                         0,                  DAEMON_STATUS)
+    X(79, get_daemon_status,    0,                         0,                  DAEMON_STATUS) \
+    X(80, preview_restore,      WIRE_PIN,                  0,                  NUMBER, PIN, BYTES, PIN, FILL, LOSSES)
 
 #define WIRE_NUMBERED(id, name, ...) WIRE_##name = (id),
 enum wire_id { WIRE_STANDARD_CALLS(WIRE_NUMBERED) WIRE_ADAPTED_CALLS(WIRE_NUMBERED) WIRE_IDS };

@@ -51,7 +51,8 @@ extern const struct wire_kind wire_kind_BYTES, wire_kind_PIN, wire_kind_LABEL, w
     wire_kind_OUTPUT, wire_kind_FILL, wire_kind_FILE;
 /* records.c */
 extern const struct wire_kind wire_kind_SLOT_INFO, wire_kind_TOKEN_INFO, wire_kind_MECHANISM_INFO,
-    wire_kind_SESSION_INFO, wire_kind_BACKUP, wire_kind_CHECK, wire_kind_STATUS, wire_kind_DAEMON_STATUS;
+    wire_kind_SESSION_INFO, wire_kind_BACKUP, wire_kind_LOSSES, wire_kind_CHECK, wire_kind_STATUS,
+    wire_kind_DAEMON_STATUS;
 /* templates.c, mechanism.c and batch.c */
 extern const struct wire_kind wire_kind_TEMPLATE, wire_kind_TEMPLATES, wire_kind_QUERY, wire_kind_MECHANISM,
     wire_kind_BATCH;

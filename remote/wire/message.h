@@ -8,7 +8,7 @@
 #include <stdarg.h>
 
 enum {
-    WIRE_VERSION = 1,
+    WIRE_VERSION = 2,
     WIRE_HEADER_SIZE = 4,
     WIRE_MAX_GREETING = 1024, /* bytes in the first frame, either way */
     WIRE_MAX_CALLS = 3,       /* in one request */

@@ -60,8 +60,13 @@ RECORD(SESSION_INFO, NUMBER(slotID), NUMBER(state), NUMBER(flags), NUMBER(ulDevi
 RECORD(BACKUP, BYTES(label), BYTES(serial), COUNTERS(time), COUNTERS(objects));
 #undef TYPE
 
+#define TYPE struct gpuhsm_losses
+RECORD(LOSSES, COUNTERS(keys), COUNTERS(drop_keys), COUNTERS(others), COUNTERS(damaged),
+       COUNTERS(so_pin_differs), COUNTERS(user_pin_differs));
+#undef TYPE
+
 #define TYPE struct gpuhsm_check
-RECORD(CHECK, COUNTERS(faults), COUNTERS(objects), COUNTERS(unopened));
+RECORD(CHECK, COUNTERS(faults), COUNTERS(objects), COUNTERS(unopened), TEXT(saved));
 #undef TYPE
 
 #define TYPE struct gpuhsm_status

@@ -46,12 +46,9 @@ static CK_RV put_object(const struct store_access *access, uint64_t id, struct a
     struct buffer record = { 0 };
     struct attrs attrs = { 0 };
     struct head head;
-    struct body body;
-    CK_RV rv;
+    CK_RV rv = envelope_get(access, id, &head, &attrs);
 
-    if ((rv = row_get_head(access->store, access->token.slot, id, &head)) == CKR_OK &&
-        (rv = row_get_body(access->store, id, &body)) == CKR_OK &&
-        (rv = envelope_open(access, &head, &body, &attrs)) == CKR_OK) {
+    if (rv == CKR_OK) {
         buffer_put_u8(&record, ARCHIVE_OBJECT);
         encoding_put(&record, &attrs, ENCODING_WHOLE);
         rv = archive_put(archive, &record);

@@ -14,7 +14,7 @@
 #ifndef STORE_BACKUP_BACKUP_H
 #define STORE_BACKUP_BACKUP_H
 
-#include "store/object.h"
+#include "store/check/check.h"
 
 struct store_backup_file {
     int descriptor;
@@ -34,6 +34,20 @@ struct store_restore_target {
     const unsigned char *label; /* STORE_LABEL_SIZE bytes */
     const void *so_pin;         /* of the token to replace; NULL if the slot must be the blank one */
     size_t so_pin_size;
+    uint64_t drop_keys; /* the newest object that may be a key which the backup lacks; 0 for none */
+};
+
+/* The token has a key that the backup lacks, and that may not be dropped. gpuhsm.h has the same code. */
+#define STORE_KEYS_WOULD_BE_LOST (CKR_VENDOR_DEFINED | 0x47480002UL)
+
+/* What a restore would take from a token. Start with the report's text and room set, and the rest zero. */
+struct store_losses {
+    struct store_check report; /* a line for each key */
+    uint64_t keys;
+    uint64_t newest_key;
+    uint64_t others;  /* objects that the backup lacks, or has with other attributes */
+    uint64_t damaged; /* objects beyond repair */
+    bool pin_differs[STORE_ROLES];
 };
 
 /* Writes the token as it is at one moment. Needs the key, and fails on any damaged object. Does not sync. */
@@ -44,8 +58,12 @@ MUST_CHECK CK_RV store_backup_write(const struct store_access *access, const str
 MUST_CHECK CK_RV store_backup_check(const struct store_backup_file *file,
                                     struct store_backup_summary *summary);
 
-/* Checks the whole file, then restores it in one transaction. Refuses as store_token_init does. */
+/*
+ * Checks the whole file, then restores it in one transaction. Refuses as store_token_init does. Given
+ * preview, it fills that in and restores nothing.
+ */
 MUST_CHECK CK_RV store_backup_restore(struct store *store, const struct store_backup_file *file,
-                                      const struct store_restore_target *target);
+                                      const struct store_restore_target *target,
+                                      struct store_losses *preview);
 
 #endif

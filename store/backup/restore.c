@@ -1,16 +1,19 @@
 /*
- * The file is read twice: once to check all of it with no lock held, and again inside the transaction, where
- * a file that has changed meanwhile fails in the same way and rolls everything back.
+ * The file is read once to check all of it with no lock held, and again inside the transaction, where a file
+ * that has changed meanwhile fails in the same way and rolls everything back.
  */
 #include "store/backup/backup.h"
 
+#include "common/log.h"
 #include "crypto/random.h"
 #include "store/backup/archive.h"
+#include "store/backup/losses.h"
 #include "store/records/encoding.h"
 #include "store/records/envelope.h"
 #include "store/records/pin_attempt.h"
 #include "store/records/record.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct restoration {
@@ -19,6 +22,7 @@ struct restoration {
     struct store_backup_summary summary;
     struct store_key *key;
     struct pin_record pins[STORE_ROLES];
+    struct backup_contents contents; /* listed while it has a key */
 };
 
 static struct reader record_reader(const struct restoration *restore)
@@ -79,6 +83,8 @@ static CK_RV get_objects(struct restoration *restore, const struct store_access 
                                     : CKR_DATA_INVALID;
         if (rv == CKR_OK && access)
             rv = envelope_put(access, id, STORE_FIRST_REVISION, &attrs);
+        else if (rv == CKR_OK && restore->contents.key)
+            rv = losses_add_saved(&restore->contents, &attrs);
         attrs_clear(&attrs);
         if (rv != CKR_OK)
             break;
@@ -99,6 +105,7 @@ static void release(struct restoration *restore)
 {
     archive_close(&restore->archive);
     buffer_clear(&restore->record);
+    buffer_clear(&restore->contents.fingerprints);
     store_key_release(restore->key);
 }
 
@@ -145,6 +152,53 @@ static CK_RV put_token(struct store *store, struct restoration *restore,
     return keyring_advance(store, token, restore->key, STORE_SO, NULL);
 }
 
+/* Each setting of a PIN draws a new salt. */
+static CK_RV compare_pin(struct store *store, const struct restoration *restore,
+                         const struct store_token *token, enum store_role role, bool *differs)
+{
+    struct pin_record pin;
+
+    if (role == STORE_USER && !(token->has_user_pin && restore->summary.token.has_user_pin)) {
+        *differs = token->has_user_pin != restore->summary.token.has_user_pin;
+        return CKR_OK;
+    }
+    CK_RV rv = record_get_pin(store, &token->id, role, &pin);
+    *differs =
+        rv != CKR_OK || memcmp(pin.parameters.salt, restore->pins[role].parameters.salt, PIN_SALT_SIZE) != 0;
+    return transaction_found_damage(store, rv) ? CKR_OK : rv;
+}
+
+/* Runs in the restore's transaction, so that no key can be made between this and the removal. */
+static CK_RV compare(struct store *store, struct restoration *restore, const struct pin_attempt *so_attempt,
+                     struct store_losses *losses)
+{
+    struct store_access access = { store, *so_attempt->token, so_attempt->key };
+    struct store_token token;
+    CK_RV rv;
+
+    archive_rewind(&restore->archive);
+    restore->contents.key = restore->archive.key;
+    if ((rv = pin_attempt_confirm(so_attempt)) != CKR_OK ||
+        (rv = record_get_instance(store, &access.token, &token)) != CKR_OK ||
+        (rv = get_token(restore)) != CKR_OK || (rv = get_objects(restore, NULL, 0)) != CKR_OK ||
+        (rv = compare_pin(store, restore, &token, STORE_SO, &losses->pin_differs[STORE_SO])) != CKR_OK ||
+        (rv = compare_pin(store, restore, &token, STORE_USER, &losses->pin_differs[STORE_USER])) != CKR_OK)
+        return rv;
+    return losses_find(&access, &restore->contents, losses);
+}
+
+static CK_RV remove_objects(struct store *store, struct restoration *restore,
+                            const struct store_restore_target *target, const struct pin_attempt *so_attempt)
+{
+    struct store_losses losses = { 0 };
+    CK_RV rv = compare(store, restore, so_attempt, &losses);
+
+    if (rv == CKR_OK && losses.keys > 0 && (target->drop_keys == 0 || losses.newest_key > target->drop_keys))
+        return fail(STORE_KEYS_WOULD_BE_LOST, "the backup lacks %" PRIu64 " of the token's keys",
+                    losses.keys);
+    return rv == CKR_OK ? row_delete_all(store, target->slot) : rv;
+}
+
 /* Objects get new ids, so that no process takes one for the object that it has cached. */
 static CK_RV put_all(struct store *store, struct restoration *restore,
                      const struct store_restore_target *target, const struct pin_attempt *so_attempt)
@@ -156,8 +210,8 @@ static CK_RV put_all(struct store *store, struct restoration *restore,
         return rv;
     if (!target->so_pin)
         rv = record_check_blank_slot(store, target->slot, counters.tokens);
-    else if ((rv = pin_attempt_confirm(so_attempt)) == CKR_OK)
-        rv = row_delete_all(store, target->slot);
+    else
+        rv = remove_objects(store, restore, target, so_attempt);
     archive_rewind(&restore->archive);
     if (rv != CKR_OK || (rv = get_token(restore)) != CKR_OK ||
         (rv = put_token(store, restore, target, counters.tokens)) != CKR_OK)
@@ -172,8 +226,11 @@ static CK_RV put_all(struct store *store, struct restoration *restore,
 }
 
 CK_RV store_backup_restore(struct store *store, const struct store_backup_file *file,
-                           const struct store_restore_target *target)
+                           const struct store_restore_target *target, struct store_losses *preview)
 {
+    enum transaction_mode mode = preview          ? TRANSACTION_READ
+                                 : target->so_pin ? TRANSACTION_WRITE
+                                                  : TRANSACTION_CREATE;
     struct restoration restore = { 0 };
     struct store_token old;
     struct pin_attempt so_attempt = { .store = store, .token = &old.id, .role = STORE_SO };
@@ -181,9 +238,13 @@ CK_RV store_backup_restore(struct store *store, const struct store_backup_file *
 
     if (rv == CKR_OK && target->so_pin && (rv = store_token_read(store, target->slot, &old)) == CKR_OK)
         rv = pin_attempt_run(&so_attempt, target->so_pin, target->so_pin_size);
-    if (rv == CKR_OK &&
-        (rv = transaction_begin(store, target->so_pin ? TRANSACTION_WRITE : TRANSACTION_CREATE)) == CKR_OK)
-        rv = transaction_end(store, put_all(store, &restore, target, &so_attempt));
+    if (rv == CKR_OK && (rv = transaction_begin(store, mode)) == CKR_OK) {
+        if (!preview)
+            rv = put_all(store, &restore, target, &so_attempt);
+        else if (target->so_pin)
+            rv = compare(store, &restore, &so_attempt, preview);
+        rv = transaction_end(store, rv);
+    }
     store_key_release(so_attempt.key);
     release(&restore);
     return rv;

@@ -4,6 +4,8 @@
 
 #include "store/object.h"
 
+enum { STORE_SAVED_PATH_SIZE = 1024 };
+
 /* Start with the first three set, and the rest zero. Damage is a finding, not a failure of the call. */
 struct store_check {
     bool repair;
@@ -14,6 +16,10 @@ struct store_check {
     uint64_t faults;
     uint64_t objects;
     uint64_t unopened; /* objects whose seal could not be checked without the key */
+
+    char saved[STORE_SAVED_PATH_SIZE]; /* where a repair has kept the rows that it changed; empty if none */
+    struct sqlite3 *copy;              /* that file, while it is written */
+    int descriptor;
 };
 
 /* SQLite's own structures, the counters and the tokens' records. */

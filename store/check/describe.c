@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 /* A key's other half and its certificate are usually made with it, and under its label. */
-enum { NEIGHBOURS = 2, LABEL_SHOWN = 80 };
+enum { NEIGHBOURS = 2 };
 
 static bool has_tag(const struct store_access *access, const struct head *head, enum tag_column column,
                     const void *value, size_t size)
@@ -20,7 +20,7 @@ static bool has_tag(const struct store_access *access, const struct head *head, 
            tag == head->tags[column];
 }
 
-static const char *guess_class(const struct store_access *access, const struct head *head)
+const char *describe_class(CK_OBJECT_CLASS class)
 {
     static const char *const nouns[] = { [CKO_DATA] = "data",
                                          [CKO_CERTIFICATE] = "certificate",
@@ -28,9 +28,14 @@ static const char *guess_class(const struct store_access *access, const struct h
                                          [CKO_PRIVATE_KEY] = "private key",
                                          [CKO_SECRET_KEY] = "secret key" };
 
-    for (CK_OBJECT_CLASS class = 0; class < sizeof nouns / sizeof *nouns; class ++)
+    return class < sizeof nouns / sizeof *nouns ? nouns[class] : NULL;
+}
+
+static const char *guess_class(const struct store_access *access, const struct head *head)
+{
+    for (CK_OBJECT_CLASS class = 0; describe_class(class); class ++)
         if (has_tag(access, head, TAG_CLASS, &class, sizeof class))
-            return nouns[class];
+            return describe_class(class);
     return head->sealing == SEALING_WHOLE ? "private" : "public";
 }
 
@@ -49,21 +54,30 @@ static CK_RV read_any_attrs(const struct store_access *access, uint64_t id, stru
     return envelope_open(access, &heads[ROW_OBJECTS], &body, attrs);
 }
 
-void describe_object(const struct store_access *access, const struct head *head, char name[DESCRIPTION_SIZE])
+static bool try_label(const struct store_access *access, const struct head *head, const struct attrs *attrs,
+                      char name[DESCRIPTION_SIZE])
 {
-    const char *class = guess_class(access, head);
-    bool named = false;
+    const struct attr *label = attrs_find(attrs, CKA_LABEL);
 
-    snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s)", head->id, class);
+    if (!label || label->size == 0 || !has_tag(access, head, TAG_LABEL, label->value, label->size))
+        return false;
+    snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s \"%.*s\")", head->id, guess_class(access, head),
+             label->size < LABEL_SHOWN ? (int)label->size : LABEL_SHOWN, (const char *)label->value);
+    return true;
+}
+
+void describe_object(const struct store_access *access, const struct head *head, const struct attrs *known,
+                     char name[DESCRIPTION_SIZE])
+{
+    bool named = try_label(access, head, known, name);
+
     for (int offset = -NEIGHBOURS; offset <= NEIGHBOURS && !named; offset++) {
         struct attrs attrs = { 0 };
-        CK_RV rv = read_any_attrs(access, (uint64_t)head->id + (uint64_t)offset, &attrs);
-        const struct attr *label = rv == CKR_HOST_MEMORY ? NULL : attrs_find(&attrs, CKA_LABEL);
 
-        named = label && label->size > 0 && has_tag(access, head, TAG_LABEL, label->value, label->size);
-        if (named)
-            snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s \"%.*s\")", head->id, class,
-                     label->size < LABEL_SHOWN ? (int)label->size : LABEL_SHOWN, (const char *)label->value);
+        named = read_any_attrs(access, (uint64_t)head->id + (uint64_t)offset, &attrs) != CKR_HOST_MEMORY &&
+                try_label(access, head, &attrs, name);
         attrs_clear(&attrs);
     }
+    if (!named)
+        snprintf(name, DESCRIPTION_SIZE, "object %" PRId64 " (%s)", head->id, guess_class(access, head));
 }

@@ -1,6 +1,7 @@
 #include "store/check/finding.h"
 
 #include "common/escape.h"
+#include "store/check/saved_rows.h"
 #include "store/sqlite/transaction.h"
 
 #include <stdarg.h>
@@ -37,9 +38,9 @@ CK_RV finding_of(struct store *store, CK_RV rv, const char *subject, const char 
 }
 
 /* Once SQLite has met a malformed page, it refuses to commit even a transaction that only read. */
-CK_RV finding_end(struct store *store, CK_RV rv, const struct store_check *check)
+CK_RV finding_end(struct store *store, CK_RV rv, struct store_check *check)
 {
-    CK_RV ended = transaction_end(store, rv == CKR_OK && !check->repair ? CKR_CANCEL : rv);
+    CK_RV ended = transaction_end(store, check->repair ? saved_rows_finish(check, rv) : CKR_CANCEL);
 
     return check->repair ? ended : rv;
 }

@@ -13,7 +13,7 @@ void finding_add(struct store_check *check, const char *format, ...) __attribute
 MUST_CHECK CK_RV finding_of(struct store *store, CK_RV rv, const char *subject, const char *remedy,
                             struct store_check *check);
 
-/* Ends a check's transaction. Only a repair commits. */
-MUST_CHECK CK_RV finding_end(struct store *store, CK_RV rv, const struct store_check *check);
+/* Ends a check's transaction. Only a repair commits, once its copy of the rows is durable. */
+MUST_CHECK CK_RV finding_end(struct store *store, CK_RV rv, struct store_check *check);
 
 #endif

@@ -3,8 +3,11 @@
 
 #include "store/check/describe.h"
 #include "store/check/finding.h"
+#include "store/check/salvage.h"
+#include "store/check/saved_rows.h"
 #include "store/records/envelope.h"
 #include "store/records/ledger.h"
+#include "store/records/lookup.h"
 #include "store/records/record.h"
 #include "store/records/token_key.h"
 #include "store/removals.h"
@@ -19,8 +22,6 @@ struct token_check {
     struct ledger found;
     bool found_is_exact; /* no damaged object has made its sums doubtful */
     bool unreadable;     /* SQLite failed, so not even the count holds */
-    bool ledger_asked;   /* only once, at the first damage, because a repair changes it */
-    bool no_rollback;    /* its answer */
 };
 
 static CK_RV check_pins(const struct store_access *access, struct store_check *check)
@@ -38,142 +39,98 @@ static CK_RV check_pins(const struct store_access *access, struct store_check *c
     return rv;
 }
 
-/* Without the key, a private object counts as read once its checksum is right. */
-static CK_RV open_as(const struct store_access *access, const struct head *head, struct attrs *attrs)
+static CK_RV check_sound(void *context, const struct head *head, const struct attrs *attrs)
 {
-    struct body body;
-    CK_RV rv = row_get_body(access->store, (uint64_t)head->id, &body);
+    struct token_check *state = context;
 
-    attrs_clear(attrs);
-    if (rv == CKR_OK)
-        rv = envelope_open(access, head, &body, attrs);
-    return rv == CKR_USER_NOT_LOGGED_IN ? CKR_OK : rv;
-}
-
-/*
- * Where only one of the two heads is damaged, the body opens under the other. One that is older than the
- * catalog says may have been put back, with weaker attributes, and is taken only if the ledger agrees with
- * it. *head is NULL if neither fits.
- */
-static CK_RV salvage(struct token_check *state, const struct head heads[ROW_TABLES], const struct head **head,
-                     struct attrs *attrs)
-{
-    const struct store_access *access = state->access;
-    CK_RV rv;
-
-    if (!state->ledger_asked) {
-        state->ledger_asked = true;
-        if ((rv = ledger_confirms_objects(access->store, access->token.slot, &state->no_rollback)) != CKR_OK)
-            return rv;
-    }
-    for (*head = heads; *head < heads + ROW_TABLES; ++*head) {
-        if ((*head)->slot == ROW_NO_SLOT ||
-            ((*head)->revision < heads[ROW_CATALOG].revision && !state->no_rollback))
-            continue;
-        rv = open_as(access, *head, attrs);
-        if (!transaction_found_damage(access->store, rv))
-            return rv;
-    }
-    *head = NULL;
-    return CKR_OK;
-}
-
-/* Its revision rises, so that every process reads it again. */
-static CK_RV rewrite(struct token_check *state, const struct head *head, const struct attrs *attrs)
-{
-    struct head mended = { .id = head->id, .revision = head->revision + 1 };
-    CK_RV rv = row_delete(state->access->store, state->access->token.slot, (uint64_t)head->id);
-
-    ledger_count(&state->found, &mended, 1);
-    return rv == CKR_OK ? envelope_put(state->access, (uint64_t)mended.id, (uint64_t)mended.revision, attrs)
-                        : rv;
-}
-
-static CK_RV discard(const struct store_access *access, uint64_t id)
-{
-    CK_RV rv = removals_note(access->store, id);
-
-    return rv == CKR_OK ? row_delete(access->store, access->token.slot, id) : rv;
-}
-
-static bool may_be_another_tokens(const struct store_access *access, const struct head heads[ROW_TABLES])
-{
-    return heads[ROW_OBJECTS].slot != ROW_NO_SLOT && heads[ROW_CATALOG].slot != ROW_NO_SLOT &&
-           (heads[ROW_OBJECTS].slot != access->token.slot || heads[ROW_CATALOG].slot != access->token.slot);
-}
-
-static CK_RV handle_damage(struct token_check *state, uint64_t id, struct attrs *attrs)
-{
-    const struct store_access *access = state->access;
-    const char *fault = access->store->fault;
-    struct head heads[ROW_TABLES];
-    const struct head *good;
-    char name[DESCRIPTION_SIZE];
-    CK_RV rv;
-
-    if ((rv = row_get_heads(access->store, id, heads)) != CKR_OK ||
-        (rv = salvage(state, heads, &good, attrs)) != CKR_OK)
-        return rv;
-    bool foreign = !good && may_be_another_tokens(access, heads);
-    const struct head *listed = good ? good : row_best_head(heads);
-    describe_object(access, listed, name);
-    finding_add(state->check, "%s %s; %s", name, fault,
-                good      ? "a repair mends it"
-                : foreign ? "it may be another token's, so a repair leaves it"
-                          : "a repair removes it");
-    if (state->check->repair && good)
-        return rewrite(state, good, attrs);
-    if (state->check->repair)
-        return foreign ? CKR_OK : discard(access, id);
-    ledger_count(&state->found, listed, 1);
-    state->found_is_exact = false;
-    return CKR_OK;
-}
-
-static CK_RV check_object(struct token_check *state, uint64_t id)
-{
-    const struct store_access *access = state->access;
-    struct attrs attrs = { 0 };
-    struct head head;
-    CK_RV rv = row_get_head(access->store, access->token.slot, id, &head);
-
-    if (rv == CKR_OBJECT_HANDLE_INVALID) /* only an index lists it, which the file's check reports */
-        return CKR_OK;
     state->check->objects++;
-    if (rv == CKR_OK && (rv = open_as(access, &head, &attrs)) == CKR_OK) {
-        ledger_count(&state->found, &head, 1);
-        state->check->unopened += head.sealing != SEALING_NONE && !access->key;
-    } else if (transaction_found_damage(access->store, rv)) {
-        rv = handle_damage(state, id, &attrs);
-    }
-    attrs_clear(&attrs);
-    if (rv != CKR_DEVICE_ERROR || state->check->repair)
+    state->check->unopened += head->sealing != SEALING_NONE && !(attrs && state->access->key);
+    ledger_count(&state->found, head, 1);
+
+    bool hidden = false;
+    CK_RV rv = attrs ? lookup_hides(state->access, head, attrs, &hidden) : CKR_OK;
+    if (rv != CKR_OK || !hidden)
         return rv;
-    char subject[DESCRIPTION_SIZE];
-    snprintf(subject, sizeof subject, "object %" PRIu64, id);
-    state->unreadable = true;
-    return finding_of(access->store, rv, subject, "", state->check);
+    char name[DESCRIPTION_SIZE];
+    describe_object(state->access, head, attrs, name);
+    finding_add(state->check, "%s is indexed under a wrong subject or serial number; a repair mends that",
+                name);
+    return state->check->repair ? lookup_put(state->access, head, attrs) : CKR_OK;
 }
 
-/* The ids are gathered first, because a repair changes the tables. */
-static CK_RV check_objects(struct token_check *state)
+static CK_RV report_unreadable(void *context, uint64_t id)
 {
-    struct buffer ids = { 0 };
-    sqlite3_stmt *row;
+    struct token_check *state = context;
+    char subject[DESCRIPTION_SIZE] = "the list of objects";
+
+    if (id != 0)
+        snprintf(subject, sizeof subject, "object %" PRIu64, id);
+    state->check->objects += id != 0;
+    state->unreadable = true;
+    return finding_of(state->access->store, CKR_DEVICE_ERROR, subject, "", state->check);
+}
+
+static void report_damaged(struct token_check *state, const struct damaged *object)
+{
+    static const char *const remedies[] = {
+        [FATE_LOST] = "a repair removes it",
+        [FATE_WHOLE] = "a repair mends it",
+        [FATE_OUTDATED] =
+            "it may be an old copy, so a repair keeps the key but turns off its uses and export",
+        [FATE_STRAY] = "it is another object's row, so a repair removes it",
+        [FATE_DESTROYED] = "it has been destroyed, so a repair removes it",
+        [FATE_UNOPENED] = "only a check with a fresh login can tell whether it is whole",
+        [FATE_NO_EPOCH] = "an older keyring may have been put back, so a repair leaves it",
+        [FATE_FOREIGN] = "it may be another token's, so a repair leaves it",
+    };
+    const struct head *head = salvage_recovered(object) ? &object->head : row_best_head(object->heads);
+    char name[DESCRIPTION_SIZE];
+
+    describe_object(state->access, head, &object->attrs, name);
+    finding_add(state->check, "%s %s; %s", name, object->fault, remedies[object->fate]);
+    if (object->fate == FATE_STRAY)
+        return;
+    state->check->objects++;
+    if (!state->check->repair || (salvage_undecided(object) && object->fate != FATE_FOREIGN))
+        ledger_count(&state->found, head, 1);
+    state->found_is_exact = false;
+}
+
+/* A mended object's revision rises, so that every process reads it again. */
+static CK_RV repair_object(struct token_check *state, const struct damaged *object)
+{
+    const struct store_access *access = state->access;
+    uint64_t revision = (uint64_t)object->head.revision + 1;
     CK_RV rv;
 
-    for (rv = row_list(state->access->store, state->access->token.slot, &row); row;
-         rv = sql_next(&state->access->store->sql, &row))
-        buffer_put_u64(&ids, (uint64_t)sqlite3_column_int64(row, 0));
-    if (ids.failed)
-        rv = CKR_HOST_MEMORY;
-    state->unreadable = rv != CKR_OK;
-    if (!state->check->repair)
-        rv = finding_of(state->access->store, rv, "the list of objects", "", state->check);
-    for (struct reader next = { .data = ids.data, .size = ids.size }; rv == CKR_OK && next.size > 0;)
-        rv = check_object(state, reader_get_u64(&next));
-    buffer_clear(&ids);
-    return rv;
+    if (salvage_undecided(object))
+        return CKR_OK;
+    if ((rv = saved_rows_add(access->store, state->check, SAVED_OBJECTS, object->id)) != CKR_OK ||
+        (rv = saved_rows_add(access->store, state->check, SAVED_CATALOG, object->id)) != CKR_OK ||
+        (!salvage_recovered(object) && (rv = removals_note(access->store, object->id)) != CKR_OK) ||
+        (rv = row_delete(access->store, access->token.slot, object->id)) != CKR_OK ||
+        !salvage_recovered(object))
+        return rv;
+    ledger_count(&state->found, &(struct head){ .id = object->head.id, .revision = (int64_t)revision }, 1);
+    return envelope_put_in(access, object->epoch, object->id, revision, &object->attrs);
+}
+
+static CK_RV repair_token(struct token_check *state, const struct salvage *salvage)
+{
+    struct store *store = state->access->store;
+    uint32_t slot = state->access->token.slot;
+    struct ledger kept;
+    CK_RV rv = record_get_ledger(store, slot, &kept);
+
+    if (rv == CKR_OK && salvage->count == 0 && memcmp(&kept, &state->found, sizeof kept) == 0)
+        return CKR_OK;
+    if (rv == CKR_OK || transaction_found_damage(store, rv))
+        rv = saved_rows_add(store, state->check, SAVED_LEDGERS, slot);
+    for (size_t i = 0; rv == CKR_OK && i < salvage->count; i++)
+        rv = repair_object(state, &salvage->objects[i]);
+    if (rv == CKR_OK)
+        rv = lookup_drop_doubtful(store);
+    return rv == CKR_OK ? record_put_ledger(store, slot, &state->found) : rv;
 }
 
 static CK_RV check_ledger(const struct token_check *state)
@@ -199,14 +156,19 @@ static CK_RV check_ledger(const struct token_check *state)
 
 static CK_RV check_token(struct token_check *state)
 {
-    const struct store_access *access = state->access;
-    CK_RV rv;
+    bool repair = state->check->repair;
+    struct salvage_visitor visitor = { check_sound, repair ? NULL : report_unreadable, state };
+    struct salvage salvage = { 0 };
+    CK_RV rv = check_pins(state->access, state->check);
 
-    if ((rv = check_pins(access, state->check)) != CKR_OK || (rv = check_objects(state)) != CKR_OK)
-        return rv;
-    if (state->check->repair)
-        return record_put_ledger(access->store, access->token.slot, &state->found);
-    return state->unreadable ? CKR_OK : check_ledger(state);
+    if (rv == CKR_OK)
+        rv = salvage_token(state->access, &visitor, &salvage);
+    for (size_t i = 0; rv == CKR_OK && i < salvage.count; i++)
+        report_damaged(state, &salvage.objects[i]);
+    if (rv == CKR_OK && !state->unreadable)
+        rv = repair ? repair_token(state, &salvage) : check_ledger(state);
+    salvage_clear(&salvage);
+    return rv;
 }
 
 CK_RV store_check_token(const struct store_access *access, struct store_check *check)
@@ -214,6 +176,7 @@ CK_RV store_check_token(const struct store_access *access, struct store_check *c
     struct token_check state = { .access = access, .check = check, .found_is_exact = true };
     CK_RV rv = check->repair || access->key ? token_key_require(access->key, &access->token) : CKR_OK;
 
+    check->saved[0] = '\0';
     if (rv == CKR_OK)
         rv = record_begin_access(access, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
     return rv == CKR_OK ? finding_end(access->store, check_token(&state), check) : rv;

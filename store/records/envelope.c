@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "crypto/digest.h"
 #include "store/records/encoding.h"
+#include "store/records/lookup.h"
 #include "store/records/token_key.h"
 
 #include <inttypes.h>
@@ -124,9 +125,23 @@ CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_
         checksum_of(&context, &body.sealed, checksum);
         rv = row_insert(access->store, &head, &body);
     }
+    if (rv == CKR_OK)
+        rv = lookup_put(access, &head, attrs);
     buffer_clear(&clear);
     buffer_clear(&context);
     buffer_clear(&sealed);
+    return rv;
+}
+
+CK_RV envelope_checksum(const struct store_token_id *token, const struct head *head, const struct body *body,
+                        uint8_t checksum[CHECKSUM_SIZE])
+{
+    struct buffer context = { 0 };
+
+    put_context(&context, token, head, body);
+    checksum_of(&context, &body->sealed, checksum);
+    CK_RV rv = context.failed ? fail(CKR_HOST_MEMORY, "no memory to hash an object") : CKR_OK;
+    buffer_clear(&context);
     return rv;
 }
 
@@ -201,4 +216,15 @@ CK_RV envelope_open(const struct store_access *access, const struct head *head, 
     else if (rv == CKR_DATA_INVALID)
         fault = "is malformed";
     return fault ? transaction_damage(access->store, "object", (uint64_t)head->id, fault) : rv;
+}
+
+CK_RV envelope_get(const struct store_access *access, uint64_t id, struct head *head, struct attrs *attrs)
+{
+    struct body body;
+    CK_RV rv;
+
+    if ((rv = row_get_head(access->store, access->token.slot, id, head)) == CKR_OK &&
+        (rv = row_get_body(access->store, id, &body)) == CKR_OK)
+        rv = envelope_open(access, head, &body, attrs);
+    return rv;
 }

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "store/records/ledger.h"
+#include "store/records/lookup.h"
 #include "store/records/record.h"
 #include "store/records/token_key.h"
 
@@ -22,6 +23,10 @@
     "SELECT id FROM " table " INDEXED BY " table "_" column " WHERE slot = ?1 AND " condition
 #define FROM_BOTH(column, condition) \
     SELECT_IDS("objects", column, condition) " UNION " SELECT_IDS("catalog", column, condition) " ORDER BY id"
+/* Here ?2 and ?3 are the two tags, and ?4 and ?5 mark the objects that are not indexed yet. */
+#define LOOK_UP(table, column) SELECT_IDS(table, column, column " IS NOT NULL AND " column " IN (?2, ?3, ?4, ?5)")
+#define LOOK_UP_BOTH(column) \
+    LOOK_UP("objects_lookup", column) " UNION " LOOK_UP("catalog_lookup", column) " ORDER BY id"
 /* clang-format on */
 
 static const char list_all[] = FROM_BOTH("sealing", "sealing <= ?2");
@@ -31,11 +36,16 @@ static const char *const search_by[TAG_COLUMNS] = {
     [TAG_LABEL] = FROM_BOTH("label_tag", LABEL_TAGS AND_NAMED_TAGS),
 };
 
+static const char *const look_up_by[LOOKUP_COLUMNS] = {
+    [LOOKUP_SUBJECT] = LOOK_UP_BOTH("subject_tag"),
+    [LOOKUP_SERIAL] = LOOK_UP_BOTH("serial_tag"),
+};
+
 struct plan {
     const char *text;
     struct sql_value values[1 + 2 * TAG_COLUMNS];
     size_t count;
-    bool by_name; /* it asks for an id or a label */
+    bool by_name; /* it asks for an id, a label, a subject, or an issuer and a serial number */
 };
 
 static const CK_ATTRIBUTE *find_in_template(const CK_ATTRIBUTE *search, size_t count, CK_ATTRIBUTE_TYPE type)
@@ -98,6 +108,72 @@ static CK_RV plan_search(const struct store_access *access, const CK_ATTRIBUTE *
     return rv;
 }
 
+static struct reader wanted_value(const CK_ATTRIBUTE *search, size_t count, CK_ATTRIBUTE_TYPE type)
+{
+    const CK_ATTRIBUTE *wanted = find_in_template(search, count, type);
+
+    return wanted ? (struct reader){ .data = wanted->pValue, .size = wanted->ulValueLen }
+                  : (struct reader){ 0 };
+}
+
+/* Leaves the plan without text if the search names neither a subject, nor an issuer and a serial number. */
+static CK_RV plan_lookup(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
+                         struct plan *plan)
+{
+    struct lookup_values values = { wanted_value(search, count, CKA_SUBJECT),
+                                    wanted_value(search, count, CKA_ISSUER),
+                                    wanted_value(search, count, CKA_SERIAL_NUMBER) };
+    int64_t plain[LOOKUP_COLUMNS], keyed[LOOKUP_COLUMNS];
+    CK_RV rv;
+
+    if ((rv = lookup_compute_tags(NULL, &values, plain)) != CKR_OK ||
+        (rv = lookup_compute_tags(access->key, &values, keyed)) != CKR_OK)
+        return rv;
+    enum lookup_column column = plain[LOOKUP_SERIAL] != LOOKUP_NONE ? LOOKUP_SERIAL : LOOKUP_SUBJECT;
+    if (plain[column] != LOOKUP_NONE)
+        *plan = (struct plan){ .text = look_up_by[column],
+                               .values = { SQL_INT(access->token.slot), SQL_INT(plain[column]),
+                                           SQL_INT(keyed[column]), SQL_INT(LOOKUP_PENDING),
+                                           SQL_INT(access->key ? LOOKUP_PENDING_PRIVATE : LOOKUP_PENDING) },
+                               .count = 5,
+                               .by_name = true };
+    return CKR_OK;
+}
+
+/* A search upgrades no store, since that would shut out the older programs that share it. */
+static CK_RV needs_filling(const struct store_access *access, bool *needed)
+{
+    struct store *store = access->store;
+    bool complete = false;
+
+    if (store->format < LOOKUP_FORMAT || !store->file.writable)
+        return CKR_OK;
+    CK_RV rv = lookup_is_complete(store, &complete);
+    *needed = !complete;
+    return rv == CKR_OK && complete ? lookup_has_pending(access, needed) : rv;
+}
+
+/* Begins the search's transaction, and replaces the plan if the index by subject can be relied on. */
+static CK_RV begin_lookup(const struct store_access *access, const struct plan *lookup, struct plan *plan)
+{
+    bool needed = false, complete = false;
+    CK_RV rv = record_begin_access(access, TRANSACTION_READ);
+
+    if (rv != CKR_OK)
+        return rv;
+    if ((rv = needs_filling(access, &needed)) == CKR_OK && needed) {
+        if ((rv = transaction_end(access->store, rv)) != CKR_OK)
+            return rv;
+        if (lookup_fill(access) != CKR_OK)
+            log_info("the index by subject stays incomplete, so this search reads more objects");
+        if ((rv = record_begin_access(access, TRANSACTION_READ)) != CKR_OK)
+            return rv;
+    }
+    if (rv == CKR_OK && (rv = lookup_is_complete(access->store, &complete)) == CKR_OK && complete)
+        *plan = *lookup;
+    return rv == CKR_OK ? CKR_OK : transaction_end(access->store, rv);
+}
+
 static CK_RV collect(const struct store_access *access, const struct plan *plan, uint64_t **ids,
                      size_t *found)
 {
@@ -156,13 +232,15 @@ CK_RV record_check_names(const struct store_access *access, uint64_t first_unsee
 CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
                         uint64_t **ids, size_t *found)
 {
-    struct plan plan;
+    struct plan plan, lookup = { 0 };
     CK_RV rv;
 
     *ids = NULL;
     *found = 0;
     if ((rv = plan_search(access, search, count, &plan)) != CKR_OK ||
-        (rv = record_begin_access(access, TRANSACTION_READ)) != CKR_OK)
+        (!plan.by_name && (rv = plan_lookup(access, search, count, &lookup)) != CKR_OK) ||
+        (rv = lookup.text ? begin_lookup(access, &lookup, &plan)
+                          : record_begin_access(access, TRANSACTION_READ)) != CKR_OK)
         return rv;
     if ((rv = transaction_end(access->store, collect(access, &plan, ids, found))) != CKR_OK) {
         free(*ids);

@@ -4,6 +4,7 @@
 #include "crypto/digest.h"
 #include "store/records/encoding.h"
 #include "store/records/ledger.h"
+#include "store/records/lookup.h"
 #include "store/records/token_key.h"
 #include "store/removals.h"
 #include "store/sqlite/schema.h"
@@ -13,30 +14,35 @@
 
 const CK_ATTRIBUTE_TYPE row_tag_attributes[TAG_COLUMNS] = { CKA_CLASS, CKA_ID, CKA_LABEL };
 
+CK_RV row_hash_tag(const struct store_key *key, struct buffer *input, int64_t *tag)
+{
+    uint8_t hash[SHA256_DIGEST_LENGTH] = { 0 };
+    CK_RV rv = CKR_OK;
+
+    if (input->failed)
+        rv = fail(CKR_HOST_MEMORY, "no memory to hash an attribute");
+    else if (key)
+        seal_mac(key->tagging, input->data, input->size, hash);
+    else
+        digest_once(&digest_sha256, input->data, input->size, hash);
+    buffer_clear(input);
+
+    /* 63 bits, because SQLite's integers are signed. A collision only adds a candidate. */
+    *tag = (int64_t)(reader_get_u64(&(struct reader){ .data = hash, .size = sizeof hash }) >> 1);
+    return rv;
+}
+
 CK_RV row_compute_tag(const struct store_key *key, enum tag_column column, const void *value, size_t size,
                       int64_t *tag)
 {
-    uint8_t hash[SHA256_DIGEST_LENGTH] = { 0 };
     struct buffer input = { 0 };
-    CK_RV rv = CKR_OK;
 
     buffer_put_u64(&input, row_tag_attributes[column]);
     if (column == TAG_CLASS)
         encoding_put_ulongs(&input, value, size);
     else
         buffer_put(&input, value, size);
-
-    if (input.failed)
-        rv = fail(CKR_HOST_MEMORY, "no memory to hash attribute %#lx", row_tag_attributes[column]);
-    else if (key)
-        seal_mac(key->tagging, input.data, input.size, hash);
-    else
-        digest_once(&digest_sha256, input.data, input.size, hash);
-    buffer_clear(&input);
-
-    /* 63 bits, because SQLite's integers are signed. A collision only adds a candidate. */
-    *tag = (int64_t)(reader_get_u64(&(struct reader){ .data = hash, .size = sizeof hash }) >> 1);
-    return rv;
+    return row_hash_tag(key, &input, tag);
 }
 
 #define SELECT_HEAD(table)                                                                                   \
@@ -144,7 +150,8 @@ CK_RV row_delete(struct store *store, uint32_t slot, uint64_t id)
     CK_RV rv;
 
     if ((rv = row_get_heads(store, id, heads)) != CKR_OK ||
-        (rv = ledger_update(store, slot, row_best_head(heads), -1)) != CKR_OK)
+        (rv = ledger_update(store, slot, row_best_head(heads), -1)) != CKR_OK ||
+        (rv = lookup_delete(store, id)) != CKR_OK)
         return rv;
     return delete_from_both(store, "DELETE FROM objects WHERE id = ?", "DELETE FROM catalog WHERE id = ?",
                             id);
@@ -154,7 +161,7 @@ CK_RV row_delete_all(struct store *store, uint32_t slot)
 {
     CK_RV rv;
 
-    if ((rv = removals_note_all(store, slot)) != CKR_OK ||
+    if ((rv = removals_note_all(store, slot)) != CKR_OK || (rv = lookup_delete_all(store, slot)) != CKR_OK ||
         (rv = record_put_ledger(store, slot, &(struct ledger){ 0 })) != CKR_OK)
         return rv;
     return delete_from_both(store, "DELETE FROM objects WHERE slot = ?", "DELETE FROM catalog WHERE slot = ?",

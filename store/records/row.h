@@ -18,6 +18,9 @@ extern const CK_ATTRIBUTE_TYPE row_tag_attributes[TAG_COLUMNS];
 MUST_CHECK CK_RV row_compute_tag(const struct store_key *key, enum tag_column column, const void *value,
                                  size_t size, int64_t *tag);
 
+/* The tag of any bytes. Clears them. */
+MUST_CHECK CK_RV row_hash_tag(const struct store_key *key, struct buffer *input, int64_t *tag);
+
 enum sealing { SEALING_NONE = 0, SEALING_SECRETS = 1, SEALING_WHOLE = 2 };
 
 /* The slot in the head of a row that is missing. */

@@ -3,9 +3,12 @@
 
 #include "crypto/random.h"
 #include "store/check/finding.h"
+#include "store/check/saved_rows.h"
+#include "store/records/lookup.h"
 #include "store/records/record.h"
 #include "store/sqlite/schema.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -59,6 +62,19 @@ static CK_RV check_schema(struct store *store, struct store_check *check)
     return check->repair ? rv : finding_of(store, rv, "the list of tables", "", check);
 }
 
+static CK_RV check_lookup(struct store *store, struct store_check *check)
+{
+    int64_t count;
+    CK_RV rv = lookup_count_disagreements(store, &count);
+
+    if (rv != CKR_OK || count == 0)
+        return finding_of(store, rv, "the index by subject", "", check);
+    finding_add(check,
+                "the copies of the index by subject disagree on %" PRId64 " of its rows; a repair mends it",
+                count);
+    return check->repair ? lookup_drop_doubtful(store) : CKR_OK;
+}
+
 /* The highest id that the rows show to have been used. One that damage has made absurd is left out. */
 static CK_RV get_last_id(struct store *store, uint64_t *id)
 {
@@ -84,7 +100,9 @@ static CK_RV check_counters(struct store *store, uint32_t tokens, struct store_c
         rv = transaction_damage(store, "counter record", 0, "is out of date");
     bool repair = check->repair && transaction_found_damage(store, rv);
     rv = finding_of(store, rv, "the record of counters", "a repair rebuilds it", check);
-    return repair ? record_put_counters(store, &implied) : rv;
+    if (repair && (rv = saved_rows_add(store, check, SAVED_COUNTERS, 0)) == CKR_OK)
+        rv = record_put_counters(store, &implied);
+    return rv;
 }
 
 /* Leaves the token as it is if neither role's copy of the keyring can be read, as in format 1. */
@@ -131,7 +149,9 @@ static CK_RV check_token_record(struct store *store, uint32_t slot, struct store
 
     snprintf(subject, sizeof subject, "the record of the token in slot %u", slot);
     rv = finding_of(store, rv, subject, "a repair rebuilds it from a PIN's, under a new label", check);
-    return repair ? rebuild_token(store, slot) : rv;
+    if (repair && (rv = saved_rows_add(store, check, SAVED_TOKENS, slot)) == CKR_OK)
+        rv = rebuild_token(store, slot);
+    return rv;
 }
 
 static CK_RV check_file(struct store *store, struct store_check *check)
@@ -139,7 +159,8 @@ static CK_RV check_file(struct store *store, struct store_check *check)
     uint32_t tokens = 0;
     CK_RV rv = check_pages(store, check);
 
-    if (rv != CKR_OK || (rv = check_schema(store, check)) != CKR_OK)
+    if (rv != CKR_OK || (rv = check_schema(store, check)) != CKR_OK ||
+        (rv = check_lookup(store, check)) != CKR_OK)
         return rv;
     if ((rv = record_count_tokens(store, &tokens)) != CKR_OK)
         return finding_of(store, rv, "the record of counters", "no token's is left either", check);
@@ -153,5 +174,6 @@ CK_RV store_check_file(struct store *store, struct store_check *check)
 {
     CK_RV rv = transaction_begin(store, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
 
+    check->saved[0] = '\0';
     return rv == CKR_OK ? finding_end(store, check_file(store, check), check) : rv;
 }

@@ -7,7 +7,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* From SQLite's "Database File Format", 1.3 and 1.4. Locking its bytes keeps the sqlite3 shell in step. */
@@ -64,6 +67,38 @@ CK_RV file_compare(const struct file *file, enum file_state *state)
     return CKR_OK;
 }
 
+static bool is_on_network(int fd)
+{
+    /* FUSE stands for sshfs, GlusterFS, virtiofs and others, which cannot be told apart. */
+    static const uint32_t types[] = {
+        0x00006969, /* NFS */
+        0xfe534d42, /* SMB 2 and 3 */
+        0xff534d42, /* CIFS */
+        0x65735546, /* FUSE */
+        0x01021997, /* 9P */
+        0x00c36400, /* Ceph */
+        0x5346414f, /* OpenAFS */
+        0x6b414653, /* kAFS */
+        0x0bd00bd0, /* Lustre */
+        0x47504653, /* GPFS */
+        0x19830326, /* BeeGFS */
+        0xaad7aaea, /* PanFS */
+        0x18031977, /* WEKA */
+        0x20030528, /* OrangeFS */
+        0x01161970, /* GFS2 */
+        0x7461636f, /* OCFS2 */
+        0x786f4256, /* VirtualBox's shared folders */
+    };
+    struct statfs system;
+
+    if (fstatfs(fd, &system) != 0)
+        return true;
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+        if ((uint32_t)system.f_type == types[i])
+            return true;
+    return false;
+}
+
 CK_RV file_open(struct file *file)
 {
     struct stat status;
@@ -86,6 +121,7 @@ CK_RV file_open(struct file *file)
 
     file->fd = kept;
     file->writable = writable;
+    file->on_network = is_on_network(kept);
     file->device = status.st_dev;
     file->inode = status.st_ino;
     return CKR_OK;
@@ -122,6 +158,23 @@ static CK_RV wait_for_lock(const struct file *file, short type, off_t offset, of
     return CKR_OK;
 }
 
+/*
+ * On NFS, taking the lock refreshes the cache of the file (nfs(5), "Using file locks with NFS"), but not that
+ * of the directory, whose cached names could hide a journal or a replacement. If these fail, so will the
+ * reads.
+ */
+static void drop_caches(const struct file *file)
+{
+    char directory[PATH_MAX];
+    struct statx status;
+
+    snprintf(directory, sizeof directory, "%.*s", (int)(strrchr(file->path, '/') - file->path + 1),
+             file->path);
+    (void)statx(AT_FDCWD, directory, AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
+    (void)statx(file->fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
+    (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 /* Whoever is next holds the turnstile, so neither a busy writer nor a stream of readers can keep the lock. */
 CK_RV file_lock(const struct file *file, bool exclusive, uint64_t deadline)
 {
@@ -132,6 +185,8 @@ CK_RV file_lock(const struct file *file, bool exclusive, uint64_t deadline)
         return rv;
     rv = wait_for_lock(file, type, LOCK_OFFSET, LOCK_SIZE, deadline);
     (void)set_lock(file, F_UNLCK, TURNSTILE_OFFSET, 1);
+    if (rv == CKR_OK && file->on_network)
+        drop_caches(file);
     return rv;
 }
 

@@ -20,6 +20,7 @@ struct file {
     /* -1 until the file is first found. The number then stays valid, for readers that hold no lock. */
     atomic_int fd;
     bool writable;
+    atomic_bool on_network; /* other hosts may write it, and this one caches what it has read */
     dev_t device;
     ino_t inode;
 };
@@ -33,7 +34,10 @@ MUST_CHECK CK_RV file_compare(const struct file *file, enum file_state *state);
 MUST_CHECK CK_RV file_open(struct file *file);
 void file_close(struct file *file);
 
-/* Waits its turn until the deadline, a time of clock_now. An exclusive lock needs a writable file. */
+/*
+ * Waits its turn until the deadline, a time of clock_now. An exclusive lock needs a writable file. Reads then
+ * see what other hosts have written.
+ */
 MUST_CHECK CK_RV file_lock(const struct file *file, bool exclusive, uint64_t deadline);
 void file_unlock(const struct file *file);
 

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +23,12 @@
     TABLE(name, "slot INTEGER, revision INTEGER, sealing INTEGER, class_tag INTEGER, id_tag INTEGER, " \
                 "label_tag INTEGER" more), \
     INDEX(name, "sealing"), INDEX(name, "class_tag"), INDEX(name, "id_tag"), INDEX(name, "label_tag")
+#define LOOKUP_INDEX(table, column) \
+    { table "_" column, \
+      "CREATE INDEX IF NOT EXISTS " table "_" column " ON " table " (slot, " column ") WHERE " column " IS NOT NULL", 2 }
+#define LOOKUP_TABLE(name) \
+    TABLE_SINCE(2, name, "slot INTEGER, subject_tag INTEGER, serial_tag INTEGER"), \
+    LOOKUP_INDEX(name, "subject_tag"), LOOKUP_INDEX(name, "serial_tag")
 
 const struct schema_part schema_parts[] = {
     TABLE("counters", "record BLOB"),
@@ -34,6 +39,8 @@ const struct schema_part schema_parts[] = {
     OBJECT_TABLE("catalog", ""),
     OBJECT_TABLE("objects", ", format INTEGER, checksum BLOB, clear BLOB, sealed BLOB"),
     TABLE_SINCE(2, "keyrings", "record BLOB"),
+    LOOKUP_TABLE("catalog_lookup"),
+    LOOKUP_TABLE("objects_lookup"),
     { NULL, NULL, 0 },
 };
 
@@ -45,9 +52,11 @@ static const char prologue[] =
     "PRAGMA synchronous = OFF;"
     "PRAGMA page_size = 4096;"
     "PRAGMA auto_vacuum = NONE;"
-    "BEGIN;"
+    "BEGIN;";
+static const char epilogue[] =
     "PRAGMA application_id = " NUMBER(SCHEMA_APPLICATION_ID) ";"
-    "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT) ";";
+    "PRAGMA user_version = " NUMBER(SCHEMA_FORMAT) ";"
+    "COMMIT;";
 /* clang-format on */
 
 static CK_RV cannot(const char *action, const char *path)
@@ -55,8 +64,7 @@ static CK_RV cannot(const char *action, const char *path)
     return file_fail(file_write_error(errno), action, path, errno);
 }
 
-/* Makes the name of a new file or directory durable. */
-static CK_RV sync_parent(const char *path)
+CK_RV schema_sync_parent(const char *path)
 {
     char parent[PATH_MAX] = ".";
     const char *slash = strrchr(path, '/');
@@ -80,7 +88,7 @@ static CK_RV make_parents(char *path)
     for (char *slash = strchr(path + 1, '/'); slash && rv == CKR_OK; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(path, S_IRWXU) == 0)
-            rv = sync_parent(path);
+            rv = schema_sync_parent(path);
         else if (errno != EEXIST)
             rv = cannot("make the store's directory", path);
         *slash = '/';
@@ -88,25 +96,33 @@ static CK_RV make_parents(char *path)
     return rv;
 }
 
+bool schema_begin(const char *path, sqlite3 **db)
+{
+    int status = sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
+
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(*db, prologue, NULL, NULL, NULL);
+    for (const struct schema_part *part = schema_parts; status == SQLITE_OK && part->name; part++)
+        status = sqlite3_exec(*db, part->create, NULL, NULL, NULL);
+    return status == SQLITE_OK;
+}
+
+CK_RV schema_error(sqlite3 *db)
+{
+    int status = sqlite3_errcode(db);
+
+    return file_write_error(status == SQLITE_NOMEM  ? ENOMEM
+                            : status == SQLITE_FULL ? ENOSPC
+                                                    : sqlite3_system_errno(db));
+}
+
 static CK_RV write_tables(const char *temporary)
 {
     sqlite3 *db = NULL;
     CK_RV rv = CKR_OK;
-    int status =
-        sqlite3_open_v2(temporary, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_PRIVATECACHE, SCHEMA_VFS);
 
-    if (status == SQLITE_OK)
-        status = sqlite3_exec(db, prologue, NULL, NULL, NULL);
-    for (const struct schema_part *part = schema_parts; status == SQLITE_OK && part->name; part++)
-        status = sqlite3_exec(db, part->create, NULL, NULL, NULL);
-    if (status == SQLITE_OK)
-        status = sqlite3_exec(db, "COMMIT", NULL, NULL, NULL);
-    if (status != SQLITE_OK) {
-        int error = status == SQLITE_NOMEM  ? ENOMEM
-                    : status == SQLITE_FULL ? ENOSPC
-                                            : sqlite3_system_errno(db);
-        rv = fail(file_write_error(error), "cannot make the store %s: %s", temporary, sqlite3_errmsg(db));
-    }
+    if (!schema_begin(temporary, &db) || sqlite3_exec(db, epilogue, NULL, NULL, NULL) != SQLITE_OK)
+        rv = fail(schema_error(db), "cannot make the store %s: %s", temporary, sqlite3_errmsg(db));
     sqlite3_close(db);
     return rv;
 }
@@ -144,5 +160,5 @@ CK_RV schema_create(const char *path)
     if (rv == CKR_OK)
         rv = publish(temporary, path);
     (void)unlink(temporary);
-    return rv == CKR_OK ? sync_parent(path) : rv;
+    return rv == CKR_OK ? schema_sync_parent(path) : rv;
 }

@@ -7,7 +7,7 @@
 
 #include <sqlite3.h>
 
-enum { SQL_MAX_STATEMENTS = 64 };
+enum { SQL_MAX_STATEMENTS = 128 };
 
 struct sql {
     const char *path;

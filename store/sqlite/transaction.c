@@ -130,7 +130,7 @@ CK_RV transaction_end(struct store *store, CK_RV rv)
         watch_record(&store->watch, &store->file, true);
     release_locks(store);
     if (wrote)
-        watch_wait_out_leases();
+        watch_wait_out_leases(&store->file);
     return rv;
 }
 

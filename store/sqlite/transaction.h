@@ -15,11 +15,13 @@ struct unsaved_failures {
     uint8_t count;
 };
 
-/* Lock order: the mutex, the file's lock, the fork gate. */
+/* Lock order: looking, the mutex, the file's lock, the fork gate. */
 struct store {
     struct watch watch;
     pid_t owner;
     struct store *next; /* guarded by the fork gate */
+
+    pthread_mutex_t looking; /* lets one thread renew the watch's lease on a network, while others wait */
 
     pthread_mutex_t mutex; /* guards the rest */
     struct file file;
@@ -28,6 +30,7 @@ struct store {
     bool writing;
     const char *fault;                /* the last damage found */
     bool none_lost[STORE_MAX_TOKENS]; /* see ledger_check_none_lost */
+    uint64_t lookup_complete_at;      /* see lookup_is_complete */
     struct unsaved_failures unsaved[STORE_MAX_TOKENS][STORE_ROLES];
 };
 

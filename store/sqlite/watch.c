@@ -6,6 +6,8 @@
 
 /* Part of the format: every version must wait at least, and trust at most, this long. */
 #define COUNTER_LEASE (100 * MICROSECONDS)
+/* The same on a network, where a look takes several round trips. */
+#define NETWORK_LEASE (50 * MILLISECONDS)
 /* Whoever replaces the file by hand waits for nobody, so this only bounds the delay. */
 #define PATH_LEASE (10 * MILLISECONDS)
 
@@ -43,6 +45,11 @@ static void poll_file(struct watch *watch, const struct file *file, uint64_t now
     watch->counter_lease = now + COUNTER_LEASE;
 }
 
+bool watch_needs_lock(const struct watch *watch, const struct file *file)
+{
+    return file->on_network && clock_now() >= watch->network_lease;
+}
+
 uint64_t watch_generation(struct watch *watch, const struct file *file)
 {
     uint64_t now = clock_now();
@@ -57,16 +64,18 @@ bool watch_record(struct watch *watch, const struct file *file, bool exists)
     struct stat status;
     uint64_t counter = file_change_counter(file);
     uint64_t fingerprint = exists && fstat(file->fd, &status) == 0 ? fingerprint_of(&status) : 0;
+    bool changed = counter != watch->counter || fingerprint != watch->fingerprint;
 
-    if (counter == watch->counter && fingerprint == watch->fingerprint)
-        return false;
-    watch->changes++;
-    watch->counter = counter;
-    watch->fingerprint = fingerprint;
-    return true;
+    if (changed) {
+        watch->changes++;
+        watch->counter = counter;
+        watch->fingerprint = fingerprint;
+    }
+    watch->network_lease = clock_now() + NETWORK_LEASE;
+    return changed;
 }
 
-void watch_wait_out_leases(void)
+void watch_wait_out_leases(const struct file *file)
 {
-    clock_sleep_fully(COUNTER_LEASE);
+    clock_sleep_fully(file->on_network ? NETWORK_LEASE : COUNTER_LEASE);
 }

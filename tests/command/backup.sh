@@ -3,6 +3,7 @@
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
 need_module_for_pkcs11_tool
+need sqlite3
 
 make_backup() {
     make_samples
@@ -38,15 +39,54 @@ restores_beside_other_tokens() {
     [[ $(gpuhsm list --tokens | grep -o 'serial=[0-9a-f]*' | sort -u | wc -l) == 3 ]]
 }
 
+# keeps_the_token ARGUMENT...: a restore that fails, with all that it says in .said.
+keeps_the_token() {
+    local before
+    before=$(contents)
+    if gpuhsm restore "$@" >.said 2>&1; then false; fi
+    cat .said
+    [[ $(contents) == "$before" ]]
+}
+
 replaces_only_when_told_and_allowed() {
     export GPUHSM_SO_PIN=another-so-pin
     fresh_token
-    gpuhsm generate --label newer --type ec
-    changes_nothing '--yes to replace' restore web.backup
+    gpuhsm import --token web --label renamed rsa.key
+    gpuhsm generate --label ec --id 0a0b --type ec
+    keeps_the_token --yes web.backup
+    grep -E 'made at [0-9]{4}-' .said
+    grep 'SO PIN comes back' .said
+    grep 'user PIN comes back' .said
+    grep 'lacks 2 keys' .said
+    grep 'private key "ec", id 0a0b' .said
+    grep -e --drop-keys .said
+    keeps_the_token --drop-keys web.backup
+    grep -e '--yes to replace' .said
     GPUHSM_SO_PIN=$SO_PIN changes_nothing 'SO PIN .* is wrong' restore --yes web.backup
-    gpuhsm restore --yes web.backup
-    [[ $(count_objects) == 7 && $(count_objects newer) == 0 ]]
-    GPUHSM_SO_PIN=$SO_PIN gpuhsm backup again.backup
+    gpuhsm restore --yes --drop-keys web.backup | grep 'private key "ec", id 0a0b'
+    [[ $(count_objects) == 7 && $(count_objects renamed) == 0 ]]
+    GPUHSM_SO_PIN=$SO_PIN gpuhsm restore --yes web.backup >.said
+    grep 'has every key' .said
+    refuses grep PIN .said
+}
+
+a_damaged_key_stops_a_restore_only_if_a_repair_could_save_it() {
+    use_store "$scratch/damaged"
+    gpuhsm restore web.backup
+    gpuhsm generate --label newer --type ec
+    sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET checksum = NULL WHERE sealing = 2"
+    if gpuhsm restore --yes web.backup >.said; then false; fi
+    grep 'private key "newer"' .said
+    sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET sealed = NULL, clear = NULL WHERE id > 7"
+    gpuhsm restore --yes web.backup | grep 'beyond repair.*: 2'
+    signs_as rsa rsa.key
+}
+
+a_refusal_names_its_cause() {
+    GPUHSM_SOCKET=$scratch/no-daemon fails_with 1 'daemon at .*no-daemon: No such file' list
+    [[ ${GPUHSM_SOCKET-} ]] || return 0
+    truncate -s 300M large.backup
+    fails_with 1 'too large to pass through the daemon, whose limit is 256 MiB' restore --check large.backup
 }
 
 # refuses_output PATTERN COMMAND...
@@ -87,6 +127,8 @@ check make_backup
 check restores_into_an_empty_store
 check restores_beside_other_tokens
 check replaces_only_when_told_and_allowed
+check a_damaged_key_stops_a_restore_only_if_a_repair_could_save_it
+check a_refusal_names_its_cause
 check refuses_output truncated head -c -1 web.backup
 check refuses_output damaged with_a_changed_end
 check refuses_output damaged cat web.backup web.backup

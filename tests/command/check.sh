@@ -43,8 +43,9 @@ a_damaged_key_is_named_and_the_rest_stays_usable() {
 
     reports 'name it with --token' --repair --yes
     reports '--yes' --token web --repair
-    gpuhsm check --token web --repair --yes
+    gpuhsm check --token web --repair --yes >repaired
     [[ $(count_objects) == 3 ]]
+    [[ $(sqlite3 "$(sed -n 's/^The rows as they were are kept in //p' repaired)" 'SELECT id FROM objects') == 2 ]]
 }
 
 a_lost_token_comes_back() {
@@ -58,11 +59,11 @@ a_lost_token_comes_back() {
 a_store_that_cannot_be_opened_is_an_error() {
     unset TEST_DAEMON GPUHSM_SOCKET # a daemon would have it open already
     fresh_token
-    damage 'PRAGMA user_version = 2'
+    damage 'PRAGMA user_version = 99'
     cp "$GPUHSM_STORE/store.db" before
-    reports 'has format 2' --repair --yes
+    reports 'has format 99' --repair --yes
     cmp "$GPUHSM_STORE/store.db" before
-    damage 'PRAGMA user_version = 1'
+    damage 'PRAGMA user_version = 2'
     truncate -s 8192 "$GPUHSM_STORE/store.db"
     reports 'store.db: .*malformed'
     : >"$GPUHSM_STORE/store.db"

@@ -127,6 +127,38 @@ TEST(a_restored_key_keeps_its_attributes_and_its_secrets)
     CHECK_SAME(client_sign(session, MECH(CKM_SHA256_RSA_PKCS), key, TEXT("text")), signature);
 }
 
+static void add_key(const char *value)
+{
+    CK_SESSION_HANDLE session = client_login(client_open(READ_WRITE));
+    struct attrs key =
+        ATTRS(A_ULONG(CKA_CLASS, CKO_SECRET_KEY), A_ULONG(CKA_KEY_TYPE, CKK_GENERIC_SECRET),
+              A_TRUE(CKA_TOKEN), A_TRUE(CKA_PRIVATE), A_TEXT(CKA_LABEL, "key"), A_TEXT(CKA_VALUE, value));
+    client_create(session, key);
+    CHECK_OK(p11->C_CloseAllSessions(client_slot));
+}
+
+TEST(a_restore_drops_only_the_keys_that_it_was_allowed_to)
+{
+    struct gpuhsm_losses losses = { .size = sizeof losses, .report = test_alloc(100), .report_size = 100 };
+    CHECK_OK(p11->C_CloseSession(client_start()));
+    add_key("the value that is saved");
+    struct gpuhsm_backup *backup = back_up();
+    add_key("another, under the same label");
+    CHECK_EQ(vendor()->restore_backup(0, TEXT_ARGS(SO_PIN), backup), GPUHSM_KEYS_WOULD_BE_LOST);
+    CHECK_EQ(vendor()->preview_restore(0, TEXT_ARGS(USER_PIN), backup, &losses), CKR_PIN_INCORRECT);
+    CHECK_OK(vendor()->preview_restore(0, TEXT_ARGS(SO_PIN), backup, &losses));
+    CHECK_STR(losses.report, "secret key \"key\"\n");
+    CHECK(losses.keys == 1 && losses.others == 0 && !losses.so_pin_differs && !losses.user_pin_differs);
+
+    add_key("made after the question");
+    CHECK_EQ(vendor()->replace_token(0, TEXT_ARGS(SO_PIN), backup, losses.drop_keys),
+             GPUHSM_KEYS_WOULD_BE_LOST);
+    CHECK_OK(vendor()->preview_restore(0, TEXT_ARGS(SO_PIN), backup, &losses));
+    CHECK_EQ(losses.keys, 2);
+    CHECK_OK(vendor()->replace_token(0, TEXT_ARGS(SO_PIN), backup, losses.drop_keys));
+    CHECK_EQ(client_count(client_login(client_open(READ_WRITE)), NO_ATTRS), 1);
+}
+
 static struct bytes contents_of(const struct gpuhsm_backup *backup)
 {
     struct bytes whole = bytes_filled((size_t)lseek(backup->descriptor, 0, SEEK_END), 0);

@@ -34,6 +34,13 @@ test_programs += tests/unit/crypto/bignum_secret tests/unit/crypto/curve_faults
 test_programs += tests/unit/store/check
 tests_unit_store_check_SOURCES = tests/unit/store/check.c tests/support/cheap_pins.c tests/support/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store/lookup
+tests_unit_store_lookup_SOURCES = tests/unit/store/lookup.c tests/support/cheap_pins.c tests/support/no_syncs.c
+tests_unit_store_lookup_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store/network
+tests_unit_store_network_SOURCES = tests/unit/store/network.c tests/support/cheap_pins.c tests/support/no_syncs.c
+tests_unit_store_network_LDADD = libstoretest.la $(LDADD)
+tests_unit_store_network_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fstatfs,--wrap=pread,--wrap=stat,--wrap=fstat,--wrap=posix_fadvise
 test_programs += tests/unit/store/crashes
 tests_unit_store_crashes_SOURCES = tests/unit/store/crashes.c tests/support/cheap_pins.c \
 	tests/unit/store/disk_model.c tests/unit/store/disk_model.h

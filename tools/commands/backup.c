@@ -14,9 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { REPORT_SIZE = 1 << 20, TIME_SIZE = 32 };
+
 struct request {
     const char *path, *token, *so_pin_file, *passphrase_file;
-    bool yes, check_only;
+    bool yes, check_only, drop_keys;
     char *passphrase, *so_pin;
     struct gpuhsm_backup backup;
 };
@@ -34,8 +36,8 @@ static const char *explain(CK_RV rv)
         return "the backup is damaged";
     case CKR_ENCRYPTED_DATA_LEN_RANGE:
         return "the backup is truncated or damaged";
-    case CKR_FUNCTION_FAILED:
-        return "reading or writing the file failed; GPUHSM_LOG=error says how";
+    case GPUHSM_KEYS_WOULD_BE_LOST:
+        return "the token has just been given a key that the backup lacks, so nothing was changed";
     case CKR_PIN_INCORRECT:
         return "the SO PIN of the token to replace is wrong";
     default:
@@ -63,17 +65,24 @@ static bool read_passphrase(struct request *request, enum password_use use)
     return false;
 }
 
-static void print_summary(const char *verb, const struct gpuhsm_backup *backup)
+static const char *format_time(const struct gpuhsm_backup *backup, char text[TIME_SIZE])
 {
     time_t seconds = (time_t)backup->time;
-    char when[32] = "an unknown time";
     struct tm parts;
 
-    if (gmtime_r(&seconds, &parts) != NULL)
-        strftime(when, sizeof(when), "%F %T UTC", &parts);
+    return gmtime_r(&seconds, &parts) != NULL && strftime(text, TIME_SIZE, "%F %T UTC", &parts) > 0
+               ? text
+               : "an unknown time";
+}
+
+static void print_summary(const char *verb, const struct gpuhsm_backup *backup)
+{
+    char when[TIME_SIZE];
+
     printf("%s token \"", verb);
     output_text(backup->label, module_text_size(backup->label, sizeof(backup->label)));
-    printf("\": %" PRIu64 " object%s, as of %s.\n", backup->objects, backup->objects == 1 ? "" : "s", when);
+    printf("\": %" PRIu64 " object%s, as of %s.\n", backup->objects, output_plural(backup->objects),
+           format_time(backup, when));
 }
 
 static bool back_up(struct request *request, const struct module *module)
@@ -91,36 +100,73 @@ static bool back_up(struct request *request, const struct module *module)
     /* It may replace the last good one, so it is read back first. */
     if (rv == CKR_OK)
         rv = module->vendor->check_backup(&request->backup);
-    if (rv == CKR_DEVICE_MEMORY)
-        output_error("%s: no room on the disk", request->path);
-    if (!outfile_finish(&file, rv != CKR_DEVICE_MEMORY && report(request, rv)))
+    if (!outfile_finish(&file, report(request, rv)))
         return false;
     print_summary("Saved", &request->backup);
     return true;
 }
 
+static void print_losses(const struct gpuhsm_backup *backup, const struct gpuhsm_losses *losses)
+{
+    char when[TIME_SIZE];
+
+    printf("The backup was made at %s.\n", format_time(backup, when));
+    if (losses->so_pin_differs)
+        puts("The backup's SO PIN comes back, in place of the token's.");
+    if (losses->user_pin_differs)
+        puts("The backup's user PIN comes back, in place of the token's.");
+    if (losses->others > 0)
+        printf("Certificates and other objects that it lacks, or has with other attributes: %" PRIu64 ".\n",
+               losses->others);
+    if (losses->damaged > 0)
+        printf("Objects damaged beyond repair, which are removed: %" PRIu64 ".\n", losses->damaged);
+    if (losses->keys > 0)
+        printf("It lacks %" PRIu64 " key%s of the token, which would be lost:\n", losses->keys,
+               output_plural(losses->keys));
+    else
+        puts("It has every key that the token has.");
+    output_list(losses->report, losses->keys);
+}
+
+/* Only the SO PIN shows the token's private keys, so it is read before the question. */
+static bool replace(struct request *request, const struct module *module, CK_SLOT_ID slot)
+{
+    static char lines[REPORT_SIZE];
+    struct gpuhsm_losses losses = { .size = sizeof(losses), .report = lines, .report_size = sizeof(lines) };
+    const struct gpuhsm_backup *backup = &request->backup;
+    char name[TOKEN_LABEL_SIZE + 1], when[TIME_SIZE];
+
+    labels_unpad(backup->label, name);
+    request->so_pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
+    if (request->so_pin == NULL)
+        return false;
+    const CK_UTF8CHAR *pin = (CK_UTF8CHAR *)request->so_pin;
+    size_t pin_size = strlen(request->so_pin);
+    if (!report(request, module->vendor->preview_restore(slot, pin, pin_size, backup, &losses)))
+        return false;
+    print_losses(backup, &losses);
+    if (losses.keys > 0 && !request->drop_keys) {
+        output_error("nothing was changed; restore under another label with --token, or give up those keys "
+                     "with --drop-keys");
+        return false;
+    }
+    return output_confirm(request->yes, "replace the token \"%s\" with its backup of %s%s", name,
+                          format_time(backup, when), losses.keys > 0 ? ", and lose those keys" : "") &&
+           report(request, module->vendor->replace_token(slot, pin, pin_size, backup, losses.drop_keys));
+}
+
 static bool restore_checked(struct request *request, const struct module *module)
 {
     struct gpuhsm_backup *backup = &request->backup;
-    char name[TOKEN_LABEL_SIZE + 1];
     CK_TOKEN_INFO info;
     CK_SLOT_ID slot;
 
     if ((request->token != NULL && !labels_pad_token(request->token, backup->label)) ||
         !labels_find_slot(module, backup->label, &slot, &info))
         return false;
-    labels_unpad(backup->label, name);
-    if (info.flags & CKF_TOKEN_INITIALIZED) {
-        if (!output_confirm(request->yes, "replace the existing token \"%s\" and all its keys with %s", name,
-                            request->path))
-            return false;
-        request->so_pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
-        if (request->so_pin == NULL)
-            return false;
-    }
-    return report(request,
-                  module->vendor->restore_backup(slot, (CK_UTF8CHAR *)request->so_pin,
-                                                 request->so_pin ? strlen(request->so_pin) : 0, backup));
+    if (info.flags & CKF_TOKEN_INITIALIZED)
+        return replace(request, module, slot);
+    return report(request, module->vendor->restore_backup(slot, NULL, 0, backup));
 }
 
 static bool restore(struct request *request, const struct module *module)
@@ -155,6 +201,7 @@ static int run(int argc, char **argv, bool (*action)(struct request *, const str
         { "passphrase-file", &request.passphrase_file, NULL },
         { "yes", NULL, &request.yes },
         { action == restore ? "check" : NULL, NULL, &request.check_only },
+        { "drop-keys", NULL, &request.drop_keys },
         { 0 },
     };
     struct module module;
@@ -202,10 +249,12 @@ const struct command restore_command = {
     .summary = "Bring a token back from a backup",
     .help = "Usage: gpuhsm restore [OPTION...] FILE\n"
             "Add the token that FILE holds to the store, with the PINs that it had then. If a\n"
-            "token has its label already, ask, and replace it; that takes its SO PIN.\n"
+            "token has its label already, say what it would lose, ask, and replace it; that\n"
+            "takes its SO PIN.\n"
             "\n"
             "  --token LABEL           Restore under this label\n"
             "  --check                 Only read the whole file, and say what it holds\n"
+            "  --drop-keys             Replace a token even if it has keys that FILE lacks\n"
             "  --passphrase-file FILE  Instead of GPUHSM_PASSPHRASE or a prompt\n"
             "  --so-pin-file FILE      Instead of GPUHSM_SO_PIN or a prompt\n"
             "  --yes                   Replace without asking\n"

@@ -15,27 +15,12 @@ struct request {
     bool as_so, repair, yes;
 };
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
-static void print_faults(const struct gpuhsm_check *check)
-{
-    uint64_t shown = 0;
-
-    for (const char *line = check->report, *end; (end = strchr(line, '\n')) != NULL; line = end + 1, shown++)
-        printf("  %.*s\n", (int)(end - line), line);
-    if (shown < check->faults)
-        printf("  and %" PRIu64 " more\n", check->faults - shown);
-}
-
 static void print_result(const struct target *token, const struct gpuhsm_check *check)
 {
     if (token != NULL) {
         fputs("token \"", stdout);
         output_text(token->label, strlen(token->label));
-        printf("\": %" PRIu64 " object%s", check->objects, plural(check->objects));
+        printf("\": %" PRIu64 " object%s", check->objects, output_plural(check->objects));
         if (check->unopened > 0)
             printf(" (%" PRIu64 " not opened without a login)", check->unopened);
         fputs(", ", stdout);
@@ -43,24 +28,17 @@ static void print_result(const struct target *token, const struct gpuhsm_check *
         fputs("store: ", stdout);
     }
     if (check->faults > 0)
-        printf("%" PRIu64 " fault%s\n", check->faults, plural(check->faults));
+        printf("%" PRIu64 " fault%s\n", check->faults, output_plural(check->faults));
     else
         puts("sound");
-    print_faults(check);
-    fflush(stdout);
+    output_list(check->report, check->faults);
 }
 
-/* Only the module's log can say why a store does not open at all. */
-static void explain(const struct module *module)
+static void print_copy(const char *path)
 {
-    struct module again;
-
-    if (module->config.log != LOG_LEVEL_OFF)
-        return;
-    module_close();
-    if (module_open(&again, true))
-        again.vendor->check(GPUHSM_WHOLE_STORE, 0,
-                            &(struct gpuhsm_check){ .size = sizeof(struct gpuhsm_check) });
+    fputs("The rows as they were are kept in ", stdout);
+    output_text(path, strlen(path));
+    puts("\nDelete that file once all is well: a key in it outlives its destruction in the token.");
 }
 
 /* Of a token, or with NULL of what the tokens share. */
@@ -79,12 +57,12 @@ static bool run_check(const struct module *module, const struct target *token, C
     }
     if (rv != CKR_OK && token != NULL)
         output_error("cannot %s token \"%s\": %s", verb, token->label, module_error(rv));
-    else if (rv == CKR_DEVICE_ERROR && !(flags & GPUHSM_REPAIR))
-        output_error("cannot check the store");
     else if (rv != CKR_OK)
         output_error("cannot %s the store: %s", verb, module_error(rv));
     else if (!(flags & GPUHSM_REPAIR))
         print_result(token, &check);
+    else if (check.saved[0] != '\0')
+        print_copy(check.saved);
     return rv == CKR_OK;
 }
 
@@ -92,8 +70,7 @@ static bool repair(const struct request *request, const struct target *token)
 {
     uint64_t faults = 0;
 
-    if (!output_confirm(request->yes, "repair the %s as described (copy the store first)",
-                        token ? "token" : "store") ||
+    if (!output_confirm(request->yes, "repair the %s as described", token ? "token" : "store") ||
         !run_check(request->module, token, GPUHSM_REPAIR, &faults))
         return false;
     fputs("after the repair, ", stdout);
@@ -164,8 +141,6 @@ static int run(int argc, char **argv)
     if (sound) {
         sound = faults == 0 || (request.repair && repair(&request, NULL));
         sound &= named ? check_named(&request) : check_all(&request);
-    } else {
-        explain(&module);
     }
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -182,7 +157,8 @@ const struct command check_command = {
             "  --pin-file FILE     Instead of GPUHSM_PIN or a prompt\n"
             "  --so                Log in with the SO PIN\n"
             "  --so-pin-file FILE  The same, instead of GPUHSM_SO_PIN or a prompt\n"
-            "  --repair            Ask, then repair what can be repaired and remove the rest\n"
+            "  --repair            Ask, then mend what can be mended and remove the rest,\n"
+            "                      keeping a copy of the rows as they were\n"
             "  --yes               Do not ask\n"
             "\n"
             "Examples:\n"

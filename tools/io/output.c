@@ -5,6 +5,7 @@
 #include "common/utf8.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -32,6 +33,22 @@ void output_text(const void *text, size_t size)
 
     escape_terminal(escaped, sizeof(escaped), text, size);
     fputs(escaped, stdout);
+}
+
+const char *output_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+void output_list(const char *lines, uint64_t count)
+{
+    uint64_t shown = 0;
+
+    for (const char *end; (end = strchr(lines, '\n')) != NULL; lines = end + 1, shown++)
+        printf("  %.*s\n", (int)(end - lines), lines);
+    if (shown < count)
+        printf("  and %" PRIu64 " more\n", count - shown);
+    fflush(stdout);
 }
 
 json_t *output_json_string(const void *text, size_t size)

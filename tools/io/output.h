@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* One line on standard error, with control characters escaped. */
 void output_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -14,6 +15,12 @@ void output_error(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* To standard output, for a terminal. Up to OUTPUT_MAX_TEXT bytes. */
 enum { OUTPUT_MAX_TEXT = 4096 };
 void output_text(const void *text, size_t size);
+
+/* The ending of a noun that follows this number. */
+const char *output_plural(uint64_t count);
+
+/* Indents the lines of a report, which the module has escaped, and says how many of count did not fit. */
+void output_list(const char *lines, uint64_t count);
 
 /* A JSON string of any bytes. Each byte of invalid UTF-8 becomes U+FFFD. NULL if memory runs out. */
 json_t *output_json_string(const void *text, size_t size);

@@ -5,17 +5,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Why the last call failed, in the thread that opened the module. */
+static _Thread_local char reason[1024];
+
 /* Messages name the store, which is the daemon's. */
 static bool find_daemon(struct module *module)
 {
     struct gpuhsm_status status = { .size = sizeof(status) };
+    CK_RV rv = module->vendor->get_status(0, &status);
 
-    if (module->vendor->get_status(0, &status) == CKR_OK) {
+    if (rv == CKR_OK) {
         snprintf(module->config.store, sizeof(module->config.store), "%s", status.store);
         return true;
     }
-    output_error("the daemon at %s is not running, or refuses this user; GPUHSM_LOG=error says which",
-                 module->config.socket);
+    output_error("%s", module_error(rv));
     return false;
 }
 
@@ -37,15 +40,17 @@ bool module_open(struct module *module, bool explain)
         setenv("GPUHSM_LOG", "error", 1);
 
     CK_RV rv = C_GetInterface(name, &version, &interface, 0);
-    if (rv != CKR_OK || C_GetFunctionList(&p11) != CKR_OK) {
+    if (rv != CKR_OK || C_GetFunctionList(&p11) != CKR_OK ||
+        !GPUHSM_HAS((const struct gpuhsm_functions *)interface->pFunctionList, keep_reasons)) {
         output_error("the installed libgpuhsm.so does not belong to this command");
         return false;
     }
     module->p11 = p11;
     module->vendor = interface->pFunctionList;
 
-    if ((rv = C_Initialize(&arguments)) != CKR_OK)
-        output_error("the module cannot start (PKCS#11 error %#lx)", rv);
+    if ((rv = module->vendor->keep_reasons(reason, sizeof(reason))) != CKR_OK ||
+        (rv = C_Initialize(&arguments)) != CKR_OK)
+        output_error("the module cannot start: %s", module_error(rv));
     return rv == CKR_OK && (module->config.socket[0] == '\0' || find_daemon(module));
 }
 
@@ -88,37 +93,47 @@ size_t module_text_size(const CK_UTF8CHAR *text, size_t size)
 
 const char *module_error(CK_RV rv)
 {
+    /* A code with several causes is explained by the module's own reason, if it gave one. */
     static const struct {
         CK_RV rv;
         const char *text;
+        const char *before_reason; /* NULL if the text says all */
     } meanings[] = {
-        { CKR_HOST_MEMORY, "out of memory" },
-        { CKR_DEVICE_ERROR, "the store, the engine or the daemon failed; GPUHSM_LOG=error says how" },
-        { CKR_DEVICE_MEMORY, "the token or its disk is full" },
-        { CKR_DEVICE_REMOVED, "the token is gone" },
-        { CKR_TOKEN_WRITE_PROTECTED, "the store is read-only" },
-        { CKR_PIN_INCORRECT, "the PIN is wrong" },
-        { CKR_PIN_LOCKED, "the PIN is locked" },
-        { CKR_PIN_LEN_RANGE, "the PIN is too short or too long" },
-        { CKR_USER_PIN_NOT_INITIALIZED, "the token has no user PIN" },
-        { CKR_USER_NOT_LOGGED_IN, "a login is needed" },
-        { CKR_ACTION_PROHIBITED, "the object's attributes forbid it" },
-        { CKR_KEY_FUNCTION_NOT_PERMITTED, "the key's attributes forbid this use" },
-        { CKR_KEY_HANDLE_INVALID, "the key is gone" },
-        { CKR_KEY_SIZE_RANGE, "the key's size is not supported" },
-        { CKR_KEY_TYPE_INCONSISTENT, "the key is of the wrong type" },
-        { CKR_MECHANISM_INVALID, "the mechanism is not allowed for this key" },
-        { CKR_MECHANISM_PARAM_INVALID, "the mechanism's parameters do not fit the key" },
-        { CKR_DATA_LEN_RANGE, "the data's length does not fit the key" },
-        { CKR_SIGNATURE_INVALID, "the signature is wrong" },
-        { CKR_SIGNATURE_LEN_RANGE, "the signature's length is wrong" },
+        { CKR_HOST_MEMORY, "out of memory", NULL },
+        { CKR_DEVICE_ERROR, "the store, the engine or the daemon failed; GPUHSM_LOG=error says how", "" },
+        { CKR_DEVICE_MEMORY, "no room in the token, on its disk or in the daemon", "no room: " },
+        { CKR_DEVICE_REMOVED, "the token is gone", "" },
+        { CKR_TOKEN_WRITE_PROTECTED, "the store is read-only", "the store is read-only: " },
+        { CKR_PIN_INCORRECT, "the PIN is wrong", NULL },
+        { CKR_PIN_LOCKED, "the PIN is locked", NULL },
+        { CKR_PIN_LEN_RANGE, "the PIN is too short or too long", NULL },
+        { CKR_USER_PIN_NOT_INITIALIZED, "the token has no user PIN", NULL },
+        { CKR_USER_NOT_LOGGED_IN, "a login is needed", "" },
+        { CKR_ACTION_PROHIBITED, "the object's attributes forbid it", "" },
+        { CKR_KEY_FUNCTION_NOT_PERMITTED, "the key's attributes forbid this use", NULL },
+        { CKR_KEY_HANDLE_INVALID, "the key is gone", NULL },
+        { CKR_KEY_SIZE_RANGE, "the key's size is not supported", NULL },
+        { CKR_KEY_TYPE_INCONSISTENT, "the key is of the wrong type", NULL },
+        { CKR_MECHANISM_INVALID, "the mechanism is not allowed for this key", NULL },
+        { CKR_MECHANISM_PARAM_INVALID, "the mechanism's parameters do not fit the key", NULL },
+        { CKR_DATA_LEN_RANGE, "the data's length does not fit the key", "" },
+        { CKR_SIGNATURE_INVALID, "the signature is wrong", NULL },
+        { CKR_SIGNATURE_LEN_RANGE, "the signature's length is wrong", NULL },
     };
-    static _Thread_local char unknown[40];
+    static _Thread_local char message[sizeof(reason) + 40];
+    const char *text = NULL, *before_reason = "";
 
     for (size_t i = 0; i < sizeof(meanings) / sizeof(*meanings); i++) {
-        if (meanings[i].rv == rv)
-            return meanings[i].text;
+        if (meanings[i].rv == rv) {
+            text = meanings[i].text;
+            before_reason = meanings[i].before_reason;
+        }
     }
-    snprintf(unknown, sizeof(unknown), "PKCS#11 error %#lx", rv);
-    return unknown;
+    if (before_reason != NULL && reason[0] != '\0')
+        snprintf(message, sizeof(message), "%s%s", before_reason, reason);
+    else if (text == NULL)
+        snprintf(message, sizeof(message), "PKCS#11 error %#lx", rv);
+    else
+        return text;
+    return message;
 }

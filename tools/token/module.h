@@ -21,7 +21,7 @@ void module_close(void);
 /* All slots, in memory that the caller frees. NULL on failure. */
 CK_SLOT_ID *module_list_slots(const struct module *module, size_t *count);
 
-/* What a return code means, to end a message with. It lasts until the thread's next call. */
+/* Why a call failed, to end a message with. Ask before the thread's next call, which also ends the text. */
 const char *module_error(CK_RV rv);
 
 /* The length of a blank-padded PKCS#11 string without its padding. */

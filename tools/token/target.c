@@ -45,28 +45,56 @@ static bool read_token(const struct module *module, CK_SLOT_ID slot, CK_TOKEN_IN
     return module->p11->C_GetTokenInfo(slot, info) == CKR_OK && (info->flags & CKF_TOKEN_INITIALIZED);
 }
 
+/* The token that is wanted may be one that cannot be read, or that the daemon does not show to this user. */
+static void report_no_match(const struct module *module, const CK_SLOT_ID *slots, size_t count,
+                            const char *name)
+{
+    char missing[OUTPUT_MAX_TEXT];
+    bool blank = false, any = false;
+    CK_TOKEN_INFO info;
+
+    if (name != NULL)
+        snprintf(missing, sizeof(missing), "no token matches \"%s\"", name);
+    else
+        snprintf(missing, sizeof(missing), "there is no usable token");
+    for (size_t i = 0; i < count; i++) {
+        CK_RV rv = module->p11->C_GetTokenInfo(slots[i], &info);
+
+        if (rv != CKR_OK && rv != CKR_TOKEN_NOT_PRESENT) {
+            output_error("%s, and the one in slot %lu cannot be read: %s", missing, slots[i],
+                         module_error(rv));
+            return;
+        }
+        if (rv == CKR_OK && (info.flags & CKF_TOKEN_INITIALIZED))
+            any = true;
+        else
+            blank = true;
+    }
+    if (!blank && module->config.socket[0] != '\0')
+        output_error("%s among those that the daemon's GPUHSM_ALLOW gives this user", missing);
+    else if (!any && module->vendor != NULL)
+        output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
+    else
+        output_error("%s", missing);
+}
+
 static bool choose_token(struct target *target, const struct selector *selector, const char *name)
 {
     const struct module *module = target->module;
-    size_t count = 0, tokens = 0, matching = 0;
+    size_t count = 0, matching = 0;
     CK_SLOT_ID *slots = module_list_slots(module, &count);
     CK_TOKEN_INFO info;
 
     if (slots == NULL)
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!read_token(module, slots[i], &info))
-            continue;
-        tokens++;
-        if (matches(module, selector, slots[i], &info)) {
+        if (read_token(module, slots[i], &info) && matches(module, selector, slots[i], &info)) {
             target->slot = slots[matching++] = slots[i];
             target->info = info;
         }
     }
-    if (tokens == 0 && module->vendor != NULL) {
-        output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
-    } else if (matching == 0) {
-        output_error("no token matches \"%s\"", name != NULL ? name : "");
+    if (matching == 0) {
+        report_no_match(module, slots, count, name);
     } else if (matching > 1) {
         output_error("%zu tokens match; choose one with --token, by label or URI:", matching);
         for (size_t i = 0; i < matching && i < MAX_CANDIDATES_SHOWN; i++) {
@@ -184,10 +212,11 @@ CK_OBJECT_HANDLE *target_search(const struct target *target, CK_ATTRIBUTE *templ
                            : p11->C_FindObjects(target->session, grown + *count, room, &found);
         objects = grown != NULL ? grown : objects;
     }
+    if (rv != CKR_OK)
+        output_error("cannot search token \"%s\": %s", target->label, module_error(rv));
     p11->C_FindObjectsFinal(target->session);
     if (rv == CKR_OK)
         return objects;
-    output_error("cannot search token \"%s\": %s", target->label, module_error(rv));
     free(objects);
     *count = 0;
     return NULL;

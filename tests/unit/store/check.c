@@ -3,6 +3,9 @@
 #include "store/removals.h"
 #include "tests/unit/store/support.h"
 
+#include <sqlite3.h>
+#include <sys/stat.h>
+
 enum { ROOM = 4096, KEY = 3 };
 
 #define IN_BOTH(start, end) start " objects " end "; " start " catalog " end
@@ -69,10 +72,12 @@ TEST(a_damaged_object_is_named_and_is_mended_if_its_body_is_whole)
         { "DELETE FROM catalog", "is not in the catalog", true },
         { "UPDATE catalog SET label_tag = 1", "disagrees with the catalog", true },
         { "UPDATE catalog SET slot = 7", "disagrees with the catalog", true },
-        { "UPDATE catalog SET revision = 9", "disagrees with the catalog", true },
-        { "UPDATE objects SET slot = 7", "disagrees with the catalog", true },
-        { "UPDATE objects SET revision = 9", "disagrees with the catalog", true },
-        { "UPDATE objects SET class_tag = 1", "disagrees with the catalog", true },
+        { "UPDATE objects SET slot = -1", "is missing", true },
+        { "UPDATE objects SET format = 77", "is of an unknown format", true },
+        { "UPDATE objects SET checksum = NULL", "fails its checksum", true },
+        { "UPDATE objects SET clear = x'00'", "fails its checksum", true },
+        { "UPDATE objects SET id_tag = 1 WHERE id = 3; UPDATE catalog SET class_tag = 1",
+          "disagrees with the catalog", true },
         { "DELETE FROM objects", "is missing", false },
         { "UPDATE objects SET sealed = substr(sealed, 2)", "fails its checksum", false },
         { "UPDATE objects SET (checksum, sealed) = (SELECT checksum, sealed FROM objects WHERE id = 4)",
@@ -94,6 +99,116 @@ TEST(a_damaged_object_is_named_and_is_mended_if_its_body_is_whole)
     }
 }
 
+static void check_all_come_back(const struct fixture *fixture)
+{
+    struct store_access access = fixture_reopen(fixture);
+
+    CHECK(check_all(&access, false).faults > 0);
+    check_all(&access, true);
+    CHECK_STR(check_all(&access, false).report, "");
+    OK(sample_read(&access, 1, KIND_PUBLIC_WITH_SECRET, "first"));
+    OK(sample_read(&access, 2, KIND_PUBLIC, "www"));
+    OK(sample_read(&access, KEY, KIND_PRIVATE, "www"));
+    OK(sample_read(&access, KEY + 1, KIND_PRIVATE, "last"));
+    CHECK_EQ(fixture_count(&access), 4);
+}
+
+TEST(any_one_number_in_either_row_of_any_kind_of_object_is_mended)
+{
+    static const char *const columns[] = { "id",        "slot",   "revision",  "sealing",
+                                           "class_tag", "id_tag", "label_tag", "format" };
+    static const int steps[] = { 64, -9 };
+    struct fixture *fixture = fixture_filled();
+    struct bytes whole = read_file(fixture->path);
+
+    for (size_t i = 0; i < 2 * TEST_COUNT(columns) - 1; i++) {
+        const char *table = i < TEST_COUNT(columns) ? "objects" : "catalog",
+                   *column = columns[i % TEST_COUNT(columns)];
+
+        for (int trial = 0; trial < KINDS * 2; trial++) {
+            const char *change = test_format("UPDATE %s SET %s = %s + %d WHERE id = %d", table, column,
+                                             column, steps[trial % 2], 1 + trial / 2);
+            test_context("%s", change);
+            write_file(fixture->path, whole.data, whole.size);
+            fixture_sql(fixture, change);
+            check_all_come_back(fixture);
+        }
+    }
+}
+
+TEST(bodies_that_have_changed_places_are_put_back)
+{
+    struct fixture *fixture = fixture_filled();
+
+    fixture_sql(fixture, "UPDATE objects SET id = 9 WHERE id = 3; UPDATE objects SET id = 3 WHERE id = 4;"
+                         "UPDATE objects SET id = 4 WHERE id = 9");
+    check_all_come_back(fixture);
+}
+
+static void flip_last_bit(const struct fixture *fixture, const char *column, int id)
+{
+    sqlite3 *db;
+    sqlite3_blob *blob;
+    uint8_t byte;
+
+    CHECK_EQ(sqlite3_open(fixture->path, &db), SQLITE_OK);
+    CHECK_EQ(sqlite3_blob_open(db, "main", "objects", column, id, 1, &blob), SQLITE_OK);
+    CHECK_EQ(sqlite3_blob_read(blob, &byte, 1, sqlite3_blob_bytes(blob) - 1), SQLITE_OK);
+    byte ^= 1;
+    CHECK_EQ(sqlite3_blob_write(blob, &byte, 1, sqlite3_blob_bytes(blob) - 1), SQLITE_OK);
+    CHECK_EQ(sqlite3_blob_close(blob), SQLITE_OK);
+    sqlite3_close(db);
+}
+
+TEST(one_flipped_bit_of_a_body_or_a_checksum_is_mended)
+{
+    static const struct {
+        const char *column;
+        int id;
+    } cases[] = { { "checksum", 1 }, { "checksum", 2 }, { "checksum", KEY }, { "clear", 1 },
+                  { "clear", 2 },    { "sealed", 1 },   { "sealed", KEY } };
+    struct fixture *fixture = fixture_filled();
+
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        test_context("%s of %d", cases[i].column, cases[i].id);
+        flip_last_bit(fixture, cases[i].column, cases[i].id);
+        check_all_come_back(fixture);
+    }
+}
+
+TEST(a_repair_makes_no_edited_object_valid)
+{
+    struct fixture *fixture = fixture_filled();
+
+    fixture_sql(fixture,
+                "UPDATE objects SET clear = CAST(replace(clear, 'id of', 'ID OF') AS BLOB) WHERE id < 3");
+    CHECK_EQ(check_all(&fixture->user, true).faults, 2);
+    CHECK_EQ(sample_read(&fixture->user, 1, KIND_PUBLIC_WITH_SECRET, "first"), CKR_OBJECT_HANDLE_INVALID);
+    CHECK_EQ(sample_read(&fixture->user, 2, KIND_PUBLIC, "www"), CKR_OBJECT_HANDLE_INVALID);
+}
+
+TEST(a_repair_keeps_a_sealed_copy_of_the_rows_for_the_owner_alone)
+{
+    struct fixture *fixture = fixture_filled();
+    struct stat status;
+
+    CHECK_STR(check_all(&fixture->user, true).saved, "");
+    fixture_sql(fixture, "UPDATE objects SET sealed = CAST(sealed || 'more' AS BLOB) WHERE id = 3");
+    CHECK_STR(check_all(&fixture->user, false).saved, "");
+    struct store_check check = check_all(&fixture->user, true);
+    CHECK_EQ(fixture_count(&fixture->user), 3);
+    CHECK(stat(check.saved, &status) == 0 && (status.st_mode & 0777) == 0600);
+    struct bytes copy = read_file(check.saved);
+    CHECK(!memmem(copy.data, copy.size, TEXT(SECRET)));
+
+    fixture_sql(fixture,
+                test_format("ATTACH '%s' AS saved; INSERT INTO objects SELECT * FROM saved.objects;"
+                            "INSERT INTO catalog SELECT * FROM saved.catalog;"
+                            "UPDATE objects SET sealed = substr(sealed, 1, length(sealed) - 4) WHERE id = 3",
+                            check.saved));
+    check_all_come_back(fixture);
+}
+
 static struct fixture *fixture_with_an_old_revision(void)
 {
     struct fixture *fixture = fixture_filled();
@@ -106,13 +221,36 @@ static struct fixture *fixture_with_an_old_revision(void)
 
 #define PUT_BACK(table) "REPLACE INTO " table " SELECT * FROM old_" table ";"
 
-TEST(a_repair_does_not_bring_back_an_old_revision)
+TEST(a_key_of_which_only_an_old_revision_is_left_is_kept_without_its_rights)
+{
+    struct fixture *fixture = fixture_filled();
+    struct attrs *lax = sample(KIND_PRIVATE, "www");
+    struct store_object object;
+
+    OK(attrs_set_bool(lax, CKA_SIGN, true));
+    OK(attrs_set_bool(lax, CKA_EXTRACTABLE, true));
+    OK(store_object_update(&fixture->user, KEY, 1, lax));
+    fixture_sql(fixture, "CREATE TABLE old_objects AS SELECT * FROM objects WHERE id = 3");
+    OK(store_object_update(&fixture->user, KEY, 2, sample(KIND_PRIVATE, "stricter")));
+    fixture_sql(fixture, PUT_BACK("objects"));
+    struct store_access access = check_one_fault(fixture, "keeps the key but turns off its uses");
+
+    OK(attrs_set_bool(lax, CKA_SIGN, false));
+    OK(attrs_set_bool(lax, CKA_EXTRACTABLE, false));
+    OK(attrs_set_bool(lax, CKA_SENSITIVE, true));
+    OK(store_object_read(&access, KEY, &object));
+    check_same_attrs(&object.attrs, lax);
+    attrs_clear(&object.attrs);
+}
+
+TEST(a_repair_does_not_bring_back_a_destroyed_key)
 {
     struct fixture *fixture = fixture_with_an_old_revision();
 
+    OK(store_object_delete(&fixture->user, KEY));
     fixture_sql(fixture, PUT_BACK("objects"));
-    struct store_access access = check_one_fault(fixture, "a repair removes it");
-    CHECK_EQ(sample_read(&access, KEY, KIND_PRIVATE, "stricter"), CKR_OBJECT_HANDLE_INVALID);
+    struct store_access access = check_one_fault(fixture, "it has been destroyed");
+    CHECK_EQ(sample_read(&access, KEY, KIND_PRIVATE, "www"), CKR_OBJECT_HANDLE_INVALID);
 }
 
 TEST(one_repair_mends_every_key_whose_catalog_entry_is_too_new)

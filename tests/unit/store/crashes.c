@@ -54,14 +54,15 @@ static CK_RV initialise(const struct store_access *user)
 
 static CK_RV restore_over(const struct store_access *user)
 {
-    return store_backup_restore(user->store, &backup,
-                                &(struct store_restore_target){ 0, LABEL("restored"), TEXT(SO_PIN) });
+    return store_backup_restore(
+        user->store, &backup,
+        &(struct store_restore_target){ 0, LABEL("restored"), TEXT(SO_PIN), UINT64_MAX }, NULL);
 }
 
 static CK_RV restore_beside(const struct store_access *user)
 {
-    return store_backup_restore(user->store, &backup,
-                                &(struct store_restore_target){ .slot = 1, .label = LABEL("restored") });
+    return store_backup_restore(
+        user->store, &backup, &(struct store_restore_target){ .slot = 1, .label = LABEL("restored") }, NULL);
 }
 
 static const struct write {
