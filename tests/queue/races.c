@@ -383,11 +383,17 @@ TEST(on_both)
 
 /* ---- Threads that the host cancels */
 
+/* AddressSanitizer does not see a cancellation unwind, so no array may be on the stack then. */
+__attribute__((noinline)) static void sign_and_wait(void)
+{
+    sign_singly();
+    sign_and_verify_batches();
+}
+
 static void *sign_until_cancelled(void *unused)
 {
     for (;;) {
-        sign_singly();
-        sign_and_verify_batches();
+        sign_and_wait();
         pthread_testcancel();
     }
     return unused;
