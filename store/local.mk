@@ -22,6 +22,8 @@ libstore_la_SOURCES = \
 	store/check/describe.h \
 	store/check/finding.c \
 	store/check/finding.h \
+	store/check/keyrings.c \
+	store/check/keyrings.h \
 	store/check/salvage.c \
 	store/check/salvage.h \
 	store/check/saved_rows.c \

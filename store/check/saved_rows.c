@@ -25,6 +25,7 @@ static const struct {
 } tables[] = {
     [SAVED_COUNTERS] = TABLE("counters", "?, ?"),
     [SAVED_TOKENS] = TABLE("tokens", "?, ?"),
+    [SAVED_KEYRINGS] = TABLE("keyrings", "?, ?"),
     [SAVED_LEDGERS] = TABLE("ledgers", "?, ?"),
     [SAVED_CATALOG] = TABLE("catalog", "?, ?, ?, ?, ?, ?, ?"),
     [SAVED_OBJECTS] = TABLE("objects", "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"),

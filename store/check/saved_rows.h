@@ -4,7 +4,14 @@
 
 #include "store/check/check.h"
 
-enum saved_table { SAVED_COUNTERS, SAVED_TOKENS, SAVED_LEDGERS, SAVED_CATALOG, SAVED_OBJECTS };
+enum saved_table {
+    SAVED_COUNTERS,
+    SAVED_TOKENS,
+    SAVED_KEYRINGS,
+    SAVED_LEDGERS,
+    SAVED_CATALOG,
+    SAVED_OBJECTS
+};
 
 /* Copies a row as it is stored, if it exists. The first one makes the file, and sets check->saved. */
 MUST_CHECK CK_RV saved_rows_add(struct store *store, struct store_check *check, enum saved_table table,

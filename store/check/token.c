@@ -3,6 +3,7 @@
 
 #include "store/check/describe.h"
 #include "store/check/finding.h"
+#include "store/check/keyrings.h"
 #include "store/check/salvage.h"
 #include "store/check/saved_rows.h"
 #include "store/records/envelope.h"
@@ -36,7 +37,7 @@ static CK_RV check_pins(const struct store_access *access, struct store_check *c
     if (rv == CKR_OK && token.has_user_pin)
         rv = finding_of(access->store, record_get_pin(access->store, &token.id, STORE_USER, &pin),
                         "the record of the user's PIN", "the SO can set a new one", check);
-    return rv;
+    return rv == CKR_OK ? keyrings_check(access, &token, check) : rv;
 }
 
 static CK_RV check_sound(void *context, const struct head *head, const struct attrs *attrs)

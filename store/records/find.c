@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "store/records/envelope.h"
 #include "store/records/ledger.h"
 #include "store/records/lookup.h"
 #include "store/records/record.h"
@@ -229,6 +230,28 @@ CK_RV record_check_names(const struct store_access *access, uint64_t first_unsee
     return rv;
 }
 
+/*
+ * A stale login passes over later private objects, as a public session does, so that listing still works.
+ * But if it asks by name and only such objects answer, "there is none" would be wrong.
+ */
+static CK_RV check_reachable(const struct store_access *access, const uint64_t *ids, size_t found)
+{
+    for (size_t i = 0; i < found; i++) {
+        struct head head;
+        struct body body;
+        CK_RV rv = row_get_head(access->store, access->token.slot, ids[i], &head);
+
+        if (rv == CKR_OK)
+            rv = row_get_body(access->store, ids[i], &body);
+        if (rv != CKR_OK) /* reading the object will report damage */
+            return rv == CKR_OBJECT_HANDLE_INVALID || transaction_found_damage(access->store, rv) ? CKR_OK
+                                                                                                  : rv;
+        if (head.sealing != SEALING_WHOLE || keyring_sealing_key(access->key, envelope_epoch(&body)))
+            return CKR_OK;
+    }
+    return fail(CKR_USER_NOT_LOGGED_IN, "the object sought was made after a change of PIN; log in again");
+}
+
 CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *search, size_t count,
                         uint64_t **ids, size_t *found)
 {
@@ -242,7 +265,10 @@ CK_RV store_object_find(const struct store_access *access, const CK_ATTRIBUTE *s
         (rv = lookup.text ? begin_lookup(access, &lookup, &plan)
                           : record_begin_access(access, TRANSACTION_READ)) != CKR_OK)
         return rv;
-    if ((rv = transaction_end(access->store, collect(access, &plan, ids, found))) != CKR_OK) {
+    rv = collect(access, &plan, ids, found);
+    if (rv == CKR_OK && plan.by_name && *found > 0 && access->key && access->key->stale)
+        rv = check_reachable(access, *ids, *found);
+    if ((rv = transaction_end(access->store, rv)) != CKR_OK) {
         free(*ids);
         *ids = NULL;
         *found = 0;

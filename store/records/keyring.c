@@ -18,6 +18,11 @@ static bool is_set(const uint8_t value[sizeof zeroes])
     return memcmp(value, zeroes, sizeof zeroes) != 0;
 }
 
+bool keyring_is_stored(const struct store_token *token)
+{
+    return is_set(token->commitment);
+}
+
 static uint64_t id_of(const uint8_t *epoch)
 {
     return reader_get_u64(&(struct reader){ .data = epoch, .size = EPOCH_ID_SIZE });
@@ -128,7 +133,7 @@ CK_RV keyring_open(struct store *store, const struct store_token *token, struct 
     CK_RV rv = CKR_OK;
 
     /* An old record that was put back must not pass for a token of format 1, whose upgrade starts afresh. */
-    if (!key->has_private_key && !is_set(token->commitment))
+    if (!key->has_private_key && !keyring_is_stored(token))
         rv = record_has_keyring(store, token->id.slot, &exists);
     if (rv == CKR_OK && exists)
         rv = open_copy(store, token, key);
@@ -148,7 +153,7 @@ CK_RV keyring_follow(struct store *store, const struct store_token *token, struc
     if (key->stale && memcmp(key->last_tried, token->commitment, sizeof token->commitment) == 0)
         return CKR_OK;
 
-    CK_RV rv = is_set(token->commitment) ? open_copy(store, token, key) : CKR_ENCRYPTED_DATA_INVALID;
+    CK_RV rv = keyring_is_stored(token) ? open_copy(store, token, key) : CKR_ENCRYPTED_DATA_INVALID;
     key->stale = rv != CKR_OK;
     /* After any other failure it is worth trying again. Damage must not stop a login's older keys. */
     memcpy(key->last_tried, rv == CKR_ENCRYPTED_DATA_INVALID ? token->commitment : zeroes, sizeof zeroes);

@@ -18,6 +18,9 @@ struct keyring {
     struct buffer epochs;                          /* the id and key of each but the first, oldest first */
 };
 
+/* False for a token that is still wholly of format 1. */
+bool keyring_is_stored(const struct store_token *token);
+
 uint64_t keyring_newest_epoch(const struct store_key *key);
 
 /* NULL if the login lacks that epoch. */
@@ -34,8 +37,9 @@ MUST_CHECK CK_RV keyring_require_newest(struct store *store, const struct store_
                                         struct store_key *key);
 
 /*
- * Stores the key's keyring with these public keys and token->last_reset, and the token's record. Starts an
- * epoch, unless a role has a PIN but no public key yet and so would lose the later objects.
+ * Stores the key's keyring, with token->last_reset and the role's new public key if there is one, and the
+ * token's record. Starts an epoch, unless a role has a PIN but no public key and so would lose later objects.
+ * A token with no user PIN loses the user's records.
  */
 MUST_CHECK CK_RV keyring_advance(struct store *store, struct store_token *token, const struct store_key *key,
                                  enum store_role role, const uint8_t *new_public_key);

@@ -104,7 +104,11 @@ static void upgrade(struct pin_attempt *attempt, struct store_token *token, cons
         (rv = token_key_wrap_stretched(attempt->key, &token->id, stretched, &made)) == CKR_OK &&
         (rv = record_put_pin(store, &token->id, made.role, &made.record)) == CKR_OK)
         rv = keyring_advance(store, token, attempt->key, made.role, made.public_key);
-    if (sql_finish(&store->sql, rv) == CKR_OK)
+    rv = sql_finish(&store->sql, rv);
+    /* If only the commit's last sync failed, the new record is there. */
+    if (rv != CKR_OK && sql_begin(&store->sql) == CKR_OK)
+        rv = sql_finish(&store->sql, record_get_pin(store, &token->id, made.role, &made.record));
+    if (rv == CKR_OK && made.record.format > 1)
         token_key_set_private(attempt->key, made.private_key);
     else
         log_info("token %u of the store %s keeps a PIN of format 1 for now", token->id.slot,

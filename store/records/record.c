@@ -232,7 +232,7 @@ CK_RV record_begin_access(const struct store_access *access, enum transaction_mo
     return rv == CKR_OK ? rv : transaction_end(access->store, rv);
 }
 
-static uint32_t pin_row(uint32_t slot, enum store_role role)
+uint32_t record_role_row(uint32_t slot, enum store_role role)
 {
     return 2 * slot + (role == STORE_USER);
 }
@@ -324,7 +324,7 @@ CK_RV record_get_pin(struct store *store, const struct store_token_id *token, en
     const char *noun = role == STORE_USER ? "the user's PIN of token" : "the SO PIN of token";
     struct reader body;
     uint32_t format = 0;
-    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, &format);
+    CK_RV rv = get_record(store, &pins_table, record_role_row(token->slot, role), KIND_PIN, &body, &format);
 
     *pin = (struct pin_record){ 0 };
     if (rv != CKR_OK)
@@ -355,7 +355,7 @@ CK_RV record_put_pin(struct store *store, const struct store_token_id *token, en
     put_pin_start(&body, token, role, pin);
     record_encode_pin(&body, pin);
     buffer_put_u32(&body, pin->failures);
-    return put_record(store, &pins_table, pin_row(token->slot, role), &body);
+    return put_record(store, &pins_table, record_role_row(token->slot, role), &body);
 }
 
 static void remember(struct pin_record *pin, const struct pin_parameters *parameters, const uint8_t *verifier)
@@ -374,7 +374,7 @@ CK_RV record_replace_pin(struct store *store, const struct store_token_id *token
     struct pin_record old = { 0 }, merged = *pin;
     struct reader body;
     uint32_t format = 0;
-    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, &format);
+    CK_RV rv = get_record(store, &pins_table, record_role_row(token->slot, role), KIND_PIN, &body, &format);
 
     if (rv != CKR_OK && !transaction_found_damage(store, rv))
         return rv;
@@ -394,7 +394,7 @@ CK_RV record_replace_pin(struct store *store, const struct store_token_id *token
 
 CK_RV record_delete_role(struct store *store, uint32_t slot, enum store_role role)
 {
-    struct sql_values row = SQL_VALUES(SQL_INT(pin_row(slot, role)));
+    struct sql_values row = SQL_VALUES(SQL_INT(record_role_row(slot, role)));
     CK_RV rv = transaction_change(store, "DELETE FROM pins WHERE id = ?", row);
 
     return rv == CKR_OK ? transaction_change(store, "DELETE FROM keyrings WHERE id = ?", row) : rv;
@@ -406,9 +406,10 @@ CK_RV record_has_keyring(struct store *store, uint32_t slot, bool *exists)
     CK_RV rv = CKR_OK;
 
     if (store->format > 1)
-        rv =
-            sql_query(&store->sql, "SELECT 1 FROM keyrings WHERE id IN (?, ?)",
-                      SQL_VALUES(SQL_INT(pin_row(slot, STORE_SO)), SQL_INT(pin_row(slot, STORE_USER))), &row);
+        rv = sql_query(
+            &store->sql, "SELECT 1 FROM keyrings WHERE id IN (?, ?)",
+            SQL_VALUES(SQL_INT(record_role_row(slot, STORE_SO)), SQL_INT(record_role_row(slot, STORE_USER))),
+            &row);
     *exists = row != NULL;
     return rv;
 }
@@ -432,7 +433,8 @@ CK_RV record_get_keyring(struct store *store, const struct store_token_id *token
 
     *keyring = (struct keyring_record){ 0 };
     if (store->format > 1)
-        rv = get_record(store, &keyrings_table, pin_row(token->slot, role), KIND_KEYRING, &body, NULL);
+        rv =
+            get_record(store, &keyrings_table, record_role_row(token->slot, role), KIND_KEYRING, &body, NULL);
     if (rv != CKR_OK)
         return rv;
     if (!body.data)
@@ -454,13 +456,13 @@ CK_RV record_put_keyring(struct store *store, const struct store_token_id *token
 
     record_keyring_context(&body, token, role, keyring);
     buffer_put(&body, keyring->sealed.data, keyring->sealed.size);
-    return put_record(store, &keyrings_table, pin_row(token->slot, role), &body);
+    return put_record(store, &keyrings_table, record_role_row(token->slot, role), &body);
 }
 
 CK_RV record_get_pin_instance(struct store *store, enum store_role role, struct store_token_id *token)
 {
     struct reader body;
-    CK_RV rv = get_record(store, &pins_table, pin_row(token->slot, role), KIND_PIN, &body, NULL);
+    CK_RV rv = get_record(store, &pins_table, record_role_row(token->slot, role), KIND_PIN, &body, NULL);
 
     if (rv != CKR_OK)
         return rv;

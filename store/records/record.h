@@ -76,6 +76,9 @@ MUST_CHECK CK_RV record_begin_access(const struct store_access *access, enum tra
 MUST_CHECK CK_RV record_check_names(const struct store_access *access, uint64_t first_unseen,
                                     const struct attrs *list);
 
+/* The id of a role's rows in `pins` and `keyrings`. */
+uint32_t record_role_row(uint32_t slot, enum store_role role);
+
 /* The PIN must have been set, so a missing record is damage. */
 MUST_CHECK CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,
                                 struct pin_record *pin);

@@ -3,6 +3,7 @@
 
 #include "crypto/random.h"
 #include "store/check/finding.h"
+#include "store/check/keyrings.h"
 #include "store/check/saved_rows.h"
 #include "store/records/lookup.h"
 #include "store/records/record.h"
@@ -105,22 +106,6 @@ static CK_RV check_counters(struct store *store, uint32_t tokens, struct store_c
     return rv;
 }
 
-/* Leaves the token as it is if neither role's copy of the keyring can be read, as in format 1. */
-static CK_RV take_commitment(struct store *store, struct store_token *token)
-{
-    for (enum store_role role = 0; role < STORE_ROLES; role++) {
-        struct keyring_record keyring;
-        CK_RV rv = record_get_keyring(store, &token->id, role, &keyring);
-
-        if (transaction_found_damage(store, rv))
-            continue;
-        memcpy(token->commitment, keyring.commitment, sizeof token->commitment);
-        token->last_reset = keyring.last_reset;
-        return rv;
-    }
-    return CKR_OK;
-}
-
 /* Each PIN's record holds the instance, which is all that the objects need of their token's. */
 static CK_RV rebuild_token(struct store *store, uint32_t slot)
 {
@@ -135,9 +120,23 @@ static CK_RV rebuild_token(struct store *store, uint32_t slot)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
     memset(token.label, ' ', sizeof token.label);
     memcpy(token.label, label, (size_t)snprintf(label, sizeof label, "recovered-%u", slot));
-    if ((rv = take_commitment(store, &token)) == CKR_OK)
+    if ((rv = keyrings_take_commitment(store, &token, &(bool){ false })) == CKR_OK)
         rv = random_hex_digits(token.serial, sizeof token.serial);
     return rv == CKR_OK ? record_put_token(store, &token) : rv;
+}
+
+static CK_RV check_commitment(struct store *store, struct store_token *token, const char *subject,
+                              struct store_check *check)
+{
+    bool changed;
+    CK_RV rv = keyrings_take_commitment(store, token, &changed);
+
+    if (rv != CKR_OK || !changed)
+        return check->repair ? rv : finding_of(store, rv, "a keyring", "", check);
+    finding_add(check, "%s does not fit its keyrings; a repair mends it", subject);
+    if (check->repair && (rv = saved_rows_add(store, check, SAVED_TOKENS, token->id.slot)) == CKR_OK)
+        rv = record_put_token(store, token);
+    return rv;
 }
 
 static CK_RV check_token_record(struct store *store, uint32_t slot, struct store_check *check)
@@ -148,6 +147,8 @@ static CK_RV check_token_record(struct store *store, uint32_t slot, struct store
     bool repair = check->repair && transaction_found_damage(store, rv);
 
     snprintf(subject, sizeof subject, "the record of the token in slot %u", slot);
+    if (rv == CKR_OK)
+        return check_commitment(store, &token, subject, check);
     rv = finding_of(store, rv, subject, "a repair rebuilds it from a PIN's, under a new label", check);
     if (repair && (rv = saved_rows_add(store, check, SAVED_TOKENS, slot)) == CKR_OK)
         rv = rebuild_token(store, slot);

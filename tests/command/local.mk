@@ -8,9 +8,11 @@ test_scripts += \
 	tests/command/installed.sh \
 	tests/command/manage.sh \
 	tests/command/passwords.sh \
+	tests/command/pins.sh \
 	tests/command/sign.sh \
 	tests/command/key_usage.sh
-EXTRA_DIST += tests/data/backup-format-1.bin tests/support/command.sh
+EXTRA_DIST += tests/data/backup-format-1.bin tests/data/every-kind-format-1.bin tests/data/every-kind-format-1.sql \
+	tests/data/every-kind-format-2.bin tests/data/every-kind-format-2.sql tests/support/command.sh
 
 check_LTLIBRARIES += tests/command/faulty_module.la
 tests_command_faulty_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

@@ -49,18 +49,6 @@ pins_change_and_keys_stay() {
     GPUHSM_NEW_PIN=1 GPUHSM_SO_PIN=new-so-pin fails_with 1 'new PIN must have' pin --token web --reset
 }
 
-a_locked_pin_is_reset() {
-    fresh_token
-    gpuhsm generate --token web --label key --type ec
-    for _ in {1..10}; do
-        GPUHSM_PIN=wrong fails_with 1 'PIN is wrong' list --token web
-    done
-    fails_with 1 'PIN is locked' list --token web
-    [[ $(json 'token["pin"]') == locked ]]
-    GPUHSM_NEW_PIN=$USER_PIN gpuhsm pin --token web --reset
-    [[ $(count_objects) == 2 ]]
-}
-
 # generates TYPE OBJECTS ALGORITHM BITS
 generates() {
     gpuhsm generate --token web --label "$1" --type "$1" >uris
@@ -199,7 +187,6 @@ check an_empty_store_lists_nothing
 check init_refuses_before_it_makes_anything
 check init_again_erases_only_when_told_and_allowed
 check pins_change_and_keys_stay
-check a_locked_pin_is_reset
 check gpuhsm init --token web
 check generates rsa 2 RSA 2048
 check generates RSA-2056 2 RSA 2056

@@ -385,6 +385,22 @@ TEST(a_client_that_keeps_a_wrong_pin_does_not_lock_the_token)
     test_wait(test_fork(sign_as_another_client, NULL));
 }
 
+TEST(a_former_pin_counts_against_no_client_and_the_daemon_unlocks_nothing)
+{
+    CK_INTERFACE *found;
+    serve_token();
+    session = client_open(READ_WRITE);
+    CHECK_OK(p11->C_SetPIN(session, TEXT_ARGS(USER_PIN), TEXT_ARGS("changed")));
+    for (int i = 0; i < 6; i++)
+        CHECK_EQ(p11->C_Login(session, CKU_USER, TEXT_ARGS(USER_PIN)), CKR_PIN_INCORRECT);
+    CHECK_EQ(daemon_metrics().wrong_pins, 0);
+    CHECK_OK(p11->C_Login(session, CKU_USER, TEXT_ARGS("changed")));
+
+    CHECK_OK(client_functions_3_0()->C_GetInterface((CK_UTF8CHAR *)GPUHSM_INTERFACE_NAME, NULL, &found, 0));
+    const struct gpuhsm_functions *functions = found->pFunctionList;
+    CHECK_EQ(functions->unlock_pin(0, CKU_USER, TEXT_ARGS("changed")), CKR_ACTION_PROHIBITED);
+}
+
 static void *sign_a_while(void *unused)
 {
     CK_SESSION_HANDLE own = client_open(READ_ONLY);

@@ -4,6 +4,7 @@
  */
 #include "store/object.h"
 #include "store/records/encoding.h"
+#include "store/records/envelope.h"
 #include "store/records/token_key.h"
 #include "tests/fuzz/support/token.h"
 
@@ -12,10 +13,10 @@
 #include <string.h>
 
 enum { RECORD, COLUMN, ROW, OBJECT, FILE_BYTES, KINDS };
-enum { MAX_EDITS = 6, RECORD_TABLES = 4 };
+enum { MAX_EDITS = 6, RECORD_TABLES = 5 };
 
-static const char *const tables[] = { "counters", "tokens",  "pins",   "ledgers",
-                                      "removals", "catalog", "objects" };
+static const char *const tables[] = { "counters", "tokens",   "pins",    "keyrings",
+                                      "ledgers",  "removals", "catalog", "objects" };
 static const char *const columns[] = { "id",        "slot",   "revision", "sealing", "class_tag", "id_tag",
                                        "label_tag", "format", "checksum", "clear",   "sealed" };
 
@@ -98,10 +99,14 @@ static void forge_object(struct reader *input)
         if (store_object_read(&(struct store_access){ store, token.id, NULL }, id, &object) == CKR_OK)
             encoding_put(encoded, &object.attrs, ENCODING_WHOLE);
         draw_changes(input, encoded);
-        if (encoding_get(&forged, encoded->data, encoded->size, ENCODING_WHOLE) == CKR_OK)
-            test_context("a forgery that gave %#lx",
-                         store_object_update(&(struct store_access){ store, token.id, key }, id,
-                                             STORE_FIRST_REVISION, &forged));
+        if (encoding_get(&forged, encoded->data, encoded->size, ENCODING_WHOLE) == CKR_OK &&
+            transaction_begin(store, TRANSACTION_WRITE) == CKR_OK) {
+            CK_RV rv = row_delete(store, 0, id);
+            if (rv == CKR_OK)
+                rv = envelope_put(&(struct store_access){ store, token.id, key }, id,
+                                  STORE_FIRST_REVISION + 1, &forged);
+            test_context("a forgery that gave %#lx", transaction_end(store, rv));
+        }
     }
     attrs_clear(&forged);
     attrs_clear(&object.attrs);

@@ -180,3 +180,64 @@ TEST(pin_changes_need_the_right_session)
     CHECK_EQ(p11->C_InitPIN(session, TEXT_ARGS("")), CKR_PIN_LEN_RANGE);
     client_login(client_restart());
 }
+
+static void change_pin_and_make_a_key(void *unused)
+{
+    CK_SESSION_HANDLE session = client_start_in_child();
+    (void)unused;
+    CHECK_OK(p11->C_SetPIN(session, TEXT_ARGS(USER_PIN), TEXT_ARGS(NEW_PIN)));
+    CHECK_OK(client_set(session, client_find(session, LABELLED("key")), ATTRS(A_TEXT(CKA_ID, "renamed"))));
+    client_create(session,
+                  ref_private_attrs(ref_usual_key(), ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_LABEL, "later"))));
+    client_create(session, ref_private_attrs(ref_usual_key(), ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE),
+                                                                    A_TEXT(CKA_LABEL, "visible"))));
+}
+
+TEST(a_server_signs_on_through_a_change_and_logs_in_again_for_later_keys)
+{
+    CK_SESSION_HANDLE session = client_start();
+    store_key(session);
+    CK_OBJECT_HANDLE key = client_find(session, LABELLED("key"));
+    test_wait(test_fork(change_pin_and_make_a_key, NULL));
+
+    ref_check_signs(session, key, ref_usual_key());
+    CHECK_EQ(client_count(session, ATTRS(A_TRUE(CKA_TOKEN))), 2);
+    CK_ATTRIBUTE later = { CKA_LABEL, "later", strlen("later") };
+    CHECK_EQ(p11->C_FindObjectsInit(session, &later, 1), CKR_USER_NOT_LOGGED_IN);
+    CK_OBJECT_HANDLE visible = client_find(session, LABELLED("visible"));
+    CHECK_EQ(p11->C_SignInit(session, &(CK_MECHANISM){ CKM_RSA_PKCS, NULL, 0 }, visible),
+             CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(p11->C_DestroyObject(session, key), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(login(session, &user, USER_PIN), CKR_USER_ALREADY_LOGGED_IN);
+    CHECK_EQ(warnings(&user), 0);
+
+    CHECK_OK(login(session, &user, NEW_PIN));
+    CHECK_EQ(login(session, &user, NEW_PIN), CKR_USER_ALREADY_LOGGED_IN);
+    ref_check_signs(session, visible, ref_usual_key());
+    ref_check_signs(session, client_find(session, LABELLED("later")), ref_usual_key());
+    CHECK_OK(p11->C_DestroyObject(session, key));
+}
+
+static void reset_pin(void *unused)
+{
+    CK_SESSION_HANDLE session = client_start_in_child();
+    (void)unused;
+    CHECK_OK(p11->C_Logout(session));
+    CHECK_OK(login(session, &so, SO_PIN));
+    CHECK_OK(p11->C_InitPIN(session, TEXT_ARGS(NEW_PIN)));
+}
+
+TEST(a_reset_ends_the_user_s_logins_elsewhere)
+{
+    CK_SESSION_HANDLE session = client_start();
+    store_key(session);
+    CK_OBJECT_HANDLE key = client_find(session, LABELLED("key"));
+    ref_check_signs(session, key, ref_usual_key());
+    test_wait(test_fork(reset_pin, NULL));
+    CHECK_EQ(p11->C_SignInit(session, &(CK_MECHANISM){ CKM_RSA_PKCS, NULL, 0 }, key), CKR_KEY_HANDLE_INVALID);
+    CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+    CHECK_EQ(login(session, &user, USER_PIN), CKR_PIN_INCORRECT);
+    CHECK_EQ(warnings(&user), 0);
+    CHECK_OK(login(session, &user, NEW_PIN));
+    check_stored_key(session);
+}

@@ -198,6 +198,9 @@ static void add_token_secrets(const char *directory)
     CHECK_OK(store_login(store, &token.id, STORE_USER, PIN(STORE_USER), &key));
     memory_search_add(lasting, "the token's key", key->root, sizeof key->root);
     memory_search_add(lasting, "the sealing key", key->sealing, sizeof key->sealing);
+    memory_search_add(lasting, "the newest epoch's key", keyring_sealing_key(key, keyring_newest_epoch(key)),
+                      SEAL_KEY_SIZE);
+    memory_search_add(lasting, "the user's X25519 key", key->private_key, sizeof key->private_key);
     memory_search_add(lasting, "the tagging key", key->tagging, sizeof key->tagging);
     for (enum store_role role = 0; role < STORE_ROLES; role++)
         add_pin(store, &token.id, role);

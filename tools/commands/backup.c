@@ -129,7 +129,8 @@ static void print_losses(const struct gpuhsm_backup *backup, const struct gpuhsm
 }
 
 /* Only the SO PIN shows the token's private keys, so it is read before the question. */
-static bool replace(struct request *request, const struct module *module, CK_SLOT_ID slot)
+static bool replace(struct request *request, const struct module *module, CK_SLOT_ID slot,
+                    const CK_TOKEN_INFO *info)
 {
     static char lines[REPORT_SIZE];
     struct gpuhsm_losses losses = { .size = sizeof(losses), .report = lines, .report_size = sizeof(lines) };
@@ -137,7 +138,7 @@ static bool replace(struct request *request, const struct module *module, CK_SLO
     char name[TOKEN_LABEL_SIZE + 1], when[TIME_SIZE];
 
     labels_unpad(backup->label, name);
-    request->so_pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
+    request->so_pin = target_read_pin(info, CKU_SO, request->so_pin_file);
     if (request->so_pin == NULL)
         return false;
     const CK_UTF8CHAR *pin = (CK_UTF8CHAR *)request->so_pin;
@@ -165,7 +166,7 @@ static bool restore_checked(struct request *request, const struct module *module
         !labels_find_slot(module, backup->label, &slot, &info))
         return false;
     if (info.flags & CKF_TOKEN_INITIALIZED)
-        return replace(request, module, slot);
+        return replace(request, module, slot, &info);
     return report(request, module->vendor->restore_backup(slot, NULL, 0, backup));
 }
 

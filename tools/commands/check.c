@@ -31,6 +31,8 @@ static void print_result(const struct target *token, const struct gpuhsm_check *
         printf("%" PRIu64 " fault%s\n", check->faults, output_plural(check->faults));
     else
         puts("sound");
+    if (token != NULL)
+        target_print_locks(&token->info);
     output_list(check->report, check->faults);
 }
 

@@ -12,7 +12,7 @@ static const struct password_source password_new_pin = { "new PIN", "--new-pin-f
 
 struct request {
     const char *token, *pin_file, *so_pin_file, *new_pin_file;
-    bool yes, so, reset;
+    bool yes, so, reset, unlock;
     char *pin, *new_pin; /* the one to log in with, and the one to set */
 };
 
@@ -56,7 +56,7 @@ static bool initialise(struct request *request, const struct module *module)
     if (!(info.flags & CKF_TOKEN_INITIALIZED))
         request->pin = read_new_pin(&password_so_pin, request->so_pin_file, name, &info);
     else if (output_confirm(request->yes, "erase the existing token \"%s\" and all its keys", name))
-        request->pin = password_read(&password_so_pin, request->so_pin_file, name, PASSWORD_EXISTING);
+        request->pin = target_read_pin(&info, CKU_SO, request->so_pin_file);
     if (request->pin == NULL ||
         (request->new_pin = read_new_pin(&password_pin, request->pin_file, name, &info)) == NULL)
         return false;
@@ -75,26 +75,80 @@ static bool initialise(struct request *request, const struct module *module)
     return true;
 }
 
+static char *read_pin(const struct request *request, const struct target *target, CK_USER_TYPE user)
+{
+    const char *user_file = request->pin_file != NULL ? request->pin_file : target->pin_file;
+
+    return target_read_pin(&target->info, user, user == CKU_SO ? request->so_pin_file : user_file);
+}
+
+static bool has_pin_of_format_1(struct target *target)
+{
+    return target->module->p11->C_GetTokenInfo(target->slot, &target->info) == CKR_OK &&
+           target->info.hardwareVersion.major == 1;
+}
+
+/* In a token from an older version, a change shuts the old PIN out only once the other role has logged in. */
+static void finish_upgrade(const struct request *request, struct target *target, CK_USER_TYPE other)
+{
+    const char *role = other == CKU_SO ? "SO" : "user";
+
+    if (!has_pin_of_format_1(target))
+        return;
+    output_error("the PIN is changed; as token \"%s\" is from an older version, its %s must log in once too",
+                 target->label, role);
+    char *pin = read_pin(request, target, other);
+    bool done = pin != NULL && pin[0] != '\0' && target->module->p11->C_Logout(target->session) == CKR_OK &&
+                target_login_with(target, other, pin) && !has_pin_of_format_1(target);
+    secret_free(pin);
+    if (done)
+        output_error("the %s has logged in, and the old PIN opens no later key", role);
+    else
+        output_error("warning: the old PIN and an old copy of the store also open keys that are made before "
+                     "the %s logs in, as with gpuhsm check --token TOKEN%s",
+                     role, other == CKU_SO ? " --so" : "");
+}
+
 static bool change_pin(struct request *request, const struct module *module)
 {
-    bool as_so = request->so || request->reset;
+    CK_USER_TYPE user = request->so || request->reset ? CKU_SO : CKU_USER;
     struct target target;
 
-    if (!target_open(&target, module, request->token, NULL, CKF_RW_SESSION))
-        return false;
-    const char *pin_file = request->pin_file != NULL ? request->pin_file : target.pin_file;
-    request->pin =
-        as_so ? password_read(&password_so_pin, request->so_pin_file, target.label, PASSWORD_EXISTING)
-              : password_read(&password_pin, pin_file, target.label, PASSWORD_EXISTING);
-    if (request->pin == NULL || !target_login_with(&target, as_so ? CKU_SO : CKU_USER, request->pin) ||
+    if (!target_open(&target, module, request->token, NULL, CKF_RW_SESSION) ||
+        (request->pin = read_pin(request, &target, user)) == NULL ||
+        !target_login_with(&target, user, request->pin) ||
         (request->new_pin =
              read_new_pin(&password_new_pin, request->new_pin_file, target.label, &target.info)) == NULL)
         return false;
     if (request->reset)
         return set_user_pin(&target, request->new_pin);
-    return report_change(&target, module->p11->C_SetPIN(target.session, (CK_UTF8CHAR *)request->pin,
-                                                        strlen(request->pin), (CK_UTF8CHAR *)request->new_pin,
-                                                        strlen(request->new_pin)));
+    if (!report_change(&target, module->p11->C_SetPIN(target.session, (CK_UTF8CHAR *)request->pin,
+                                                      strlen(request->pin), (CK_UTF8CHAR *)request->new_pin,
+                                                      strlen(request->new_pin))))
+        return false;
+    finish_upgrade(request, &target, user == CKU_SO ? CKU_USER : CKU_SO);
+    return true;
+}
+
+static bool unlock_pin(struct request *request, const struct module *module)
+{
+    CK_USER_TYPE user = request->so ? CKU_SO : CKU_USER;
+    struct target target;
+
+    if (module->config.socket[0] != '\0') {
+        output_error("the daemon unlocks no PIN; as the owner of the store, run this with "
+                     "GPUHSM_SOCKET=none GPUHSM_STORE=%s",
+                     module->config.store);
+        return false;
+    }
+    if (!target_open(&target, module, request->token, NULL, 0) ||
+        (request->pin = read_pin(request, &target, user)) == NULL)
+        return false;
+    CK_RV rv =
+        module->vendor->unlock_pin(target.slot, user, (CK_UTF8CHAR *)request->pin, strlen(request->pin));
+    if (rv != CKR_OK)
+        output_error("cannot unlock token \"%s\": %s", target.label, module_error(rv));
+    return rv == CKR_OK;
 }
 
 static int run(struct request *request, bool (*action)(struct request *, const struct module *))
@@ -131,6 +185,7 @@ static int run_pin(int argc, char **argv)
         { "token", &request.token, NULL },
         { "so", NULL, &request.so },
         { "reset", NULL, &request.reset },
+        { "unlock", NULL, &request.unlock },
         { "pin-file", &request.pin_file, NULL },
         { "so-pin-file", &request.so_pin_file, NULL },
         { "new-pin-file", &request.new_pin_file, NULL },
@@ -141,7 +196,10 @@ static int run_pin(int argc, char **argv)
         return EXIT_USAGE;
     if (request.so && request.reset)
         return command_refuse("only the user's PIN can be reset; leave out", "--so");
-    return run(&request, change_pin);
+    if (request.unlock && (request.reset || request.new_pin_file != NULL))
+        return command_refuse("--unlock sets no new PIN; leave out",
+                              request.reset ? "--reset" : "--new-pin-file");
+    return run(&request, request.unlock ? unlock_pin : change_pin);
 }
 
 const struct command init_command = {
@@ -164,19 +222,22 @@ const struct command init_command = {
 
 const struct command pin_command = {
     .name = "pin",
-    .summary = "Change a PIN, or reset a locked one",
-    .help = "Usage: gpuhsm pin [--token TOKEN] [--so | --reset] [OPTION...]\n"
-            "Change the user's PIN. The keys stay as they are.\n"
+    .summary = "Change, reset or unlock a PIN",
+    .help = "Usage: gpuhsm pin [--token TOKEN] [--so] [--reset | --unlock] [OPTION...]\n"
+            "Change the user's PIN. The keys stay, and the old PIN opens none made later.\n"
+            "Running servers keep the keys that they have.\n"
             "\n"
             "  --token TOKEN        A label or URI; needed if there are several\n"
-            "  --so                 Change the SO PIN instead\n"
-            "  --reset              Set a locked or forgotten user's PIN, with the SO PIN\n"
+            "  --so                 Change or unlock the SO PIN instead\n"
+            "  --reset              Set the user's PIN with the SO PIN, and end its logins\n"
+            "  --unlock             Clear a lock, given the PIN; not through the daemon\n"
             "  --pin-file FILE      Instead of GPUHSM_PIN or a prompt\n"
             "  --so-pin-file FILE   Instead of GPUHSM_SO_PIN or a prompt\n"
             "  --new-pin-file FILE  Instead of GPUHSM_NEW_PIN or a prompt\n"
             "\n"
             "Examples:\n"
             "  gpuhsm pin --token web\n"
-            "  gpuhsm pin --token web --reset\n",
+            "  gpuhsm pin --token web --reset\n"
+            "  GPUHSM_SOCKET=none gpuhsm pin --token web --unlock --so\n",
     .run = run_pin,
 };

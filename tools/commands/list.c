@@ -103,13 +103,6 @@ static void print_object_text(const struct target *target, CK_OBJECT_HANDLE obje
     putchar('\n');
 }
 
-static const char *pin_state(const CK_TOKEN_INFO *info)
-{
-    if (!(info->flags & CKF_USER_PIN_INITIALIZED))
-        return "unset";
-    return info->flags & CKF_USER_PIN_LOCKED ? "locked" : "ready";
-}
-
 /* JSON is printed an object at a time, so that a large token is never in memory whole. */
 static bool print_token(const struct listing *listing, const struct target *target, bool logged_in)
 {
@@ -119,8 +112,9 @@ static bool print_token(const struct listing *listing, const struct target *targ
     if (listing->json) {
         char *uri = target_uri(target, CK_INVALID_HANDLE);
         json_t *json =
-            json_pack("{so sI ss sb ss}", "label", output_json_string(info->label, label_size), "slot",
-                      (json_int_t)target->slot, "pin", pin_state(info), "logged_in", logged_in, "uri", uri);
+            json_pack("{so sI ss ss sb ss}", "label", output_json_string(info->label, label_size), "slot",
+                      (json_int_t)target->slot, "pin", target_pin_state(info, CKU_USER), "so_pin",
+                      target_pin_state(info, CKU_SO), "logged_in", logged_in, "uri", uri);
 
         free(uri);
         fputs(listing->tokens > 0 ? ",\n  {" : "{\"tokens\": [\n  {", stdout);
@@ -128,7 +122,8 @@ static bool print_token(const struct listing *listing, const struct target *targ
     }
     fputs(listing->tokens > 0 ? "\ntoken " : "token ", stdout);
     output_text(info->label, label_size);
-    printf(" (slot %lu, PIN %s%s)\n    ", target->slot, pin_state(info),
+    printf(" (slot %lu, PIN %s%s%s)\n    ", target->slot, target_pin_state(info, CKU_USER),
+           info->flags & CKF_SO_PIN_LOCKED ? ", SO PIN locked" : "",
            logged_in || listing->tokens_only ? "" : ", public objects only");
     target_print_uri(stdout, target, CK_INVALID_HANDLE);
     putchar('\n');

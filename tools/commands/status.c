@@ -2,6 +2,7 @@
 #include "tools/command.h"
 #include "tools/commands/metrics.h"
 #include "tools/io/output.h"
+#include "tools/token/target.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,6 +79,8 @@ static void print_text(const struct report *report, const struct config *config)
         output_text(token->info.label, label_size(token));
         putchar('\n');
     }
+    for (size_t i = 0; i < report->token_count; i++)
+        target_print_locks(&report->tokens[i].info);
 }
 
 static json_t *string_or_null(const char *text)
@@ -92,9 +95,10 @@ static json_t *token_json(const struct token *token)
 
     if (!(info->flags & CKF_TOKEN_INITIALIZED))
         return json_pack("{sI ss}", "slot", (json_int_t)token->slot, "state", token_state(token));
-    return json_pack("{sI ss so so}", "slot", (json_int_t)token->slot, "state", token_state(token), "serial",
-                     output_json_string(info->serialNumber, serial_size), "label",
-                     output_json_string(info->label, label_size(token)));
+    return json_pack("{sI ss so so ss ss}", "slot", (json_int_t)token->slot, "state", token_state(token),
+                     "serial", output_json_string(info->serialNumber, serial_size), "label",
+                     output_json_string(info->label, label_size(token)), "pin",
+                     target_pin_state(info, CKU_USER), "so_pin", target_pin_state(info, CKU_SO));
 }
 
 static bool print_json(const struct report *report)

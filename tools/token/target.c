@@ -173,14 +173,78 @@ bool target_open(struct target *target, const struct module *module, const char 
     return rv == CKR_OK;
 }
 
+static bool is_locked(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    return info->flags & (user == CKU_SO ? CKF_SO_PIN_LOCKED : CKF_USER_PIN_LOCKED);
+}
+
+static bool is_last_try(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    return info->flags & (user == CKU_SO ? CKF_SO_PIN_FINAL_TRY : CKF_USER_PIN_FINAL_TRY);
+}
+
+static const char *pin_name(CK_USER_TYPE user)
+{
+    return user == CKU_SO ? "SO PIN" : "user PIN";
+}
+
+static const char *unlock_advice(CK_USER_TYPE user)
+{
+    return user == CKU_SO ? "; the store's owner clears the lock with gpuhsm pin --unlock --so"
+                          : "; the store's owner clears the lock with gpuhsm pin --unlock";
+}
+
+const char *target_pin_state(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    if (user == CKU_USER && !(info->flags & CKF_USER_PIN_INITIALIZED))
+        return "unset";
+    return is_locked(info, user) ? "locked" : "ready";
+}
+
+void target_print_locks(const CK_TOKEN_INFO *info)
+{
+    for (CK_USER_TYPE user = CKU_SO; user <= CKU_USER; user++) {
+        if (!is_locked(info, user))
+            continue;
+        printf("The %s of token \"", pin_name(user));
+        output_text(info->label, module_text_size(info->label, sizeof(info->label)));
+        printf("\" is locked%s\n", unlock_advice(user));
+    }
+}
+
+char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file)
+{
+    char label[sizeof(info->label) + 1] = "";
+
+    memcpy(label, info->label, module_text_size(info->label, sizeof(info->label)));
+    if (is_last_try(info, user))
+        output_error("warning: this is the last try before the %s of token \"%s\" locks", pin_name(user),
+                     label);
+    return password_read(user == CKU_SO ? &password_so_pin : &password_pin, pin_file, label,
+                         PASSWORD_EXISTING);
+}
+
+/* What a refused login has left of the tries. */
+static const char *tries_advice(const struct target *target, CK_USER_TYPE user, CK_RV rv)
+{
+    CK_TOKEN_INFO info;
+
+    if ((rv != CKR_PIN_INCORRECT && rv != CKR_PIN_LOCKED) || !read_token(target->module, target->slot, &info))
+        return "";
+    if (is_last_try(&info, user))
+        return "; one last try is left before it locks";
+    return is_locked(&info, user) ? unlock_advice(user) : "";
+}
+
 bool target_login_with(const struct target *target, CK_USER_TYPE user, const char *pin)
 {
     CK_RV rv = target->module->p11->C_Login(target->session, user, (CK_UTF8CHAR *)pin, strlen(pin));
 
     if (rv == CKR_OK || rv == CKR_USER_ALREADY_LOGGED_IN)
         return true;
-    output_error("cannot log in to token \"%s\"%s: %s", target->label, user == CKU_SO ? " as the SO" : "",
-                 module_error(rv));
+    const char *cause = module_error(rv);
+    output_error("cannot log in to token \"%s\"%s: %s%s", target->label, user == CKU_SO ? " as the SO" : "",
+                 cause, tries_advice(target, user, rv));
     return false;
 }
 
@@ -189,8 +253,7 @@ bool target_login(const struct target *target, CK_USER_TYPE user, const char *pi
     if (pin_file == NULL && user == CKU_USER)
         pin_file = target->pin_file;
 
-    char *pin = password_read(user == CKU_SO ? &password_so_pin : &password_pin, pin_file, target->label,
-                              PASSWORD_EXISTING);
+    char *pin = target_read_pin(&target->info, user, pin_file);
     bool ok = pin != NULL && target_login_with(target, user, pin);
     secret_free(pin);
     return ok;

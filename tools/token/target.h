@@ -33,6 +33,15 @@ struct target {
 MUST_CHECK bool target_open(struct target *target, const struct module *module, const char *token,
                             const char *object, CK_FLAGS flags);
 
+/* Of CKU_USER's or CKU_SO's PIN: "ready", "locked" or "unset". */
+const char *target_pin_state(const CK_TOKEN_INFO *info, CK_USER_TYPE user);
+
+/* Prints a line for each PIN that is locked, with the remedy. */
+void target_print_locks(const CK_TOKEN_INFO *info);
+
+/* As password_read for a token's present PIN, but warns first if only one try is left. */
+MUST_CHECK char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file);
+
 /* As CKU_USER or CKU_SO. Without pin_file, the user's PIN may come from a URI's pin-source. */
 MUST_CHECK bool target_login(const struct target *target, CK_USER_TYPE user, const char *pin_file);
 MUST_CHECK bool target_login_with(const struct target *target, CK_USER_TYPE user, const char *pin);

@@ -65,20 +65,39 @@ static CK_RV restore_beside(const struct store_access *user)
         user->store, &backup, &(struct store_restore_target){ .slot = 1, .label = LABEL("restored") }, NULL);
 }
 
+static CK_RV change_so_pin(const struct store_access *user)
+{
+    return store_pin_change(user->store, &user->token, STORE_SO, NULL, TEXT(SO_PIN), TEXT(NEW_PIN));
+}
+
+/* It logs in first, which upgrades the store and the user's PIN. */
+static CK_RV upgrade_and_change_pin(const struct store_access *user)
+{
+    struct store_key *key;
+    CK_RV rv = store_login(user->store, &user->token, STORE_SO, TEXT(SO_PIN), &key);
+
+    store_key_release(key);
+    return rv == CKR_OK ? change_pin(user) : rv;
+}
+
+enum start { FROM_A_TOKEN, FROM_FORMAT_1, FROM_NOTHING };
+
 static const struct write {
     const char *name;
     CK_RV (*run)(const struct store_access *user);
-    bool makes_the_store;
+    enum start start;
 } writes[] = {
-    { "a key pair", create_pair, false },
-    { "a change", change_object, false },
-    { "a destruction", destroy_object, false },
-    { "a change of PIN", change_pin, false },
-    { "a reset of the PIN", reset_pin, false },
-    { "a re-initialisation", initialise, false },
-    { "a restore over the token", restore_over, false },
-    { "a restore beside it", restore_beside, false },
-    { "the first token", initialise, true },
+    { "a key pair", create_pair, FROM_A_TOKEN },
+    { "a change", change_object, FROM_A_TOKEN },
+    { "a destruction", destroy_object, FROM_A_TOKEN },
+    { "a change of PIN", change_pin, FROM_A_TOKEN },
+    { "a change of the SO PIN", change_so_pin, FROM_A_TOKEN },
+    { "an upgrade of both PINs and a change", upgrade_and_change_pin, FROM_FORMAT_1 },
+    { "a reset of the PIN", reset_pin, FROM_A_TOKEN },
+    { "a re-initialisation", initialise, FROM_A_TOKEN },
+    { "a restore over the token", restore_over, FROM_A_TOKEN },
+    { "a restore beside it", restore_beside, FROM_A_TOKEN },
+    { "the first token", initialise, FROM_NOTHING },
 };
 
 static void describe_objects(FILE *out, const struct store_access *access)
@@ -102,17 +121,21 @@ static void describe_objects(FILE *out, const struct store_access *access)
 
 static void describe_token(FILE *out, struct store *store, uint32_t slot)
 {
-    static const char *const pins[] = { USER_PIN, NEW_PIN };
+    static const char *const pins[STORE_ROLES][2] = { { SO_PIN, NEW_PIN }, { USER_PIN, NEW_PIN } };
     struct store_token token;
-    struct store_key *key;
 
     OK(store_token_read(store, slot, &token));
     fprintf(out, "%.8s:", token.label);
-    for (size_t i = 0; i < TEST_COUNT(pins); i++)
-        fprintf(out, " %#lx", store_login(store, &token.id, STORE_USER, TEXT(pins[i]), NULL));
-    OK(store_login(store, &token.id, STORE_SO, TEXT(SO_PIN), &key));
-    describe_objects(out, &(struct store_access){ store, token.id, key });
-    store_key_release(key);
+    for (enum store_role role = 0; role < (token.has_user_pin ? STORE_ROLES : STORE_USER); role++) {
+        struct store_key *key;
+        size_t i = 0;
+
+        while (store_login(store, &token.id, role, TEXT(pins[role][i]), &key) != CKR_OK)
+            CHECK_MSG(++i < TEST_COUNT(pins[role]), "role %u has lost its keys", role);
+        fprintf(out, " PIN %zu", i);
+        describe_objects(out, &(struct store_access){ store, token.id, key });
+        store_key_release(key);
+    }
 }
 
 /* All that a new process finds in a store, which must also be sound and, as each login shows, writable. */
@@ -136,8 +159,8 @@ static const char *describe(const char *directory)
 }
 
 static struct {
-    struct fixture *fixture;
-    struct bytes file;
+    struct fixture *fixture, *starts[FROM_NOTHING];
+    struct bytes files[FROM_NOTHING];
     const struct write *write;
     const char *before, *after;
     int steps; /* so far */
@@ -153,9 +176,12 @@ static void empty(const char *directory)
 
 static void rewind_store(void)
 {
+    enum start start = trial.write->start;
+
+    trial.fixture = trial.starts[start == FROM_NOTHING ? FROM_A_TOKEN : start];
     empty(trial.fixture->directory);
-    if (!trial.write->makes_the_store)
-        write_file(trial.fixture->path, trial.file.data, trial.file.size);
+    if (start != FROM_NOTHING)
+        write_file(trial.fixture->path, trial.files[start].data, trial.files[start].size);
 }
 
 /* The model is left watching. */
@@ -195,7 +221,10 @@ static void make_store(void)
     test_defer(close_backup, NULL);
     OK(store_backup_write(&trial.fixture->user, &backup, &(struct store_backup_summary){ 0 }));
     sample_create(&trial.fixture->user, KIND_PRIVATE, "later");
-    trial.file = read_file(trial.fixture->path);
+    trial.starts[FROM_A_TOKEN] = trial.fixture;
+    trial.starts[FROM_FORMAT_1] = fixture_format_1();
+    for (enum start start = 0; start < FROM_NOTHING; start++)
+        trial.files[start] = read_file(trial.starts[start]->path);
 }
 
 static void for_each_write(void (*try_steps)(int steps))
@@ -265,7 +294,7 @@ TEST(sigkill_at_any_step_leaves_the_store_as_before_or_as_after)
 }
 
 /* The store is in a transaction, so the remains are only gathered here, to be opened later. */
-static const char *remains[1024];
+static const char *remains[2048];
 static size_t remains_count;
 
 static int cut_power(const char *call)

@@ -2,6 +2,7 @@
 #include "tests/unit/store/support.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -203,4 +204,57 @@ TEST(a_read_only_store_still_logs_in)
 
     sample_create(&fixture->user, KIND_PRIVATE, "old");
     test_wait(test_fork(use_read_only, fixture));
+}
+
+static void read_format_1(const struct fixture *fixture, enum store_role role)
+{
+    struct store_access access =
+        fixture_login(fixture_reopen(fixture).store, 0, role, role == STORE_SO ? SO_PIN : USER_PIN);
+
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        const char *name = test_format("kind %u", kind);
+        OK(fixture_find(&access, name, kind + 1));
+        OK(sample_read(&access, kind + 1, kind, name));
+    }
+}
+
+static void use_format_1_read_only(void *argument)
+{
+    struct fixture *fixture = argument;
+    struct bytes before = read_file(fixture->path);
+
+    become_ordinary(fixture);
+    CHECK_EQ(chmod(fixture->path, 0400), 0);
+    read_format_1(fixture, STORE_USER);
+    read_format_1(fixture, STORE_SO);
+    struct bytes after = read_file(fixture->path);
+    CHECK_BYTES(after.data, after.size, before.data, before.size);
+}
+
+TEST(a_read_only_store_of_format_1_opens_whole)
+{
+    test_wait(test_fork(use_format_1_read_only, fixture_from_dump("store-format-1.sql")));
+}
+
+static void use_format_1_with_no_room_to_grow(void *argument)
+{
+    struct fixture *fixture = argument;
+
+    CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    limit_file_size(read_file(fixture->path).size);
+    read_format_1(fixture, STORE_USER);
+}
+
+TEST(a_store_of_format_1_with_no_room_for_the_upgrade_opens_whole_and_is_upgraded_later)
+{
+    struct fixture *fixture = fixture_from_dump("store-format-1.sql");
+    struct store_token token;
+
+    test_wait(test_fork(use_format_1_with_no_room_to_grow, fixture));
+    read_format_1(fixture, STORE_SO);
+    OK(store_token_read(fixture->store, 0, &token));
+    CHECK_EQ(token.format, 1);
+    read_format_1(fixture, STORE_USER);
+    OK(store_token_read(fixture->store, 0, &token));
+    CHECK_EQ(token.format, 2);
 }

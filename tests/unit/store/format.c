@@ -1,24 +1,6 @@
 /* Stores of each released format open whole, and newer ones are refused. */
 #include "tests/unit/store/support.h"
 
-#include <stdlib.h>
-#include <sys/stat.h>
-
-static struct fixture *fixture_from_dump(const char *name)
-{
-    const char *sources = getenv("TEST_SRCDIR");
-    struct fixture *fixture = fixture_blank();
-
-    CHECK_EQ(mkdir(test_format("%.*s", (int)(strrchr(fixture->directory, '/') - fixture->directory),
-                               fixture->directory),
-                   0700),
-             0);
-    CHECK_EQ(mkdir(fixture->directory, 0700), 0);
-    fixture_sql(fixture,
-                (char *)read_file(test_format("%s/tests/data/%s", sources ? sources : ".", name)).data);
-    return fixture;
-}
-
 TEST(format_1_opens_whole)
 {
     struct fixture *fixture = fixture_from_dump("store-format-1.sql");

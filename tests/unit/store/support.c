@@ -1,6 +1,8 @@
 #include "tests/unit/store/support.h"
 
 #include "crypto/openssl/context.h"
+#include "store/records/token_key.h"
+#include "store/sqlite/schema.h"
 
 #include <sqlite3.h>
 #include <stdio.h>
@@ -49,6 +51,21 @@ struct fixture *fixture_blank(void)
     return fixture;
 }
 
+struct fixture *fixture_from_dump(const char *name)
+{
+    const char *sources = getenv("TEST_SRCDIR");
+    struct fixture *fixture = fixture_blank();
+
+    CHECK_EQ(mkdir(test_format("%.*s", (int)(strrchr(fixture->directory, '/') - fixture->directory),
+                               fixture->directory),
+                   0700),
+             0);
+    CHECK_EQ(mkdir(fixture->directory, 0700), 0);
+    fixture_sql(fixture,
+                (char *)read_file(test_format("%s/tests/data/%s", sources ? sources : ".", name)).data);
+    return fixture;
+}
+
 struct fixture *fixture_token(void)
 {
     struct fixture *fixture = fixture_blank();
@@ -64,6 +81,48 @@ struct fixture *fixture_token_with_user(void)
     struct fixture *fixture = fixture_token();
 
     OK(store_pin_init(fixture->store, &fixture->user.token, fixture->user.key, TEXT(USER_PIN)));
+    return fixture;
+}
+
+static void put_format_1_pin(const struct store_access *access, enum store_role role, const char *pin)
+{
+    struct pin_record record = { .format = 1 };
+    struct buffer context = { 0 }, wrapped = { 0 };
+    uint8_t stretched[PIN_KEY_SIZE];
+
+    OK(pin_parameters_new(&record.parameters));
+    OK(pin_stretch(&record.parameters, TEXT(pin), stretched));
+    record_pin_context(&context, &access->token, role, &record);
+    OK(seal_encrypt(stretched, &context, access->key->root, SEAL_KEY_SIZE, &wrapped));
+    memcpy(record.wrapped_key, wrapped.data, wrapped.size);
+    buffer_clear(&context);
+    buffer_clear(&wrapped);
+    OK(record_put_pin(access->store, &access->token, role, &record));
+}
+
+/* The released store in tests/data would need Argon2id at its full cost. */
+struct fixture *fixture_format_1(void)
+{
+    struct fixture *fixture = fixture_blank();
+    struct store_token token;
+
+    OK(fixture_init(fixture->store, 0, true, "first", SO_PIN));
+    OK(store_token_read(fixture->store, 0, &token));
+    fixture->nobody = fixture->user = (struct store_access){ fixture->store, token.id, NULL };
+    OK(token_key_from_root(&token.id, NULL, &fixture->user.key));
+    test_defer(release_key, fixture->user.key);
+    memset(token.commitment, 0, sizeof token.commitment);
+    token.has_user_pin = true;
+    OK(transaction_begin(fixture->store, TRANSACTION_WRITE));
+    put_format_1_pin(&fixture->user, STORE_SO, SO_PIN);
+    put_format_1_pin(&fixture->user, STORE_USER, USER_PIN);
+    OK(transaction_end(fixture->store, record_put_token(fixture->store, &token)));
+    for (enum kind kind = 0; kind < KINDS; kind++)
+        sample_create(&fixture->user, kind, "old");
+    for (const struct schema_part *part = schema_parts; part->name; part++)
+        if (part->format > 1 && strstr(part->create, "CREATE TABLE"))
+            fixture_sql(fixture, test_format("DROP TABLE %s", part->name));
+    fixture_sql(fixture, "PRAGMA user_version = 1; VACUUM");
     return fixture;
 }
 

@@ -26,9 +26,17 @@ struct fixture {
 
 /* A store that does not exist yet. */
 struct fixture *fixture_blank(void);
+/* A store made from a file of SQL in tests/data. Nobody is logged in. */
+struct fixture *fixture_from_dump(const char *name);
 /* A token in slot 0 that has only the SO's PIN, and the same with the user's too. */
 struct fixture *fixture_token(void);
 struct fixture *fixture_token_with_user(void);
+
+/*
+ * As the first release would have left it, with both PINs and a sample of each kind named "old", from id 1.
+ * `user` is the SO's key of that time, which has not logged in.
+ */
+struct fixture *fixture_format_1(void);
 
 /* The same token through a store of its own, as another process would have it. */
 struct store_access fixture_reopen(const struct fixture *fixture);
