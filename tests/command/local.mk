@@ -7,7 +7,9 @@ test_scripts += \
 	tests/command/import_refusals.sh \
 	tests/command/installed.sh \
 	tests/command/manage.sh \
+	tests/command/outputs.sh \
 	tests/command/passwords.sh \
+	tests/command/races.sh \
 	tests/command/pins.sh \
 	tests/command/sign.sh \
 	tests/command/key_usage.sh
