@@ -46,10 +46,12 @@ forget_results() {
 }
 
 # print_results FOLDER: a TAP line for each case that `make check` has run there.
+# Automake drops the "# SKIP" of a test that skips as a whole, so it is put back.
 print_results() {
     local result
     find "$1" -name '*.trs' | sort | while read -r result; do
-        sed -nE "s/^(PASS|XFAIL|SKIP): /ok - $1: /p; s/^(FAIL|XPASS|ERROR): /not ok - $1: /p" "${result%.trs}.log"
+        sed -nE -e '/^SKIP: /{/ # SKIP/!s/^(SKIP: \S+)( -)?/\1 # SKIP/}' \
+            -e "s/^(PASS|XFAIL|SKIP): /ok - $1: /p; s/^(FAIL|XPASS|ERROR): /not ok - $1: /p" "${result%.trs}.log"
     done
 }
 
