@@ -1,7 +1,7 @@
 #include "common/log.h"
 
-#include "common/cancel.h"
 #include "common/escape.h"
+#include "common/threads.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -36,6 +36,12 @@ void log_capture(char *text, size_t room)
     capture.room = room;
 }
 
+void log_restart_capture(void)
+{
+    if (any_capture && capture.text != NULL)
+        capture.text[0] = '\0';
+}
+
 static void add_to_capture(const char *message)
 {
     size_t used = strlen(capture.text);
@@ -45,7 +51,7 @@ static void add_to_capture(const char *message)
 
 static void print(enum log_level level, const char *message)
 {
-    CANCEL_DISABLE_IN_SCOPE();
+    THREADS_DISABLE_CANCEL_IN_SCOPE();
     static const char *const labels[] = { "", "error", "info", "debug" };
     char line[MAX_LINE_SIZE];
 

@@ -6,7 +6,8 @@
  *   CKR_DEVICE_REMOVED         the token is gone or has been initialised again
  *   CKR_OBJECT_HANDLE_INVALID  the token has no such object (logged at debug level only)
  *   CKR_USER_NOT_LOGGED_IN     there is no key, and the call reads or deletes a private object, or writes
- *                              anything that is sealed
+ *                              anything that is sealed; or the login is stale (store/token.h), and the call
+ *                              reads a later private object, or writes
  */
 #ifndef STORE_OBJECT_H
 #define STORE_OBJECT_H
@@ -29,13 +30,13 @@ enum {
 struct store_access {
     struct store *store;
     struct store_token_id token;
-    const struct store_key *key; /* NULL before login */
+    struct store_key *key; /* NULL before login */
 };
 
 struct store_object {
     uint64_t id;
     uint64_t revision;
-    bool withheld;      /* it has secrets and was read without the key: read it again after login */
+    bool withheld;      /* it has secrets and was read without their key: read it again after login */
     struct attrs attrs; /* the caller's, to attrs_clear */
 };
 
@@ -68,11 +69,12 @@ MUST_CHECK CK_RV store_object_update(const struct store_access *access, uint64_t
 MUST_CHECK CK_RV store_object_delete(const struct store_access *access, uint64_t id);
 
 /*
- * Lists, in rising order, the ids of the objects that may match the CKA_CLASS, CKA_ID and CKA_LABEL in a
- * search template; other attributes are ignored, and an empty template lists all. Private objects need the
- * key. The template's pointers must be valid. The caller frees *ids.
+ * Lists, in rising order, the ids of the objects that may match a search template's CKA_CLASS, CKA_ID,
+ * CKA_LABEL, CKA_SUBJECT, or CKA_ISSUER with CKA_SERIAL_NUMBER; other attributes are ignored, and an empty
+ * template lists all. Private objects need the key. The template's pointers must be valid. The caller frees
+ * *ids.
  *
- * No match is left out, and with none of the three attributes the list is exact; otherwise compare each
+ * No match is left out, and with none of those attributes the list is exact; otherwise compare each
  * candidate. Damaged objects are listed too: when reading one fails with anything but
  * CKR_OBJECT_HANDLE_INVALID (deleted meanwhile), report the error or its handle, never just skip it.
  */

@@ -60,15 +60,20 @@ RECORD(SESSION_INFO, NUMBER(slotID), NUMBER(state), NUMBER(flags), NUMBER(ulDevi
 RECORD(BACKUP, BYTES(label), BYTES(serial), COUNTERS(time), COUNTERS(objects));
 #undef TYPE
 
+#define TYPE struct gpuhsm_losses
+RECORD(LOSSES, COUNTERS(keys), COUNTERS(drop_keys), COUNTERS(others), COUNTERS(damaged),
+       COUNTERS(so_pin_differs), COUNTERS(user_pin_differs));
+#undef TYPE
+
 #define TYPE struct gpuhsm_check
-RECORD(CHECK, COUNTERS(faults), COUNTERS(objects), COUNTERS(unopened));
+RECORD(CHECK, COUNTERS(faults), COUNTERS(objects), COUNTERS(unopened), TEXT(saved));
 #undef TYPE
 
 #define TYPE struct gpuhsm_status
 RECORD(STATUS, COUNTERS(cpu_operations), COUNTERS(gpu_operations), COUNTERS(gpu_batches),
        COUNTERS(gpu_faults), TEXT(engine), TEXT(device), TEXT(problem), TEXT(store),
        COUNTERS(wide_operations), COUNTERS(cpu_public_operations), COUNTERS(gpu_public_operations),
-       COUNTERS(gpu_batch_sizes), COUNTERS(gpus_running), COUNTERS(gpus_failed),
+       COUNTERS(gpu_batch_sizes), COUNTERS(gpus_running), COUNTERS(gpus_failed), COUNTERS(keys_exposed),
        COUNTERS(latency_operations));
 #undef TYPE
 

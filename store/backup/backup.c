@@ -13,10 +13,8 @@ static CK_RV put_pin(const struct store_access *access, enum store_role role, st
     struct pin_record pin;
     CK_RV rv = record_get_pin(access->store, &access->token, role, &pin);
 
-    buffer_put_u32(record, pin.parameters.memory_kib);
-    buffer_put_u32(record, pin.parameters.passes);
-    buffer_put(record, pin.parameters.salt, sizeof pin.parameters.salt);
-    buffer_put(record, pin.wrapped_key, sizeof pin.wrapped_key);
+    buffer_put_u32(record, pin.format);
+    record_encode_pin(record, &pin);
     return rv;
 }
 
@@ -36,6 +34,7 @@ static CK_RV put_token(const struct store_access *access, const struct store_bac
     CK_RV rv = put_pin(access, STORE_SO, &record);
     if (rv == CKR_OK && token->has_user_pin)
         rv = put_pin(access, STORE_USER, &record);
+    keyring_encode(&record, &access->key->ring);
     if (rv == CKR_OK)
         rv = archive_put(archive, &record);
     buffer_clear(&record);
@@ -47,12 +46,9 @@ static CK_RV put_object(const struct store_access *access, uint64_t id, struct a
     struct buffer record = { 0 };
     struct attrs attrs = { 0 };
     struct head head;
-    struct body body;
-    CK_RV rv;
+    CK_RV rv = envelope_get(access, id, &head, &attrs);
 
-    if ((rv = row_get_head(access->store, access->token.slot, id, &head)) == CKR_OK &&
-        (rv = row_get_body(access->store, id, &body)) == CKR_OK &&
-        (rv = envelope_open(access, &head, &body, &attrs)) == CKR_OK) {
+    if (rv == CKR_OK) {
         buffer_put_u8(&record, ARCHIVE_OBJECT);
         encoding_put(&record, &attrs, ENCODING_WHOLE);
         rv = archive_put(archive, &record);
@@ -87,6 +83,7 @@ static CK_RV put_all(const struct store_access *access, struct archive *archive,
 
     summary->time = (uint64_t)time(NULL);
     if ((rv = record_get_instance(access->store, &access->token, &summary->token)) != CKR_OK ||
+        (rv = keyring_require_newest(access->store, &summary->token, access->key)) != CKR_OK ||
         (rv = put_token(access, summary, archive)) != CKR_OK ||
         (rv = put_objects(access, archive, &summary->objects)) != CKR_OK)
         return rv;

@@ -3,9 +3,13 @@
 
 #include "crypto/random.h"
 #include "store/check/finding.h"
+#include "store/check/keyrings.h"
+#include "store/check/saved_rows.h"
+#include "store/records/lookup.h"
 #include "store/records/record.h"
 #include "store/sqlite/schema.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,6 +50,8 @@ static CK_RV check_schema(struct store *store, struct store_check *check)
     for (const struct schema_part *part = schema_parts; rv == CKR_OK && store->sql.db && part->name; part++) {
         sqlite3_stmt *row;
 
+        if (part->format > store->format)
+            continue;
         rv = sql_query(&store->sql, "SELECT 1 FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                        SQL_VALUES(SQL_BLOB(part->name, strlen(part->name))), &row);
         if (rv != CKR_OK || row)
@@ -55,6 +61,19 @@ static CK_RV check_schema(struct store *store, struct store_check *check)
             rv = transaction_change(store, part->create, SQL_NO_VALUES);
     }
     return check->repair ? rv : finding_of(store, rv, "the list of tables", "", check);
+}
+
+static CK_RV check_lookup(struct store *store, struct store_check *check)
+{
+    int64_t count;
+    CK_RV rv = lookup_count_disagreements(store, &count);
+
+    if (rv != CKR_OK || count == 0)
+        return finding_of(store, rv, "the index by subject", "", check);
+    finding_add(check,
+                "the copies of the index by subject disagree on %" PRId64 " of its rows; a repair mends it",
+                count);
+    return check->repair ? lookup_drop_doubtful(store) : CKR_OK;
 }
 
 /* The highest id that the rows show to have been used. One that damage has made absurd is left out. */
@@ -82,7 +101,9 @@ static CK_RV check_counters(struct store *store, uint32_t tokens, struct store_c
         rv = transaction_damage(store, "counter record", 0, "is out of date");
     bool repair = check->repair && transaction_found_damage(store, rv);
     rv = finding_of(store, rv, "the record of counters", "a repair rebuilds it", check);
-    return repair ? record_put_counters(store, &implied) : rv;
+    if (repair && (rv = saved_rows_add(store, check, SAVED_COUNTERS, 0)) == CKR_OK)
+        rv = record_put_counters(store, &implied);
+    return rv;
 }
 
 /* Each PIN's record holds the instance, which is all that the objects need of their token's. */
@@ -99,8 +120,23 @@ static CK_RV rebuild_token(struct store *store, uint32_t slot)
         return transaction_found_damage(store, rv) ? CKR_OK : rv;
     memset(token.label, ' ', sizeof token.label);
     memcpy(token.label, label, (size_t)snprintf(label, sizeof label, "recovered-%u", slot));
-    rv = random_hex_digits(token.serial, sizeof token.serial);
+    if ((rv = keyrings_take_commitment(store, &token, &(bool){ false })) == CKR_OK)
+        rv = random_hex_digits(token.serial, sizeof token.serial);
     return rv == CKR_OK ? record_put_token(store, &token) : rv;
+}
+
+static CK_RV check_commitment(struct store *store, struct store_token *token, const char *subject,
+                              struct store_check *check)
+{
+    bool changed;
+    CK_RV rv = keyrings_take_commitment(store, token, &changed);
+
+    if (rv != CKR_OK || !changed)
+        return check->repair ? rv : finding_of(store, rv, "a keyring", "", check);
+    finding_add(check, "%s does not fit its keyrings; a repair mends it", subject);
+    if (check->repair && (rv = saved_rows_add(store, check, SAVED_TOKENS, token->id.slot)) == CKR_OK)
+        rv = record_put_token(store, token);
+    return rv;
 }
 
 static CK_RV check_token_record(struct store *store, uint32_t slot, struct store_check *check)
@@ -111,8 +147,12 @@ static CK_RV check_token_record(struct store *store, uint32_t slot, struct store
     bool repair = check->repair && transaction_found_damage(store, rv);
 
     snprintf(subject, sizeof subject, "the record of the token in slot %u", slot);
+    if (rv == CKR_OK)
+        return check_commitment(store, &token, subject, check);
     rv = finding_of(store, rv, subject, "a repair rebuilds it from a PIN's, under a new label", check);
-    return repair ? rebuild_token(store, slot) : rv;
+    if (repair && (rv = saved_rows_add(store, check, SAVED_TOKENS, slot)) == CKR_OK)
+        rv = rebuild_token(store, slot);
+    return rv;
 }
 
 static CK_RV check_file(struct store *store, struct store_check *check)
@@ -120,7 +160,8 @@ static CK_RV check_file(struct store *store, struct store_check *check)
     uint32_t tokens = 0;
     CK_RV rv = check_pages(store, check);
 
-    if (rv != CKR_OK || (rv = check_schema(store, check)) != CKR_OK)
+    if (rv != CKR_OK || (rv = check_schema(store, check)) != CKR_OK ||
+        (rv = check_lookup(store, check)) != CKR_OK)
         return rv;
     if ((rv = record_count_tokens(store, &tokens)) != CKR_OK)
         return finding_of(store, rv, "the record of counters", "no token's is left either", check);
@@ -134,5 +175,6 @@ CK_RV store_check_file(struct store *store, struct store_check *check)
 {
     CK_RV rv = transaction_begin(store, check->repair ? TRANSACTION_WRITE : TRANSACTION_READ);
 
+    check->saved[0] = '\0';
     return rv == CKR_OK ? finding_end(store, check_file(store, check), check) : rv;
 }

@@ -198,6 +198,9 @@ static void add_token_secrets(const char *directory)
     CHECK_OK(store_login(store, &token.id, STORE_USER, PIN(STORE_USER), &key));
     memory_search_add(lasting, "the token's key", key->root, sizeof key->root);
     memory_search_add(lasting, "the sealing key", key->sealing, sizeof key->sealing);
+    memory_search_add(lasting, "the newest epoch's key", keyring_sealing_key(key, keyring_newest_epoch(key)),
+                      SEAL_KEY_SIZE);
+    memory_search_add(lasting, "the user's X25519 key", key->private_key, sizeof key->private_key);
     memory_search_add(lasting, "the tagging key", key->tagging, sizeof key->tagging);
     for (enum store_role role = 0; role < STORE_ROLES; role++)
         add_pin(store, &token.id, role);
@@ -309,6 +312,26 @@ TEST(nothing_is_left_after_a_logout_amid_operations)
 {
     check_all_gone_after(log_out_amid_operations);
     resume();
+}
+
+static void destroy_amid_operations(void)
+{
+    CK_SESSION_HANDLE other = client_open(READ_ONLY);
+    CK_GCM_PARAMS gcm = { .pIv = test_alloc(12), .ulIvLen = 12, .ulTagBits = 128 };
+
+    CHECK_OK(p11->C_EncryptInit(other, &(CK_MECHANISM){ CKM_AES_GCM, &gcm, sizeof gcm }, keys[AES_KEY]));
+    CHECK_OK(p11->C_DestroyObject(session, keys[AES_KEY]));
+}
+
+TEST(an_idle_operations_expanded_key_goes_with_its_key)
+{
+    start(destroy_amid_operations);
+    resume();
+    const struct memory_finding *found = memory_search_run(lasting, child);
+    for (size_t i = 0; i < TEST_COUNT(parts); i++) {
+        test_context("%s", parts[i].name);
+        CHECK_EQ(found[i].anywhere != NULL, parts[i].key != AES_KEY);
+    }
 }
 
 static void finalize(void)

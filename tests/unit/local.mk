@@ -30,10 +30,20 @@ tests_unit_crypto_guest_SOURCES = tests/unit/crypto/guest.c $(rsa_fixture)
 test_programs += tests/unit/token/status
 test_programs += tests/unit/common/handles tests/unit/common/threads tests/unit/token/key_lifetime
 
-test_programs += tests/unit/crypto/curve_faults
+test_programs += tests/unit/crypto/bignum_secret tests/unit/crypto/curve_faults
 test_programs += tests/unit/store/check
 tests_unit_store_check_SOURCES = tests/unit/store/check.c tests/support/cheap_pins.c tests/support/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store/epochs
+tests_unit_store_epochs_SOURCES = tests/unit/store/epochs.c tests/support/cheap_pins.c tests/support/no_syncs.c
+tests_unit_store_epochs_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store/lookup
+tests_unit_store_lookup_SOURCES = tests/unit/store/lookup.c tests/support/cheap_pins.c tests/support/no_syncs.c
+tests_unit_store_lookup_LDADD = libstoretest.la $(LDADD)
+test_programs += tests/unit/store/network
+tests_unit_store_network_SOURCES = tests/unit/store/network.c tests/support/cheap_pins.c tests/support/no_syncs.c
+tests_unit_store_network_LDADD = libstoretest.la $(LDADD)
+tests_unit_store_network_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fstatfs,--wrap=pread,--wrap=stat,--wrap=fstat,--wrap=posix_fadvise
 test_programs += tests/unit/store/crashes
 tests_unit_store_crashes_SOURCES = tests/unit/store/crashes.c tests/support/cheap_pins.c \
 	tests/unit/store/disk_model.c tests/unit/store/disk_model.h
@@ -43,5 +53,5 @@ test_programs += tests/unit/token/allocation
 tests_unit_token_allocation_SOURCES = tests/unit/token/allocation.c tests/support/cheap_pins.c tests/support/no_syncs.c \
 	tests/unit/token/failing_memory.c tests/unit/token/failing_memory.h
 tests_unit_token_allocation_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=realloc,--wrap=reallocarray,--wrap=free \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free \
 	-Wl,--wrap=secret_alloc,--wrap=secret_free,--wrap=mmap

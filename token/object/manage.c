@@ -82,14 +82,6 @@ CK_RV manage_generate_secret(struct session *session, const CK_MECHANISM *given,
     return rv;
 }
 
-static bool mentions(struct template template, CK_ATTRIBUTE_TYPE type)
-{
-    for (size_t i = 0; i < template.length; i++)
-        if (template.items[i].type == type)
-            return true;
-    return false;
-}
-
 CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
                            struct template public_template, struct template private_template,
                            CK_OBJECT_HANDLE *public_key, CK_OBJECT_HANDLE *private_key)
@@ -110,8 +102,7 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
     for (size_t i = 0; rv == CKR_OK && i < HALVES; i++)
         rv = start_generating(session, mechanism, templates[i], &drafts[i]);
     if (rv == CKR_OK)
-        rv = wrap_roles_restrict_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs,
-                                      mentions(private_template, CKA_DECRYPT));
+        rv = wrap_roles_separate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs, private_template);
     if (rv == CKR_OK)
         rv = mechanism->scheme->generate_pair(&drafts[PUBLIC].attrs, &drafts[PRIVATE].attrs);
     if (rv == CKR_OK)
@@ -128,8 +119,9 @@ CK_RV manage_generate_pair(struct session *session, const CK_MECHANISM *given,
 /* permit is CKA_COPYABLE, CKA_MODIFIABLE or CKA_DESTROYABLE. The object is open. */
 static CK_RV check_action(struct session *session, const struct object *object, CK_ATTRIBUTE_TYPE permit)
 {
-    if (permit != CKA_COPYABLE && object->id && session->read_only)
-        return session_check_writable(session);
+    CK_RV rv = permit != CKA_COPYABLE && object->id ? registry_may_write(session, object->kind) : CKR_OK;
+    if (rv != CKR_OK)
+        return rv;
     if (!attrs_get_bool(&object->attrs, permit, true))
         return fail(CKR_ACTION_PROHIBITED, "%s is false for object %#lx", rules_name(permit), object->handle);
     bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_so(session);
@@ -138,7 +130,7 @@ static CK_RV check_action(struct session *session, const struct object *object, 
     /* A copy could be given CKA_UNWRAP, and would then open what the original wraps. */
     if (permit == CKA_COPYABLE && object->kind->has_secrets && guarded)
         return fail(CKR_ACTION_PROHIBITED, "only the SO can copy a trusted %s", object->kind->name);
-    if (permit != CKA_DESTROYABLE && object->withheld)
+    if (object->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", object->kind->name);
     return CKR_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "include/gpuhsm.h"
 #include "store/removals.h"
 #include "token/object/key.h"
 
@@ -15,6 +16,7 @@ static void forget_inlock(struct object *object)
         LIST_REMOVE(object, in_session);
     object->gone = true;
     object_unload(object);
+    object_announce_revocation(object);
     handles_remove(slot->application->objects, object->handle);
 }
 
@@ -68,20 +70,27 @@ static bool is_visible(struct slot *slot, const struct view *view, bool is_priva
     return !is_private || (role_of(view->login) == ROLE_USER && slot->login == view->login);
 }
 
+/* PKCS#11 lets anyone change a public object. Here that holds only for data, on which no key depends. */
+CK_RV registry_may_write(struct session *session, const struct object_kind *kind)
+{
+    CK_RV rv = session_check_writable(session);
+    if (rv == CKR_OK && kind->class != CKO_DATA && role_of(session->slot->login) == ROLE_PUBLIC)
+        return fail(CKR_USER_NOT_LOGGED_IN, "adding, changing or destroying a token's %s needs a login",
+                    kind->name);
+    return rv;
+}
+
 CK_RV registry_may_add(struct session *session, const struct draft *draft)
 {
-    enum role role = role_of(session->slot->login);
-    if (is_for_token(draft) && session->read_only)
-        return session_check_writable(session);
-    if (is_private(draft) && role != ROLE_USER)
+    CK_RV rv = is_for_token(draft) ? registry_may_write(session, draft->kind) : CKR_OK;
+    if (rv == CKR_OK && is_private(draft) && role_of(session->slot->login) != ROLE_USER)
         return fail(CKR_USER_NOT_LOGGED_IN, "a private %s needs the user's login", draft->kind->name);
-    if (is_for_token(draft) && draft->kind->has_secrets && role == ROLE_PUBLIC)
-        return fail(CKR_USER_NOT_LOGGED_IN, "a %s is stored sealed, which needs a login", draft->kind->name);
-    return CKR_OK;
+    return rv;
 }
 
 /* Stores the drafts that are for the token, and sets their ids. */
-static CK_RV store_drafts(const struct view *view, const struct draft *drafts, size_t count, uint64_t *ids)
+static CK_RV store_drafts(const struct session *session, const struct view *view, const struct draft *drafts,
+                          size_t count, uint64_t *ids)
 {
     const struct attrs *lists[REGISTRY_MAX_DRAFTS];
     uint64_t made[REGISTRY_MAX_DRAFTS];
@@ -93,7 +102,9 @@ static CK_RV store_drafts(const struct view *view, const struct draft *drafts, s
         return CKR_OK;
     if (view->blank)
         return fail(CKR_TOKEN_WRITE_PROTECTED, "a blank token holds no objects; initialise it first");
-    CK_RV rv = store_object_create(&view->access, lists, stored, made);
+    CK_RV rv = store_object_create_checked(&view->access, session->first_unseen, lists, stored, made);
+    if (rv == STORE_STALE)
+        return GPUHSM_NAME_TAKEN;
     for (size_t i = count; rv == CKR_OK && i-- > 0;)
         if (is_for_token(&drafts[i]))
             ids[i] = made[--stored];
@@ -142,7 +153,7 @@ CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, 
     for (size_t i = 0; rv == CKR_OK && i < count; i++)
         rv = reserve_draft(session, &view, &drafts[i], &objects[i]);
     if (rv == CKR_OK && (rv = session_check_open(session)) == CKR_OK)
-        rv = store_drafts(&view, drafts, count, ids);
+        rv = store_drafts(session, &view, drafts, count, ids);
 
     pthread_mutex_lock(&session->slot->lock);
     for (size_t i = 0; i < count && objects[i]; i++) {
@@ -253,4 +264,5 @@ static void drop_secrets_inlock(struct object *object)
 void registry_drop_secrets_inlock(struct slot *slot)
 {
     visit_all_inlock(slot, drop_secrets_inlock);
+    slot->application->wipes_due++;
 }

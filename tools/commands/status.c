@@ -2,6 +2,7 @@
 #include "tools/command.h"
 #include "tools/commands/metrics.h"
 #include "tools/io/output.h"
+#include "tools/token/target.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,9 @@ static void print_text(const struct report *report, const struct config *config)
     print_line("Engine:", status->engine, "none can run");
     if (status->problem[0] != '\0')
         print_line("Reason:", status->problem, "");
+    if (status->keys_exposed)
+        print_line("Keys:", "exposed to core dumps and swap while in use: gpuhsm does not know this OpenSSL",
+                   "");
     if (report->socket[0] != '\0')
         metrics_print_text(&report->rates);
 
@@ -75,6 +79,8 @@ static void print_text(const struct report *report, const struct config *config)
         output_text(token->info.label, label_size(token));
         putchar('\n');
     }
+    for (size_t i = 0; i < report->token_count; i++)
+        target_print_locks(&report->tokens[i].info);
 }
 
 static json_t *string_or_null(const char *text)
@@ -89,9 +95,10 @@ static json_t *token_json(const struct token *token)
 
     if (!(info->flags & CKF_TOKEN_INITIALIZED))
         return json_pack("{sI ss}", "slot", (json_int_t)token->slot, "state", token_state(token));
-    return json_pack("{sI ss so so}", "slot", (json_int_t)token->slot, "state", token_state(token), "serial",
-                     output_json_string(info->serialNumber, serial_size), "label",
-                     output_json_string(info->label, label_size(token)));
+    return json_pack("{sI ss so so ss ss}", "slot", (json_int_t)token->slot, "state", token_state(token),
+                     "serial", output_json_string(info->serialNumber, serial_size), "label",
+                     output_json_string(info->label, label_size(token)), "pin",
+                     target_pin_state(info, CKU_USER), "so_pin", target_pin_state(info, CKU_SO));
 }
 
 static bool print_json(const struct report *report)
@@ -105,11 +112,12 @@ static bool print_json(const struct report *report)
         }
     }
     /* clang-format off */
-    json_t *json = json_pack("{so so so so so so so}",
+    json_t *json = json_pack("{so so so so sb so so so}",
         "store", string_or_null(report->status.store),
         "gpu", string_or_null(report->status.device),
         "engine", string_or_null(report->status.engine),
         "reason", string_or_null(report->status.problem),
+        "keys_exposed", report->status.keys_exposed != 0,
         "socket", string_or_null(report->socket),
         "daemon", report->socket[0] != '\0' ? metrics_json(&report->rates) : json_null(),
         "tokens", tokens);

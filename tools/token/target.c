@@ -45,28 +45,56 @@ static bool read_token(const struct module *module, CK_SLOT_ID slot, CK_TOKEN_IN
     return module->p11->C_GetTokenInfo(slot, info) == CKR_OK && (info->flags & CKF_TOKEN_INITIALIZED);
 }
 
+/* The token that is wanted may be one that cannot be read, or that the daemon does not show to this user. */
+static void report_no_match(const struct module *module, const CK_SLOT_ID *slots, size_t count,
+                            const char *name)
+{
+    char missing[OUTPUT_MAX_TEXT];
+    bool blank = false, any = false;
+    CK_TOKEN_INFO info;
+
+    if (name != NULL)
+        snprintf(missing, sizeof(missing), "no token matches \"%s\"", name);
+    else
+        snprintf(missing, sizeof(missing), "there is no usable token");
+    for (size_t i = 0; i < count; i++) {
+        CK_RV rv = module->p11->C_GetTokenInfo(slots[i], &info);
+
+        if (rv != CKR_OK && rv != CKR_TOKEN_NOT_PRESENT) {
+            output_error("%s, and the one in slot %lu cannot be read: %s", missing, slots[i],
+                         module_error(rv));
+            return;
+        }
+        if (rv == CKR_OK && (info.flags & CKF_TOKEN_INITIALIZED))
+            any = true;
+        else
+            blank = true;
+    }
+    if (!blank && module->config.socket[0] != '\0')
+        output_error("%s among those that the daemon's GPUHSM_ALLOW gives this user", missing);
+    else if (!any && module->vendor != NULL)
+        output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
+    else
+        output_error("%s", missing);
+}
+
 static bool choose_token(struct target *target, const struct selector *selector, const char *name)
 {
     const struct module *module = target->module;
-    size_t count = 0, tokens = 0, matching = 0;
+    size_t count = 0, matching = 0;
     CK_SLOT_ID *slots = module_list_slots(module, &count);
     CK_TOKEN_INFO info;
 
     if (slots == NULL)
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!read_token(module, slots[i], &info))
-            continue;
-        tokens++;
-        if (matches(module, selector, slots[i], &info)) {
+        if (read_token(module, slots[i], &info) && matches(module, selector, slots[i], &info)) {
             target->slot = slots[matching++] = slots[i];
             target->info = info;
         }
     }
-    if (tokens == 0 && module->vendor != NULL) {
-        output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
-    } else if (matching == 0) {
-        output_error("no token matches \"%s\"", name != NULL ? name : "");
+    if (matching == 0) {
+        report_no_match(module, slots, count, name);
     } else if (matching > 1) {
         output_error("%zu tokens match; choose one with --token, by label or URI:", matching);
         for (size_t i = 0; i < matching && i < MAX_CANDIDATES_SHOWN; i++) {
@@ -145,14 +173,78 @@ bool target_open(struct target *target, const struct module *module, const char 
     return rv == CKR_OK;
 }
 
+static bool is_locked(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    return info->flags & (user == CKU_SO ? CKF_SO_PIN_LOCKED : CKF_USER_PIN_LOCKED);
+}
+
+static bool is_last_try(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    return info->flags & (user == CKU_SO ? CKF_SO_PIN_FINAL_TRY : CKF_USER_PIN_FINAL_TRY);
+}
+
+static const char *pin_name(CK_USER_TYPE user)
+{
+    return user == CKU_SO ? "SO PIN" : "user PIN";
+}
+
+static const char *unlock_advice(CK_USER_TYPE user)
+{
+    return user == CKU_SO ? "; the store's owner clears the lock with gpuhsm pin --unlock --so"
+                          : "; the store's owner clears the lock with gpuhsm pin --unlock";
+}
+
+const char *target_pin_state(const CK_TOKEN_INFO *info, CK_USER_TYPE user)
+{
+    if (user == CKU_USER && !(info->flags & CKF_USER_PIN_INITIALIZED))
+        return "unset";
+    return is_locked(info, user) ? "locked" : "ready";
+}
+
+void target_print_locks(const CK_TOKEN_INFO *info)
+{
+    for (CK_USER_TYPE user = CKU_SO; user <= CKU_USER; user++) {
+        if (!is_locked(info, user))
+            continue;
+        printf("The %s of token \"", pin_name(user));
+        output_text(info->label, module_text_size(info->label, sizeof(info->label)));
+        printf("\" is locked%s\n", unlock_advice(user));
+    }
+}
+
+char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file)
+{
+    char label[sizeof(info->label) + 1] = "";
+
+    memcpy(label, info->label, module_text_size(info->label, sizeof(info->label)));
+    if (is_last_try(info, user))
+        output_error("warning: this is the last try before the %s of token \"%s\" locks", pin_name(user),
+                     label);
+    return password_read(user == CKU_SO ? &password_so_pin : &password_pin, pin_file, label,
+                         PASSWORD_EXISTING);
+}
+
+/* What a refused login has left of the tries. */
+static const char *tries_advice(const struct target *target, CK_USER_TYPE user, CK_RV rv)
+{
+    CK_TOKEN_INFO info;
+
+    if ((rv != CKR_PIN_INCORRECT && rv != CKR_PIN_LOCKED) || !read_token(target->module, target->slot, &info))
+        return "";
+    if (is_last_try(&info, user))
+        return "; one last try is left before it locks";
+    return is_locked(&info, user) ? unlock_advice(user) : "";
+}
+
 bool target_login_with(const struct target *target, CK_USER_TYPE user, const char *pin)
 {
     CK_RV rv = target->module->p11->C_Login(target->session, user, (CK_UTF8CHAR *)pin, strlen(pin));
 
     if (rv == CKR_OK || rv == CKR_USER_ALREADY_LOGGED_IN)
         return true;
-    output_error("cannot log in to token \"%s\"%s: %s", target->label, user == CKU_SO ? " as the SO" : "",
-                 module_error(rv));
+    const char *cause = module_error(rv);
+    output_error("cannot log in to token \"%s\"%s: %s%s", target->label, user == CKU_SO ? " as the SO" : "",
+                 cause, tries_advice(target, user, rv));
     return false;
 }
 
@@ -161,8 +253,7 @@ bool target_login(const struct target *target, CK_USER_TYPE user, const char *pi
     if (pin_file == NULL && user == CKU_USER)
         pin_file = target->pin_file;
 
-    char *pin = password_read(user == CKU_SO ? &password_so_pin : &password_pin, pin_file, target->label,
-                              PASSWORD_EXISTING);
+    char *pin = target_read_pin(&target->info, user, pin_file);
     bool ok = pin != NULL && target_login_with(target, user, pin);
     secret_free(pin);
     return ok;
@@ -184,10 +275,11 @@ CK_OBJECT_HANDLE *target_search(const struct target *target, CK_ATTRIBUTE *templ
                            : p11->C_FindObjects(target->session, grown + *count, room, &found);
         objects = grown != NULL ? grown : objects;
     }
+    if (rv != CKR_OK)
+        output_error("cannot search token \"%s\": %s", target->label, module_error(rv));
     p11->C_FindObjectsFinal(target->session);
     if (rv == CKR_OK)
         return objects;
-    output_error("cannot search token \"%s\": %s", target->label, module_error(rv));
     free(objects);
     *count = 0;
     return NULL;
