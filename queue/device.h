@@ -17,8 +17,11 @@
 
 enum device_pool { DEVICE_BULK, DEVICE_PUBLIC, DEVICE_POOLS };
 
-/* Two bulk flights fill an H100; the others wait on it, or are being filled or read. */
-enum { DEVICE_BULK_FLIGHTS = 6, DEVICE_PUBLIC_FLIGHTS = FLIGHT_POOL_LARGEST };
+/*
+ * Two bulk flights fill an H100; the others wait on it, or are being filled or read. An eighth would take the
+ * driver's last hardware queue, and urgent flights would then wait for whole bulk ones.
+ */
+enum { DEVICE_BULK_FLIGHTS = 7, DEVICE_PUBLIC_FLIGHTS = FLIGHT_POOL_LARGEST };
 
 /* A key as one device knows it. The parts are NULL until that device has had work for them. */
 struct device_key {

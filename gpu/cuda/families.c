@@ -54,7 +54,7 @@ static bool load_latency(struct driver *driver, void *module, uint32_t size, str
 
 /*
  * A wide block fills its multiprocessor, and an urgent flight has to wait until some block ends. So the
- * exponentiation is cut into slices of at most 1.4 ms. The stages before and after it take both primes in one
+ * exponentiation is cut into slices of at most 1.1 ms. The stages before and after it take both primes in one
  * block.
  */
 static bool load_wide_groups(struct driver *driver, void *module, uint32_t size, uint32_t groups,
@@ -72,13 +72,13 @@ static bool load_wide_groups(struct driver *driver, void *module, uint32_t size,
 
 static bool load_wide(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
 {
-    static const uint32_t slices[GPU_SIZES] = { 2, 4, 5 };
+    static const uint32_t slices[GPU_SIZES] = { 3, 5, 6 };
     return load_wide_groups(driver, module, size, wide_groups(size), slices[size], program);
 }
 
 static bool load_wide_64(struct driver *driver, void *module, uint32_t size, struct gpu_program *program)
 {
-    static const uint32_t slices[GPU_SIZES] = { 2, 3, 5 };
+    static const uint32_t slices[GPU_SIZES] = { 2, 3, 6 };
     return load_wide_groups(driver, module, size, 1, slices[size], program);
 }
 
@@ -99,7 +99,7 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                              .load = load_latency,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE] = { .name = "wide",
-                          .speeds = { { 4380000, 3100, 96 }, { 1500000, 5900, 64 }, { 663000, 6600, 32 } },
+                          .speeds = { { 4420000, 3050, 96 }, { 1500000, 5900, 64 }, { 663000, 6600, 32 } },
                           .only_capability = HOPPER,
                           .scratch_bytes = wide_most_scratch,
                           .load = load_wide,
@@ -107,7 +107,7 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                           .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE_64] = { .name = "wide64",
                              .image = "wide",
-                             .speeds = { { 4280000, 1390, 64 }, { 1330000, 3300, 32 }, { 663000, 6600, 32 } },
+                             .speeds = { { 4300000, 1360, 64 }, { 1330000, 3300, 32 }, { 663000, 6600, 32 } },
                              .only_capability = HOPPER,
                              .load = load_wide_64,
                              .self_test = gpu_self_test },

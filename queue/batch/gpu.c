@@ -167,7 +167,8 @@ void gpu_batch_run(struct engines *engines, const struct queue_batch *batch, siz
     if (planned) {
         const uint32_t most = engines->may_create_threads ? MOST_WORKERS * engines->device_count : 1;
         const uint32_t workers = (uint32_t)MAX(1, MIN(run.plan.workers, most));
-        run.flights_each = MIN(DEVICE_BULK_FLIGHTS * engines->device_count / workers, DEVICE_BULK_FLIGHTS);
+        const uint32_t flights = DEVICE_BULK_FLIGHTS * engines->device_count;
+        run.flights_each = MIN((flights + workers - 1) / workers, DEVICE_BULK_FLIGHTS);
         threads_run_together(workers, run_worker, &run);
     }
     plan_free(&run.plan);

@@ -10,10 +10,13 @@ enum {
     FEWEST_FOR_WIDE = 2048,
     /* A warpgroup with padding costs the GPU less than this many requests do on the narrow tile. */
     FEWEST_IN_PADDED_GROUP = 40,
+    /* A little padding costs less than the small flights that would take what is left of each key. */
+    REQUESTS_PER_FREE_PADDING = 64,
     REQUESTS_PER_WORKER = 16384,
     /* The wide tile outruns a worker, so even a small batch is split, and starts while the rest is filled. */
     WIDE_REQUESTS_PER_WORKER = 2048,
     SHORTEST_WIDE_CHUNK = 512,
+    WIDE_CHUNK_AT_ENDS = 2048,
 };
 
 /* As many requests as an H100 runs at once in blocks of one warpgroup, which are then done the soonest. */
@@ -82,11 +85,17 @@ static bool has_wide_tile(const struct gpu *gpu)
     return gpu_has_kernel(gpu, GPU_KERNEL_WIDE);
 }
 
-/* The places that a key's requests would take on the wide tile: whole warpgroups, the last perhaps padded. */
-static size_t wide_places(const struct group *group, bool named)
+static size_t round_up(size_t count, size_t run)
+{
+    return (count + run - 1) / run * run;
+}
+
+/* The places that a key's requests would take in single warpgroups, if the last is padded only where it pays.
+ */
+static size_t thrifty_places(const struct group *group)
 {
     const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE_64, group->key->size);
-    return (group->count + run - (named ? 1 : FEWEST_IN_PADDED_GROUP)) / run * run;
+    return (group->count + run - FEWEST_IN_PADDED_GROUP) / run * run;
 }
 
 /* Gives each group its places within the sections, and leaves the sections' lengths in ends. */
@@ -94,20 +103,30 @@ static void place_groups(struct engines *engines, struct groups *groups, size_t 
 {
     const bool named = engines->kernel == CONFIG_KERNEL_WIDE;
     const bool allowed = engines->kernel == CONFIG_KERNEL_AUTO && engines_all_have(engines, has_wide_tile);
-    size_t totals[GPU_SIZES] = { 0 };
-    for (size_t i = 0; i < groups->size; i++)
-        if (groups->table[i].key)
-            totals[groups->table[i].key->size] += wide_places(&groups->table[i], named);
+    size_t totals[GPU_SIZES] = { 0 }, paddings[GPU_SIZES] = { 0 };
+    for (size_t i = 0; i < groups->size; i++) {
+        const struct group *group = &groups->table[i];
+        if (!group->key)
+            continue;
+        const uint32_t size = group->key->size;
+        totals[size] += thrifty_places(group);
+        paddings[size] += round_up(group->count, gpu_kernel_run(GPU_KERNEL_WIDE, size)) - group->count;
+    }
 
     for (size_t i = 0; i < groups->size; i++) {
         struct group *group = &groups->table[i];
         if (!group->key)
             continue;
         const uint32_t size = group->key->size;
-        const size_t wide =
-            named || (allowed && totals[size] >= FEWEST_FOR_WIDE) ? wide_places(group, named) : 0;
         const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE, size);
         const bool many = totals[size] > most_for_single_groups[size] * engines->device_count;
+        size_t wide = 0;
+        if ((named || allowed) && many && paddings[size] <= totals[size] / REQUESTS_PER_FREE_PADDING)
+            wide = round_up(group->count, run);
+        else if (named)
+            wide = round_up(group->count, gpu_kernel_run(GPU_KERNEL_WIDE_64, size));
+        else if (allowed && totals[size] >= FEWEST_FOR_WIDE)
+            wide = thrifty_places(group);
         group->left[FULL_BLOCKS] = many ? wide / run * run : 0;
         group->left[SINGLE_GROUPS] = wide - group->left[FULL_BLOCKS];
         group->left[REST] = group->count - MIN(wide, group->count);
@@ -157,6 +176,19 @@ void plan_free(struct plan *plan)
     free(plan->order);
 }
 
+/*
+ * The most for the next chunk of a wide section. The GPU waits while the first chunks are filled and the last
+ * are read, so those are short.
+ */
+static size_t wide_chunk_limit(const struct plan *plan, size_t section_length)
+{
+    /* One flight is left for the other kernels. */
+    const size_t flights = (size_t)(DEVICE_BULK_FLIGHTS - 1) * plan->engines->device_count;
+    const size_t from_ends = MIN(plan->next, plan->ends[PLAN_SECTIONS - 1] - plan->next);
+    const size_t share = MAX((section_length + flights - 1) / flights, SHORTEST_WIDE_CHUNK);
+    return MIN(share, WIDE_CHUNK_AT_ENDS + from_ends / 2);
+}
+
 bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
 {
     pthread_mutex_lock(&plan->lock);
@@ -172,9 +204,7 @@ bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
                                            : engines_kernel_for(plan->engines, section % GPU_SIZES, length);
         *chunk = (struct chunk){ kernel, section % GPU_SIZES, plan->order + plan->next, 0 };
 
-        const size_t flights = (size_t)DEVICE_BULK_FLIGHTS * plan->engines->device_count;
-        const size_t share =
-            part == REST ? length : MAX((length + flights - 1) / flights, SHORTEST_WIDE_CHUNK);
+        const size_t share = part == REST ? length : wide_chunk_limit(plan, length);
         const size_t capacity = MIN(share, gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size));
         const size_t run = gpu_kernel_run(kernel, chunk->size);
         const struct queue_key *last = NULL;

@@ -53,8 +53,8 @@ TEST(the_number_of_requests_under_each_key_decides_the_kernel)
     check_plan(workload, 2048, 0, 4096, 0);
     check_plan(workload, 2048 + 39, 0, 4096, 78);
     check_plan(workload, 2048 + 40, 0, 4096 + 128, 0);
-    check_plan(workload, 19200 + 64 + 5, 38400, 128, 10);
-    check_plan(workload, 19200 - 1, 38400, 0, 0);
+    check_plan(workload, 4800 + 64 + 5, 9600, 128, 10);
+    check_plan(workload, 19200 + 5, 2 * (19200 + 192), 0, 0);
     while (workload->key_count < 1000)
         workload_add_key(workload, workload->rsa[0]);
     check_plan(workload, 39, 0, 0, 39000);
