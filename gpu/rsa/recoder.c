@@ -56,7 +56,8 @@ void recoder_note_group(struct gpu_key *key)
 {
     struct recoder *recoder = &key->gpu->recoder;
     if (key->wide_requests >= RECODER_REQUESTS_FIRST ||
-        (key->wide_requests += WIDE_GROUP_REQUESTS) != RECODER_REQUESTS_FIRST ||
+        atomic_fetch_add(&key->wide_requests, WIDE_GROUP_REQUESTS) !=
+            RECODER_REQUESTS_FIRST - WIDE_GROUP_REQUESTS ||
         !key->gpu->driver->may_create_threads)
         return;
     pthread_mutex_lock(&recoder->lock);

@@ -53,7 +53,7 @@ static int16_t opaque(int16_t mask)
 
 static int16_t bit_of(const uint32_t *words, uint32_t i)
 {
-    return words[i / 32] >> i % 32 & 1;
+    return (int16_t)(words[i / 32] >> i % 32 & 1);
 }
 
 /* ---- From digits to steps */
@@ -196,15 +196,15 @@ static int16_t find_digits(struct schedule_search *s, uint32_t size, uint32_t co
     int16_t borrow = 0, begun = 0, steps = 0;
     for (uint32_t i = count; i--;) {
         uint16_t choices = 0;
-        for (int16_t c = 0; c < STATES; c++)
+        for (int c = 0; c < STATES; c++)
             choices |= (uint16_t)(s->choices[i / BITS_TO_A_ROW][c] & mask_equal(c, borrow));
-        const int16_t digit = s->digits[i] = choices >> i % BITS_TO_A_ROW * 2 & 3;
+        const int16_t digit = s->digits[i] = (int16_t)(choices >> i % BITS_TO_A_ROW * 2 & 3);
         const int16_t present = opaque(mask_below(0, digit));
         borrow = (int16_t)(2 * borrow + bit_of(s->exponent, i));
         for (uint32_t step = 1; step <= wide_entries(size); step++)
             borrow = (int16_t)(borrow - (values[step] & opaque(mask_equal(digit, (int)step))));
         steps = (int16_t)(steps - begun - present);
-        begun |= present;
+        begun = (int16_t)(begun | present);
     }
     return steps;
 }
@@ -226,7 +226,7 @@ bool schedule_recode(uint32_t size, uint32_t bits, const uint32_t *exponent, con
         const int16_t fits = opaque(mask_below(find_digits(search, size, count), (int)steps + 1));
         for (uint32_t i = 0; i < count; i++)
             kept[i] = choose(fits, search->digits[i], kept[i]);
-        found |= fits;
+        found = (int16_t)(found | fits);
     }
     lay_out(&search->kept, steps, schedule);
     return found & 1;

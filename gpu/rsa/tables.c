@@ -93,7 +93,7 @@ static void put_alpha_row(struct gpu_conversion *conversion, const struct digits
 static void build_from_words(struct gpu_conversion *conversion, const struct basis *to, uint32_t words,
                              bool in_turn)
 {
-    uint32_t entries[GPU_MAX_BLOCK_WORDS][4];
+    uint32_t entries[GPU_MAX_BLOCK_WORDS][4] = { 0 };
     for (uint32_t out = 0; out < 2 * to->channels; out++) {
         const uint32_t channel = in_turn ? out % 2 * to->channels + out / 2 : out;
         uint32_t m = to->moduli[channel], entry = modular_shift(to->scales[channel], 32, m);
@@ -165,7 +165,7 @@ static void build_wide(struct gpu_tables *tables, const struct basis *basis, uin
 {
     const uint32_t k = basis->channels;
     struct digits result;
-    uint32_t entries[GPU_MAX_CHANNELS][4], cofactors[GPU_MAX_CHANNELS + 1], weights[4];
+    uint32_t entries[GPU_MAX_CHANNELS][4] = { 0 }, cofactors[GPU_MAX_CHANNELS + 1], weights[4];
     uint32_t *second = (uint32_t *)tables->wide_second;
     digits_init_scaled(&result, basis->moduli + k, basis->scales + k, k);
     for (uint32_t j = 0; j < k; j++) {

@@ -8,6 +8,7 @@ librealgpu_la_SOURCES = tests/gpu/device/host_cuda.c tests/gpu/device/host_cuda.
 real_gpu_libs = librealgpu.la libgpusamples.la $(LDADD)
 
 test_programs += tests/gpu/bounds tests/gpu/schedule tests/gpu/device/results tests/gpu/device/guest tests/gpu/device/wiping
+tests_gpu_schedule_LDADD = libgpusamples.la $(LDADD)
 tests_gpu_device_results_LDADD = $(real_gpu_libs)
 tests_gpu_device_guest_LDADD = $(real_gpu_libs)
 tests_gpu_device_wiping_LDADD = $(real_gpu_libs)

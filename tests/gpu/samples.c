@@ -6,6 +6,19 @@
 
 #include <string.h>
 
+static void free_number(void *number)
+{
+    BN_free(number);
+}
+
+BIGNUM *sample_number(void)
+{
+    BIGNUM *number = BN_new();
+    CHECK(number);
+    test_defer(free_number, number);
+    return number;
+}
+
 bool sample_is_prime(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context)
 {
     static const BN_ULONG small[] = { 3,  5,  7,  11, 13, 17, 19, 23, 29, 31,

@@ -12,6 +12,9 @@ extern "C" {
 enum sample_primes { SAMPLE_RANDOM, SAMPLE_LARGEST, SAMPLE_SMALLEST };
 enum { SAMPLE_SHAPES = 6, SAMPLE_EDGES = 12 };
 
+/* Zero, until the test ends and frees it. */
+BIGNUM *sample_number(void);
+
 /* Whether an odd candidate passes Fermat's test, and makes a key with e. */
 bool sample_is_prime(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context);
 

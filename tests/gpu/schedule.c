@@ -1,28 +1,16 @@
 /* The wide tile's schedules: each is followed here on exponents, where a squaring doubles. */
 #include "gpu/rsa/schedule.h"
 #include "gpu/rsa/key_image.h"
+#include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
 
 #include <string.h>
-
-static void free_number(void *number)
-{
-    BN_free(number);
-}
-
-static BIGNUM *new_number(void)
-{
-    BIGNUM *number = BN_new();
-    CHECK(number);
-    test_defer(free_number, number);
-    return number;
-}
 
 /* An even number below 2^bits: a repeated byte, or random if that is negative. */
 static BIGNUM *make_exponent(uint32_t bits, int pattern, uint32_t words[GPU_MAX_PRIME_WORDS])
 {
     uint8_t bytes[4 * GPU_MAX_PRIME_WORDS];
-    BIGNUM *number = new_number();
+    BIGNUM *number = sample_number();
     memset(bytes, pattern, sizeof bytes);
     if (pattern < 0)
         test_random_bytes(bytes, sizeof bytes);
@@ -41,7 +29,7 @@ static BIGNUM *follow(uint32_t size, uint32_t bits, bool recoded, const struct w
         for (uint64_t chain = wide_table_chain(size, entry, recoded); chain; chain >>= 4)
             adds[entry + 1] += adds[chain % 4 ? chain % 4 : entry + 1];
     }
-    BIGNUM *exponent = new_number();
+    BIGNUM *exponent = sample_number();
     const uint32_t steps = wide_schedule_steps(size, bits, recoded);
     CHECK(steps / 16 < WIDE_SCHEDULE_WORDS);
     for (uint32_t i = 0; i < steps; i++) {

@@ -1,4 +1,4 @@
-// Conversions between words and residues, and between bases, as matrix products on the narrow tile.
+// Conversions between words and residues, as matrix products on the narrow tile.
 #ifndef GPU_KERNELS_RNS_CONVERT_CUH
 #define GPU_KERNELS_RNS_CONVERT_CUH
 

@@ -113,8 +113,7 @@ DEVICE void wide_begin(const gpu_launch &launch)
 {
     const WideWork<SIZE> work{ launch, blockIdx.x };
     const u32 lane = threadIdx.x % 32;
-    // A trip over the bus is slow, so all are made at once. Which request gets which random word is no
-    // matter.
+    // Reads over the bus are slow, so all are made at once. Any random word will do for any request.
     const gpu_fragment random[] = { reinterpret_cast<const gpu_fragment *>(
         launch.blinds)[32 * work.warp() + lane] };
     gpu_fragment inputs[WideBlocks<SIZE>::FRAGMENTS / 32];

@@ -16,19 +16,6 @@ struct pool {
     _Atomic size_t taken;
 };
 
-static void free_number(void *number)
-{
-    BN_free(number);
-}
-
-static BIGNUM *new_number(void)
-{
-    BIGNUM *number = BN_new();
-    CHECK(number);
-    test_defer(free_number, number);
-    return number;
-}
-
 static void start_at_random(BIGNUM *prime, int bits)
 {
     uint8_t bytes[4 * GPU_MAX_PRIME_WORDS];
@@ -73,7 +60,7 @@ static void *find_primes(void *argument)
 static struct gpu_numbers pair(const struct pool *pool, size_t first, size_t second)
 {
     const struct prime *p = &pool->primes[first], *q = &pool->primes[second];
-    BIGNUM *n = new_number(), *qinv = new_number();
+    BIGNUM *n = sample_number(), *qinv = sample_number();
     BN_CTX *context = BN_CTX_new();
     CHECK(context && BN_mul(n, p->value, q->value, context) &&
           BN_mod_inverse(qinv, q->value, p->value, context));
@@ -87,11 +74,11 @@ struct timing_keys timing_keys_make(uint32_t prime_bits, size_t count)
     size_t primes = 2;
     while (primes * (primes - 1) / 2 < count)
         primes++;
-    struct pool pool = { (int)prime_bits, FIRST_RANDOM + primes, new_number(),
+    struct pool pool = { (int)prime_bits, FIRST_RANDOM + primes, sample_number(),
                          .primes = test_alloc((FIRST_RANDOM + primes) * sizeof *pool.primes) };
     CHECK(BN_set_word(pool.e, E));
     for (size_t i = 0; i < pool.count; i++) {
-        pool.primes[i] = (struct prime){ new_number(), new_number() };
+        pool.primes[i] = (struct prime){ sample_number(), sample_number() };
         if (i < FIRST_RANDOM)
             start_for_exponent(pool.primes[i].value, pool.bits, i >= DENSE, i % 2);
         else

@@ -9,14 +9,15 @@ if module_is_instrumented; then
 fi
 build=${TEST_BUILDDIR:-$top/build}
 
+# watch none|plain|recoded: the schedule to branch on.
 # Valgrind cannot read every compiler's debugging information, and needs none.
 watch() {
     strip --strip-debug -o recoding "$build/tests/gpu/timing/recoding"
-    valgrind --quiet --error-exitcode=1 ./recoding "$@"
+    valgrind --quiet --error-exitcode=1 ./recoding "$1"
 }
 
 no_secret_steers_the_recoding() {
-    watch
+    watch none
 }
 
 a_branch_on_either_schedule_is_reported() {
