@@ -84,7 +84,7 @@ static void load_family(void *record)
         !engines[gpu->engine].load_module || (module = engines[gpu->engine].load_module(gpu->driver, kernel));
     for (uint32_t size = 0; ok && size < GPU_SIZES; size++) {
         ok = family->load(gpu->driver, module, size, &gpu->programs[kernel][size]) && !gpu_failure(gpu);
-        if (ok && kernel < GPU_PRIVATE_KERNELS && gpu->programs[kernel][size].spills)
+        if (ok && gpu->programs[kernel][size].spills)
             log_error("not using the %s kernel for RSA-%u: as compiled, it would leave secrets in the GPU's "
                       "memory. Build with CUDA 13",
                       family->name, 2 * gpu_prime_bits(size));
@@ -201,13 +201,23 @@ bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel)
     return gpu->families[kernel];
 }
 
+/* Other GPUs have one unit for doubles to 32 or more of these GPUs' units. */
+static uint64_t slowness_of_doubles(const struct gpu *gpu)
+{
+    const int capability = gpu->driver->capability;
+    return capability == 80 || capability == 90 || capability == 100 ? 1 : 32;
+}
+
 uint64_t gpu_kernel_time(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size, size_t requests)
 {
-    const struct gpu_speed *speed = &gpu->families[kernel]->speeds[size];
-    const uint64_t at_once = (uint64_t)speed->step * gpu->driver->processors;
+    const struct gpu_family *family = gpu ? gpu->families[kernel] : &cuda_families[kernel];
+    const struct gpu_speed *speed = &family->speeds[size];
+    const uint64_t processors = gpu ? gpu->driver->processors : GPU_MEASURED_PROCESSORS;
+    const uint64_t at_once = speed->step * processors;
     const uint64_t step_time = SECONDS * speed->step * GPU_MEASURED_PROCESSORS / speed->per_second;
-    const uint64_t steps = requests > gpu->driver->processors ? (requests + at_once - 1) / at_once : 0;
-    return MAX(speed->shortest_microseconds * MICROSECONDS, steps * step_time);
+    const uint64_t steps = requests > processors ? (requests + at_once - 1) / at_once : 0;
+    return MAX(speed->shortest_microseconds * MICROSECONDS, steps * step_time) *
+           (gpu && family->uses_doubles ? slowness_of_doubles(gpu) : 1);
 }
 
 enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first, enum gpu_kernel last,
@@ -215,7 +225,7 @@ enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first
 {
     enum gpu_kernel best = first;
     for (enum gpu_kernel kernel = first + 1; kernel <= last; kernel++)
-        if (gpu_has_kernel(gpu, kernel) &&
+        if ((!gpu || gpu_runs(gpu, kernel, size)) &&
             gpu_kernel_time(gpu, kernel, size, requests) < gpu_kernel_time(gpu, best, size, requests))
             best = kernel;
     return best;

@@ -53,7 +53,4 @@ struct gpu {
 /* Adds recoded schedules to the key's slot. Fails if the key has lost its slot, or if the driver fails. */
 bool gpu_key_store_recoded(struct gpu_key *key, const struct wide_schedule schedules[2]);
 
-/* A flight for the self-test: as a bulk one, but with room for one run only. */
-struct gpu_flight *gpu_flight_new_small(struct gpu *gpu);
-
 #endif

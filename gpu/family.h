@@ -2,7 +2,7 @@
 #ifndef GPU_FAMILY_H
 #define GPU_FAMILY_H
 
-#include "gpu/gpu.h"
+#include "gpu/algorithm.h"
 #include "gpu/rsa/tables.h"
 
 enum { GPU_MAX_STAGES = 8 };
@@ -38,6 +38,8 @@ struct gpu_family {
     const char *image;   /* optional: the name of another family, whose source it shares */
     int only_capability; /* 0 if every device runs it */
     bool lazy;           /* loaded by gpu_load_kernel, and not at the start */
+    bool uses_doubles;
+    const struct gpu_algorithm *algorithm;
     struct gpu_speed speeds[GPU_SIZES];
 
     /* Optional. Device memory that a bulk flight needs for each request of the smallest class. */
@@ -61,7 +63,7 @@ extern const struct gpu_family cuda_families[GPU_KERNELS];
 bool family_add_stage(struct driver *driver, void *module, const char *name, uint32_t size,
                       struct gpu_program *program, struct gpu_stage stage);
 
-/* The self-test of a family that does private operations. */
+/* The self-test of RSA's families. */
 const char *gpu_self_test(struct gpu *gpu, enum gpu_kernel kernel);
 
 #endif

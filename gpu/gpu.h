@@ -1,6 +1,6 @@
 /*
- * Raw RSA private operations on a GPU: numbers in, numbers out. Requests travel in flights. Different flights
- * may be used by different threads at once, and so may one key.
+ * Raw operations on a GPU: numbers in, numbers out. Requests travel in flights. Different flights may be used
+ * by different threads at once, and so may one key. gpu/algorithm.h has what differs between algorithms.
  */
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
@@ -72,23 +72,23 @@ bool gpu_has_kernel(const struct gpu *gpu, enum gpu_kernel kernel);
  */
 bool gpu_load_kernel(struct gpu *gpu, enum gpu_kernel kernel);
 
-/* Whether a family is loaded, and its private operations of this size are safe: they spill no registers. */
+/* Whether a family is loaded, and is safe for secrets at this size: it spills no registers. */
 bool gpu_runs(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size);
 
 /*
  * About how many nanoseconds a family that the GPU has takes for this many requests, with the GPU to itself.
- * It is an H200's time, scaled by the number of multiprocessors, so it is best at comparing families.
+ * It is an H200's time, scaled by the GPU's multiprocessors. With NULL for the GPU, it is not scaled.
  */
 uint64_t gpu_kernel_time(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size, size_t requests);
 
-/* By those times, among the families from first to last that the GPU has. It must have the first. */
+/* By those times, among the families from first to last that the GPU runs; the first if there is none. */
 enum gpu_kernel gpu_quickest_kernel(const struct gpu *gpu, enum gpu_kernel first, enum gpu_kernel last,
                                     uint32_t size, size_t requests);
 
 /* NULL, or why the driver can no longer be relied on. From then on every flight is lost. */
 const char *gpu_failure(const struct gpu *gpu);
 
-/* ---- Keys */
+/* ---- RSA private keys, which stay on the device in slots */
 
 /* A consistent key, with dp, dq and qinv fully reduced. */
 struct gpu_numbers {
@@ -119,10 +119,14 @@ void gpu_key_release(struct gpu_key *key);
 
 /* ---- Flights: begin, add, launch, poll, read the results, end; and again */
 
+/* A flight of any kind takes any algorithm, one at a time. The kinds for batches come first. */
 enum gpu_flight_kind {
+    GPU_FLIGHT_BULK,   /* large, with scratch on the device, for kernels that are slower than the host */
+    GPU_FLIGHT_SHORT,  /* for kernels that are faster, so that many threads have to feed them */
     GPU_FLIGHT_URGENT, /* small, not for the wide tile, and ahead of bulk work */
-    GPU_FLIGHT_BULK,
+    GPU_FLIGHT_TEST,   /* as a bulk one, but with room for one run only */
 };
+#define GPU_BATCH_FLIGHT_KINDS (GPU_FLIGHT_SHORT + 1)
 enum gpu_flight_state { GPU_FLIGHT_UNDER_WAY, GPU_FLIGHT_COMPLETE, GPU_FLIGHT_LOST };
 
 /* Returns NULL for lack of memory, or if the driver fails. */
@@ -139,8 +143,9 @@ size_t gpu_kernel_run(enum gpu_kernel kernel, uint32_t size);
 
 void gpu_flight_begin(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size);
 
-/* The key must be held until the flight ends. Returns the request's block, zeroed, to be filled in. */
-uint8_t *gpu_flight_add(struct gpu_flight *flight, struct gpu_key *key);
+/* The key is of the kernel's algorithm, and held until the flight ends. Returns the request's zeroed bytes.
+ */
+uint8_t *gpu_flight_add(struct gpu_flight *flight, void *key);
 
 /* A launch that fails shows as a lost flight. */
 void gpu_flight_launch(struct gpu_flight *flight);

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libgpu.la
 libgpu_la_CPPFLAGS = $(AM_CPPFLAGS) -DFATBINS='$(foreach name,$(fatbin_names),FATBIN($(name)))'
 libgpu_la_SOURCES = \
+	gpu/algorithm.h \
 	gpu/completion.c \
 	gpu/completion.h \
 	gpu/device.c \
@@ -9,6 +10,7 @@ libgpu_la_SOURCES = \
 	gpu/driver.h \
 	gpu/family.h \
 	gpu/flight.c \
+	gpu/flight.h \
 	gpu/gpu.h \
 	gpu/key_slots.c \
 	gpu/cuda/abi.h \
@@ -33,9 +35,9 @@ libgpu_la_SOURCES = \
 	gpu/rsa/layout.h \
 	gpu/rsa/portable.c \
 	gpu/rsa/portable.h \
+	gpu/rsa/private.c \
 	gpu/rsa/public.c \
 	gpu/rsa/public.h \
-	gpu/rsa/public_family.h \
 	gpu/rsa/public_layout.h \
 	gpu/rsa/recoder.c \
 	gpu/rsa/recoder.h \

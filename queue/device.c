@@ -14,18 +14,8 @@ void device_init(struct device *device, uint32_t number)
 {
     *device = (struct device){ .number = number, .retired = true };
     pthread_mutex_init(&device->lock, NULL);
-    flight_pool_init(&device->pools[DEVICE_BULK], DEVICE_BULK_FLIGHTS);
-    flight_pool_init(&device->pools[DEVICE_PUBLIC], DEVICE_PUBLIC_FLIGHTS);
-}
-
-static void free_bulk_flight(void *flight)
-{
-    gpu_flight_free(flight);
-}
-
-static void free_public_flight(void *flight)
-{
-    gpu_public_flight_free(flight);
+    flight_pool_init(&device->pools[GPU_FLIGHT_BULK], DEVICE_BULK_FLIGHTS);
+    flight_pool_init(&device->pools[GPU_FLIGHT_SHORT], DEVICE_SHORT_FLIGHTS);
 }
 
 void device_install(struct device *device, struct gpu *gpu, uint32_t index, const char *name)
@@ -41,10 +31,10 @@ void device_install(struct device *device, struct gpu *gpu, uint32_t index, cons
 
 static void forget_inlock(struct device_key *key)
 {
-    if (key->private_key || key->public_key)
-        LIST_REMOVE(key, place);
-    gpu_key_free(atomic_exchange(&key->private_key, NULL));
-    gpu_public_key_free(atomic_exchange(&key->public_key, NULL));
+    if (!key->form)
+        return;
+    LIST_REMOVE(key, place);
+    key->algorithm->key_free(atomic_exchange(&key->form, NULL));
 }
 
 void device_forget_key(struct device *device, struct queue_key *key)
@@ -56,8 +46,8 @@ void device_forget_key(struct device *device, struct queue_key *key)
 
 bool device_vacate(struct device *device)
 {
-    if (device->users || !flight_pool_empty(&device->pools[DEVICE_PUBLIC], free_public_flight) ||
-        !flight_pool_empty(&device->pools[DEVICE_BULK], free_bulk_flight))
+    if (device->users || !flight_pool_empty(&device->pools[GPU_FLIGHT_SHORT]) ||
+        !flight_pool_empty(&device->pools[GPU_FLIGHT_BULK]))
         return false;
     pthread_mutex_lock(&device->lock);
     while (!LIST_EMPTY(&device->keys))
@@ -71,8 +61,8 @@ bool device_vacate(struct device *device)
 void device_destroy(struct device *device)
 {
     device_vacate(device);
-    flight_pool_destroy(&device->pools[DEVICE_PUBLIC]);
-    flight_pool_destroy(&device->pools[DEVICE_BULK]);
+    flight_pool_destroy(&device->pools[GPU_FLIGHT_SHORT]);
+    flight_pool_destroy(&device->pools[GPU_FLIGHT_BULK]);
     pthread_mutex_destroy(&device->lock);
 }
 
@@ -90,50 +80,56 @@ void device_leave(struct device *device)
     device->users--;
 }
 
-/* Gives the key the parts that it lacks, and frees the rest: of threads that make one at once, one wins. */
-static void adopt(struct device *device, struct device_key *key, struct gpu_key *private_key,
-                  struct gpu_public_key *public_key)
+bool device_runs_lane(const struct device *device, uint32_t lane)
 {
-    pthread_mutex_lock(&device->lock);
-    if (!key->private_key && !key->public_key && (private_key || public_key))
-        LIST_INSERT_HEAD(&device->keys, key, place);
-    if (!key->private_key)
-        private_key = atomic_exchange(&key->private_key, private_key);
-    if (!key->public_key)
-        public_key = atomic_exchange(&key->public_key, public_key);
-    pthread_mutex_unlock(&device->lock);
-    gpu_key_free(private_key);
-    gpu_public_key_free(public_key);
-}
-
-struct gpu_key *device_hold_key(struct device *device, struct queue_key *key)
-{
-    struct device_key *here = &key->on[device->number];
-    if (!here->private_key) {
-        const struct gpu_numbers numbers = gpu_numbers_of(key->rsa);
-        adopt(device, here, gpu_key_new(&numbers), NULL);
-    }
-    struct gpu_key *known = here->private_key;
-    if (!known)
-        return NULL;
-    if (gpu_key_hold_if_loaded(known))
-        return known;
+    const enum gpu_kernel kernel = lane_algorithm(lane)->first_kernel;
+    if (gpu_runs(device->gpu, kernel, lane_size(lane)))
+        return true;
     crypto_context_enter();
-    const bool held = gpu_key_hold(device->gpu, known);
+    gpu_load_kernel(device->gpu, kernel);
     crypto_context_leave();
-    return held ? known : NULL;
+    return gpu_runs(device->gpu, kernel, lane_size(lane));
 }
 
-const struct gpu_public_key *device_public_key(struct device *device, struct queue_key *key)
+/* Of threads that make a key's form at the same time, one wins. */
+static void *make_form(struct device *device, struct queue_key *key)
 {
+    const struct gpu_algorithm *algorithm = lane_algorithm(key->lane);
     struct device_key *here = &key->on[device->number];
-    if (!here->public_key) {
-        crypto_context_enter();
-        adopt(device, here, NULL,
-              gpu_public_key_new(device->gpu, rsa_key_part(key->rsa, RSA_N), rsa_key_part(key->rsa, RSA_E)));
-        crypto_context_leave();
+    crypto_context_enter();
+    void *made = algorithm->key_new(device->gpu, key->material);
+    crypto_context_leave();
+    pthread_mutex_lock(&device->lock);
+    if (made && !here->form) {
+        here->algorithm = algorithm;
+        LIST_INSERT_HEAD(&device->keys, here, place);
+        made = atomic_exchange(&here->form, made);
     }
-    return here->public_key;
+    pthread_mutex_unlock(&device->lock);
+    if (made)
+        algorithm->key_free(made);
+    return here->form;
+}
+
+void *device_hold_key(struct device *device, struct queue_key *key)
+{
+    const struct gpu_algorithm *algorithm = algorithms[key->algorithm].gpu;
+    void *form = key->on[device->number].form;
+    if (!form && !(form = make_form(device, key)))
+        return NULL;
+    if (!algorithm->key_hold || algorithm->key_hold_if_loaded(form))
+        return form;
+    crypto_context_enter();
+    const bool held = algorithm->key_hold(device->gpu, form);
+    crypto_context_leave();
+    return held ? form : NULL;
+}
+
+void device_release_key(const struct device *device, const struct queue_key *key)
+{
+    const struct device_key *here = &key->on[device->number];
+    if (here->algorithm->key_release)
+        here->algorithm->key_release(here->form);
 }
 
 void device_note_fault(struct device *device)

@@ -7,28 +7,14 @@
 #ifndef QUEUE_DEVICE_H
 #define QUEUE_DEVICE_H
 
-#include "gpu/rsa/public.h"
 #include "queue/batch/flight_pool.h"
-#include "queue/queue.h"
-
-#include <sys/queue.h>
-
-#define CACHE_ALIGNED _Alignas(64)
-
-enum device_pool { DEVICE_BULK, DEVICE_PUBLIC, DEVICE_POOLS };
+#include "queue/key.h"
 
 /*
  * Two bulk flights fill an H100; the others wait on it, or are being filled or read. An eighth would take the
  * driver's last hardware queue, and urgent flights would then wait for whole bulk ones.
  */
-enum { DEVICE_BULK_FLIGHTS = 7, DEVICE_PUBLIC_FLIGHTS = FLIGHT_POOL_LARGEST };
-
-/* A key as one device knows it. The parts are NULL until that device has had work for them. */
-struct device_key {
-    _Atomic(struct gpu_key *) private_key;
-    _Atomic(struct gpu_public_key *) public_key;
-    LIST_ENTRY(device_key) place; /* in the device's list, once there is a part */
-};
+enum { DEVICE_BULK_FLIGHTS = 7, DEVICE_SHORT_FLIGHTS = FLIGHT_POOL_LARGEST };
 
 struct device {
     struct gpu *gpu;
@@ -37,28 +23,13 @@ struct device {
     uint32_t generation; /* how many GPUs it has had */
     char name[GPU_TEXT_SIZE];
     atomic_bool retired;
-    CACHE_ALIGNED struct flight_pool pools[DEVICE_POOLS];
+    CACHE_ALIGNED struct flight_pool pools[GPU_BATCH_FLIGHT_KINDS];
     pthread_mutex_t lock; /* guards these two; taken before the GPU's own locks */
     LIST_HEAD(, device_key) keys;
     uint64_t faults_forgotten_at;
     atomic_bool has_had_fault, keeps_failing;
     CACHE_ALIGNED _Atomic uint32_t users; /* those who have entered; each single job is one */
 };
-
-struct queue_key {
-    struct queue *queue;
-    const struct rsa_key *rsa;
-    uint32_t size;        /* its class, or GPU_SIZES if no kernel takes it */
-    uint32_t public_size; /* the same for public operations */
-    uint32_t block_bytes;
-    struct device_key on[];
-};
-
-/* Whether a GPU can do private operations with the key. */
-static inline bool some_kernel_takes(const struct queue_key *key)
-{
-    return key->size < GPU_SIZES;
-}
 
 void device_init(struct device *device, uint32_t number);
 void device_destroy(struct device *device);
@@ -73,11 +44,12 @@ bool device_vacate(struct device *device);
 bool device_enter(struct device *device);
 void device_leave(struct device *device);
 
-/* gpu_key_hold. Returns what is to be released, or NULL. */
-struct gpu_key *device_hold_key(struct device *device, struct queue_key *key);
+/* Whether the GPU has a kernel for the lane. Loads and tests it if need be, which the GPU may fail. */
+bool device_runs_lane(const struct device *device, uint32_t lane);
 
-/* NULL for lack of memory. */
-const struct gpu_public_key *device_public_key(struct device *device, struct queue_key *key);
+/* Keeps a key of such a lane ready for flights. Returns its form, or NULL if memory or slots are short. */
+void *device_hold_key(struct device *device, struct queue_key *key);
+void device_release_key(const struct device *device, const struct queue_key *key);
 
 /* Wipes and frees what the device has of a key. */
 void device_forget_key(struct device *device, struct queue_key *key);

@@ -3,6 +3,7 @@
 #ifndef QUEUE_ENGINES_H
 #define QUEUE_ENGINES_H
 
+#include "queue/costs.h"
 #include "queue/device.h"
 
 #include <pthread.h>
@@ -25,18 +26,18 @@ struct engines {
     struct gpu_report report;
     pthread_t starter;
     bool has_starter, starting;
-    enum gpu_engine running_engine;
+    enum gpu_engine running_engine; /* or the one that is named, or tried first */
     uint32_t gpus_running, hangs_before;
     uint32_t gpus_failed; /* a bit for each index */
     uint64_t retry_delay, started_at;
 
     CACHE_ALIGNED _Atomic uint32_t cpu_busy; /* threads inside the CPU engine */
-    _Atomic uint64_t cpu_operations;
-    _Atomic uint64_t backlog; /* work that found every core busy, in RSA-2048 operations */
-    CACHE_ALIGNED _Atomic uint64_t gpu_operations, wide_operations, latency_operations, gpu_faults;
+    _Atomic uint64_t cpu_operations[QUEUE_ALGORITHMS];
+    CACHE_ALIGNED _Atomic uint64_t gpu_operations[QUEUE_ALGORITHMS];
+    _Atomic uint64_t wide_operations, latency_operations, gpu_faults;
     _Atomic uint64_t flights_by_size[QUEUE_FLIGHT_BUCKETS];
-    _Atomic uint32_t turn;
-    CACHE_ALIGNED _Atomic uint64_t cpu_public_operations, gpu_public_operations;
+    _Atomic uint32_t turn, batches; /* those under way */
+    struct costs costs;
     struct device devices[CONFIG_MOST_GPUS];
 };
 
@@ -47,6 +48,8 @@ void engines_destroy(struct engines *engines);
 /* False if the settings name a GPU engine. */
 bool engines_may_use_cpu(const struct engines *engines);
 
+/* ---- Starting the GPUs (startup.c) */
+
 /* Starts the GPU if it is dormant, and waits until it is running or unusable. */
 void engines_start_gpu(struct engines *engines);
 
@@ -54,17 +57,19 @@ void engines_start_gpu(struct engines *engines);
  * Every request comes through here, so this is also where a retired GPU is tried again. */
 MUST_CHECK CK_RV engines_require(struct engines *engines);
 
-/* Tells of work that found the cores all busy, or not. Enough of the former starts a dormant GPU. */
-void engines_note_demand(struct engines *engines, uint32_t size, size_t operations, bool cores_busy);
+/* Whether the work is for the GPU. If that is dormant, enough such work starts it, and the answer is no. */
+bool engines_choose_gpu(struct engines *engines, const struct load *load);
+
+/* For a device that has just been retired. */
+void engines_plan_retry_inlock(struct engines *engines);
+
+/* ---- The CPU */
 
 /* While the GPU starts, keeps a core free for that: waits for another core, or for the GPU. */
 void engines_wait_for_turn(struct engines *engines);
 
 MUST_CHECK CK_RV engines_run_on_cpu(struct engines *engines, const struct queue_key *key, const uint8_t *in,
                                     uint8_t *out);
-
-MUST_CHECK CK_RV engines_run_public_on_cpu(struct engines *engines, const struct queue_key *key,
-                                           const uint8_t *in, uint8_t *out);
 
 /* ---- Once the state has been GPU_RUNNING. A device from these is retired only if all are, or just was. */
 
@@ -75,18 +80,19 @@ bool engines_all_have(struct engines *engines, bool (*predicate)(const struct gp
 struct device *engines_least_busy(struct engines *engines);
 
 /* flight_pool_borrow, from whichever device can lend. Returns that device, or NULL. */
-struct device *engines_borrow_flight(struct engines *engines, enum device_pool pool, bool wait,
-                                     void **flight);
+struct device *engines_borrow_flight(struct engines *engines, enum gpu_flight_kind kind, bool wait,
+                                     struct gpu_flight **flight);
 
 /* For a device that could not take some work, and is still held. Returns whether it is retired. */
 bool engines_retire_if_faulty(struct engines *engines, struct device *device);
 
-/* The kernel for this many private operations of one size class, under any mix of keys. */
-enum gpu_kernel engines_kernel_for(struct engines *engines, uint32_t size, size_t requests);
+/* The kernel that the settings name, or else costs_choose_kernel. The GPU runs the lane. */
+enum gpu_kernel engines_kernel_for(const struct engines *engines, const struct gpu *gpu, uint32_t lane,
+                                   size_t requests, enum gpu_kernel beside);
 
 /* Counts a flight that is over, of whose requests some had good results and some did not. */
-void engines_note_flight(struct engines *engines, struct device *device, enum gpu_kernel kernel, size_t good,
-                         size_t bad);
+void engines_note_flight(struct engines *engines, struct device *device, uint32_t lane,
+                         enum gpu_kernel kernel, size_t good, size_t bad);
 
 /* After the GPU has failed a request: CKR_OK if the CPU may do it instead. */
 MUST_CHECK CK_RV engines_allow_retry(const struct engines *engines);

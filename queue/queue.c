@@ -1,21 +1,23 @@
-/* The queue's entry points, and the choice of engine for each piece of work. */
+/* The queue's entry points, and the way of a single job to its engine. */
 #include "queue/queue.h"
 
 #include "common/memory.h"
 #include "queue/batch/batch.h"
+#include "queue/cpu_pool.h"
 #include "queue/dispatcher.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* With more jobs than this to a core, cores do more by waking the GPU's callers promptly than by signing. */
-enum { JOBS_PER_CORE_FOR_GPU_ALONE = 2 };
-
 struct queue {
     struct engines engines;
-    CACHE_ALIGNED _Atomic uint32_t load; /* single jobs under way that a GPU could take */
-    struct dispatcher dispatchers[];     /* one for each device that there may be */
+    struct cpu_pool pool;
+    CACHE_ALIGNED _Atomic uint32_t callers; /* in queue_run, with work that might be for a GPU */
+    struct dispatcher dispatchers[];        /* one for each device that there may be */
 };
+
+static void run_in_pool(struct queue_job *job);
+static void finish_after_gpu(struct queue_job *job);
 
 CK_RV queue_open(const struct config *config, bool may_create_threads, struct queue **out)
 {
@@ -25,33 +27,32 @@ CK_RV queue_open(const struct config *config, bool may_create_threads, struct qu
     if (!queue)
         return CKR_HOST_MEMORY;
     engines_init(&queue->engines, config, devices, may_create_threads);
+    cpu_pool_init(&queue->pool, may_create_threads ? queue->engines.cores : 0, run_in_pool);
     for (uint32_t i = 0; i < devices; i++)
-        dispatcher_init(&queue->dispatchers[i], &queue->engines, &queue->engines.devices[i]);
-    atomic_init(&queue->load, 0);
+        dispatcher_init(&queue->dispatchers[i], &queue->engines, &queue->engines.devices[i],
+                        finish_after_gpu);
+    atomic_init(&queue->callers, 0);
     return CKR_OK;
 }
 
+/* The pool goes first: one of its threads may still be starting a poller for a job that is over. */
 void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
+    cpu_pool_destroy(&queue->pool);
     for (uint32_t i = 0; i < queue->engines.most_devices; i++)
         dispatcher_destroy(&queue->dispatchers[i]);
     engines_destroy(&queue->engines);
     memory_free_aligned(queue);
 }
 
-CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **out)
+CK_RV queue_key_new(struct queue *queue, enum queue_algorithm algorithm, const void *material,
+                    struct queue_key **key)
 {
-    const struct gpu_numbers numbers = gpu_numbers_of(rsa);
-    struct queue_key *key = *out = calloc(1, sizeof *key + queue->engines.most_devices * sizeof *key->on);
-    if (!key)
+    if (!(*key = queue_key_make(algorithm, material, queue->engines.engine, queue->engines.most_devices)))
         return CKR_HOST_MEMORY;
-    key->queue = queue;
-    key->rsa = rsa;
-    key->size = gpu_size_of(&numbers);
-    key->public_size = gpu_public_size_of(numbers.n, numbers.e);
-    key->block_bytes = (uint32_t)rsa_key_size(rsa);
+    (*key)->queue = queue;
     return CKR_OK;
 }
 
@@ -64,82 +65,59 @@ void queue_key_free(struct queue_key *key)
     free(key);
 }
 
-/*
- * A core answers sooner than the GPU, so a caller that can have one to itself uses it. Past that the GPU
- * takes the surplus, and one core is left to the dispatcher's leader.
+/* ---- What all jobs share */
+
+static CK_RV require_engine(const struct queue_key *key)
+{
+    return key->needs_engine ? engines_require(&key->queue->engines) : CKR_OK;
+}
+
+static struct load load_of(const struct queue_key *key, uint32_t callers)
+{
+    return (struct load){
+        .lane = key->lane, .callers = callers, .requests = 1, .nominal_time = key->nominal_time
+    };
+}
+
+/* Returns the dispatcher to give the job to. If its key finds no room on the device, it stays with the CPU.
  */
-static bool gpu_gains(const struct engines *engines, uint32_t load)
+static struct dispatcher *hold_on_gpu(struct queue_job *job)
 {
-    if (engines->engine != CONFIG_ENGINE_AUTO || load > JOBS_PER_CORE_FOR_GPU_ALONE * engines->cores)
-        return true;
-    return load > engines->cores && engines->cpu_busy + 1 >= engines->cores;
-}
-
-/* Counts a new job in, and returns the load with it. */
-static uint32_t count_in(struct queue *queue, const struct queue_job *job)
-{
-    if (!some_kernel_takes(job->key))
-        return 0;
-    const uint32_t load = ++queue->load;
-    engines_note_demand(&queue->engines, job->key->size, 1, load > queue->engines.cores);
-    return load;
-}
-
-/* Counts a job out, and passes its result on. */
-static CK_RV count_out(struct queue *queue, const struct queue_job *job, CK_RV rv)
-{
-    if (some_kernel_takes(job->key))
-        queue->load--;
-    return rv;
-}
-
-static bool gpu_can_take(const struct queue *queue, const struct queue_job *job)
-{
-    return some_kernel_takes(job->key) && queue->engines.state == GPU_RUNNING;
-}
-
-static struct dispatcher *dispatcher_of(struct queue *queue, const struct queue_job *job)
-{
-    return &queue->dispatchers[job->device->number];
-}
-
-/* A job whose key finds no room on the device stays with the CPU, as does one that no kernel takes. */
-static bool hold_on_gpu(struct queue *queue, struct queue_job *job)
-{
+    struct queue *queue = job->key->queue;
     struct device *device = job->device = engines_least_busy(&queue->engines);
     if ((job->refused = !device_enter(device)))
-        return false;
-    if (gpu_runs(device->gpu, GPU_KERNEL_NARROW, job->key->size) &&
-        (job->held = device_hold_key(device, job->key)))
-        return true;
+        return NULL;
+    if (device_runs_lane(device, job->key->lane) && (job->held = device_hold_key(device, job->key)))
+        return &queue->dispatchers[device->number];
     job->refused = engines_retire_if_faulty(&queue->engines, device);
     device_leave(device);
-    return false;
+    return NULL;
 }
 
-static void release_from_gpu(struct queue *queue, const struct queue_job *job)
+static void release_from_gpu(struct queue_job *job)
 {
-    gpu_key_release(job->held);
-    if (!job->succeeded)
-        engines_retire_if_faulty(&queue->engines, job->device);
+    device_release_key(job->device, job->key);
+    if ((job->refused = !job->succeeded))
+        engines_retire_if_faulty(&job->key->queue->engines, job->device);
     device_leave(job->device);
 }
 
-/* Ends a job that the GPU is done with, or never had. */
-static CK_RV finish_job(struct queue *queue, const struct queue_job *job)
+/* For a job that the GPU has failed, or never had. */
+static CK_RV run_on_cpu(const struct queue_job *job)
 {
-    struct engines *engines = &queue->engines;
-    if (job->held)
-        release_from_gpu(queue, job);
-    if (job->succeeded)
-        return CKR_OK;
-    CK_RV rv = job->held || job->refused ? engines_allow_retry(engines) : CKR_OK;
-    if (rv == CKR_OK)
-        rv = engines_require(engines);
+    struct engines *engines = &job->key->queue->engines;
+    CK_RV rv = job->refused ? engines_allow_retry(engines) : CKR_OK;
+    if (rv == CKR_OK && !engines_may_use_cpu(engines))
+        rv = require_engine(job->key);
     return rv == CKR_OK ? engines_run_on_cpu(engines, job->key, job->in, job->out) : rv;
 }
 
 /* ---- The dispatcher lacks the wide tile, so a job that must run on that goes as a batch of one. */
+
+static bool must_go_wide(const struct queue_key *key)
+{
+    return key->queue->engines.kernel == CONFIG_KERNEL_WIDE && key->algorithm == QUEUE_RSA_PRIVATE;
+}
 
 struct single_request {
     const struct queue_job *job;
@@ -150,7 +128,7 @@ static CK_RV fill_single(void *context, size_t index, uint8_t *block)
 {
     const struct single_request *request = context;
     (void)index;
-    memcpy(block, request->job->in, request->job->key->block_bytes);
+    memcpy(block, request->job->in, request->job->key->request_bytes);
     return CKR_OK;
 }
 
@@ -159,125 +137,124 @@ static void finish_single(void *context, size_t index, CK_RV rv, const uint8_t *
     struct single_request *request = context;
     (void)index;
     if ((request->rv = rv) == CKR_OK)
-        memcpy(request->job->out, block, request->job->key->block_bytes);
+        memcpy(request->job->out, block, request->job->key->result_bytes);
 }
 
-static CK_RV run_as_batch(struct queue *queue, const struct queue_job *job)
+static CK_RV run_as_batch(const struct queue_job *job)
 {
     struct single_request request = { job, CKR_GENERAL_ERROR };
-    const struct queue_batch batch = { 1, &job->key, false, fill_single, finish_single, &request };
-    gpu_batch_run(&queue->engines, &batch, 0);
+    queue_run_batch(job->key->queue,
+                    &(struct queue_batch){ 1, &job->key, fill_single, finish_single, &request });
     return request.rv;
 }
 
-static bool dispatcher_may_run(const struct engines *engines)
-{
-    return engines->kernel != CONFIG_KERNEL_WIDE;
-}
+/* ---- Blocking jobs */
 
-/* ---- Jobs */
+static void wait_for_gpu(struct queue_job *job, const struct load *load)
+{
+    struct engines *engines = &job->key->queue->engines;
+    const uint64_t begun = clock_now();
+    struct dispatcher *dispatcher = hold_on_gpu(job);
+    if (!dispatcher)
+        return;
+    job->blocking = !dispatcher_in_polling_mode(dispatcher, load->callers);
+    dispatcher_submit(dispatcher, job);
+    (job->blocking ? dispatcher_wait : dispatcher_wait_polling)(dispatcher, job);
+    release_from_gpu(job);
+    /* A caller that has yielded its core may have waited for that, and not for the GPU. */
+    if (job->succeeded && job->blocking && (load->callers <= 2 * engines->cores || costs_samples(begun)))
+        costs_note_gpu(&engines->costs, load, clock_now() - begun);
+}
 
 CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out)
 {
     struct queue *queue = key->queue;
+    struct engines *engines = &queue->engines;
     struct queue_job job = { .key = key, .in = in, .out = out };
-    const CK_RV rv = engines_require(&queue->engines);
+    if (must_go_wide(key))
+        return run_as_batch(&job);
+    CK_RV rv = require_engine(key);
     if (rv != CKR_OK)
         return rv;
+    if (!some_kernel_takes(key) || (engines_may_use_cpu(engines) && costs_is_brief(&engines->costs, key)))
+        return run_on_cpu(&job);
 
-    const uint32_t load = count_in(queue, &job);
-    engines_wait_for_turn(&queue->engines);
-    if (gpu_can_take(queue, &job) && gpu_gains(&queue->engines, load)) {
-        if (!dispatcher_may_run(&queue->engines))
-            return count_out(queue, &job, run_as_batch(queue, &job));
-        if (hold_on_gpu(queue, &job)) {
-            struct dispatcher *dispatcher = dispatcher_of(queue, &job);
-            job.blocking = !dispatcher_in_polling_mode(dispatcher, load);
-            dispatcher_submit(dispatcher, &job);
-            (job.blocking ? dispatcher_wait : dispatcher_wait_polling)(dispatcher, &job);
-        }
-    }
-    return count_out(queue, &job, finish_job(queue, &job));
+    const struct load load = load_of(key, ++queue->callers);
+    engines_wait_for_turn(engines);
+    if (engines_choose_gpu(engines, &load))
+        wait_for_gpu(&job, &load);
+    if (!job.succeeded)
+        rv = run_on_cpu(&job);
+    queue->callers--;
+    return rv;
 }
 
-/* A core is done before a flight has left, so only the settings send a single one to the GPU. */
-CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out)
+/* ---- Jobs with callbacks */
+
+/* If it returns true, the job may be gone. */
+static bool send_to_gpu(struct queue_job *job)
 {
-    struct queue *queue = key->queue;
-    if (queue->engines.engine != CONFIG_ENGINE_CUDA)
-        return engines_run_public_on_cpu(&queue->engines, key, in, out);
-    struct single_request request = { &(struct queue_job){ .key = key, .in = in, .out = out },
-                                      CKR_GENERAL_ERROR };
-    queue_run_batch(queue, &(struct queue_batch){ 1, &key, true, fill_single, finish_single, &request });
-    return request.rv;
+    const struct load load = load_of(job->key, 0);
+    if (!some_kernel_takes(job->key) || must_go_wide(job->key) ||
+        !engines_choose_gpu(&job->key->queue->engines, &load))
+        return false;
+    struct dispatcher *dispatcher = hold_on_gpu(job);
+    if (dispatcher)
+        dispatcher_submit(dispatcher, job);
+    return dispatcher;
 }
 
-/* A caller that does not block has other work for its core, so a GPU that runs always gets the job. */
-static bool send_without_blocking(struct queue *queue, struct queue_job *job)
+static void finish_after_gpu(struct queue_job *job)
 {
-    if (engines_require(&queue->engines) == CKR_OK && gpu_can_take(queue, job) &&
-        dispatcher_may_run(&queue->engines) && hold_on_gpu(queue, job))
-        dispatcher_submit(dispatcher_of(queue, job), job);
-    return job->held;
+    release_from_gpu(job);
+    if (job->succeeded)
+        job->done(job, CKR_OK);
+    else
+        cpu_pool_add(&job->key->queue->pool, job);
 }
 
-void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out)
+/* The GPU may have started while the job waited. */
+static void run_in_pool(struct queue_job *job)
 {
-    struct queue *queue = key->queue;
-    *job = (struct queue_job){ .key = key, .in = in, .out = out };
-    count_in(queue, job);
-    if (send_without_blocking(queue, job))
-        dispatcher_poll(dispatcher_of(queue, job), job);
+    struct engines *engines = &job->key->queue->engines;
+    engines_wait_for_turn(engines);
+    if (job->device || engines->state != GPU_RUNNING || !send_to_gpu(job))
+        job->done(job, must_go_wide(job->key) ? run_as_batch(job) : run_on_cpu(job));
 }
 
-CK_RV queue_poll(struct queue_job *job)
+void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out,
+                  queue_callback *done)
+{
+    *job = (struct queue_job){ .key = key, .in = in, .out = out, .done = done };
+    const CK_RV rv = require_engine(key);
+    if (rv != CKR_OK)
+        done(job, rv);
+    else if (!send_to_gpu(job))
+        cpu_pool_add(&key->queue->pool, job);
+}
+
+void queue_poll(struct queue_job *job)
 {
     struct queue *queue = job->key->queue;
-    if ((job->held || send_without_blocking(queue, job)) && !dispatcher_poll(dispatcher_of(queue, job), job))
-        return CKR_PENDING;
-    if (gpu_can_take(queue, job) && !dispatcher_may_run(&queue->engines))
-        return count_out(queue, job, run_as_batch(queue, job));
-    return count_out(queue, job, finish_job(queue, job));
+    for (uint32_t i = 0; i < queue->engines.device_count; i++)
+        dispatcher_poll(&queue->dispatchers[i]);
+    if (!cpu_pool_runs_jobs(&queue->pool) && cpu_pool_remove(&queue->pool, job))
+        run_in_pool(job);
 }
 
 void queue_cancel(struct queue_job *job)
 {
-    struct queue *queue = job->key->queue;
-    if (job->held) {
-        dispatcher_wait_polling(dispatcher_of(queue, job), job);
-        release_from_gpu(queue, job);
-    }
-    count_out(queue, job, CKR_OK);
+    if (cpu_pool_remove(&job->key->queue->pool, job))
+        job->done(job, CKR_FUNCTION_CANCELED);
+    else
+        queue_poll(job);
 }
 
-/* ---- Batches */
-
-static void note_batch_demand(struct engines *engines, const struct queue_batch *batch)
-{
-    for (size_t i = 0; i < batch->count && engines->state == GPU_DORMANT; i++)
-        if (batch->keys[i] && some_kernel_takes(batch->keys[i]))
-            engines_note_demand(engines, batch->keys[i]->size, 1, batch->count > engines->cores);
-}
+/* ---- Batches and status */
 
 void queue_run_batch(struct queue *queue, const struct queue_batch *batch)
 {
-    struct engines *engines = &queue->engines;
-    if (batch->public_operation) {
-        public_batch_run(engines, batch);
-        return;
-    }
-    const CK_RV rv = engines_require(engines);
-    if (rv != CKR_OK) {
-        batch_refuse(batch, 0, rv);
-        return;
-    }
-
-    size_t done = 0;
-    note_batch_demand(engines, batch);
-    if (engines_may_use_cpu(engines) && (engines->state != GPU_RUNNING || batch->count == 1))
-        done = cpu_batch_run_all(engines, batch, batch->count > 1);
-    if (done < batch->count)
-        gpu_batch_run(engines, batch, done);
+    batch_run_on_engines(&queue->engines, batch);
 }
 
 void queue_get_status(struct queue *queue, bool start_gpu, struct queue_status *status)

@@ -1,6 +1,6 @@
 /*
- * The one way to an RSA operation. The queue takes raw RSA blocks from any thread, mixes their keys
- * into batches and picks the engine. Every block is big-endian, as long as its key's modulus and below it.
+ * The one way to an operation that a GPU can do. The queue takes requests from any thread, mixes their keys
+ * into batches and picks the engine. A key's algorithm says what its requests and results are.
  *
  * A forked child must neither use nor close its parent's queue or keys; it opens a queue of its own.
  */
@@ -9,14 +9,21 @@
 
 #include "common/config.h"
 #include "common/cryptoki.h"
-#include "crypto/rsa/key.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 struct queue;
 struct queue_key;
+
+enum queue_algorithm {
+    /* The material is a struct rsa_key. Each block is big-endian, as long as the modulus and below it. */
+    QUEUE_RSA_PRIVATE, /* in^d mod n */
+    QUEUE_RSA_PUBLIC,  /* in^e mod n */
+    QUEUE_ALGORITHMS,
+};
 
 /* Cheap: no GPU is started until work calls for one. */
 MUST_CHECK CK_RV queue_open(const struct config *config, bool may_create_threads, struct queue **queue);
@@ -24,56 +31,70 @@ MUST_CHECK CK_RV queue_open(const struct config *config, bool may_create_threads
 /* Stops the GPU and wipes its memory. All keys must have been freed. NULL is ignored. */
 void queue_close(struct queue *queue);
 
-/* Cheap. The key is borrowed and must outlive the result. */
-MUST_CHECK CK_RV queue_key_new(struct queue *queue, const struct rsa_key *rsa, struct queue_key **key);
+/* Cheap. The material is borrowed and must outlive the result. */
+MUST_CHECK CK_RV queue_key_new(struct queue *queue, enum queue_algorithm algorithm, const void *material,
+                               struct queue_key **key);
 
 /* Wipes whatever the engines hold of the key. No work on it may be in progress. NULL is ignored. */
 void queue_key_free(struct queue_key *key);
 
-/* out = in^d mod n. Blocks until done, so hold no shared lock. The blocks may be the same memory. */
+/* Blocks until done, so hold no shared lock. The request and the result may be the same memory. */
 MUST_CHECK CK_RV queue_run(struct queue_key *key, const uint8_t *in, uint8_t *out);
 
-/* out = in^e mod n, likewise. */
-MUST_CHECK CK_RV queue_run_public(struct queue_key *key, const uint8_t *in, uint8_t *out);
+/* ---- queue_run without blocking */
 
-/* ---- queue_run without blocking. One thread at a time may use a job, but not always the same one. */
+struct queue_job;
+
+/*
+ * Called once, when the job is over and the queue has let go of it and of its key. That may be in any thread,
+ * and inside any call to the queue, the job's own queue_submit too. It must be brief, must not wait for a
+ * lock that is held around such a call, and must not call the queue.
+ */
+typedef void queue_callback(struct queue_job *job, CK_RV rv);
 
 /* The caller's memory, which must stay in place from queue_submit until the job is over. All is private. */
 struct queue_job {
     struct queue_key *key;
     const uint8_t *in;
     uint8_t *out;
+    queue_callback *done;  /* NULL in queue_run */
     struct device *device; /* to which it was offered */
-    struct gpu_key *held;  /* NULL unless that took it */
+    void *held;            /* the key there; NULL unless the device has the job */
     struct queue_job *next, *first_to_wake;
     struct dispatched_flight *to_unload;
+    TAILQ_ENTRY(queue_job) in_pool;
     _Atomic uint32_t state;
+    atomic_bool pooled;
     uint8_t count_to_wake;
     bool blocking, succeeded, refused;
 };
 
-/* Begins out = in^d mod n. The key and both blocks must last until the job is over. */
-void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out);
+/*
+ * Begins a job, which then moves by itself unless the host forbids threads. The key, the request and the room
+ * for the result must last until it is over.
+ */
+void queue_submit(struct queue_job *job, struct queue_key *key, const uint8_t *in, uint8_t *out,
+                  queue_callback *done);
 
 /*
- * CKR_PENDING, or the job's result, and then it is over. Polling is what moves work along: with no GPU
- * running, the first poll does the job.
+ * Without threads, this is what moves a job, and with no GPU the first call does it. With them, it only helps
+ * to copy results out. The job may be over, as long as its memory and its key are still there.
  */
-MUST_CHECK CK_RV queue_poll(struct queue_job *job);
+void queue_poll(struct queue_job *job);
 
-/* Ends a job whose result is not wanted. Waits for the GPU if that has it, and may still write to out. */
+/* Ends a job with CKR_FUNCTION_CANCELED if it is waiting for a core, and is otherwise as queue_poll. */
 void queue_cancel(struct queue_job *job);
 
 /* ---- Many requests in one call */
 
 struct queue_batch {
-    size_t count;                  /* below 2^32 */
-    struct queue_key *const *keys; /* one for each request; a request with NULL is passed over */
-    bool public_operation;         /* in^e instead of in^d */
+    size_t count; /* below 2^32 */
+    struct queue_key *const
+        *keys; /* of any algorithms, one for each request; a request with NULL is passed over */
 
     /*
-     * Called from several threads at once, for different requests, in any order. fill writes a request's
-     * block, and may be asked to again. finish is called once for each request: with CKR_OK and the result,
+     * Called from several threads at once, for different requests, in any order. fill writes a request,
+     * and may be asked to again. finish is called once for each request: with CKR_OK and the result,
      * which is wiped afterwards, or with fill's or the engine's error and NULL.
      */
     CK_RV (*fill)(void *context, size_t index, uint8_t *block);

@@ -2,7 +2,7 @@
 #include "gpu/cuda/driver.h"
 #include "gpu/family.h"
 #include "gpu/rsa/key_image.h"
-#include "gpu/rsa/public_family.h"
+#include "gpu/rsa/public.h"
 #include "gpu/rsa/sdpf.h"
 #include "gpu/rsa/wide_layout.h"
 
@@ -90,15 +90,18 @@ static size_t wide_most_scratch(void)
 
 const struct gpu_family cuda_families[GPU_KERNELS] = {
     [GPU_KERNEL_NARROW] = { .name = "narrow",
+                            .algorithm = &gpu_rsa_private,
                             .speeds = { { 1606000, 630, 4 }, { 537000, 990, 4 }, { 232000, 2300, 4 } },
                             .load = load_narrow,
                             .fill_key = key_image_fill_narrow,
                             .self_test = gpu_self_test },
     [GPU_KERNEL_LATENCY] = { .name = "latency",
+                             .algorithm = &gpu_rsa_private,
                              .speeds = { { 719000, 310, 2 }, { 251000, 532, 1 }, { 130000, 1024, 1 } },
                              .load = load_latency,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE] = { .name = "wide",
+                          .algorithm = &gpu_rsa_private,
                           .speeds = { { 4420000, 3050, 96 }, { 1500000, 5900, 64 }, { 663000, 6600, 32 } },
                           .only_capability = HOPPER,
                           .scratch_bytes = wide_most_scratch,
@@ -106,30 +109,44 @@ const struct gpu_family cuda_families[GPU_KERNELS] = {
                           .fill_key = key_image_fill_wide,
                           .self_test = gpu_self_test },
     [GPU_KERNEL_WIDE_64] = { .name = "wide64",
+                             .algorithm = &gpu_rsa_private,
                              .image = "wide",
                              .speeds = { { 4300000, 1360, 64 }, { 1330000, 3300, 32 }, { 663000, 6600, 32 } },
                              .only_capability = HOPPER,
                              .load = load_wide_64,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_4] = { .name = "sdpf4",
+                            .algorithm = &gpu_rsa_private,
+                            .uses_doubles = true,
                             .speeds = { { 955000, 3000, 1 }, { 298000, 8100, 1 }, { 133000, 17200, 1 } },
                             .lazy = true,
                             .load = sdpf_load_4,
                             .fill_key = sdpf_fill_key,
                             .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_8] = { .name = "sdpf8",
+                            .algorithm = &gpu_rsa_private,
+                            .uses_doubles = true,
                             .speeds = { { 628000, 2700, 1 }, { 237000, 6500, 1 }, { 111000, 12000, 1 } },
                             .lazy = true,
                             .load = sdpf_load_8,
                             .self_test = gpu_self_test },
     [GPU_KERNEL_SDPF_16] = { .name = "sdpf16",
+                             .algorithm = &gpu_rsa_private,
+                             .uses_doubles = true,
                              .speeds = { { 551000, 2600, 1 }, { 167000, 5700, 1 }, { 82000, 10100, 1 } },
                              .lazy = true,
                              .load = sdpf_load_16,
                              .self_test = gpu_self_test },
     [GPU_KERNEL_PUBLIC] = { .name = "public",
+                            .algorithm = &gpu_rsa_public,
+                            .uses_doubles = true,
                             .speeds = { { 14161000, 160, 1 }, { 5886000, 230, 1 }, { 3390000, 240, 1 } },
                             .lazy = true,
                             .load = public_load,
                             .self_test = public_start },
 };
+
+const struct gpu_algorithm *gpu_algorithm_of(enum gpu_kernel kernel)
+{
+    return cuda_families[kernel].algorithm;
+}

@@ -103,6 +103,7 @@ static const char *self_test(struct gpu *gpu, enum gpu_kernel kernel)
 
 const struct gpu_family portable_family = {
     .name = "portable",
+    .algorithm = &gpu_rsa_private,
     .speeds = { { 421000, 2400, 1 }, { 121000, 5200, 1 }, { 58000, 9000, 1 } },
     .load = load,
     .fill_key = fill_key,

@@ -1,40 +1,32 @@
+
+/* RSA's public operation. Its keys take no slot on the device: a flight carries those that it needs. */
 #include "gpu/rsa/public.h"
 
-#include "common/clock.h"
 #include "common/secret.h"
-#include "gpu/completion.h"
-#include "gpu/device.h"
-#include "gpu/rsa/public_family.h"
+#include "crypto/rsa/key.h"
+#include "gpu/flight.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_EXPONENT_BITS = 64 };
+enum { MAX_EXPONENT_BITS = 64, PREFETCH_DISTANCE = 4 };
 
-#define POLL_INTERVAL (20 * MICROSECONDS)
+/* Of the smallest class, which needs the most of each array for its share of a flight's room. */
+enum { BLOCK_BYTES = 256, KEY_BYTES = 2 * BLOCK_BYTES + 4 * PUBLIC_EXPONENT_WORDS };
 
-struct gpu_public_key {
+struct public_key {
     uint64_t terms; /* its part of a receipt */
     uint32_t block_bytes;
     uint32_t words[];
 };
 
-struct request {
-    uint64_t terms; /* of its receipt, without the result's */
-    uint32_t block_bytes;
-};
-
-struct gpu_public_flight {
-    struct gpu *gpu;
-    size_t room;
-    struct completion completion;
+struct state {
     struct public_launch launch;
     uint32_t *keys, *key_numbers, *inputs, *results; /* the host's view of the launch's arrays */
-
-    uint32_t size, capacity, key_count;
-    const struct gpu_public_key *last_key;
-    struct request requests[];
+    uint32_t key_count;
+    const struct public_key *last_key;
 };
+_Static_assert(sizeof(struct state) <= FLIGHT_STATE_BYTES, "a flight has no room for the state");
 
 /* ---- The family */
 
@@ -49,7 +41,7 @@ static bool draw_factors(struct gpu *gpu)
 {
     struct driver *driver = gpu->driver;
     if (gpu->random(&gpu->public_factors, sizeof gpu->public_factors) != CKR_OK ||
-        !(gpu->public_factors_on_device = driver->calls->alloc(driver, sizeof gpu->public_factors)))
+        !(gpu->public_factors_on_device = driver_alloc(driver, sizeof gpu->public_factors)))
         return false;
     pthread_mutex_lock(&gpu->slot_lock);
     const bool ok = driver_upload(driver, gpu->upload_stream, gpu->public_factors_on_device, 0,
@@ -60,16 +52,7 @@ static bool draw_factors(struct gpu *gpu)
 
 const char *public_start(struct gpu *gpu, enum gpu_kernel kernel)
 {
-    (void)kernel;
-    return draw_factors(gpu) ? public_self_test(gpu) : "out of memory or of random numbers";
-}
-
-/* The others have a double-precision unit for every 32 or 64 single-precision ones. */
-bool gpu_public_is_fast(const struct gpu *gpu)
-{
-    const int capability = gpu->driver->capability;
-    return gpu_has_kernel(gpu, GPU_KERNEL_PUBLIC) &&
-           (capability == 80 || capability == 90 || capability == 100);
+    return draw_factors(gpu) ? gpu_self_test(gpu, kernel) : "out of memory or of random numbers";
 }
 
 /* ---- Keys */
@@ -111,10 +94,10 @@ bool public_key_image(uint32_t size, const BIGNUM *n, const BIGNUM *e, uint32_t 
     return ok;
 }
 
-struct gpu_public_key *gpu_public_key_new(const struct gpu *gpu, const BIGNUM *n, const BIGNUM *e)
+void *public_key_new(const struct gpu *gpu, const BIGNUM *n, const BIGNUM *e)
 {
     const uint32_t size = gpu_public_size_of(n, e), words = public_key_words(size);
-    struct gpu_public_key *key = malloc(sizeof *key + words * sizeof *key->words);
+    struct public_key *key = malloc(sizeof *key + words * sizeof *key->words);
     if (!key || !public_key_image(size, n, e, key->words)) {
         free(key);
         return NULL;
@@ -124,113 +107,122 @@ struct gpu_public_key *gpu_public_key_new(const struct gpu *gpu, const BIGNUM *n
     return key;
 }
 
-void gpu_public_key_free(struct gpu_public_key *key)
+static uint32_t size_of(const void *material)
+{
+    return gpu_public_size_of(rsa_key_part(material, RSA_N), rsa_key_part(material, RSA_E));
+}
+
+static void *key_new(const struct gpu *gpu, const void *material)
+{
+    return public_key_new(gpu, rsa_key_part(material, RSA_N), rsa_key_part(material, RSA_E));
+}
+
+static void key_free(void *key)
 {
     free(key);
 }
 
-void gpu_public_key_prefetch(const struct gpu_public_key *key, uint32_t size)
+static void key_prefetch(const void *key, uint32_t size)
 {
-    for (size_t at = 0; key && at < sizeof *key + sizeof *key->words * public_key_words(size); at += 64)
+    for (size_t at = 0; at < sizeof(struct public_key) + sizeof(uint32_t) * public_key_words(size); at += 64)
         __builtin_prefetch((const char *)key + at);
 }
 
 /* ---- Flights */
 
-/* The smallest class needs the most of each array for its share of the room. */
-struct gpu_public_flight *gpu_public_flight_new(struct gpu *gpu, size_t room)
+static size_t capacity(size_t room, enum gpu_kernel kernel, uint32_t size)
 {
-    const size_t results_at = room * 4 * gpu_block_words(0), keys_at = 2 * results_at;
-    const size_t receipts_at = keys_at + room * 4 * public_key_words(0);
-    const size_t key_numbers_at = receipts_at + room * 8 * PUBLIC_TWINS;
-    struct driver *driver = gpu->driver;
-    struct gpu_public_flight *flight = calloc(1, sizeof *flight + room * sizeof *flight->requests);
-    uint64_t address;
-    uint8_t *memory = flight ? driver_alloc_pinned(driver, key_numbers_at + room * 4, &address) : NULL;
-    if (!memory || !completion_init(&flight->completion, driver, memory + receipts_at)) {
-        free(flight);
-        return NULL;
-    }
-    flight->gpu = gpu;
-    flight->room = room;
-    flight->inputs = (uint32_t *)memory;
-    flight->results = (uint32_t *)(memory + results_at);
-    flight->keys = (uint32_t *)(memory + keys_at);
-    flight->key_numbers = (uint32_t *)(memory + key_numbers_at);
-    flight->launch = (struct public_launch){ .keys = address + keys_at,
-                                             .key_numbers = address + key_numbers_at,
-                                             .inputs = address,
-                                             .results = address + results_at,
-                                             .receipts = address + receipts_at,
-                                             .factors = gpu->public_factors_on_device };
-    return flight;
+    (void)kernel;
+    return room * gpu_block_words(0) / gpu_block_words(size);
 }
 
-/* The driver's share goes with the context, as a private flight's does. */
-void gpu_public_flight_free(struct gpu_public_flight *flight)
+static void lay_out(struct gpu_flight *flight)
 {
-    free(flight);
+    struct state *state = flight->state;
+    flight_take(flight, PUBLIC_TWINS * sizeof(uint64_t), &state->launch.receipts);
+    state->inputs = flight_take(flight, BLOCK_BYTES, &state->launch.inputs);
+    state->results = flight_take(flight, BLOCK_BYTES, &state->launch.results);
+    state->keys = flight_take(flight, KEY_BYTES, &state->launch.keys);
+    state->key_numbers = flight_take(flight, sizeof(uint32_t), &state->launch.key_numbers);
+    state->launch.factors = flight->gpu->public_factors_on_device;
 }
 
-size_t gpu_public_flight_begin(struct gpu_public_flight *flight, uint32_t size)
+static uint8_t *add(struct gpu_flight *flight, size_t index, void *held)
 {
-    flight->size = size;
-    return flight->capacity = (uint32_t)flight->room * gpu_block_words(0) / gpu_block_words(size);
-}
-
-void gpu_public_flight_add(struct gpu_public_flight *flight, const struct gpu_public_key *key,
-                           const uint8_t *block)
-{
-    const size_t index = flight->launch.count++, words = gpu_block_words(flight->size);
-    if (key != flight->last_key) {
+    struct state *state = flight->state;
+    const struct public_key *key = held;
+    if (key != state->last_key) {
         const size_t key_words = public_key_words(flight->size);
-        memcpy(flight->keys + flight->key_count++ * key_words, key->words, 4 * key_words);
-        flight->last_key = key;
+        memcpy(state->keys + state->key_count++ * key_words, key->words, 4 * key_words);
+        state->last_key = key;
     }
-    flight->key_numbers[index] = flight->key_count - 1;
-
-    /* A short modulus sits at the end of its class's block, after the zeros that the last flight left. */
-    uint32_t *input = flight->inputs + index * words;
-    memcpy((uint8_t *)(input + words) - key->block_bytes, block, key->block_bytes);
-    flight->requests[index] =
-        (struct request){ key->terms + sum_terms(input, flight->gpu->public_factors.input, words),
-                          key->block_bytes };
+    state->key_numbers[index] = state->key_count - 1;
+    flight->requests[index] = (struct flight_request){ key->terms, key->block_bytes };
+    /* Another core or the device had these lines last. */
+    for (size_t at = 0; at < BLOCK_BYTES; at += 64)
+        __builtin_prefetch(
+            (char *)(state->inputs + (index + PREFETCH_DISTANCE) * gpu_block_words(flight->size)) + at, 1);
+    /* A short modulus sits at the end of its class's block. */
+    return (uint8_t *)(state->inputs + (index + 1) * gpu_block_words(flight->size)) - key->block_bytes;
 }
 
-void gpu_public_flight_run(struct gpu_public_flight *flight)
+static void launch(struct gpu_flight *flight)
 {
-    struct driver *driver = flight->gpu->driver;
-    const struct gpu_stage *stage = flight->gpu->programs[GPU_KERNEL_PUBLIC][flight->size].stages;
-    const uint32_t count = flight->launch.count, blocks = (count + stage->numbers - 1) / stage->numbers;
-    /* Small flights have a caller who waits for little else. Full ones must not starve bulk signing. */
-    const bool launched =
-        driver->calls->launch(driver, flight->completion.stream, &stage->kernel, PUBLIC_TWINS * blocks,
-                              count < flight->capacity / 2, &flight->launch);
-    completion_expect(&flight->completion, PUBLIC_TWINS * count, launched);
-    while (completion_poll(&flight->completion) == GPU_FLIGHT_UNDER_WAY)
-        clock_sleep(POLL_INTERVAL);
-}
-
-const uint8_t *gpu_public_flight_result(const struct gpu_public_flight *flight, size_t index)
-{
+    struct state *state = flight->state;
+    const struct gpu_stage *stage = flight->program->stages;
+    const uint32_t count = state->launch.count = flight->count;
     const size_t words = gpu_block_words(flight->size);
-    const uint32_t *result = flight->results + index * words;
+    for (size_t i = 0; i < count; i++)
+        flight->requests[i].terms +=
+            sum_terms(state->inputs + i * words, flight->gpu->public_factors.input, words);
+
+    /* Small flights have a caller who waits for little else. Full ones must not starve bulk signing. */
+    const bool urgent = count < capacity(flight->room, flight->kernel, flight->size) / 2;
+    const uint32_t blocks = PUBLIC_TWINS * ((count + stage->numbers - 1) / stage->numbers);
+    completion_expect(&flight->completion, PUBLIC_TWINS * count,
+                      flight_launch_stage(flight, stage, blocks, urgent, &state->launch));
+}
+
+/* NULL unless the device worked the result out twice, from this request's own block and key. */
+static const uint8_t *result(const struct gpu_flight *flight, size_t index)
+{
+    const struct state *state = flight->state;
+    const size_t words = gpu_block_words(flight->size);
+    const uint32_t *block = state->results + index * words;
     const uint64_t receipt = completion_receipt(&flight->completion, PUBLIC_TWINS * index);
     const uint64_t twins = completion_receipt(&flight->completion, PUBLIC_TWINS * index + 1);
     const uint64_t terms =
-        flight->requests[index].terms + sum_terms(result, flight->gpu->public_factors.result, words);
+        flight->requests[index].terms + sum_terms(block, flight->gpu->public_factors.result, words);
     if (receipt != (terms | 1) || twins != receipt)
         return NULL;
-    return (const uint8_t *)(result + words) - flight->requests[index].block_bytes;
+    return (const uint8_t *)(block + words) - flight->requests[index].bytes;
 }
 
-void gpu_public_flight_end(struct gpu_public_flight *flight)
+static void wipe(struct gpu_flight *flight)
 {
-    const size_t bytes = (size_t)flight->launch.count * 4 * gpu_block_words(flight->size);
-    secret_wipe(flight->inputs, bytes);
-    secret_wipe(flight->results, bytes); /* a faulty one may betray its plaintext */
-    secret_wipe(flight->requests, flight->launch.count * sizeof *flight->requests);
-    completion_clear(&flight->completion);
-    flight->launch.count = flight->key_count = 0;
-    flight->last_key = NULL;
+    struct state *state = flight->state;
+    const size_t bytes = (size_t)flight->count * 4 * gpu_block_words(flight->size);
+    secret_wipe(state->inputs, bytes);
+    secret_wipe(state->results, bytes); /* a faulty one may betray its plaintext */
+    secret_wipe(flight->requests, flight->count * sizeof *flight->requests);
+    state->key_count = 0;
+    state->last_key = NULL;
 }
+
+const struct gpu_algorithm gpu_rsa_public = {
+    .first_kernel = GPU_KERNEL_PUBLIC,
+    .last_kernel = GPU_KERNEL_PUBLIC,
+    .batch_flights = GPU_FLIGHT_SHORT,
+    .size_of = size_of,
+    .key_new = key_new,
+    .key_free = key_free,
+    .key_prefetch = key_prefetch,
+    .flight_bytes =
+        PUBLIC_TWINS * sizeof(uint64_t) + BLOCK_BYTES + BLOCK_BYTES + KEY_BYTES + sizeof(uint32_t),
+    .capacity = capacity,
+    .lay_out = lay_out,
+    .add = add,
+    .launch = launch,
+    .result = result,
+    .wipe = wipe,
+};

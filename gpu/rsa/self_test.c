@@ -1,8 +1,8 @@
 /* The known-answer test that every kernel passes before it sees a real key. */
 #include "common/clock.h"
+#include "gpu/algorithm.h"
 #include "gpu/device.h"
 #include "gpu/rsa/public.h"
-#include "gpu/rsa/public_family.h"
 
 #include <string.h>
 
@@ -41,14 +41,19 @@ static bool make_sample(struct sample *sample, uint32_t size, BN_CTX *context)
            BN_mod_exp(input, answer, e, n, context) && BN_bn2binpad(input, sample->input, sample->size) > 0;
 }
 
-static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, struct gpu_key *key,
+/* The public operation goes the other way, from the answer to the input. */
+static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, uint32_t size, void *key,
                             const struct sample *sample)
 {
-    const size_t run = gpu_kernel_run(kernel, key->size), count = run > 1 ? run : NARROW_REQUESTS;
+    const bool public = kernel == GPU_KERNEL_PUBLIC;
+    const uint8_t *in = public ? sample->answer : sample->input,
+                  *out = public ? sample->input : sample->answer;
+    const size_t run = gpu_kernel_run(kernel, size);
+    const size_t count = public ? public_requests(size) : run > 1 ? run : NARROW_REQUESTS;
     enum gpu_flight_state state;
-    gpu_flight_begin(flight, kernel, key->size);
+    gpu_flight_begin(flight, kernel, size);
     for (size_t i = 0; i < count; i++)
-        memcpy(gpu_flight_add(flight, key), sample->input, (size_t)sample->size);
+        memcpy(gpu_flight_add(flight, key), in, (size_t)sample->size);
     gpu_flight_launch(flight);
     while ((state = gpu_flight_poll(flight)) == GPU_FLIGHT_UNDER_WAY)
         clock_sleep(100 * MICROSECONDS);
@@ -56,7 +61,7 @@ static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, s
     bool right = state == GPU_FLIGHT_COMPLETE;
     for (size_t i = 0; right && i < count; i++) {
         const uint8_t *result = gpu_flight_result(flight, i);
-        right = result && memcmp(result, sample->answer, (size_t)sample->size) == 0;
+        right = result && memcmp(result, out, (size_t)sample->size) == 0;
     }
     gpu_flight_end(flight);
     return right;
@@ -65,15 +70,20 @@ static bool answers_rightly(struct gpu_flight *flight, enum gpu_kernel kernel, s
 static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, enum gpu_kernel kernel,
                              uint32_t size, BN_CTX *context)
 {
+    const struct gpu_algorithm *algorithm = gpu_algorithm_of(kernel);
     const char *problem = "out of memory";
     struct sample sample;
+    void *key = NULL;
     BN_CTX_start(context);
-    struct gpu_key *key = make_sample(&sample, size, context) ? gpu_key_new(&sample.numbers) : NULL;
-    if (key && gpu_key_hold(gpu, key)) {
-        problem = answers_rightly(flight, kernel, key, &sample) ? NULL : wrong_answer;
-        gpu_key_release(key);
+    if (make_sample(&sample, size, context))
+        key = kernel == GPU_KERNEL_PUBLIC ? public_key_new(gpu, sample.numbers.n, sample.numbers.e)
+                                          : gpu_key_new(&sample.numbers);
+    if (key && (!algorithm->key_hold || algorithm->key_hold(gpu, key))) {
+        problem = answers_rightly(flight, kernel, size, key, &sample) ? NULL : wrong_answer;
+        if (algorithm->key_release)
+            algorithm->key_release(key);
     }
-    gpu_key_free(key);
+    algorithm->key_free(key);
     BN_CTX_end(context);
     return problem;
 }
@@ -81,52 +91,12 @@ static const char *test_size(struct gpu *gpu, struct gpu_flight *flight, enum gp
 const char *gpu_self_test(struct gpu *gpu, enum gpu_kernel kernel)
 {
     BN_CTX *context = BN_CTX_new();
-    struct gpu_flight *flight = gpu_flight_new_small(gpu);
+    struct gpu_flight *flight = gpu_flight_new(gpu, GPU_FLIGHT_TEST);
     const char *problem = context && flight ? NULL : "out of memory";
     for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
         if (!gpu->programs[kernel][size].spills)
             problem = test_size(gpu, flight, kernel, size, context);
     gpu_flight_free(flight);
-    BN_CTX_free(context);
-    return problem;
-}
-
-/* The same samples, from answer to input. */
-static const char *test_public_size(struct gpu *gpu, struct gpu_public_flight *flight, uint32_t size,
-                                    BN_CTX *context)
-{
-    const char *problem = "out of memory";
-    struct sample sample;
-    BN_CTX_start(context);
-    struct gpu_public_key *key = make_sample(&sample, size, context)
-                                     ? gpu_public_key_new(gpu, sample.numbers.n, sample.numbers.e)
-                                     : NULL;
-    if (key) {
-        problem = NULL;
-        gpu_public_flight_begin(flight, size);
-        for (size_t i = 0; i < public_requests(size); i++)
-            gpu_public_flight_add(flight, key, sample.answer);
-        gpu_public_flight_run(flight);
-        for (size_t i = 0; i < public_requests(size); i++) {
-            const uint8_t *result = gpu_public_flight_result(flight, i);
-            if (!result || memcmp(result, sample.input, (size_t)sample.size) != 0)
-                problem = wrong_answer;
-        }
-        gpu_public_flight_end(flight);
-    }
-    gpu_public_key_free(key);
-    BN_CTX_end(context);
-    return problem;
-}
-
-const char *public_self_test(struct gpu *gpu)
-{
-    BN_CTX *context = BN_CTX_new();
-    struct gpu_public_flight *flight = gpu_public_flight_new(gpu, PUBLIC_THREADS);
-    const char *problem = context && flight ? NULL : "out of memory";
-    for (uint32_t size = 0; !problem && size < GPU_SIZES; size++)
-        problem = test_public_size(gpu, flight, size, context);
-    gpu_public_flight_free(flight);
     BN_CTX_free(context);
     return problem;
 }

@@ -5,15 +5,14 @@
 #include "common/threads.h"
 
 #include <stdlib.h>
-
-/* What a worker takes at a time: enough to pay for starting its thread. */
-enum { PRIVATE_SHARE = 1, PUBLIC_SHARE = 16 };
+#include <sys/param.h>
 
 struct work {
     struct engines *engines;
     const struct queue_batch *batch;
     const uint32_t *indices; /* NULL for all */
-    size_t count, share;
+    size_t count;
+    size_t share; /* what a worker takes at a time: enough to pay for starting its thread */
     bool until_gpu;
     _Atomic size_t next;
 };
@@ -21,15 +20,14 @@ struct work {
 static void run_request(struct engines *engines, const struct queue_batch *batch, size_t index)
 {
     const struct queue_key *key = batch->keys[index];
-    uint8_t block[RSA_MAX_BYTES];
+    uint8_t block[QUEUE_MOST_BYTES];
     if (!key)
         return;
     CK_RV rv = batch->fill(batch->context, index, block);
     if (rv == CKR_OK)
-        rv = batch->public_operation ? engines_run_public_on_cpu(engines, key, block, block)
-                                     : engines_run_on_cpu(engines, key, block, block);
+        rv = engines_run_on_cpu(engines, key, block, block);
     batch->finish(batch->context, index, rv, rv == CKR_OK ? block : NULL);
-    secret_wipe(block, key->block_bytes);
+    secret_wipe(block, MAX(key->request_bytes, key->result_bytes));
 }
 
 static void *run_shares(void *argument)
@@ -50,7 +48,10 @@ static void *run_shares(void *argument)
 
 static size_t spread(struct work *work)
 {
-    work->share = work->batch->public_operation ? PUBLIC_SHARE : PRIVATE_SHARE;
+    const struct queue_key *example = NULL;
+    for (size_t i = 0; !example && i < work->count; i++)
+        example = work->batch->keys[work->indices ? work->indices[i] : i];
+    work->share = example ? costs_share(example->nominal_time) : work->count + 1;
     const size_t shares = work->count / work->share;
     const uint32_t cores = work->engines->may_create_threads ? work->engines->cores : 1;
     threads_run_together(shares < cores ? (uint32_t)shares : cores, run_shares, work);
@@ -61,13 +62,6 @@ size_t cpu_batch_run_all(struct engines *engines, const struct queue_batch *batc
 {
     return spread(
         &(struct work){ .engines = engines, .batch = batch, .count = batch->count, .until_gpu = until_gpu });
-}
-
-void batch_refuse(const struct queue_batch *batch, size_t first, CK_RV rv)
-{
-    for (size_t i = first; i < batch->count; i++)
-        if (batch->keys[i])
-            batch->finish(batch->context, i, rv, NULL);
 }
 
 bool fallback_init(struct fallback *fallback, const struct queue_batch *batch, size_t room)

@@ -7,11 +7,11 @@ void flight_pool_init(struct flight_pool *pool, uint32_t size)
     pthread_cond_init(&pool->returned, NULL);
 }
 
-bool flight_pool_empty(struct flight_pool *pool, void (*free_flight)(void *flight))
+bool flight_pool_empty(struct flight_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     while (pool->idle_count)
-        free_flight(pool->idle[--pool->idle_count]);
+        gpu_flight_free(pool->idle[--pool->idle_count]);
     const bool empty = !pool->lent;
     pthread_mutex_unlock(&pool->lock);
     return empty;
@@ -23,7 +23,7 @@ void flight_pool_destroy(struct flight_pool *pool)
     pthread_mutex_destroy(&pool->lock);
 }
 
-bool flight_pool_borrow(struct flight_pool *pool, bool wait, void **flight)
+bool flight_pool_borrow(struct flight_pool *pool, bool wait, struct gpu_flight **flight)
 {
     pthread_mutex_lock(&pool->lock);
     bool granted = pool->lent + (pool->asked - pool->served) < pool->size;
@@ -43,7 +43,7 @@ bool flight_pool_borrow(struct flight_pool *pool, bool wait, void **flight)
     return granted;
 }
 
-void flight_pool_return(struct flight_pool *pool, void *flight)
+void flight_pool_return(struct flight_pool *pool, struct gpu_flight *flight)
 {
     pthread_mutex_lock(&pool->lock);
     pool->lent--;

@@ -1,23 +1,25 @@
-/* A batch on the GPU: a few workers fill, launch and read large flights, several under way at once. */
+/* A batch on the GPU: workers fill, launch and read flights, several under way at once. */
 #include "queue/batch/batch.h"
 
-#include "common/clock.h"
 #include "common/secret.h"
 #include "common/threads.h"
 #include "queue/batch/plan.h"
 
-#include <sys/param.h>
+enum { PREFETCH_DISTANCE = 4 };
 
-enum { MOST_WORKERS = 3 }; /* to a GPU */
+static const uint64_t poll_intervals[GPU_BATCH_FLIGHT_KINDS] = {
+    [GPU_FLIGHT_BULK] = 50 * MICROSECONDS, [GPU_FLIGHT_SHORT] = 20 * MICROSECONDS
+};
 
-#define POLL_INTERVAL (50 * MICROSECONDS)
+/* For a worker that has no flight, and may not wait for one. */
+#define RETRY_INTERVAL MILLISECONDS
 
 struct run {
     struct engines *engines;
     const struct queue_batch *batch;
-    uint32_t flights_each;
+    struct fallback *fallback;
+    pthread_t caller;
     struct plan plan;
-    struct fallback fallback;
 };
 
 /* A chunk in a flight. A place whose request has been dealt with otherwise counts as padding. */
@@ -25,29 +27,31 @@ struct chunk_in_flight {
     struct device *device;
     struct gpu_flight *flight;
     struct chunk chunk;
-    struct gpu_key *held[PLAN_KEYS_IN_CHUNK];
+    const struct queue_key *held[PLAN_KEYS_IN_CHUNK];
     size_t held_count;
 };
 
-static void release_chunk(struct chunk_in_flight *sent)
+static void release_chunk(const struct run *run, struct chunk_in_flight *sent)
 {
     while (sent->held_count)
-        gpu_key_release(sent->held[--sent->held_count]);
-    flight_pool_return(&sent->device->pools[DEVICE_BULK], sent->flight);
+        device_release_key(sent->device, sent->held[--sent->held_count]);
+    flight_pool_return(&sent->device->pools[run->plan.kind], sent->flight);
 }
 
 static bool hold_keys(struct run *run, struct chunk_in_flight *sent)
 {
     const struct chunk *chunk = &sent->chunk;
-    const size_t step = gpu_kernel_run(chunk->kernel, chunk->size);
+    const size_t step = gpu_kernel_run(chunk->kernel, lane_size(chunk->lane));
+    const bool needs_release = lane_algorithm(chunk->lane)->key_release;
     const struct queue_key *last = NULL;
     for (size_t i = 0; i < chunk->count; i += step) {
         struct queue_key *key = run->batch->keys[chunk->indices[i]];
-        if (key == last)
+        if (key == last || (!needs_release && key->on[sent->device->number].form))
             continue;
-        if (!(sent->held[sent->held_count] = device_hold_key(sent->device, key)))
+        if (!device_hold_key(sent->device, key))
             return false;
-        sent->held_count++;
+        if (needs_release)
+            sent->held[sent->held_count++] = key;
         last = key;
     }
     return true;
@@ -55,16 +59,21 @@ static bool hold_keys(struct run *run, struct chunk_in_flight *sent)
 
 static void fill_flight(const struct queue_batch *batch, struct chunk_in_flight *sent)
 {
-    const struct queue_key *key = batch->keys[sent->chunk.indices[0]];
-    gpu_flight_begin(sent->flight, sent->chunk.kernel, sent->chunk.size);
-    for (size_t i = 0; i < sent->chunk.count; i++) {
-        uint32_t *index = &sent->chunk.indices[i];
+    const struct chunk *chunk = &sent->chunk;
+    const struct gpu_algorithm *algorithm = lane_algorithm(chunk->lane);
+    const struct queue_key *key = batch->keys[chunk->indices[0]];
+    const uint32_t device = sent->device->number, size = lane_size(chunk->lane);
+    gpu_flight_begin(sent->flight, chunk->kernel, size);
+    for (size_t i = 0; i < chunk->count; i++) {
+        uint32_t *index = &chunk->indices[i];
+        if (algorithm->key_prefetch && i + PREFETCH_DISTANCE < chunk->count)
+            algorithm->key_prefetch(batch->keys[index[PREFETCH_DISTANCE]]->on[device].form, size);
         if (*index != PLAN_PADDING)
             key = batch->keys[*index];
-        uint8_t *block = gpu_flight_add(sent->flight, key->on[sent->device->number].private_key);
+        uint8_t *block = gpu_flight_add(sent->flight, key->on[device].form);
         const CK_RV rv = *index == PLAN_PADDING ? CKR_OK : batch->fill(batch->context, *index, block);
         if (rv != CKR_OK) {
-            secret_wipe(block, key->block_bytes);
+            secret_wipe(block, key->request_bytes);
             batch->finish(batch->context, *index, rv, NULL);
             *index = PLAN_PADDING;
         }
@@ -76,24 +85,24 @@ static bool launch_chunk(struct run *run, struct chunk_in_flight *sent)
 {
     struct engines *engines = run->engines;
     struct device *device = sent->device;
-    const bool usable = !device->retired,
-               safe = usable && gpu_runs(device->gpu, GPU_KERNEL_NARROW, sent->chunk.size);
-    const bool ready = safe &&
-                       (sent->flight || (sent->flight = gpu_flight_new(device->gpu, GPU_FLIGHT_BULK))) &&
-                       hold_keys(run, sent);
-    if (ready) {
-        if (!gpu_runs(device->gpu, sent->chunk.kernel, sent->chunk.size))
-            sent->chunk.kernel = GPU_KERNEL_NARROW;
+    struct chunk *chunk = &sent->chunk;
+    const bool runs_lane = !device->retired && device_runs_lane(device, chunk->lane);
+    if (runs_lane && (sent->flight || (sent->flight = gpu_flight_new(device->gpu, run->plan.kind))) &&
+        hold_keys(run, sent)) {
+        if (chunk->kernel == GPU_KERNELS || !gpu_runs(device->gpu, chunk->kernel, lane_size(chunk->lane)))
+            chunk->kernel =
+                engines_kernel_for(engines, device->gpu, chunk->lane, chunk->company, GPU_KERNELS);
         fill_flight(run->batch, sent);
         gpu_flight_launch(sent->flight);
         return true;
     }
-    engines_retire_if_faulty(engines, device);
-    const CK_RV allowed = usable && !safe ? CKR_OK : engines_allow_retry(engines);
-    for (size_t i = 0; i < sent->chunk.count; i++)
-        if (sent->chunk.indices[i] != PLAN_PADDING)
-            fallback_add(&run->fallback, sent->chunk.indices[i], allowed);
-    release_chunk(sent);
+    /* A sound GPU that has no safe kernel for the lane is as one whose kernels do not take the key. */
+    const bool retired = engines_retire_if_faulty(engines, device);
+    const CK_RV allowed = retired || runs_lane ? engines_allow_retry(engines) : CKR_OK;
+    for (size_t i = 0; i < chunk->count; i++)
+        if (chunk->indices[i] != PLAN_PADDING)
+            fallback_add(run->fallback, chunk->indices[i], allowed);
+    release_chunk(run, sent);
     return false;
 }
 
@@ -117,60 +126,54 @@ static bool finish_chunk(struct run *run, struct chunk_in_flight *sent)
         }
         if (!bad++)
             allowed = engines_allow_retry(run->engines);
-        fallback_add(&run->fallback, index, allowed);
+        fallback_add(run->fallback, index, allowed);
     }
     gpu_flight_end(sent->flight);
-    engines_note_flight(run->engines, sent->device, sent->chunk.kernel, good, bad);
-    release_chunk(sent);
+    engines_note_flight(run->engines, sent->device, sent->chunk.lane, sent->chunk.kernel, good, bad);
+    release_chunk(run, sent);
     return true;
 }
 
 static void *run_worker(void *argument)
 {
     struct run *run = argument;
+    struct plan *plan = &run->plan;
     struct chunk_in_flight sent[DEVICE_BULK_FLIGHTS];
-    uint32_t count = 0;
-    for (bool more = true; more || count;) {
+    /* If the many helpers of short flights waited for one too, each return would wake them all. */
+    const bool may_wait = plan->kind == GPU_FLIGHT_BULK || pthread_equal(pthread_self(), run->caller);
+    for (uint32_t count = 0; count || plan_has_more(plan);) {
         struct chunk_in_flight *next = &sent[count];
-        void *flight;
-        if (more && count < run->flights_each &&
-            (next->device = engines_borrow_flight(run->engines, DEVICE_BULK, count == 0, &flight))) {
-            next->flight = flight;
+        if (count < plan->flights_each && plan_has_more(plan) &&
+            (next->device =
+                 engines_borrow_flight(run->engines, plan->kind, may_wait && !count, &next->flight))) {
             next->held_count = 0;
-            if (plan_next_chunk(&run->plan, &next->chunk, &more))
+            if (plan_next_chunk(plan, &next->chunk))
                 count += launch_chunk(run, next);
             else
-                release_chunk(next);
+                release_chunk(run, next);
             continue;
         }
         uint32_t i = 0;
         while (i < count && !finish_chunk(run, &sent[i]))
             i++;
         if (i == count)
-            clock_sleep(POLL_INTERVAL);
+            clock_sleep(count ? poll_intervals[plan->kind] : RETRY_INTERVAL);
         else if (i != --count)
             sent[i] = sent[count];
     }
     return NULL;
 }
 
-void gpu_batch_run(struct engines *engines, const struct queue_batch *batch, size_t first)
+void gpu_batch_run(struct engines *engines, struct fallback *fallback, size_t first,
+                   enum gpu_flight_kind kind, const size_t counts[QUEUE_LANES])
 {
-    const size_t count = batch->count - first;
-    struct run run = { .engines = engines, .batch = batch };
-    const bool planned =
-        fallback_init(&run.fallback, batch, count) && plan_make(&run.plan, engines, batch, first);
-    for (size_t i = first; i < batch->count; i++)
-        if (batch->keys[i] && !(planned && some_kernel_takes(batch->keys[i])))
-            fallback_add(&run.fallback, (uint32_t)i, planned ? CKR_OK : CKR_HOST_MEMORY);
-
-    if (planned) {
-        const uint32_t most = engines->may_create_threads ? MOST_WORKERS * engines->device_count : 1;
-        const uint32_t workers = (uint32_t)MAX(1, MIN(run.plan.workers, most));
-        const uint32_t flights = DEVICE_BULK_FLIGHTS * engines->device_count;
-        run.flights_each = MIN((flights + workers - 1) / workers, DEVICE_BULK_FLIGHTS);
-        threads_run_together(workers, run_worker, &run);
-    }
+    const struct queue_batch *batch = fallback->batch;
+    struct run run = { .engines = engines, .batch = batch, .fallback = fallback, .caller = pthread_self() };
+    if (plan_make(&run.plan, engines, batch, first, kind, counts))
+        threads_run_together(run.plan.workers, run_worker, &run);
+    else
+        for (size_t i = first; i < batch->count; i++)
+            if (batch->keys[i] && some_kernel_takes(batch->keys[i]) && counts[batch->keys[i]->lane])
+                fallback_add(fallback, (uint32_t)i, CKR_HOST_MEMORY);
     plan_free(&run.plan);
-    fallback_finish(&run.fallback, engines);
 }

@@ -17,6 +17,10 @@ enum {
     WIDE_REQUESTS_PER_WORKER = 2048,
     SHORTEST_WIDE_CHUNK = 512,
     WIDE_CHUNK_AT_ENDS = 2048,
+    MOST_BULK_WORKERS = 3, /* to a GPU */
+    /* With short flights the host is the limit, so many workers each keep one going. */
+    SHORT_REQUESTS_PER_WORKER = 512,
+    MOST_SHORT_WORKERS = DEVICE_SHORT_FLIGHTS / 2,
 };
 
 /* As many requests as an H100 runs at once in blocks of one warpgroup, which are then done the soonest. */
@@ -59,11 +63,17 @@ static bool grow(struct groups *groups)
     return true;
 }
 
-static bool count_requests(struct groups *groups, const struct queue_batch *batch, size_t first)
+static bool is_planned(const struct queue_key *key, const size_t counts[QUEUE_LANES])
+{
+    return key && some_kernel_takes(key) && counts[key->lane];
+}
+
+static bool count_requests(struct groups *groups, const struct queue_batch *batch, size_t first,
+                           const size_t counts[QUEUE_LANES])
 {
     for (size_t i = first; i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || !some_kernel_takes(key))
+        if (!is_planned(key, counts))
             continue;
         if (2 * groups->used >= groups->size && !grow(groups))
             return false;
@@ -75,9 +85,9 @@ static bool count_requests(struct groups *groups, const struct queue_batch *batc
     return true;
 }
 
-static size_t section_of(enum part part, uint32_t size)
+static size_t section_of(enum part part, uint32_t lane)
 {
-    return part * GPU_SIZES + size;
+    return part * QUEUE_LANES + lane;
 }
 
 static bool has_wide_tile(const struct gpu *gpu)
@@ -94,7 +104,7 @@ static size_t round_up(size_t count, size_t run)
  */
 static size_t thrifty_places(const struct group *group)
 {
-    const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE_64, group->key->size);
+    const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE_64, lane_size(group->key->lane));
     return (group->count + run - FEWEST_IN_PADDED_GROUP) / run * run;
 }
 
@@ -103,72 +113,119 @@ static void place_groups(struct engines *engines, struct groups *groups, size_t 
 {
     const bool named = engines->kernel == CONFIG_KERNEL_WIDE;
     const bool allowed = engines->kernel == CONFIG_KERNEL_AUTO && engines_all_have(engines, has_wide_tile);
-    size_t totals[GPU_SIZES] = { 0 }, paddings[GPU_SIZES] = { 0 };
+    size_t totals[QUEUE_LANES] = { 0 }, paddings[QUEUE_LANES] = { 0 };
     for (size_t i = 0; i < groups->size; i++) {
         const struct group *group = &groups->table[i];
         if (!group->key)
             continue;
-        const uint32_t size = group->key->size;
-        totals[size] += thrifty_places(group);
-        paddings[size] += round_up(group->count, gpu_kernel_run(GPU_KERNEL_WIDE, size)) - group->count;
+        const uint32_t lane = group->key->lane, size = lane_size(lane);
+        totals[lane] += thrifty_places(group);
+        paddings[lane] += round_up(group->count, gpu_kernel_run(GPU_KERNEL_WIDE, size)) - group->count;
     }
 
     for (size_t i = 0; i < groups->size; i++) {
         struct group *group = &groups->table[i];
         if (!group->key)
             continue;
-        const uint32_t size = group->key->size;
+        const uint32_t lane = group->key->lane, size = lane_size(lane);
         const size_t run = gpu_kernel_run(GPU_KERNEL_WIDE, size);
-        const bool many = totals[size] > most_for_single_groups[size] * engines->device_count;
+        const bool many = totals[lane] > most_for_single_groups[size] * engines->device_count;
+        const bool takes = lane_algorithm(lane) == gpu_algorithm_of(GPU_KERNEL_WIDE);
         size_t wide = 0;
-        if ((named || allowed) && many && paddings[size] <= totals[size] / REQUESTS_PER_FREE_PADDING)
+        if (takes && (named || allowed) && many && paddings[lane] <= totals[lane] / REQUESTS_PER_FREE_PADDING)
             wide = round_up(group->count, run);
-        else if (named)
+        else if (takes && named)
             wide = round_up(group->count, gpu_kernel_run(GPU_KERNEL_WIDE_64, size));
-        else if (allowed && totals[size] >= FEWEST_FOR_WIDE)
+        else if (takes && allowed && totals[lane] >= FEWEST_FOR_WIDE)
             wide = thrifty_places(group);
         group->left[FULL_BLOCKS] = many ? wide / run * run : 0;
         group->left[SINGLE_GROUPS] = wide - group->left[FULL_BLOCKS];
         group->left[REST] = group->count - MIN(wide, group->count);
         for (enum part part = 0; part < PARTS; part++) {
-            group->places[part] = ends[section_of(part, size)];
-            ends[section_of(part, size)] += group->left[part];
+            group->places[part] = ends[section_of(part, lane)];
+            ends[section_of(part, lane)] += group->left[part];
         }
     }
 }
 
-bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first)
+/* Turns the sections' lengths into their ends, and makes room for the order. */
+static bool join_sections(struct plan *plan, size_t starts[PLAN_SECTIONS])
 {
-    struct groups groups = { 0 };
-    size_t starts[PLAN_SECTIONS], total = 0;
-    *plan = (struct plan){ .engines = engines, .keys = batch->keys, .lock = PTHREAD_MUTEX_INITIALIZER };
-    if (!count_requests(&groups, batch, first))
-        goto out;
-    place_groups(engines, &groups, plan->ends);
+    size_t total = 0;
     for (size_t section = 0; section < PLAN_SECTIONS; section++) {
         starts[section] = total;
         plan->ends[section] = total += plan->ends[section];
     }
-    const size_t wide = starts[section_of(REST, 0)];
-    plan->workers = 1 + wide / WIDE_REQUESTS_PER_WORKER + (total - wide) / REQUESTS_PER_WORKER;
-    if (!(plan->order = malloc((total + 1) * sizeof *plan->order)))
+    return (plan->order = malloc((total + 1) * sizeof *plan->order));
+}
+
+/* For bulk flights, whose keys are held on the device, and may go to the wide tile. */
+static bool order_by_key(struct plan *plan, const struct queue_batch *batch, size_t first,
+                         const size_t counts[QUEUE_LANES])
+{
+    struct groups groups = { 0 };
+    size_t starts[PLAN_SECTIONS];
+    if (!count_requests(&groups, batch, first, counts))
         goto out;
-    memset(plan->order, 0xff, wide * sizeof *plan->order);
+    place_groups(plan->engines, &groups, plan->ends);
+    if (!join_sections(plan, starts))
+        goto out;
+    memset(plan->order, 0xff, starts[section_of(REST, 0)] * sizeof *plan->order);
 
     for (size_t i = first; groups.table && i < batch->count; i++) {
         const struct queue_key *key = batch->keys[i];
-        if (!key || !some_kernel_takes(key))
+        if (!is_planned(key, counts))
             continue;
         struct group *group = find_group(&groups, key);
         const enum part part = group->left[FULL_BLOCKS]     ? FULL_BLOCKS
                                : group->left[SINGLE_GROUPS] ? SINGLE_GROUPS
                                                             : REST;
         group->left[part]--;
-        plan->order[starts[section_of(part, key->size)] + group->places[part]++] = (uint32_t)i;
+        plan->order[starts[section_of(part, key->lane)] + group->places[part]++] = (uint32_t)i;
     }
 out:
     free(groups.table);
     return plan->order;
+}
+
+/* For short flights, which sorting by key would only delay. */
+static bool order_by_lane(struct plan *plan, const struct queue_batch *batch, size_t first,
+                          const size_t counts[QUEUE_LANES])
+{
+    size_t places[PLAN_SECTIONS];
+    memcpy(&plan->ends[section_of(REST, 0)], counts, QUEUE_LANES * sizeof *counts);
+    if (!join_sections(plan, places))
+        return false;
+    for (uint32_t lane = 0; lane < QUEUE_LANES; lane++)
+        if (counts[lane] == batch->count - first) {
+            for (uint32_t i = 0, *order = plan->order, start = (uint32_t)first; i < counts[lane]; i++)
+                order[i] = start + i;
+            return true;
+        }
+    for (size_t i = first; i < batch->count; i++)
+        if (is_planned(batch->keys[i], counts))
+            plan->order[places[section_of(REST, batch->keys[i]->lane)]++] = (uint32_t)i;
+    return true;
+}
+
+bool plan_make(struct plan *plan, struct engines *engines, const struct queue_batch *batch, size_t first,
+               enum gpu_flight_kind kind, const size_t counts[QUEUE_LANES])
+{
+    const bool bulk = kind == GPU_FLIGHT_BULK;
+    *plan = (struct plan){
+        .engines = engines, .keys = batch->keys, .kind = kind, .lock = PTHREAD_MUTEX_INITIALIZER
+    };
+    if (!(bulk ? order_by_key : order_by_lane)(plan, batch, first, counts))
+        return false;
+    const size_t wide = plan->ends[section_of(REST, 0) - 1], rest = plan->ends[PLAN_SECTIONS - 1] - wide;
+    const size_t wanted = bulk ? 1 + wide / WIDE_REQUESTS_PER_WORKER + rest / REQUESTS_PER_WORKER
+                               : howmany(rest, SHORT_REQUESTS_PER_WORKER);
+    const uint32_t devices = engines->device_count;
+    const uint32_t most = bulk ? MOST_BULK_WORKERS * devices : MIN(engines->cores, MOST_SHORT_WORKERS);
+    plan->workers = engines->may_create_threads ? (uint32_t)MAX(1, MIN(wanted, most)) : 1;
+    plan->flights_each =
+        bulk ? MIN(howmany(DEVICE_BULK_FLIGHTS * devices, plan->workers), DEVICE_BULK_FLIGHTS) : 1;
+    return true;
 }
 
 void plan_free(struct plan *plan)
@@ -189,35 +246,55 @@ static size_t wide_chunk_limit(const struct plan *plan, size_t section_length)
     return MIN(share, WIDE_CHUNK_AT_ENDS + from_ends / 2);
 }
 
-bool plan_next_chunk(struct plan *plan, struct chunk *chunk, bool *more)
+/* The most requests for one flight of a section. */
+static size_t chunk_limit(const struct plan *plan, const struct chunk *chunk)
 {
+    const bool wide = chunk->kernel != GPU_KERNELS;
+    const size_t share = wide                             ? wide_chunk_limit(plan, chunk->company)
+                         : plan->kind == GPU_FLIGHT_SHORT ? howmany(chunk->company, plan->workers)
+                                                          : chunk->company;
+    const size_t capacity = gpu_flight_capacity(
+        plan->kind, wide ? chunk->kernel : lane_algorithm(chunk->lane)->first_kernel, lane_size(chunk->lane));
+    return MIN(share, capacity);
+}
+
+/* Counts whole runs up to the limit, and under no more keys than may be held. */
+static size_t count_within_keys(const struct plan *plan, const struct chunk *chunk, size_t limit)
+{
+    const size_t run = gpu_kernel_run(chunk->kernel, lane_size(chunk->lane));
+    const struct queue_key *last = NULL;
+    size_t count = 0;
+    for (size_t keys = 0; count < limit; count += run) {
+        const struct queue_key *key = plan->keys[chunk->indices[count]];
+        if (key != last && ++keys > PLAN_KEYS_IN_CHUNK)
+            break;
+        last = key;
+    }
+    return count;
+}
+
+bool plan_has_more(const struct plan *plan)
+{
+    return plan->next < plan->ends[PLAN_SECTIONS - 1];
+}
+
+bool plan_next_chunk(struct plan *plan, struct chunk *chunk)
+{
+    static const enum gpu_kernel kernels[PARTS] = { GPU_KERNEL_WIDE, GPU_KERNEL_WIDE_64, GPU_KERNELS };
     pthread_mutex_lock(&plan->lock);
+    const size_t next = plan->next;
     uint32_t section = 0;
-    while (section < PLAN_SECTIONS && plan->next >= plan->ends[section])
+    while (section < PLAN_SECTIONS && next >= plan->ends[section])
         section++;
     if (section < PLAN_SECTIONS) {
-        const size_t length = plan->ends[section] - (section ? plan->ends[section - 1] : 0);
-        const enum part part = section / GPU_SIZES;
-        const enum gpu_kernel kernel = part == FULL_BLOCKS ? GPU_KERNEL_WIDE
-                                       : part == SINGLE_GROUPS
-                                           ? GPU_KERNEL_WIDE_64
-                                           : engines_kernel_for(plan->engines, section % GPU_SIZES, length);
-        *chunk = (struct chunk){ kernel, section % GPU_SIZES, plan->order + plan->next, 0 };
-
-        const size_t share = part == REST ? length : wide_chunk_limit(plan, length);
-        const size_t capacity = MIN(share, gpu_flight_capacity(GPU_FLIGHT_BULK, kernel, chunk->size));
-        const size_t run = gpu_kernel_run(kernel, chunk->size);
-        const struct queue_key *last = NULL;
-        for (size_t keys = 0; chunk->count < capacity && plan->next < plan->ends[section];) {
-            const struct queue_key *key = plan->keys[plan->order[plan->next]];
-            if (key != last && ++keys > PLAN_KEYS_IN_CHUNK)
-                break;
-            last = key;
-            chunk->count += run;
-            plan->next += run;
-        }
+        *chunk = (struct chunk){ .kernel = kernels[section / QUEUE_LANES],
+                                 .lane = section % QUEUE_LANES,
+                                 .company = plan->ends[section] - (section ? plan->ends[section - 1] : 0),
+                                 .indices = plan->order + next };
+        const size_t most = chunk_limit(plan, chunk), limit = MIN(most, plan->ends[section] - next);
+        chunk->count = lane_algorithm(chunk->lane)->key_hold ? count_within_keys(plan, chunk, limit) : limit;
+        plan->next = next + chunk->count;
     }
-    *more = plan->next < plan->ends[PLAN_SECTIONS - 1];
     pthread_mutex_unlock(&plan->lock);
     return section < PLAN_SECTIONS;
 }

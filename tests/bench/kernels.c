@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/threads.h"
 #include "crypto/random.h"
-#include "gpu/rsa/public.h"
+#include "gpu/algorithm.h"
 #include "gpu/rsa/recoder.h"
 #include "tests/gpu/samples.h"
 #include "tests/support/harness.h"
@@ -140,35 +140,37 @@ static void measure_size(struct bench *bench)
 /* ---- Public operations, under two keys in turn so that each request brings its own across the bus */
 
 struct public_bench {
-    struct gpu_public_flight *flights[PUBLIC_FLIGHTS];
+    struct gpu_flight *flights[PUBLIC_FLIGHTS];
     uint32_t size;
     const struct rsa_key *rsa;
-    struct gpu_public_key *keys[2];
+    void *keys[2];
     _Atomic uint64_t flights_taken, rate;
     uint8_t input[4 * GPU_MAX_BLOCK_WORDS];
 };
 
 /* Returns the time from launch to completion. */
-static uint64_t public_trip(struct public_bench *bench, struct gpu_public_flight *flight, size_t count)
+static uint64_t public_trip(struct public_bench *bench, struct gpu_flight *flight, size_t count)
 {
+    gpu_flight_begin(flight, GPU_KERNEL_PUBLIC, bench->size);
     for (size_t i = 0; i < count; i++)
-        gpu_public_flight_add(flight, bench->keys[i % 2], bench->input);
+        memcpy(gpu_flight_add(flight, bench->keys[i % 2]), bench->input, rsa_key_size(bench->rsa));
     const uint64_t start = clock_now();
-    gpu_public_flight_run(flight);
+    gpu_flight_launch(flight);
+    while (gpu_flight_poll(flight) == GPU_FLIGHT_UNDER_WAY)
+        clock_sleep(20 * MICROSECONDS);
     const uint64_t taken = clock_now() - start;
     for (size_t i = 0; i < count; i++)
-        CHECK(gpu_public_flight_result(flight, i));
-    CHECK(sample_is_right(bench->rsa, gpu_public_flight_result(flight, test_random_below(count)),
-                          bench->input));
-    gpu_public_flight_end(flight);
+        CHECK(gpu_flight_result(flight, i));
+    CHECK(sample_is_right(bench->rsa, gpu_flight_result(flight, test_random_below(count)), bench->input));
+    gpu_flight_end(flight);
     return taken;
 }
 
 static void *keep_launching_public(void *argument)
 {
     struct public_bench *bench = argument;
-    struct gpu_public_flight *flight = bench->flights[bench->flights_taken++];
-    const size_t count = gpu_public_flight_begin(flight, bench->size);
+    struct gpu_flight *flight = bench->flights[bench->flights_taken++];
+    const size_t count = gpu_flight_capacity(GPU_FLIGHT_SHORT, GPU_KERNEL_PUBLIC, bench->size);
     const uint64_t start = clock_now();
     uint64_t done = 0;
     for (; clock_now() - start < DURATION; done += count)
@@ -183,8 +185,7 @@ static void measure_public_size(struct gpu *gpu, struct public_bench *bench)
     bench->rsa = sample_public_key((size_t)4 * gpu_block_words(bench->size), "10001");
     sample_block(bench->rsa, SAMPLE_EDGES, bench->input);
     for (size_t i = 0; i < 2; i++)
-        CHECK((bench->keys[i] = gpu_public_key_new(gpu, rsa_key_part(bench->rsa, RSA_N),
-                                                   rsa_key_part(bench->rsa, RSA_E))));
+        CHECK((bench->keys[i] = gpu_rsa_public.key_new(gpu, bench->rsa)));
     bench->flights_taken = bench->rate = 0;
     threads_run_together(PUBLIC_FLIGHTS, keep_launching_public, bench);
     for (int round = 0; round < LATENCY_ROUNDS; round++) {
@@ -194,7 +195,7 @@ static void measure_public_size(struct gpu *gpu, struct public_bench *bench)
     test_note("public   RSA-%zu %9ju a second, shortest %.3f ms", rsa_key_bits(bench->rsa),
               (uintmax_t)bench->rate, (double)shortest / MILLISECONDS);
     for (size_t i = 0; i < 2; i++)
-        gpu_public_key_free(bench->keys[i]);
+        gpu_rsa_public.key_free(bench->keys[i]);
 }
 
 static void measure_public(struct gpu *gpu)
@@ -205,11 +206,11 @@ static void measure_public(struct gpu *gpu)
         return;
     CHECK_MSG(gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC), "%s", gpu_failure(gpu));
     for (size_t i = 0; i < PUBLIC_FLIGHTS; i++)
-        CHECK((bench->flights[i] = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM)));
+        CHECK((bench->flights[i] = gpu_flight_new(gpu, GPU_FLIGHT_SHORT)));
     for (bench->size = 0; bench->size < GPU_SIZES; bench->size++)
         measure_public_size(gpu, bench);
     for (size_t i = 0; i < PUBLIC_FLIGHTS; i++)
-        gpu_public_flight_free(bench->flights[i]);
+        gpu_flight_free(bench->flights[i]);
 }
 
 TEST(kernel_speed)

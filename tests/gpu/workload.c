@@ -20,6 +20,7 @@ struct workload *workload_open_with(const struct config *config, bool may_create
     struct workload *workload = test_alloc(sizeof *workload);
     workload->rsa = test_alloc(MOST_KEYS * sizeof(void *));
     workload->keys = test_alloc(MOST_KEYS * sizeof(void *));
+    workload->public_keys = test_alloc(MOST_KEYS * sizeof(void *));
     CHECK_EQ(crypto_context_open(), CKR_OK);
     CHECK_EQ(queue_open(config, may_create_threads, &workload->queue), CKR_OK);
     test_defer(workload_close, workload);
@@ -40,14 +41,18 @@ void workload_close(void *argument)
 void workload_add_key(struct workload *workload, const struct rsa_key *rsa)
 {
     CHECK(workload->key_count < MOST_KEYS);
-    CHECK_EQ(queue_key_new(workload->queue, rsa, &workload->keys[workload->key_count]), CKR_OK);
+    const size_t at = workload->key_count;
+    CHECK_EQ(queue_key_new(workload->queue, QUEUE_RSA_PRIVATE, rsa, &workload->keys[at]), CKR_OK);
+    CHECK_EQ(queue_key_new(workload->queue, QUEUE_RSA_PUBLIC, rsa, &workload->public_keys[at]), CKR_OK);
     workload->rsa[workload->key_count++] = rsa;
 }
 
 void workload_free_keys(struct workload *workload)
 {
-    while (workload->key_count)
+    while (workload->key_count) {
         queue_key_free(workload->keys[--workload->key_count]);
+        queue_key_free(workload->public_keys[workload->key_count]);
+    }
     workload->next_sample = 0;
 }
 
@@ -59,10 +64,16 @@ struct queue_status workload_status(struct workload *workload)
 }
 
 /* A request's number decides its key and its block. */
+static struct queue_key *key_of(const struct workload *workload, uint64_t number)
+{
+    return (workload->public_operations ? workload->public_keys
+                                        : workload->keys)[number % workload->key_count];
+}
+
 static struct queue_key *prepare(const struct workload *workload, uint64_t number, uint8_t *block)
 {
     sample_block(workload->rsa[number % workload->key_count], number / workload->key_count, block);
-    return workload->keys[number % workload->key_count];
+    return key_of(workload, number);
 }
 
 static void judge(struct workload *workload, uint64_t number, CK_RV rv, const uint8_t *result)
@@ -94,9 +105,7 @@ static void *call(void *argument)
     for (size_t i = 0; i < callers->each; i++) {
         const uint64_t number = callers->workload->next_sample++;
         struct queue_key *key = prepare(callers->workload, number, block);
-        judge(callers->workload, number,
-              (callers->workload->public_operations ? queue_run_public : queue_run)(key, block, block),
-              block);
+        judge(callers->workload, number, queue_run(key, block, block), block);
     }
     return NULL;
 }
@@ -113,8 +122,14 @@ struct polled {
     uint64_t number;
     size_t started;
     bool pending;
+    _Atomic CK_RV outcome;
     uint8_t block[RSA_MAX_BYTES];
 };
+
+static void note_outcome(struct queue_job *job, CK_RV rv)
+{
+    ((struct polled *)job)->outcome = rv;
+}
 
 void workload_run_polled(struct workload *workload, size_t in_flight, size_t rounds)
 {
@@ -122,7 +137,9 @@ void workload_run_polled(struct workload *workload, size_t in_flight, size_t rou
     CHECK(jobs);
     for (size_t left = in_flight * rounds; left; sched_yield())
         for (struct polled *p = jobs; p < jobs + in_flight; p++) {
-            const CK_RV rv = p->pending ? queue_poll(&p->job) : CKR_PENDING;
+            if (p->pending)
+                queue_poll(&p->job);
+            const CK_RV rv = p->pending ? p->outcome : CKR_PENDING;
             if (rv != CKR_PENDING) {
                 judge(workload, p->number, rv, p->block);
                 p->pending = false;
@@ -130,7 +147,9 @@ void workload_run_polled(struct workload *workload, size_t in_flight, size_t rou
             }
             if (!p->pending && p->started < rounds) {
                 p->number = workload->next_sample++;
-                queue_submit(&p->job, prepare(workload, p->number, p->block), p->block, p->block);
+                p->outcome = CKR_PENDING;
+                queue_submit(&p->job, prepare(workload, p->number, p->block), p->block, p->block,
+                             note_outcome);
                 p->pending = true;
                 p->started++;
             }
@@ -193,10 +212,9 @@ void workload_run_batch(struct workload *workload, size_t count)
     batch.results = calloc(count, batch.stride);
     CHECK(keys && batch.outcomes && batch.results);
     for (size_t i = 0; i < count; i++)
-        keys[i] = workload->keys[(batch.first + i) % workload->key_count];
+        keys[i] = key_of(workload, batch.first + i);
 
-    queue_run_batch(workload->queue,
-                    &(struct queue_batch){ count, keys, workload->public_operations, fill, finish, &batch });
+    queue_run_batch(workload->queue, &(struct queue_batch){ count, keys, fill, finish, &batch });
     threads_run_together(threads_count_cores(), judge_batch, &batch);
     free(batch.results);
     free(batch.outcomes);

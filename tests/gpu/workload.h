@@ -2,6 +2,7 @@
 #ifndef TESTS_GPU_WORKLOAD_H
 #define TESTS_GPU_WORKLOAD_H
 
+#include "crypto/rsa/key.h"
 #include "queue/queue.h"
 #include "tests/gpu/samples.h"
 
@@ -9,9 +10,9 @@ struct workload {
     struct queue *queue;
     size_t key_count;
     const struct rsa_key **rsa;
-    struct queue_key **keys;
-    bool public_operations; /* in blocking calls and batches */
-    CK_RV tolerated;        /* an error that does not fail the test, or CKR_OK */
+    struct queue_key **keys, **public_keys;
+    bool public_operations;
+    CK_RV tolerated; /* an error that does not fail the test, or CKR_OK */
     _Atomic size_t errors;
     _Atomic uint64_t next_sample;
 };

@@ -154,6 +154,21 @@ TEST(a_session_goes_from_a_small_key_to_a_larger_one)
     CHECK_SAME(await_output(session, "C_Sign"), requests_usual_signature());
 }
 
+TEST(a_call_goes_on_while_nobody_polls)
+{
+    struct gpuhsm_status status = { .size = sizeof status };
+    CK_SESSION_HANDLE session = start();
+    CHECK_OK(vendor->get_status(0, &status));
+    const uint64_t before = status.cpu_operations + status.gpu_operations;
+    struct gpuhsm_request *request = begin_signing(session);
+    while (status.cpu_operations + status.gpu_operations == before) {
+        usleep(1000);
+        CHECK_OK(vendor->get_status(0, &status));
+    }
+    check_untouched(request);
+    CHECK_SAME(await_output(session, "C_Sign"), requests_usual_signature());
+}
+
 TEST(cancelling_closing_and_finalizing_write_nothing)
 {
     CK_SESSION_HANDLE session = start();

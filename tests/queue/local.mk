@@ -20,7 +20,8 @@ check_LTLIBRARIES += libmockfixture.la
 libmockfixture_la_SOURCES = tests/queue/mock/fixture.c tests/queue/mock/fixture.h
 
 mock_libs = libmockfixture.la tests/queue/mock/libcuda.la libgpusamples.la $(LDADD)
-mock_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime
+mock_flags = $(AM_LDFLAGS) -no-install -Wl,--wrap=gpu_image,--wrap=threads_count_cores,--wrap=clock_gettime \
+	-Wl,--wrap=costs_init,--wrap=costs_note_cpu,--wrap=costs_note_gpu,--wrap=costs_note_flight
 
 test_programs += tests/queue/public
 tests_queue_public_LDADD = $(mock_libs)
@@ -33,6 +34,14 @@ tests_queue_queue_LDFLAGS = $(mock_flags)
 test_programs += tests/queue/wide
 tests_queue_wide_LDADD = $(mock_libs)
 tests_queue_wide_LDFLAGS = $(mock_flags) -Wl,--wrap=key_image_recode
+
+test_programs += tests/queue/callbacks
+tests_queue_callbacks_LDADD = $(mock_libs)
+tests_queue_callbacks_LDFLAGS = $(mock_flags)
+
+test_programs += tests/queue/choice
+tests_queue_choice_LDADD = $(mock_libs)
+tests_queue_choice_LDFLAGS = $(mock_flags)
 
 test_programs += tests/queue/faults
 tests_queue_faults_LDADD = $(mock_libs)

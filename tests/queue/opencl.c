@@ -91,6 +91,7 @@ static struct workload *start(enum config_engine engine, struct queue_status *st
 static void check_used(enum config_engine engine)
 {
     struct queue_status status;
+    icd.is_large = engine == CONFIG_ENGINE_AUTO;
     struct workload *workload = start(engine, &status);
     CHECK_STR(status.problem, "");
     CHECK_STR(status.engine, "opencl");
@@ -131,6 +132,16 @@ CHILD_TEST(auto_uses_an_opencl_gpu_where_cuda_cannot_run)
 {
     check_used(CONFIG_ENGINE_AUTO);
     CHECK_CONTAINS(log_so_far(), "not using CUDA: the NVIDIA driver is missing");
+}
+
+CHILD_TEST(auto_leaves_a_gpu_alone_that_is_slower_than_a_core)
+{
+    struct queue_status status;
+    struct workload *workload = start(CONFIG_ENGINE_AUTO, &status);
+    CHECK_STR(status.engine, "opencl");
+    workload_run_batch(workload, 100);
+    CHECK_EQ(workload_status(workload).cpu_operations, 100);
+    workload_close(workload);
 }
 
 CHILD_TEST(a_cpu_device_is_used_only_when_opencl_is_named)

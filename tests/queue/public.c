@@ -1,9 +1,10 @@
 /* Public operations against the mock: where they run, and that no fault gives a wrong result. */
-#include "gpu/rsa/public.h"
 #include "common/threads.h"
 #include "tests/queue/mock/fixture.h"
 
 #include <string.h>
+
+#define ROOM gpu_flight_capacity(GPU_FLIGHT_SHORT, GPU_KERNEL_PUBLIC, 0)
 
 static struct workload *with_public_keys(struct workload *workload, size_t keys)
 {
@@ -76,8 +77,8 @@ TEST(long_keys_overflow_into_further_flights)
     struct workload *workload = start(CONFIG_ENGINE_CUDA, 0);
     workload_add_key(workload, sample_public_key(512, "3"));
     workload_add_key(workload, sample_public_key(400, "3"));
-    workload_run_batch(workload, GPU_PUBLIC_ROOM + 1);
-    check_counts(workload, 0, GPU_PUBLIC_ROOM + 1, 0);
+    workload_run_batch(workload, ROOM + 1);
+    check_counts(workload, 0, ROOM + 1, 0);
     CHECK_EQ(workload_status(workload).gpu_batches, 3);
 }
 
@@ -101,10 +102,10 @@ TEST(auto_keeps_single_calls_and_small_batches_on_the_cpu)
     fixture_begin();
     struct workload *workload = start(CONFIG_ENGINE_AUTO, 1);
     workload_run_blocking(workload, 20, 2);
-    workload_run_batch(workload, 15);
-    check_counts(workload, 55, 0, 0);
+    workload_run_batch(workload, 3);
+    check_counts(workload, 43, 0, 0);
     workload_run_batch(workload, 16);
-    check_counts(workload, 55, 16, 0);
+    check_counts(workload, 43, 16, 0);
 }
 
 TEST(auto_leaves_a_gpu_with_slow_doubles_alone)
@@ -115,17 +116,54 @@ TEST(auto_leaves_a_gpu_with_slow_doubles_alone)
     check_counts(start_warm(CONFIG_ENGINE_CUDA), 0, 16, 0);
 }
 
-TEST(only_a_backlog_of_large_batches_starts_the_gpu)
+TEST(both_algorithms_share_the_flights_of_single_jobs)
 {
     fixture_begin();
-    struct workload *workload =
-        with_public_keys(workload_open(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO, true), 0);
-    workload_add_key(workload, sample_public_key(128, "3"));
-    for (int i = 0; i < 1100; i++)
-        workload_run_batch(workload, 32);
-    CHECK_EQ(mock_counts().calls, 0);
-    while (!workload_status(workload).gpu_public_operations)
-        workload_run_batch(workload, 1000);
+    struct workload *workload = fixture_start(CONFIG_ENGINE_CUDA, CONFIG_KERNEL_AUTO, true, 3);
+    for (int round = 0; round < 4; round++) {
+        workload->public_operations = round % 2;
+        workload_run_polled(workload, 300, 1);
+        workload_run_blocking(workload, 5, 2);
+    }
+    const struct queue_status status = workload_status(workload);
+    CHECK(status.gpu_operations == 620 && status.gpu_public_operations == 620 && !status.gpu_faults);
+}
+
+struct mixed_batch {
+    const struct rsa_key *rsa;
+    _Atomic unsigned right;
+};
+
+static CK_RV fill_mixed(void *context, size_t index, uint8_t *block)
+{
+    sample_block(((struct mixed_batch *)context)->rsa, index, block);
+    return CKR_OK;
+}
+
+static void finish_mixed(void *context, size_t index, CK_RV rv, const uint8_t *result)
+{
+    struct mixed_batch *batch = context;
+    uint8_t block[RSA_MAX_BYTES];
+    sample_block(batch->rsa, index, block);
+    batch->right +=
+        rv == CKR_OK && sample_is_right(batch->rsa, index % 3 ? result : block, index % 3 ? block : result);
+}
+
+TEST(one_batch_may_mix_algorithms_and_each_gets_its_own_engine)
+{
+    fixture_begin();
+    for (size_t count = 3; count < 100; count += 87) {
+        struct workload *workload = fixture_start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO, true, 1);
+        struct mixed_batch batch = { .rsa = workload->rsa[0] };
+        struct queue_key *keys[100];
+        for (size_t i = 0; i < count; i++)
+            keys[i] = i % 3 ? workload->public_keys[0] : workload->keys[0];
+        queue_run_batch(workload->queue,
+                        &(struct queue_batch){ count, keys, fill_mixed, finish_mixed, &batch });
+        CHECK_EQ(batch.right, count);
+        CHECK_EQ(workload_status(workload).gpu_operations, count / 3);
+        CHECK_EQ(workload_status(workload).gpu_public_operations, count == 3 ? 0 : 60);
+    }
 }
 
 TEST(a_named_engine_that_cannot_run_is_an_error)
@@ -168,9 +206,9 @@ TEST(a_lost_flight_and_all_after_it_go_to_the_cpu)
         test_context("kind of fault %d", kinds[i]);
         struct workload *workload = start_warm(CONFIG_ENGINE_AUTO);
         fault_launches(kinds[i], 0, 0);
-        workload_run_batch(workload, GPU_PUBLIC_ROOM + 10);
+        workload_run_batch(workload, ROOM + 10);
         workload_run_batch(workload, 20);
-        check_counts(workload, GPU_PUBLIC_ROOM + 30, 16, 1);
+        check_counts(workload, ROOM + 30, 16, 1);
         CHECK_STR(workload_status(workload).engine, "cpu");
         workload_close(workload);
         fixture_end_round();
@@ -199,14 +237,14 @@ struct encryption {
 static void *encrypt(void *argument)
 {
     struct encryption *encryption = argument;
-    CHECK_EQ(queue_run_public(encryption->key, encryption->plaintext, encryption->ciphertext), CKR_OK);
+    CHECK_EQ(queue_run(encryption->key, encryption->plaintext, encryption->ciphertext), CKR_OK);
     return NULL;
 }
 
 TEST(a_plaintext_is_wiped_from_its_flight)
 {
     fixture_begin();
-    struct encryption encryption = { .key = start_warm(CONFIG_ENGINE_CUDA)->keys[0] };
+    struct encryption encryption = { .key = start_warm(CONFIG_ENGINE_CUDA)->public_keys[0] };
     pthread_t thread;
     test_random_bytes(encryption.plaintext + 1, sizeof encryption.plaintext - 1);
     const unsigned launches = mock_counts().launches;

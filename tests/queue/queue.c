@@ -32,45 +32,6 @@ static void add_keys_of_every_size(struct workload *workload)
 
 /* ---- Single jobs */
 
-struct job {
-    struct queue_job job;
-    const struct rsa_key *rsa;
-    uint8_t in[RSA_MAX_BYTES], out[RSA_MAX_BYTES];
-};
-
-static struct job *submit(struct workload *workload, size_t count)
-{
-    struct job *jobs = test_alloc(count * sizeof *jobs);
-    for (size_t i = 0; i < count; i++) {
-        jobs[i].rsa = workload->rsa[i % workload->key_count];
-        sample_block(jobs[i].rsa, SAMPLE_EDGES + i, jobs[i].in);
-        queue_submit(&jobs[i].job, workload->keys[i % workload->key_count], jobs[i].in, jobs[i].out);
-    }
-    return jobs;
-}
-
-static void await_result(struct job *job)
-{
-    CK_RV rv;
-    AWAIT((rv = queue_poll(&job->job)) != CKR_PENDING);
-    CHECK_EQ(rv, CKR_OK);
-    CHECK(sample_is_right(job->rsa, job->in, job->out));
-}
-
-TEST(jobs_that_wait_share_flights_whatever_their_keys)
-{
-    enum { JOBS = 1000 };
-    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 7);
-    mock_pause(true);
-    struct job *jobs = submit(workload, JOBS);
-    CHECK_EQ(queue_poll(&jobs[0].job), CKR_PENDING);
-    mock_pause(false);
-    for (size_t i = 0; i < JOBS; i++)
-        await_result(&jobs[i]);
-    check_counts(workload, 0, JOBS, 0);
-    CHECK(workload_status(workload).gpu_batches <= 40); /* one for each stream, and then full ones */
-}
-
 TEST(many_threads_get_their_own_results)
 {
     fixture_begin();
@@ -111,33 +72,6 @@ TEST(blocking_calls_polled_jobs_and_batches_run_side_by_side)
     struct mixture mixture = { start_named(CONFIG_KERNEL_AUTO, 5), 0 };
     threads_run_together(14, use_one_interface, &mixture);
     check_counts(mixture.workload, 0, 14 * 200, 0);
-}
-
-TEST(a_cancelled_job_leaves_the_others_and_its_memory_alone)
-{
-    enum { JOBS = 200 };
-    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 3);
-    mock_pause(true);
-    struct job *jobs = submit(workload, JOBS), gone;
-    memset(&gone, 0xa5, sizeof gone);
-    mock_pause(false);
-    for (size_t i = JOBS; i; i -= 2) {
-        queue_cancel(&jobs[i - 1].job);
-        jobs[i - 1] = gone;
-    }
-    for (size_t i = 0; i < JOBS; i += 2) {
-        await_result(&jobs[i]);
-        CHECK_MEM(&jobs[i + 1], &gone, sizeof gone);
-    }
-}
-
-TEST(a_job_that_nobody_polls_holds_up_no_caller)
-{
-    struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 2);
-    struct job *forgotten = submit(workload, 100);
-    workload_run_blocking(workload, 8, 5);
-    for (size_t i = 0; i < 100; i++)
-        await_result(&forgotten[i]);
 }
 
 TEST(a_key_that_no_kernel_takes_runs_on_the_cpu)
@@ -276,21 +210,18 @@ TEST(all_the_flights_of_one_gpu_fit_the_stated_memory)
     fixture_begin();
     struct gpu *gpu = gpu_open(&(struct gpu_choice){ .engine = GPU_ENGINE_CUDA }, random_bytes, &report);
     CHECK(gpu && gpu_load_kernel(gpu, GPU_KERNEL_PUBLIC));
-    for (size_t i = 0; i < DISPATCHER_FLIGHTS + DEVICE_BULK_FLIGHTS; i++) {
+    for (size_t i = 0; i < DISPATCHER_FLIGHTS + DEVICE_SHORT_FLIGHTS + DEVICE_BULK_FLIGHTS; i++) {
         struct gpu_flight *flight =
-            gpu_flight_new(gpu, i < DISPATCHER_FLIGHTS ? GPU_FLIGHT_URGENT : GPU_FLIGHT_BULK);
+            gpu_flight_new(gpu, i < DISPATCHER_FLIGHTS                          ? GPU_FLIGHT_URGENT
+                                : i < DISPATCHER_FLIGHTS + DEVICE_SHORT_FLIGHTS ? GPU_FLIGHT_SHORT
+                                                                                : GPU_FLIGHT_BULK);
         CHECK(flight);
         gpu_flight_free(flight);
-    }
-    for (size_t i = 0; i < DEVICE_PUBLIC_FLIGHTS; i++) {
-        struct gpu_public_flight *flight = gpu_public_flight_new(gpu, GPU_PUBLIC_ROOM);
-        CHECK(flight);
-        gpu_public_flight_free(flight);
     }
     const struct mock_counts counts = mock_counts();
     gpu_close(gpu);
     test_note("%zu MiB pinned, %zu MiB on the device", counts.pinned_bytes >> 20, counts.device_bytes >> 20);
-    CHECK(counts.pinned_bytes < 64 << 20 && counts.device_bytes < 256 << 20);
+    CHECK(counts.pinned_bytes < 64 << 20 && counts.device_bytes < 288 << 20);
 }
 
 /* ---- The choice of engine */
@@ -302,37 +233,6 @@ static struct workload *open_auto(bool may_create_threads)
     return workload;
 }
 
-TEST(auto_leaves_cuda_alone_while_the_cores_suffice)
-{
-    fixture_begin();
-    struct workload *workload = open_auto(true);
-    workload_run_blocking(workload, 1, 1);
-    workload_run_batch(workload, 100);
-    workload_run_blocking(workload, FIXTURE_CORES, 600);
-    check_counts(workload, 101 + FIXTURE_CORES * 600, 0, 0);
-    workload_close(workload);
-    CHECK_EQ(mock_counts().calls, 0);
-}
-
-TEST(auto_starts_the_gpu_under_load_and_goes_back_to_the_cpu_after)
-{
-    fixture_begin();
-    fixture_set_cores(2);
-    for (int blocking = 0; blocking < 2; blocking++) {
-        struct workload *workload = open_auto(true);
-        while (!workload_status(workload).gpu_operations)
-            if (blocking)
-                workload_run_blocking(workload, 64, 100);
-            else
-                workload_run_polled(workload, 500, 1);
-        const struct queue_status loaded = workload_status(workload);
-        CHECK_STR(loaded.engine, "cuda");
-        workload_run_blocking(workload, 2, 10);
-        check_counts(workload, loaded.cpu_operations + 20, loaded.gpu_operations, 0);
-        workload_close(workload);
-    }
-}
-
 TEST(auto_starts_no_driver_for_a_host_that_forbids_threads)
 {
     struct queue_status status;
@@ -342,18 +242,6 @@ TEST(auto_starts_no_driver_for_a_host_that_forbids_threads)
     queue_get_status(workload->queue, true, &status);
     CHECK_CONTAINS(status.problem, "forbids threads");
     CHECK_EQ(mock_counts().calls, 0);
-}
-
-TEST(closing_a_queue_while_its_gpu_starts_leaves_nothing_behind)
-{
-    fixture_begin();
-    struct workload *workload = open_auto(true);
-    struct job *jobs = submit(workload, 2100);
-    for (size_t i = 0; i < 2100; i++)
-        queue_cancel(&jobs[i].job);
-    workload_close(workload);
-    CHECK(mock_counts().calls > 0);
-    CHECK_EQ(mock_counts().contexts, 0);
 }
 
 static uint64_t cpu_time(void)
@@ -368,6 +256,8 @@ TEST(an_idle_queue_uses_no_cpu_and_calls_no_driver)
     struct workload *workload = start_named(CONFIG_KERNEL_AUTO, 1);
     workload_run_blocking(workload, 30, 5);
     workload_run_batch(workload, 100);
+    workload_add_key(workload, sample_key(512, 512, "10000000000000001", SAMPLE_RANDOM));
+    workload_run_polled(workload, 20, 1);
     AWAIT(!mock_counts().unfinished);
     clock_sleep(200 * MILLISECONDS);
     const unsigned calls = mock_counts().calls;

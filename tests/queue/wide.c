@@ -18,17 +18,19 @@ static void check_plan(struct workload *workload, size_t each, size_t full, size
     size_t places[GPU_KERNELS] = { 0 }, planned = 0, planned_elsewhere = 0;
     struct plan plan;
     struct chunk chunk;
-    bool more;
     test_context("%zu requests for each of %zu keys", each, workload->key_count);
     for (size_t i = 0; i < count; i++)
         keys[i] = workload->keys[i % workload->key_count];
     /* A queue begins with its engines. */
     struct engines *engines = (struct engines *)workload->queue;
-    CHECK(plan_make(&plan, engines, &(struct queue_batch){ .count = count, .keys = keys }, 0));
-    while (plan_next_chunk(&plan, &chunk, &more)) {
-        const size_t run = gpu_kernel_run(chunk.kernel, chunk.size);
+    CHECK(plan_make(&plan, engines, &(struct queue_batch){ .count = count, .keys = keys }, 0, GPU_FLIGHT_BULK,
+                    (size_t[QUEUE_LANES]){ count }));
+    while (plan_next_chunk(&plan, &chunk)) {
+        if (chunk.kernel == GPU_KERNELS)
+            chunk.kernel = GPU_KERNEL_NARROW; /* or any other that takes a mix of keys */
+        const size_t run = gpu_kernel_run(chunk.kernel, 0);
         CHECK(chunk.count % run == 0);
-        CHECK(chunk.count <= gpu_flight_capacity(GPU_FLIGHT_BULK, chunk.kernel, chunk.size));
+        CHECK(chunk.count <= gpu_flight_capacity(GPU_FLIGHT_BULK, chunk.kernel, 0));
         *(gpu_kernel_is_wide(chunk.kernel) ? &places[chunk.kernel] : &planned_elsewhere) += chunk.count;
         for (size_t i = 0; i < chunk.count; i++) {
             const uint32_t index = chunk.indices[i];
@@ -161,7 +163,8 @@ TEST(freeing_a_key_waits_for_its_own_recoding_and_no_other)
     AWAIT(recodings_begun == 1);
     workload_add_key(workload, fixture_cheap_key());
     run_until_due(workload);
-    queue_key_free(workload->keys[--workload->key_count]);
+    queue_key_free(workload->keys[1]);
+    workload->keys[1] = NULL;
 
     CHECK(threads_create(&thread, let_recoder_go_later, NULL));
     workload_free_keys(workload);
@@ -183,7 +186,7 @@ TEST(a_key_that_loses_its_slot_starts_again_on_plain_schedules)
         CHECK(device_hold_key(device, workload->keys[workload->key_count - 1]));
     }
     for (size_t i = 1; i < workload->key_count; i++)
-        gpu_key_release(workload->keys[i]->on[0].private_key);
+        device_release_key(device, workload->keys[i]);
 
     /* The mock objects to a flight that asks for schedules which its slot lacks. */
     const unsigned before = mock_counts().recoded_blocks;

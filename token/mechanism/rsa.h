@@ -8,7 +8,7 @@
 /* The material of a prepared key. */
 struct rsa_material {
     struct rsa_key *key;
-    struct queue_key *queued;
+    struct queue_key *queued_private, *queued_public;
     _Atomic(struct async_list *) async_steps; /* NULL until a step on the key has been deferred */
 };
 
@@ -21,6 +21,9 @@ extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_sche
 
 /* Whether the function raises a block to the public exponent, and not to the private one. */
 bool rsa_is_public(enum function function);
+
+/* The key as the queue knows it for that function. */
+struct queue_key *rsa_queued(const struct rsa_material *rsa, enum function function);
 
 /* The two halves of a call: before the key is applied to the block, and after. */
 MUST_CHECK CK_RV rsa_fill_block(const struct scheme_call *call, uint8_t *block);

@@ -112,7 +112,8 @@ static void release(void *material)
 {
     struct rsa_material *rsa = material;
     async_abandon_key(rsa);
-    queue_key_free(rsa->queued);
+    queue_key_free(rsa->queued_private);
+    queue_key_free(rsa->queued_public);
     rsa_key_free(rsa->key);
     free(rsa);
 }
@@ -126,7 +127,9 @@ static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **
     read_parts(attrs, parts);
     CK_RV rv = rsa_key_load(parts, &rsa->key);
     if (rv == CKR_OK)
-        rv = queue_key_new(backend->queue, rsa->key, &rsa->queued);
+        rv = queue_key_new(backend->queue, QUEUE_RSA_PRIVATE, rsa->key, &rsa->queued_private);
+    if (rv == CKR_OK)
+        rv = queue_key_new(backend->queue, QUEUE_RSA_PUBLIC, rsa->key, &rsa->queued_public);
     if (rv == CKR_OK)
         *material = rsa;
     else

@@ -79,14 +79,18 @@ CK_RV rsa_finish_block(const struct scheme_call *call, const uint8_t *block)
     return output_put(call->output, block, block_size(call));
 }
 
+struct queue_key *rsa_queued(const struct rsa_material *rsa, enum function function)
+{
+    return rsa_is_public(function) ? rsa->queued_public : rsa->queued_private;
+}
+
 static CK_RV finish(const struct scheme_call *call)
 {
     const struct rsa_material *rsa = call->material;
     uint8_t block[RSA_MAX_BYTES];
     CK_RV rv = rsa_fill_block(call, block);
     if (rv == CKR_OK)
-        rv = (rsa_is_public(call->operation->function) ? queue_run_public : queue_run)(rsa->queued, block,
-                                                                                       block);
+        rv = queue_run(rsa_queued(rsa, call->operation->function), block, block);
     if (rv == CKR_OK)
         rv = rsa_finish_block(call, block);
     secret_wipe(block, block_size(call));

@@ -1,5 +1,6 @@
 #include "token/operation/async.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/secret.h"
 #include "queue/queue.h"
@@ -25,7 +26,14 @@ struct async_step {
     pthread_mutex_t lock;
     _Atomic(const struct rsa_material *) rsa; /* NULL unless the queue has the job; may be read unlocked */
     struct queue_job job;
+    _Atomic CK_RV outcome; /* CKR_PENDING until the job is over */
 };
+
+static void note_outcome(struct queue_job *job, CK_RV rv)
+{
+    struct async_step *pending = (void *)((char *)job - offsetof(struct async_step, job));
+    atomic_store_explicit(&pending->outcome, rv, memory_order_release);
+}
 
 bool async_can_take(const struct scheme_call *call)
 {
@@ -100,7 +108,8 @@ CK_RV async_begin(struct session *session, const char *name, const struct scheme
     /* The pin keeps the key's release away, which is all that the lock is for. */
     if (!rsa->async_steps)
         rsa->async_steps = pending->list;
-    queue_submit(&pending->job, rsa->queued, pending->blocks, result_of(pending));
+    atomic_store_explicit(&pending->outcome, CKR_PENDING, memory_order_relaxed);
+    queue_submit(&pending->job, rsa->queued_private, pending->blocks, result_of(pending), note_outcome);
     pending->rsa = rsa;
     return CKR_PENDING;
 }
@@ -112,7 +121,8 @@ static void withdraw(struct async_step *pending, const struct rsa_material *rsa)
         return;
     pthread_mutex_lock(&pending->lock);
     if (pending->rsa == rsa) {
-        queue_cancel(&pending->job);
+        for (queue_cancel(&pending->job); pending->outcome == CKR_PENDING; queue_cancel(&pending->job))
+            clock_sleep(20 * MICROSECONDS);
         secret_wipe(result_of(pending), pending->block_size);
         pending->rsa = NULL;
     }
@@ -147,7 +157,9 @@ static CK_RV poll_inlock(struct async_step *pending, const struct operation *ope
     const struct rsa_material *rsa = pending->rsa;
     if (!rsa)
         return grant_lost_key(pending->session->slot, &operation->grant);
-    CK_RV rv = queue_poll(&pending->job);
+    if (pending->outcome == CKR_PENDING)
+        queue_poll(&pending->job);
+    CK_RV rv = pending->outcome;
     if (rv == CKR_PENDING)
         return rv;
     /* Only decrypting looks at the input again, and its input is the block. */

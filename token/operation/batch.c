@@ -228,7 +228,6 @@ static void run_segments(struct segment *segment)
         segment->length = sort_requests(segment);
         struct queue_batch batch = { .count = segment->length,
                                      .keys = segment->keys,
-                                     .public_operation = rsa_is_public(segment->table.function),
                                      .fill = fill,
                                      .finish = finish,
                                      .context = segment };

@@ -80,7 +80,7 @@ static void set_up_entry(struct session *session, struct batch_key *entry)
         operation->mechanism->scheme->padding && !operation->grant.needs_pin)
         entry->key = handles_pin(session->slot->application->keys, operation->grant.key);
     if (entry->key)
-        entry->queued = ((const struct rsa_material *)entry->key->material)->queued;
+        entry->queued = rsa_queued(entry->key->material, operation->function);
     else
         operation_reset(operation);
 }

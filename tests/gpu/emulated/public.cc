@@ -8,7 +8,6 @@
 
 extern "C" {
 #include "gpu/rsa/public.h"
-#include "gpu/rsa/public_family.h"
 }
 
 namespace

@@ -65,7 +65,7 @@ struct sampler *sampler_new(struct gpu *gpu, size_t streams)
     if (sampler_counts_cycles(sampler))
         stopwatch_attach(gpu);
     for (size_t i = 0; i < streams; i++) {
-        CHECK((sampler->streams[i].flight = gpu_flight_new_small(gpu)));
+        CHECK((sampler->streams[i].flight = gpu_flight_new(gpu, GPU_FLIGHT_TEST)));
         sampler->streams[i].watch = sampler_counts_cycles(sampler) ? stopwatch_new(gpu) : NULL;
     }
     return sampler;

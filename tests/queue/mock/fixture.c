@@ -2,11 +2,13 @@
 
 #include "common/clock.h"
 #include "gpu/cuda/images.h"
+#include "queue/costs.h"
 
 #include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Threads inherit it, and the mock renames its own. */
 #define FIXTURE_THREAD_NAME "under test"
@@ -40,13 +42,56 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
         time->tv_nsec = (long)(nanoseconds % SECONDS);
     }
     if (clock == CLOCK_MONOTONIC_COARSE)
-        time->tv_sec += seconds_skipped;
+        *time = (struct timespec){ .tv_sec = 1 + seconds_skipped };
     return status;
 }
 
 void fixture_skip_seconds(unsigned seconds)
 {
     seconds_skipped += seconds;
+}
+
+struct fixture_costs fixture_costs;
+
+__typeof__(costs_init) __real_costs_init, __wrap_costs_init;
+__typeof__(costs_note_cpu) __real_costs_note_cpu, __wrap_costs_note_cpu;
+__typeof__(costs_note_gpu) __real_costs_note_gpu, __wrap_costs_note_gpu;
+__typeof__(costs_note_flight) __real_costs_note_flight, __wrap_costs_note_flight;
+
+static double cpu_factor(uint32_t lane)
+{
+    return lane_algorithm(lane) == &gpu_rsa_public ? fixture_costs.cpu_public : fixture_costs.cpu;
+}
+
+void __wrap_costs_init(struct costs *costs, uint32_t cores)
+{
+    __real_costs_init(costs, cores);
+    for (uint32_t lane = 0; lane < QUEUE_LANES && !fixture_costs.real; lane++)
+        costs->lanes[lane].cpu_factor = cpu_factor(lane);
+}
+
+void __wrap_costs_note_cpu(struct costs *costs, const struct queue_key *key, uint64_t time)
+{
+    __real_costs_note_cpu(costs, key,
+                          fixture_costs.real ? time : (uint64_t)(key->nominal_time * cpu_factor(key->lane)));
+}
+
+void __wrap_costs_note_gpu(struct costs *costs, const struct load *load, uint64_t time)
+{
+    const struct gpu_cost *expected = &costs->lanes[load->lane].expected;
+    const double nominal = MAX(expected->shortest, expected->each * (double)(load->requests * load->callers));
+    __real_costs_note_gpu(costs, load, fixture_costs.real ? time : (uint64_t)(nominal * fixture_costs.gpu));
+}
+
+/* The table's time is right only for a lone request, so other flights go unmeasured. */
+void __wrap_costs_note_flight(struct costs *costs, const struct gpu *gpu, uint32_t lane,
+                              enum gpu_kernel kernel, size_t requests, uint64_t time)
+{
+    const double factor = kernel == GPU_KERNEL_LATENCY ? fixture_costs.latency_kernel : 1;
+    if (!fixture_costs.real)
+        time = (uint64_t)(factor * (double)gpu_kernel_time(gpu, kernel, lane_size(lane), 1));
+    if (fixture_costs.real || requests == 1)
+        __real_costs_note_flight(costs, gpu, lane, kernel, requests, time);
 }
 
 size_t fixture_count_threads(void)
@@ -93,6 +138,7 @@ void fixture_begin(void)
     CHECK(pthread_create(&first, NULL, do_nothing, NULL) == 0 && pthread_join(first, NULL) == 0);
     CHECK_EQ(pthread_setname_np(pthread_self(), FIXTURE_THREAD_NAME), 0);
     core_count = FIXTURE_CORES;
+    fixture_costs = (struct fixture_costs){ .cpu = 32, .cpu_public = 8, .gpu = 1, .latency_kernel = 1 };
     test_setenv("TEST_MOCK_GPUS", NULL);
     test_setenv("OCL_ICD_VENDORS", "/nowhere"); /* or auto might fall back on a real GPU */
     test_defer(end, NULL);

@@ -19,7 +19,16 @@ size_t fixture_count_threads(void);
 enum { FIXTURE_CORES = 4 };
 void fixture_set_cores(uint32_t cores);
 
-/* Moves the clock by which faults age and retries come due. */
+/*
+ * The times that queues measure, as multiples of the nominal ones, so that no choice depends on the load of
+ * the machine. A case begins with cores so slow that a GPU which runs gets all private operations.
+ */
+extern struct fixture_costs {
+    _Atomic double cpu, cpu_public, gpu, latency_kernel;
+    atomic_bool real; /* they measure for themselves */
+} fixture_costs;
+
+/* Moves the clock by which faults and demand age, and retries come due. Otherwise it stands still. */
 void fixture_skip_seconds(unsigned seconds);
 
 /* RSA-1024, which costs the mock least. */

@@ -159,7 +159,10 @@ static cl_int get_device_info(cl_device_id device, cl_device_info what, size_t r
     case CL_DEVICE_VENDOR_ID:
         return tell(&(cl_uint){ icd.is_intel ? 0x8086 : 1 }, sizeof(cl_uint), room, value, needed);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
-        return tell(&(cl_uint){ icd.is_intel ? 96 : 1 }, sizeof(cl_uint), room, value, needed);
+        return tell(&(cl_uint){ icd.is_intel   ? 96
+                                : icd.is_large ? 10000
+                                               : 1 },
+                    sizeof(cl_uint), room, value, needed);
     case CL_DEVICE_ENDIAN_LITTLE:
         return tell(&(cl_uint){ 1 }, sizeof(cl_uint), room, value, needed);
     default:

@@ -11,6 +11,7 @@
 /* All zeros is a sound GPU. */
 struct icd {
     bool is_cpu, is_too_old, cannot_compile;
+    bool is_large;               /* enough to outrun any host; otherwise it has one compute unit */
     bool is_intel;               /* with 96 execution units */
     bool answers_wrongly;        /* with a receipt that fits */
     bool commands_fail;          /* the next event ends in an error */
