@@ -25,7 +25,7 @@
 #define FROM_BOTH(column, condition) \
     SELECT_IDS("objects", column, condition) " UNION " SELECT_IDS("catalog", column, condition) " ORDER BY id"
 /* Here ?2 and ?3 are the two tags, and ?4 and ?5 mark the objects that are not indexed yet. */
-#define LOOK_UP(table, column) SELECT_IDS(table, column, column " IS NOT NULL AND " column " IN (?2, ?3, ?4, ?5)")
+#define LOOK_UP(table, column) SELECT_IDS(table, column, column " IN (?2, ?3, ?4, ?5)")
 #define LOOK_UP_BOTH(column) \
     LOOK_UP("objects_lookup", column) " UNION " LOOK_UP("catalog_lookup", column) " ORDER BY id"
 /* clang-format on */

@@ -128,7 +128,7 @@ CK_RV lookup_is_complete(struct store *store, bool *complete)
 
 #define PENDING_IN(table)                                                                                    \
     "SELECT id FROM " table "_lookup INDEXED BY " table "_lookup_subject_tag"                                \
-    " WHERE slot = ?1 AND subject_tag IS NOT NULL AND subject_tag IN (?2, ?3) AND id > ?4"
+    " WHERE slot = ?1 AND subject_tag IN (?2, ?3) AND id > ?4"
 
 static CK_RV list_pending(const struct store_access *access, uint64_t after, uint64_t *ids, size_t room,
                           size_t *count)

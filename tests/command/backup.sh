@@ -84,7 +84,7 @@ a_damaged_key_stops_a_restore_only_if_a_repair_could_save_it() {
 
 a_refusal_names_its_cause() {
     GPUHSM_SOCKET=$scratch/no-daemon fails_with 1 'daemon at .*no-daemon: No such file' list
-    [[ ${GPUHSM_SOCKET-} ]] || return 0
+    [[ ${GPUHSM_SOCKET-} ]] || start_daemon
     truncate -s 300M large.backup
     fails_with 1 'too large to pass through the daemon, whose limit is 256 MiB' restore --check large.backup
 }
