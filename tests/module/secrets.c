@@ -186,6 +186,8 @@ static void add_pin(struct store *store, const struct store_token_id *token, enu
     memory_search_add(passing, "a stretched PIN", stretched, sizeof stretched);
 }
 
+static const char private_key_name[] = "the user's X25519 key";
+
 static void add_token_secrets(const char *directory)
 {
     struct store_token token;
@@ -200,7 +202,7 @@ static void add_token_secrets(const char *directory)
     memory_search_add(lasting, "the sealing key", key->sealing, sizeof key->sealing);
     memory_search_add(lasting, "the newest epoch's key", keyring_sealing_key(key, keyring_newest_epoch(key)),
                       SEAL_KEY_SIZE);
-    memory_search_add(lasting, "the user's X25519 key", key->private_key, sizeof key->private_key);
+    memory_search_add(lasting, private_key_name, key->private_key, sizeof key->private_key);
     memory_search_add(lasting, "the tagging key", key->tagging, sizeof key->tagging);
     for (enum store_role role = 0; role < STORE_ROLES; role++)
         add_pin(store, &token.id, role);
@@ -251,13 +253,16 @@ static void check_absent(const struct memory_search *search, pid_t process)
         CHECK_MSG(!found->anywhere, "%s is in %s", found->name, found->anywhere);
 }
 
-static void check_in_secret_memory(void)
+/* A change of PIN replaces the X25519 key. */
+static void check_in_secret_memory(bool pin_changed)
 {
     struct rlimit limit;
 
     CHECK_EQ(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
     for (const struct memory_finding *found = memory_search_run(lasting, child); found->name; found++) {
-        CHECK_MSG(found->anywhere, "the search cannot find %s, which is in use", found->name);
+        bool in_use = !pin_changed || strcmp(found->name, private_key_name) != 0;
+        CHECK_MSG(!in_use == !found->anywhere,
+                  in_use ? "the search cannot find %s, which is in use" : "%s is left", found->name);
         CHECK_MSG(!found->dumpable, "%s would be dumped with %s", found->name, found->dumpable);
         CHECK_MSG(!found->swappable || limit.rlim_cur < LOCKED_MEMORY_NEEDED, "%s can be swapped with %s",
                   found->name, found->swappable);
@@ -278,11 +283,11 @@ static void use_each(void)
 TEST(keys_in_use_lie_only_in_memory_that_is_locked_and_not_dumped)
 {
     start(use_each);
-    check_in_secret_memory();
+    check_in_secret_memory(false);
     for (int step = 0; step <= KEYS; step++) {
         test_context("step %d", step);
         resume();
-        check_in_secret_memory();
+        check_in_secret_memory(step == KEYS);
     }
 }
 

@@ -191,8 +191,8 @@ TEST(the_command_lists_tokens_with_safe_labels)
 
     const char *json = gpuhsm(0, "status", "--json").out;
     CHECK_CONTAINS(json, "\"gpu\": null,\n  \"engine\": \"cpu\",\n");
-    CHECK_CONTAINS(json, "\"label\": \"鍵 \\\"one\\\"\"\n");
-    CHECK_CONTAINS(json, "\"label\": \"two\\u001B[2J\"\n");
+    CHECK_CONTAINS(json, "\"label\": \"鍵 \\\"one\\\"\",\n      \"pin\": \"ready\",\n");
+    CHECK_CONTAINS(json, "\"label\": \"two\\u001B[2J\",\n      \"pin\": \"unset\",\n");
     CHECK_CONTAINS(json, "\"slot\": 2,\n      \"state\": \"blank\"\n    }\n  ]\n}\n");
 }
 
