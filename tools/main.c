@@ -100,9 +100,9 @@ int main(int argc, char **argv)
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
     signals_catch();
     /* A shell's >> would have the output, or the complaint about it, written into the store. */
-    if (store_file_is_at("/dev/stderr"))
+    if (store_file_is_at("/proc/self/fd/2"))
         return EXIT_FAILURE;
-    if (store_file_is_at("/dev/stdout")) {
+    if (store_file_is_at("/proc/self/fd/1")) {
         output_error("standard output " STORE_FILE_REFUSAL);
         return EXIT_FAILURE;
     }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,6 +137,21 @@ static CK_RV publish(const char *temporary, const char *path)
     return CKR_OK;
 }
 
+static CK_RV create_through(char *temporary, const char *path)
+{
+    int fd = mkostemp(temporary, O_CLOEXEC); /* for the owner only; SQLite gives journals the same mode */
+    if (fd < 0)
+        return cannot("make the store", path);
+    CK_RV rv = write_tables(temporary);
+    if (rv == CKR_OK && fsync(fd) != 0)
+        rv = cannot("sync the store", temporary);
+    close(fd);
+    if (rv == CKR_OK)
+        rv = publish(temporary, path);
+    (void)unlink(temporary);
+    return rv;
+}
+
 CK_RV schema_create(const char *path)
 {
     char temporary[PATH_MAX], journal[PATH_MAX];
@@ -150,15 +166,11 @@ CK_RV schema_create(const char *path)
     CK_RV rv = make_parents(temporary);
     if (rv != CKR_OK)
         return rv;
-    int fd = mkostemp(temporary, O_CLOEXEC); /* for the owner only; SQLite gives journals the same mode */
-    if (fd < 0)
-        return cannot("make the store", path);
-    rv = write_tables(temporary);
-    if (rv == CKR_OK && fsync(fd) != 0)
-        rv = cannot("sync the store", temporary);
-    close(fd);
-    if (rv == CKR_OK)
-        rv = publish(temporary, path);
-    (void)unlink(temporary);
+    /* A signal that ends the process waits until the temporary file is gone. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    rv = create_through(temporary, path);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return rv == CKR_OK ? schema_sync_parent(path) : rv;
 }

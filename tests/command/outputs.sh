@@ -64,6 +64,14 @@ sign_leaves_no_draft() {
     leaves_no_draft "$1" '.gpuhsm-*' sign --force --directory out --files names
 }
 
+# The limit on a file's size sends its signal while the new store is being written.
+the_first_init_leaves_no_draft() {
+    local status=0
+    use_store "$scratch/first"
+    (set +x && ulimit -f 1 && exec "$command_path" init --token web &>/dev/null) || status=$?
+    [[ $(kill -l "$status") == XFSZ && -d $scratch/first && -z $(ls -A "$scratch/first") ]]
+}
+
 echo_comes_back() {
     python3 - "$1" "$command_path" <<'END'
 import os, pty, signal, sys, termios
@@ -93,6 +101,7 @@ check sign_leaves_no_draft SIGINT
 check sign_leaves_no_draft SIGHUP
 check leaves_no_draft SIGTERM '*' backup out/backup
 check leaves_no_draft SIGPIPE '*' backup out/backup
+check the_first_init_leaves_no_draft
 check echo_comes_back SIGINT
 check echo_comes_back SIGTERM
 finish
