@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What other processes do while a command runs: they take its label, or change the file that it reads.
+# What other processes do while a command runs: they take its label, end its login, or change its input.
 # shellcheck source=../support/command.sh
 source "$(dirname "$0")/../support/command.sh"
 need python3
@@ -42,6 +42,25 @@ one_token_gets_a_label() {
     gpuhsm backup web.backup
     [[ $(at_once 'init --token new' 'init --token new' 'restore --token new web.backup') == 1 ]]
     [[ $(gpuhsm list --json --tokens | grep -c '"label": "new"') == 1 ]]
+}
+
+# delete_meets STATUS KEYS_LEFT ARGUMENT...: gpuhsm runs with the arguments while delete waits for its answer.
+delete_meets() {
+    fresh_token
+    gpuhsm generate --label key --type aes
+    GPUHSM_NEW_PIN=$GPUHSM_PIN python3 - "$1" "$command_path" "${@:3}" <<'END'
+import os, pty, subprocess, sys
+
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[2], [sys.argv[2], "delete", "key"])
+while os.read(terminal, 1) != b"?":
+    pass
+subprocess.run(sys.argv[2:], check=True)
+os.write(terminal, b"yes\n")
+assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == int(sys.argv[1])
+END
+    [[ $(count_objects) == "$2" ]]
 }
 
 # notices COMMAND KEY CHANGE: the change is Python, run while gpuhsm is stopped in its first pass over "file".
@@ -95,6 +114,8 @@ check one_key_gets_a_label in_process
 check one_key_gets_a_label through_the_daemon
 check half_a_key_keeps_its_label
 check one_token_gets_a_label
+check delete_meets 1 1 pin --reset
+check delete_meets 0 0 delete --yes key
 check gpuhsm init --token web
 check gpuhsm import --label ec ec.key
 check gpuhsm import --label ed ed.key

@@ -36,11 +36,25 @@ static bool ask(const struct target *target, const CK_OBJECT_HANDLE *objects, si
                           target->label);
 }
 
+static bool is_logged_in(const struct target *target)
+{
+    CK_SESSION_INFO info;
+
+    return target->module->p11->C_GetSessionInfo(target->session, &info) == CKR_OK &&
+           info.state == CKS_RW_USER_FUNCTIONS;
+}
+
 static bool destroy_all(const struct target *target, const CK_OBJECT_HANDLE *objects, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         CK_RV rv = target->module->p11->C_DestroyObject(target->session, objects[i]);
 
+        /* A handle ends when another process destroys its object, but also with the login. */
+        if (rv == CKR_OBJECT_HANDLE_INVALID && !is_logged_in(target)) {
+            output_error("cannot delete from token \"%s\": its PIN was reset, or it was replaced, meanwhile",
+                         target->label);
+            return false;
+        }
         if (rv != CKR_OK && rv != CKR_OBJECT_HANDLE_INVALID)
             return refuse(target, objects[i], rv);
     }
