@@ -73,6 +73,29 @@ TEST(a_key_that_demands_trust_leaves_only_under_a_key_of_the_so)
     CHECK_EQ(client_try_copy(session, kek, ATTRS(A_TRUE(CKA_UNWRAP))), CKR_ACTION_PROHIBITED);
 }
 
+TEST(a_trusted_key_that_guards_what_it_unwraps_takes_cbc_only_if_told_to)
+{
+    struct attrs guard = ATTRS(A_TRUE(CKA_SENSITIVE), A_TRUE(CKA_WRAP_WITH_TRUSTED));
+    struct attrs trusted = ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_WRAP),
+                                 A_NESTED(CKA_UNWRAP_TEMPLATE, guard));
+    struct attrs wanted = secret_attrs(CKK_AES, ATTRS(A_FALSE(CKA_PRIVATE)));
+    CK_MECHANISM *padded = mech_with(CKM_AES_CBC_PAD, bytes_filled(16, 0));
+    CK_SESSION_HANDLE session = client_start_public();
+    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    CK_OBJECT_HANDLE kek = aes(session, trusted),
+                     plain = client_copy(session, kek, ATTRS(A_FALSE(CKA_TRUSTED)));
+    CK_OBJECT_HANDLE key = aes(session, ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_EXTRACTABLE)));
+    struct bytes wrapped = client_wrap(session, padded, plain, key);
+    CHECK_OK(client_unwrap(session, padded, plain, wrapped, wanted).rv);
+    CHECK_EQ(client_unwrap(session, padded, kek, wrapped, wanted).rv, CKR_MECHANISM_INVALID);
+    CHECK_EQ(client_unwrap(session, cbc(), kek, wrapped, wanted).rv, CKR_MECHANISM_INVALID);
+    CHECK_EQ(client_try_wrap(session, cbc(), kek, key), CKR_MECHANISM_INVALID);
+    CHECK_OK(client_unwrap(session, KWP, kek, client_wrap(session, KWP, kek, key), wanted).rv);
+
+    kek = aes(session, attrs_with(trusted, ATTRS(A_ULONG(CKA_ALLOWED_MECHANISMS, CKM_AES_CBC_PAD))));
+    CHECK_OK(client_unwrap(session, padded, kek, client_wrap(session, padded, kek, key), wanted).rv);
+}
+
 TEST(a_stored_keys_templates_bind_what_it_wraps_and_unwraps)
 {
     struct attrs outgoing = ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_AES), A_TEXT(CKA_LABEL, "may leave"));

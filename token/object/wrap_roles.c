@@ -2,7 +2,6 @@
 
 #include "common/log.h"
 #include "token/mechanism/rsa.h"
-#include "token/mechanism/table.h"
 
 static bool wraps(const struct attrs *attrs)
 {
@@ -86,5 +85,20 @@ CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, CK_FLAGS flags, con
     if ((flags & CKF_DECRYPT) && attrs_get_bool(wrapping_key, CKA_DECRYPT, false))
         return fail(CKR_KEY_FUNCTION_NOT_PERMITTED,
                     "a key that can decrypt with a mechanism wraps no sensitive key with it");
+    return CKR_OK;
+}
+
+/*
+ * Whoever alters a CBC wrapping learns the key from the errors in its padding, and CBC under a key that
+ * encrypts confirms guesses at a key's last bytes. Without an unwrap template there is nothing to defend.
+ */
+CK_RV wrap_roles_check_mechanism(const struct attrs *key, const struct mechanism *mechanism)
+{
+    const struct attr *imposed = attrs_find(key, CKA_UNWRAP_TEMPLATE);
+    if ((mechanism->flags & CKF_DECRYPT) && attrs_get_bool(key, CKA_TRUSTED, false) && imposed &&
+        imposed->nested && imposed->nested->count > 0 && attr_bytes(key, CKA_ALLOWED_MECHANISMS).size == 0)
+        return fail(CKR_MECHANISM_INVALID,
+                    "a trusted key with CKA_UNWRAP_TEMPLATE takes %s only if CKA_ALLOWED_MECHANISMS names it",
+                    mechanism->name);
     return CKR_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef TOKEN_OBJECT_WRAP_ROLES_H
 #define TOKEN_OBJECT_WRAP_ROLES_H
 
+#include "token/mechanism/table.h"
 #include "token/object/template.h"
 
 /*
@@ -26,5 +27,8 @@ MUST_CHECK CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both);
 /* Refuses to wrap a sensitive key in a way that C_Decrypt could undo. flags are the mechanism's. */
 MUST_CHECK CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, CK_FLAGS flags,
                                       const struct attrs *key);
+
+/* Refuses a mechanism for wrapping or unwrapping that would get round a trusted key's unwrap template. */
+MUST_CHECK CK_RV wrap_roles_check_mechanism(const struct attrs *key, const struct mechanism *mechanism);
 
 #endif

@@ -39,6 +39,8 @@ static CK_RV read_parent(struct session *session, enum function use, const CK_ME
         return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
     if (use == FUNCTION_DERIVE && !object->kind->has_secrets)
         rv = fail(CKR_KEY_TYPE_INCONSISTENT, "nothing can be derived from a %s", object->kind->name);
+    else
+        rv = wrap_roles_check_mechanism(&object->attrs, parent->mechanism);
     for (size_t i = 0; rv == CKR_OK && i < object->attrs.count; i++)
         if (!object->attrs.items[i].secret)
             rv = attrs_set(&parent->attrs, &object->attrs.items[i]);
