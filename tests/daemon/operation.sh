@@ -145,6 +145,7 @@ status = json.load(open("status.json"))
 live = status["daemon"]
 assert status["store"].endswith("/watched") and live["clients"] >= 2, status
 assert live["cpu_private_per_s"] > 0 == live["gpu_private_per_s"] and live["mean_flight_size"] is None, live
+assert type(live["gpu_private_per_s"]) is int, live
 assert 0 < live["p50_within_ms"] <= live["p99_within_ms"], live
 END
 }

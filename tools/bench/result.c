@@ -80,9 +80,8 @@ static json_t *member_json(const struct member *member, const void *value)
         return output_json_string(value, strlen(value));
     if (member->kind == CHOICE)
         return json_string(member->choices[*(const unsigned *)value]);
-    if (member->kind == COUNT)
-        return json_integer((json_int_t) * (const unsigned long *)value);
-    return json_real(*(const double *)value);
+    return output_json_number(member->kind == COUNT ? (double)*(const unsigned long *)value
+                                                    : *(const double *)value);
 }
 
 static json_t *result_json(const struct result *result)

@@ -102,10 +102,9 @@ void metrics_print_text(const struct rates *rates)
            daemon->dropped_connections);
 }
 
-/* To three decimals. JSON has no infinity and no NAN. */
-static json_t *real_or_null(double value)
+static json_t *rounded(double value)
 {
-    return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
+    return output_json_number(round(value * 1000) / 1000);
 }
 
 json_t *metrics_json(const struct rates *rates)
@@ -115,18 +114,18 @@ json_t *metrics_json(const struct rates *rates)
 
     /* clang-format off */
     return json_pack("{so sI sI so so so so so so so so so sI sI sI sI sI sI sI}",
-        "uptime_s", real_or_null((double)daemon->microseconds / 1e6),
+        "uptime_s", rounded((double)daemon->microseconds / 1e6),
         "clients", (json_int_t)daemon->clients,
         "connections", (json_int_t)daemon->connections,
-        "calls_per_s", real_or_null(rates->calls),
-        "gpu_private_per_s", real_or_null(rates->gpu_operations),
-        "cpu_private_per_s", real_or_null(rates->cpu_operations),
-        "public_per_s", real_or_null(rates->public_operations),
-        "mean_flight_size", real_or_null(rates->flight_size),
-        "mean_batch_size", real_or_null(rates->batch_size),
-        "mean_latency_ms", real_or_null(rates->mean_ms),
-        "p50_within_ms", real_or_null(rates->median_ms),
-        "p99_within_ms", real_or_null(rates->p99_ms),
+        "calls_per_s", rounded(rates->calls),
+        "gpu_private_per_s", rounded(rates->gpu_operations),
+        "cpu_private_per_s", rounded(rates->cpu_operations),
+        "public_per_s", rounded(rates->public_operations),
+        "mean_flight_size", rounded(rates->flight_size),
+        "mean_batch_size", rounded(rates->batch_size),
+        "mean_latency_ms", rounded(rates->mean_ms),
+        "p50_within_ms", rounded(rates->median_ms),
+        "p99_within_ms", rounded(rates->p99_ms),
         "gpus_running", (json_int_t)engines->gpus_running,
         "gpus_failed", (json_int_t)engines->gpus_failed,
         "gpu_faults", (json_int_t)engines->gpu_faults,

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -58,15 +59,23 @@ json_t *output_json_string(const void *text, size_t size)
 
     if (valid == NULL)
         return NULL;
-    for (size_t done = 0, length; done<size; done += length> 0 ? length : 1) {
+    for (size_t done = 0; done < size;) {
         const uint8_t *at = (const uint8_t *)text + done;
+        size_t length = utf8_decode(at, size - done, &(uint32_t){ 0 });
 
-        length = utf8_decode(at, size - done, &(uint32_t){ 0 });
         end = length > 0 ? mempcpy(end, at, length) : stpcpy(end, replacement);
+        done += length > 0 ? length : 1;
     }
     json_t *string = json_stringn_nocheck(valid, (size_t)(end - valid));
     free(valid);
     return string;
+}
+
+json_t *output_json_number(double value)
+{
+    if (!isfinite(value))
+        return json_null();
+    return value == trunc(value) && fabs(value) <= 1e15 ? json_integer((json_int_t)value) : json_real(value);
 }
 
 /* JSON may end on a terminal, but Jansson escapes either ASCII's controls alone or all that is not ASCII. */

@@ -25,6 +25,9 @@ void output_list(const char *lines, uint64_t count);
 /* A JSON string of any bytes. Each byte of invalid UTF-8 becomes U+FFFD. NULL if memory runs out. */
 json_t *output_json_string(const void *text, size_t size);
 
+/* A whole number has no ".0", which a shell could not compare. Infinity and NAN become null. */
+json_t *output_json_number(double value);
+
 /* Prints a value with Jansson's flags, and releases it. NULL is reported as a lack of memory. */
 MUST_CHECK bool output_json(json_t *value, size_t flags);
 
