@@ -36,8 +36,8 @@ static CK_RV create_all(const struct store_access *access, uint64_t first_unseen
     return rv == CKR_OK ? record_put_counters(access->store, &counters) : rv;
 }
 
-CK_RV store_object_create_checked(const struct store_access *access, uint64_t first_unseen,
-                                  const struct attrs *const *lists, size_t count, uint64_t *ids)
+CK_RV store_object_create(const struct store_access *access, uint64_t first_unseen,
+                          const struct attrs *const *lists, size_t count, uint64_t *ids)
 {
     CK_RV rv = record_begin_access(access, TRANSACTION_WRITE);
 
@@ -46,12 +46,6 @@ CK_RV store_object_create_checked(const struct store_access *access, uint64_t fi
     if (rv != CKR_OK && count)
         memset(ids, 0, count * sizeof *ids);
     return rv;
-}
-
-CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists, size_t count,
-                          uint64_t *ids)
-{
-    return store_object_create_checked(access, 0, lists, count, ids);
 }
 
 CK_RV store_object_read(const struct store_access *access, uint64_t id, struct store_object *object)

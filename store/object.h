@@ -40,19 +40,16 @@ struct store_object {
     struct attrs attrs; /* the caller's, to attrs_clear */
 };
 
-/* Stores all of lists[0..count), each at STORE_FIRST_REVISION, or none. */
-MUST_CHECK CK_RV store_object_create(const struct store_access *access, const struct attrs *const *lists,
-                                     size_t count, uint64_t *ids);
-
 /* Every object that is made from now on has this id or a higher one. */
 MUST_CHECK CK_RV store_object_next_id(struct store *store, uint64_t *id);
 
 /*
- * As store_object_create, but gives STORE_STALE if an object whose id is first_unseen or higher may have the
- * CKA_LABEL or CKA_ID of a new one. With first_unseen 0, nothing is checked.
+ * Stores all of lists[0..count), each at STORE_FIRST_REVISION, or none. Gives STORE_STALE if an object whose
+ * id is first_unseen or higher may have the CKA_LABEL or CKA_ID of a new one. With first_unseen 0, that is
+ * not checked.
  */
-MUST_CHECK CK_RV store_object_create_checked(const struct store_access *access, uint64_t first_unseen,
-                                             const struct attrs *const *lists, size_t count, uint64_t *ids);
+MUST_CHECK CK_RV store_object_create(const struct store_access *access, uint64_t first_unseen,
+                                     const struct attrs *const *lists, size_t count, uint64_t *ids);
 
 /* A damaged object, or one whose row has been lost, gives CKR_DEVICE_ERROR. */
 MUST_CHECK CK_RV store_object_read(const struct store_access *access, uint64_t id,

@@ -16,7 +16,7 @@ struct session {
     CK_SESSION_HANDLE handle;
     bool read_only;
     bool asynchronous;
-    uint64_t first_unseen; /* for store_object_create_checked */
+    uint64_t first_unseen; /* for store_object_create */
     atomic_bool closed;
     atomic_bool made_objects;
     _Atomic uint64_t wipes_done; /* the application's wipes_due when its operations were last looked at */

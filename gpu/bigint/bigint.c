@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     STAGING_WORDS = 1 << 20, /* pinned, for numbers that cross the bus */
@@ -61,11 +62,6 @@ static bool fail(struct gpuhsm_bigint *context, const char *why)
 const char *gpuhsm_bigint_error(const struct gpuhsm_bigint *context)
 {
     return driver_failure(context->driver) ? driver_failure(context->driver) : context->error;
-}
-
-static uint32_t smaller(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
 }
 
 static uint32_t divide_up(uint32_t count, uint32_t unit)
@@ -151,7 +147,7 @@ static bool transfer(const struct gpuhsm_bigint_array *array, const uint32_t *in
     const struct bigint_operand host = { context->staging_address, limbs, 1, limbs };
     bool ok = true;
     for (uint32_t first = 0; ok && first < array->count; first += most) {
-        const uint32_t count = smaller(array->count - first, most);
+        const uint32_t count = MIN(array->count - first, most);
         const struct bigint_operand device = from_number(array->operand, first);
         const size_t offset = (size_t)first * limbs, bytes = sizeof(uint32_t) * count * limbs;
         if (in)
@@ -251,7 +247,7 @@ static bool launch_powers(struct gpuhsm_bigint *context, const struct driver_ker
     for (uint32_t first = 0; ok && first < whole->count; first += tables->count) {
         struct bigint_launch part = *whole;
         part.tables = tables->operand;
-        part.count = smaller(whole->count - first, tables->count);
+        part.count = MIN(whole->count - first, tables->count);
         for (uint32_t i = 0; i < BIGINT_MAX_ARRAYS; i++)
             part.arrays[i] = from_number(whole->arrays[i], first);
         ok = launch(context, kernel, part.count, &part) && wait_for_stream(context, POWER_EXTRA_TIME);
@@ -340,7 +336,7 @@ static void upload_zeros(const struct gpuhsm_bigint_array *array)
     const uint32_t words = array->operand.limbs * array->operand.stride;
     for (uint32_t first = 0; first < words; first += STAGING_WORDS)
         driver_wipe(context->driver, context->stream, array->operand.words, sizeof(uint32_t) * first,
-                    context->staging, sizeof(uint32_t) * smaller(words - first, STAGING_WORDS));
+                    context->staging, sizeof(uint32_t) * MIN(words - first, STAGING_WORDS));
 }
 
 void gpuhsm_bigint_close(struct gpuhsm_bigint *context)

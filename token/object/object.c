@@ -35,7 +35,8 @@ static CK_RV no_such_object(CK_OBJECT_HANDLE handle)
                 handle);
 }
 
-CK_RV object_pin(struct session *session, CK_OBJECT_HANDLE handle, struct object **object)
+/* Finds an object that the session may see. */
+static CK_RV object_pin(struct session *session, CK_OBJECT_HANDLE handle, struct object **object)
 {
     struct slot *slot = session->slot;
     struct object *found = handles_pin(slot->application->objects, handle);

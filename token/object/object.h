@@ -42,8 +42,6 @@ struct object *object_new(struct slot *slot, bool is_private);
 /* For the handle table. */
 void object_destroy(void *item);
 
-/* Finds an object that the session may see. */
-MUST_CHECK CK_RV object_pin(struct session *session, CK_OBJECT_HANDLE handle, struct object **object);
 void object_unpin(struct object *object);
 
 /* Pins an object, brings it up to date and locks it for reading. On success, pair with object_close. */

@@ -102,7 +102,7 @@ static CK_RV store_drafts(const struct session *session, const struct view *view
         return CKR_OK;
     if (view->blank)
         return fail(CKR_TOKEN_WRITE_PROTECTED, "a blank token holds no objects; initialise it first");
-    CK_RV rv = store_object_create_checked(&view->access, session->first_unseen, lists, stored, made);
+    CK_RV rv = store_object_create(&view->access, session->first_unseen, lists, stored, made);
     if (rv == STORE_STALE)
         return GPUHSM_NAME_TAKEN;
     for (size_t i = count; rv == CKR_OK && i-- > 0;)

@@ -24,7 +24,7 @@ static CK_RV create_pair(const struct store_access *user)
     const struct attrs *pair[] = { sample(KIND_PUBLIC, "pair"), sample(KIND_PRIVATE, "pair") };
     uint64_t ids[2];
 
-    return store_object_create(user, pair, 2, ids);
+    return store_object_create(user, 0, pair, 2, ids);
 }
 
 static CK_RV change_object(const struct store_access *user)

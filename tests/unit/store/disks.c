@@ -56,7 +56,7 @@ static CK_RV create_pair(const struct store_access *access)
     const struct attrs *pair[] = { sample(KIND_PUBLIC, "pair"), sample(KIND_PRIVATE, "pair") };
     uint64_t ids[2];
 
-    return store_object_create(access, pair, 2, ids);
+    return store_object_create(access, 0, pair, 2, ids);
 }
 
 TEST(a_failure_of_any_write_changes_nothing_and_the_next_works)

@@ -23,7 +23,7 @@ static struct fixture *fixture_filled(void)
     struct fixture *fixture = fixture_token_with_user();
 
     for (int n = 1; n <= COUNT; n++)
-        OK(store_object_create(&fixture->user, &(const struct attrs *){ certificate(n) }, 1,
+        OK(store_object_create(&fixture->user, 0, &(const struct attrs *){ certificate(n) }, 1,
                                &(uint64_t){ 0 }));
     return fixture;
 }

@@ -60,13 +60,13 @@ TEST(the_largest_value_fits_and_a_pair_is_stored_whole_or_not_at_all)
     uint64_t ids[2];
 
     OK(attrs_set_bytes(large, CKA_VALUE, zeroes, ATTRS_MAX_VALUE_SIZE));
-    OK(store_object_create(&fixture->user, pair, 2, ids));
+    OK(store_object_create(&fixture->user, 0, pair, 2, ids));
     OK(store_object_read(&fixture->user, ids[1], &object));
     check_same_attrs(&object.attrs, large);
     attrs_clear(&object.attrs);
 
     OK(attrs_set_bytes(large, CKA_SUBJECT, zeroes, STORE_MAX_OBJECT_SIZE - ATTRS_MAX_VALUE_SIZE));
-    CHECK_EQ(store_object_create(&fixture->user, pair, 2, ids), CKR_DEVICE_MEMORY);
+    CHECK_EQ(store_object_create(&fixture->user, 0, pair, 2, ids), CKR_DEVICE_MEMORY);
     CHECK(ids[0] == 0 && fixture_count(&fixture->user) == 2);
 }
 

@@ -124,7 +124,7 @@ static const struct attrs *to_write;
 static void *keep_writing(void *access)
 {
     for (uint64_t id; !stop; written++)
-        OK(store_object_create(access, &to_write, 1, &id));
+        OK(store_object_create(access, 0, &to_write, 1, &id));
     return NULL;
 }
 

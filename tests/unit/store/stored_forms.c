@@ -14,7 +14,7 @@ static CK_RV read_back(const struct attr *attr)
     OK(attrs_set_ulong(&attrs, CKA_CLASS, CKO_DATA));
     OK(attrs_set_bool(&attrs, CKA_PRIVATE, false));
     OK(attrs_set(&attrs, attr));
-    OK(store_object_create(&fixture->nobody, &(const struct attrs *){ &attrs }, 1, &(uint64_t){ 0 }));
+    OK(store_object_create(&fixture->nobody, 0, &(const struct attrs *){ &attrs }, 1, &(uint64_t){ 0 }));
     attrs_clear(&attrs);
 
     CK_SESSION_HANDLE session = CK_INVALID_HANDLE;

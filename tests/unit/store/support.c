@@ -191,7 +191,7 @@ CK_RV sample_try_create(const struct store_access *access, enum kind kind, const
 {
     const struct attrs *list = sample(kind, name);
 
-    return store_object_create(access, &list, 1, id);
+    return store_object_create(access, 0, &list, 1, id);
 }
 
 uint64_t sample_create(const struct store_access *access, enum kind kind, const char *name)
