@@ -21,8 +21,7 @@ static inline void *memory_resize_array(void *array, size_t count, size_t size)
     return __builtin_mul_overflow(count, size, &total) ? NULL : realloc(array, total);
 }
 
-/* As aligned_alloc, but for memory_free_aligned to release. malloc's address stands before the aligned one.
- */
+/* As aligned_alloc, for memory_free_aligned to release. malloc's address stands before the aligned one. */
 static inline void *memory_alloc_aligned(size_t alignment, size_t size)
 {
     size_t total;

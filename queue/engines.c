@@ -200,8 +200,7 @@ static void plan_retry_inlock(struct engines *engines)
     engines->retry_at = now + engines->retry_delay;
 }
 
-/* A retired GPU is closed and opened anew, so it passes every known-answer test before it sees a key again.
- */
+/* A retired GPU is closed and reopened, so it passes every known-answer test before it sees a key. */
 static void *start(void *argument)
 {
     struct engines *engines = argument;
@@ -215,7 +214,8 @@ static void *start(void *argument)
         log_info("staying on the CPU: %s", attempt.report.problem);
 
     pthread_mutex_lock(&engines->lock);
-    if (engines->state != GPU_RUNNING && (attempt.started ? engines->gpus_running > 0 : *attempt.report.problem != 0))
+    if (engines->state != GPU_RUNNING &&
+        (attempt.started ? engines->gpus_running > 0 : *attempt.report.problem != 0))
         engines->report = attempt.report;
     engines->state = engines->gpus_running ? GPU_RUNNING : GPU_UNUSABLE;
     engines->started_at = clock_now_coarse();

@@ -78,8 +78,7 @@ struct store_key;
 MUST_CHECK CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
                              const void *pin, size_t pin_size, struct store_key **key);
 
-/* If the login is stale, checks the PIN as store_login does and renews it. Else CKR_USER_ALREADY_LOGGED_IN.
- */
+/* Renews a stale login, checking the PIN as store_login does. Any other gives CKR_USER_ALREADY_LOGGED_IN. */
 MUST_CHECK CK_RV store_login_renew(struct store *store, const struct store_token_id *token,
                                    struct store_key *login, const void *pin, size_t pin_size);
 

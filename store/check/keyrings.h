@@ -4,8 +4,7 @@
 
 #include "store/check/check.h"
 
-/* Sets the token's commitment from the copies that can be read, if they agree. *changed says if it differs.
- */
+/* Sets the token's commitment from the readable copies, if they agree. *changed says if it differs. */
 MUST_CHECK CK_RV keyrings_take_commitment(struct store *store, struct store_token *token, bool *changed);
 
 /* Reports each copy that is damaged or is not the token's present one. A repair writes it again. */

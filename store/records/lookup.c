@@ -221,8 +221,7 @@ CK_RV lookup_count_disagreements(struct store *store, int64_t *count)
     return ask(store, "SELECT count(*) FROM (" DISAGREEMENTS ")", SQL_NO_VALUES, count);
 }
 
-/* The first statement leaves each doubtful row of the second table without its twin, and so still doubtful.
- */
+/* The first statement leaves each doubtful row of the second table without its twin, so still doubtful. */
 #define DROP_DOUBTFUL(table)                                                                                 \
     "DELETE FROM " table "_lookup WHERE id IN (" DISAGREEMENTS ") OR id NOT IN (SELECT id FROM " table ")"
 

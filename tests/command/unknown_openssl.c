@@ -1,5 +1,4 @@
-/* When preloaded, this makes OpenSSL's digits look as if they were kept in another order than gpuhsm knows.
- */
+/* When preloaded, this makes OpenSSL's digits seem to be in an order that gpuhsm does not know. */
 #include <openssl/bn.h>
 
 int BN_bn2lebinpad(const BIGNUM *a, unsigned char *to, int tolen)

@@ -6,8 +6,7 @@
 
 struct thread_group;
 
-/* Each thread repeats round() this often, or until it is stopped. Only the case's own thread starts groups.
- */
+/* Each thread repeats round() this often, or until stopped. Only the case's own thread starts groups. */
 struct thread_group *thread_group_start(size_t size, size_t rounds_each, void (*round)(void));
 
 /* Both wait for the threads, and return the rounds that they finished. */

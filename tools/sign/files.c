@@ -53,8 +53,7 @@ static bool can_write_signature(const struct files *files, struct item *item)
     return files->replace || refuse_existing(item, path);
 }
 
-/* A directory in place of a journal would make a store unusable. Other failures show when the file is made.
- */
+/* A directory in place of a journal would break a store. Other failures show when the file is made. */
 static bool make_parents(char *path, struct item *item)
 {
     for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {

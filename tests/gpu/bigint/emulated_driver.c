@@ -1,5 +1,4 @@
-/* A device for the large-integer batches whose memory is the host's, and whose kernels run on the emulator.
- */
+/* A large-integer device whose memory is the host's, and whose kernels run on the emulator. */
 #include "gpu/bigint/driver.h"
 #include "tests/gpu/bigint/emulator.h"
 #include "tests/support/harness.h"
