@@ -39,7 +39,7 @@ locks_show_and_the_owner_clears_them() {
     gpuhsm pin --unlock --so
     [[ $(pin_states list) == 'locked ready' ]]
     GPUHSM_NEW_PIN=$USER_PIN gpuhsm pin --reset
-    [[ $(pin_states list) == 'ready ready' && $(count_objects) == 2 ]]
+    [[ $(pin_states list) == 'ready ready' && $(count_objects --label key) == 2 ]]
 }
 
 # The files every-kind-format-N were made by the first version with that format. Never regenerate them.
@@ -53,7 +53,7 @@ load_store() {
 is_whole() {
     local label
     [[ $(gpuhsm check --token web "$@") == *'"web": 13 objects, sound' ]]
-    [[ $(count_objects) == 13 ]]
+    [[ $(count_objects) == 13 && $(count_objects --type data) == 2 ]]
     echo message >message
     for label in rsa ec; do
         gpuhsm sign --token web --key $label --force message
