@@ -93,7 +93,7 @@ TEST(searches_narrow_by_class_id_and_label)
     const CK_ATTRIBUTE wanted[] = { { CKA_CLASS, &secret_key, sizeof secret_key },
                                     { CKA_ID, TEXT("id of a") },
                                     { CKA_LABEL, TEXT("b") },
-                                    { CKA_SUBJECT, TEXT("ignored") },
+                                    { CKA_APPLICATION, TEXT("ignored") },
                                     { CKA_LABEL, NULL, 0 } };
     unsigned data = 1U << sample_create(&fixture->user, KIND_PUBLIC, "a");
     unsigned private = 1U << sample_create(&fixture->user, KIND_PRIVATE, "a");
