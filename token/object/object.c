@@ -71,7 +71,7 @@ void object_announce_revocation(const struct object *object)
     const struct object_kind *kind = object->kind;
     if (kind && kind->family)
         application->revocations++;
-    if (kind && kind->class == CKO_SECRET_KEY)
+    if (object->kept_grants > 0)
         application->wipes_due++;
 }
 
@@ -274,6 +274,7 @@ static CK_RV grant_use(struct object *object, enum function function, const stru
     grant->object = object->handle;
     grant->use = function_rules[function].flag;
     grant->needs_pin = grant->pin_for_each_use = policy & POLICY_ALWAYS_AUTHENTICATE;
+    grant->is_expanded = kind->class == CKO_SECRET_KEY;
     grant->needs_login = object->is_private || (object->id && kind->has_secrets);
     return object_prepare_key(object, &grant->key);
 }

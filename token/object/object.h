@@ -26,6 +26,8 @@ struct object {
     _Atomic CK_ULONG key;                     /* the prepared key, or 0 */
     atomic_bool gone;                         /* it has lost its handle */
 
+    atomic_int kept_grants; /* see grant_keep */
+
     pthread_mutex_t loading; /* lets one thread load or prepare for all */
     pthread_rwlock_t lock;   /* guards the next two */
     struct attrs attrs;

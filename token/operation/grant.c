@@ -1,5 +1,6 @@
 #include "token/operation/grant.h"
 
+#include "common/handles.h"
 #include "common/log.h"
 #include "token/object/object.h"
 
@@ -43,6 +44,33 @@ static const struct lapse *find_lapse(struct slot *slot, const struct grant *gra
 void grant_start(struct slot *slot, struct grant *grant, uint64_t generation)
 {
     *grant = (struct grant){ .login = slot->login, .checked = generation + slot->application->revocations };
+}
+
+static void count_in(struct handles *objects, CK_OBJECT_HANDLE handle, int change)
+{
+    struct object *object = handles_pin(objects, handle);
+    if (!object)
+        return;
+    object->kept_grants += change;
+    handles_unpin(objects, handle);
+}
+
+void grant_keep(struct slot *slot, struct grant *grant)
+{
+    if (!grant->is_expanded)
+        return;
+    grant->counted_in = slot->application->objects;
+    count_in(grant->counted_in, grant->object, 1);
+    /* Whoever revokes the key reads the count afterwards, so one of the two sees the other. */
+    if (find_lapse(slot, grant))
+        slot->application->wipes_due++;
+}
+
+void grant_drop(struct grant *grant)
+{
+    if (grant->counted_in)
+        count_in(grant->counted_in, grant->object, -1);
+    grant->counted_in = NULL;
 }
 
 CK_RV grant_check_at(struct slot *slot, struct grant *grant, uint64_t generation)

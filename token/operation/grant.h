@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct handles;
 struct slot;
 struct lapse;
 
@@ -21,7 +22,9 @@ struct grant {
     uint64_t login;
     /* The store's generation plus the application's revocations, when it was last found to hold. */
     _Atomic uint64_t checked;
-    const struct lapse *lapse; /* set once it has ended for good */
+    const struct lapse *lapse;  /* set once it has ended for good */
+    struct handles *counted_in; /* the objects, from grant_keep until grant_drop */
+    bool is_expanded;           /* the operation's state is as good as the key */
     bool needs_login;
     bool pin_for_each_use;
     bool needs_pin; /* until a login as CKU_CONTEXT_SPECIFIC */
@@ -29,6 +32,13 @@ struct grant {
 
 /* Comes before the key is looked at, so that no later change is missed. object_grant fills in the rest. */
 void grant_start(struct slot *slot, struct grant *grant, uint64_t generation);
+
+/*
+ * For an operation that outlasts its call. Only a secret key that has such operations is worth a search of
+ * all sessions for state to wipe, when it is revoked.
+ */
+void grant_keep(struct slot *slot, struct grant *grant);
+void grant_drop(struct grant *grant);
 
 /*
  * CKR_OK until the grant lapses. While nothing has changed this takes no lock. Otherwise it may read the

@@ -61,7 +61,9 @@ static CK_RV begin_inlock(struct session *session, enum function function, const
     end(&process);
     process.model->function = function;
     rv = operation_set_up(session, process.model, given, key);
-    if (rv != CKR_OK)
+    if (rv == CKR_OK)
+        grant_keep(session->slot, &process.model->grant);
+    else
         end(&process);
     return rv;
 }
@@ -93,6 +95,7 @@ static CK_RV start_message(struct session *session, const struct process *proces
     CK_RV rv = grant_check(session->slot, grant); /* here, so that a change is looked into only once */
     if (rv == CKR_OK) {
         *process->message = *process->model;
+        process->message->grant.counted_in = NULL; /* the model's count covers its message */
         grant->needs_pin = grant->pin_for_each_use;
     }
     return rv;

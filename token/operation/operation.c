@@ -42,6 +42,7 @@ void operation_reset(struct operation *operation)
     if (!operation)
         return;
     async_end(operation->pending);
+    grant_drop(&operation->grant);
     drop_state(operation);
     secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
@@ -123,7 +124,9 @@ CK_RV operation_begin_inlock(struct session *session, enum function function, co
                     function_rules[function].name);
     operation->function = function;
     CK_RV rv = operation_set_up(session, operation, given, key);
-    if (rv != CKR_OK)
+    if (rv == CKR_OK)
+        grant_keep(session->slot, &operation->grant);
+    else
         operation_reset(operation);
     return rv;
 }

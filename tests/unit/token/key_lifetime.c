@@ -118,6 +118,40 @@ TEST(copies_share_a_key_until_the_last_one_goes)
     CHECK_EQ(finish_signing(owner, signature), CKR_KEY_HANDLE_INVALID);
 }
 
+static bool destroying_searches_sessions(CK_OBJECT_HANDLE key)
+{
+    struct call call;
+    CHECK_EQ(call_begin(&call, true), CKR_OK);
+    uint64_t before = call.application->wipes_due;
+    CHECK_EQ(C_DestroyObject(owner, key), CKR_OK);
+    bool searched = call.application->wipes_due != before;
+    call_end(&call, CKR_OK);
+    return searched;
+}
+
+TEST(only_a_secret_key_with_an_open_operation_costs_a_search_of_the_sessions)
+{
+    CK_BYTE mac[KEY_BITS / 8];
+    CK_ULONG size = 16;
+    CK_MECHANISM hmac = { .mechanism = CKM_SHA256_HMAC };
+    CK_OBJECT_HANDLE keys[3];
+    start(CK_TRUE);
+    for (size_t i = 0; i < TEST_COUNT(keys); i++)
+        CHECK_EQ(C_GenerateKey(owner, &(CK_MECHANISM){ .mechanism = CKM_GENERIC_SECRET_KEY_GEN },
+                               &(CK_ATTRIBUTE){ CKA_VALUE_LEN, &size, sizeof size }, 1, &keys[i]),
+                 CKR_OK);
+    CHECK_EQ(C_SignInit(owner, &hmac, keys[0]), CKR_OK);
+    CHECK_EQ(finish_signing(owner, mac), CKR_OK);
+    CHECK(!destroying_searches_sessions(keys[0]));
+
+    CHECK_EQ(C_SignInit(open_session(), &hmac, keys[1]), CKR_OK);
+    CHECK(destroying_searches_sessions(keys[1]));
+
+    CHECK_EQ(C_MessageSignInit(owner, &hmac, keys[2]), CKR_OK);
+    CHECK_EQ(C_SignMessage(owner, NULL, 0, pin, sizeof pin, mac, &(CK_ULONG){ sizeof mac }), CKR_OK);
+    CHECK(destroying_searches_sessions(keys[2]));
+}
+
 static CK_BYTE right_signature[KEY_BITS / 8];
 static atomic_long signatures;
 static atomic_bool stop;
