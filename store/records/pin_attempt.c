@@ -102,7 +102,7 @@ static void upgrade(struct pin_attempt *attempt, struct store_token *token, cons
 
     if (rv == CKR_OK &&
         (rv = token_key_wrap_stretched(attempt->key, &token->id, stretched, &made)) == CKR_OK &&
-        (rv = record_put_pin(store, &token->id, made.role, &made.record)) == CKR_OK)
+        (rv = record_replace_pin(store, &token->id, made.role, &made.record)) == CKR_OK)
         rv = keyring_advance(store, token, attempt->key, made.role, made.public_key);
     rv = sql_finish(&store->sql, rv);
     /* If only the commit's last sync failed, the new record is there. */

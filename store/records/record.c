@@ -286,6 +286,27 @@ size_t record_wrapped_size(const struct pin_record *pin)
     return sizeof pin->wrapped_key - (pin->format == 1 ? X25519_SIZE : 0);
 }
 
+static void put_former(struct buffer *out, const struct pin_record *pin)
+{
+    buffer_put_u8(out, pin->former_count);
+    for (const struct former_pin *former = pin->former; former < pin->former + pin->former_count; former++) {
+        put_parameters(out, &former->parameters);
+        buffer_put(out, former->verifier, sizeof former->verifier);
+    }
+}
+
+static void get_former(struct reader *in, struct pin_record *pin)
+{
+    uint8_t count = reader_get_u8(in);
+
+    in->failed |= count > STORE_FORMER_PINS;
+    for (; !in->failed && pin->former_count < count; pin->former_count++) {
+        struct former_pin *former = &pin->former[pin->former_count];
+        get_parameters(in, &former->parameters);
+        reader_copy(in, former->verifier, sizeof former->verifier);
+    }
+}
+
 void record_encode_pin(struct buffer *out, const struct pin_record *pin)
 {
     put_parameters(out, &pin->parameters);
@@ -293,11 +314,7 @@ void record_encode_pin(struct buffer *out, const struct pin_record *pin)
     if (pin->format == 1)
         return;
     buffer_put(out, pin->verifier, sizeof pin->verifier);
-    buffer_put_u8(out, pin->former_count);
-    for (const struct former_pin *former = pin->former; former < pin->former + pin->former_count; former++) {
-        put_parameters(out, &former->parameters);
-        buffer_put(out, former->verifier, sizeof former->verifier);
-    }
+    put_former(out, pin);
 }
 
 void record_decode_pin(struct reader *in, uint32_t format, struct pin_record *pin)
@@ -309,13 +326,19 @@ void record_decode_pin(struct reader *in, uint32_t format, struct pin_record *pi
     if (format == 1)
         return;
     reader_copy(in, pin->verifier, sizeof pin->verifier);
-    uint8_t count = reader_get_u8(in);
-    in->failed |= count > STORE_FORMER_PINS;
-    for (; !in->failed && pin->former_count < count; pin->former_count++) {
-        struct former_pin *former = &pin->former[pin->former_count];
-        get_parameters(in, &former->parameters);
-        reader_copy(in, former->verifier, sizeof former->verifier);
-    }
+    get_former(in, pin);
+}
+
+/* Reads what follows the role. Returns whether it is well formed. */
+static bool get_pin_rest(struct reader *in, uint32_t format, struct pin_record *pin)
+{
+    uint8_t kdf = reader_get_u8(in);
+
+    record_decode_pin(in, format, pin);
+    pin->failures = reader_get_u32(in);
+    if (format == 1 && in->size > 0)
+        get_former(in, pin);
+    return reader_done(in) && kdf == KDF_ARGON2ID && pin->failures <= STORE_PIN_TRIES;
 }
 
 CK_RV record_get_pin(struct store *store, const struct store_token_id *token, enum store_role role,
@@ -333,10 +356,7 @@ CK_RV record_get_pin(struct store *store, const struct store_token_id *token, en
         return transaction_damage(store, noun, token->slot, "is missing");
 
     bool ours = get_role(&body, token, role);
-    uint8_t kdf = reader_get_u8(&body);
-    record_decode_pin(&body, format, pin);
-    pin->failures = reader_get_u32(&body);
-    if (!reader_done(&body) || kdf != KDF_ARGON2ID || pin->failures > STORE_PIN_TRIES)
+    if (!get_pin_rest(&body, format, pin))
         return transaction_damage(store, noun, token->slot, "is malformed or out of bounds");
     if (!ours)
         return transaction_damage(store, noun, token->slot, "belongs to another token or role");
@@ -355,6 +375,8 @@ CK_RV record_put_pin(struct store *store, const struct store_token_id *token, en
     put_pin_start(&body, token, role, pin);
     record_encode_pin(&body, pin);
     buffer_put_u32(&body, pin->failures);
+    if (pin->format == 1 && pin->former_count > 0) /* it has been restored over a later PIN */
+        put_former(&body, pin);
     return put_record(store, &pins_table, record_role_row(token->slot, role), &body);
 }
 
@@ -378,14 +400,13 @@ CK_RV record_replace_pin(struct store *store, const struct store_token_id *token
 
     if (rv != CKR_OK && !transaction_found_damage(store, rv))
         return rv;
-    if (rv == CKR_OK && format > 1) {
+    bool found = rv == CKR_OK && body.data;
+    if (found)
         (void)get_role(&body, token, role);
-        (void)reader_get_u8(&body);
-        record_decode_pin(&body, format, &old);
-    }
-    if (old.format && !body.failed) {
+    if (found && get_pin_rest(&body, format, &old) && (format > 1 || old.former_count > 0)) {
         merged.former_count = 0;
-        remember(&merged, &old.parameters, old.verifier);
+        if (format > 1)
+            remember(&merged, &old.parameters, old.verifier);
         for (size_t i = 0; i < old.former_count; i++)
             remember(&merged, &old.former[i].parameters, old.former[i].verifier);
     }

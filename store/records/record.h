@@ -29,7 +29,7 @@ struct former_pin {
 };
 
 struct pin_record {
-    uint32_t format; /* in format 1 only the token key is wrapped, and there are no verifiers */
+    uint32_t format; /* in format 1 only the token key is wrapped, and this PIN has no verifier */
     struct pin_parameters parameters;
     uint8_t wrapped_key[SEAL_KEY_SIZE + X25519_SIZE + SEAL_OVERHEAD];
     uint8_t verifier[SEAL_MAC_SIZE];

@@ -53,13 +53,18 @@ static struct store_backup_file *back_up(const struct store_access *access)
     return file;
 }
 
-static void restore(const struct fixture *fixture, const struct store_backup_file *file)
+static CK_RV try_restore(const struct fixture *fixture, const struct store_backup_file *file)
 {
     struct store_restore_target target = { .label = (unsigned char *)test_format("%-32s", "first"),
                                            .so_pin = SO_PIN,
                                            .so_pin_size = strlen(SO_PIN) };
 
-    OK(store_backup_restore(fixture->store, file, &target, NULL));
+    return store_backup_restore(fixture->store, file, &target, NULL);
+}
+
+static void restore(const struct fixture *fixture, const struct store_backup_file *file)
+{
+    OK(try_restore(fixture, file));
 }
 
 /* ---- What an old PIN opens */
@@ -207,6 +212,19 @@ TEST(a_pin_that_a_restore_replaces_opens_no_later_object_and_costs_no_try)
     CHECK_EQ(try_pin(fixture, STORE_USER, NEW_PIN), STORE_FORMER_PIN);
 }
 
+TEST(a_pin_that_a_backup_of_format_1_replaces_costs_no_try_either)
+{
+    struct fixture *fixture = fixture_format_1();
+    struct store_backup_file *file = back_up(&fixture->user);
+
+    change(fixture, STORE_USER, USER_PIN, NEW_PIN);
+    restore(fixture, file);
+    CHECK_EQ(try_pin(fixture, STORE_USER, NEW_PIN), STORE_FORMER_PIN);
+    OK(try_pin(fixture, STORE_USER, USER_PIN)); /* which upgrades its record */
+    CHECK_EQ(try_pin(fixture, STORE_USER, NEW_PIN), STORE_FORMER_PIN);
+    CHECK_EQ(fixture_failures(&fixture->user, STORE_USER), 0);
+}
+
 TEST(in_format_1_the_epoch_waits_for_the_other_role_which_loses_nothing)
 {
     for (enum store_role role = 0; role < STORE_ROLES; role++) {
@@ -265,6 +283,67 @@ TEST(either_role_mends_the_other_s_copy_of_the_keyring)
         access = fixture_login(fixture->store, 0, role, first_pins[role]);
         OK(sample_read(&access, id, KIND_PRIVATE, "key"));
     }
+}
+
+TEST(a_repair_mends_a_key_within_its_epoch_so_that_older_logins_keep_it)
+{
+    struct fixture *fixture = fixture_token_with_user();
+    struct store_access stale = fixture_login(fixture->store, 0, STORE_USER, USER_PIN);
+    uint64_t old = sample_create(&stale, KIND_PRIVATE, "old");
+
+    change(fixture, STORE_USER, USER_PIN, NEW_PIN);
+    struct store_access fresh = fixture_login(fixture->store, 0, STORE_USER, NEW_PIN);
+    uint64_t later = sample_create(&fresh, KIND_PRIVATE, "later");
+    fixture_sql(fixture, "UPDATE objects SET format = 1, checksum = NULL");
+    OK(store_check_token(&fresh, &(struct store_check){ .repair = true }));
+    OK(sample_read(&stale, old, KIND_PRIVATE, "old"));
+    CHECK_EQ(sample_read(&stale, later, KIND_PRIVATE, "later"), CKR_USER_NOT_LOGGED_IN);
+    OK(sample_read(&fresh, later, KIND_PRIVATE, "later"));
+}
+
+static void copy_key_records(const struct fixture *fixture, const char *name)
+{
+    fixture_sql(fixture, test_format("CREATE TABLE %s_pins AS SELECT * FROM pins;"
+                                     "CREATE TABLE %s_tokens AS SELECT * FROM tokens;"
+                                     "CREATE TABLE %s_keyrings AS SELECT * FROM keyrings",
+                                     name, name, name));
+}
+
+static void put_back_key_records(const struct fixture *fixture, const char *name)
+{
+    fixture_sql(fixture, test_format("REPLACE INTO pins SELECT * FROM %s_pins;"
+                                     "REPLACE INTO tokens SELECT * FROM %s_tokens;"
+                                     "REPLACE INTO keyrings SELECT * FROM %s_keyrings",
+                                     name, name, name));
+}
+
+TEST(a_repair_and_a_restore_leave_the_objects_of_an_unknown_epoch)
+{
+    struct fixture *fixture = fixture_token_with_user();
+    struct store_backup_file *file = back_up(&fixture->user);
+    struct store_check check = { .repair = true };
+
+    copy_key_records(fixture, "old");
+    change(fixture, STORE_USER, USER_PIN, NEW_PIN);
+    struct store_access user = fixture_login(fixture->store, 0, STORE_USER, NEW_PIN);
+    uint64_t open = sample_create(&user, KIND_PUBLIC_WITH_SECRET, "later"),
+             closed = sample_create(&user, KIND_PRIVATE, "later");
+    copy_key_records(fixture, "new");
+
+    put_back_key_records(fixture, "old");
+    struct store_access behind = fixture_login(fixture->store, 0, STORE_USER, USER_PIN);
+    CHECK_EQ(sample_read(&behind, closed, KIND_PRIVATE, "later"), CKR_DEVICE_ERROR);
+    OK(store_check_token(&behind, &check));
+    CHECK_EQ(check.faults, 2);
+    CHECK_EQ(try_restore(fixture, file), STORE_KEYS_WOULD_BE_LOST);
+
+    put_back_key_records(fixture, "new");
+    user = fixture_login(fixture->store, 0, STORE_USER, NEW_PIN);
+    OK(sample_read(&user, open, KIND_PUBLIC_WITH_SECRET, "later"));
+    OK(sample_read(&user, closed, KIND_PRIVATE, "later"));
+    check = (struct store_check){ 0 };
+    OK(store_check_token(&user, &check));
+    CHECK_EQ(check.faults, 0);
 }
 
 /* ---- Logins from before a change */
