@@ -5,6 +5,7 @@
 #include "store/check/finding.h"
 #include "store/check/salvage.h"
 #include "store/records/encoding.h"
+#include "store/records/envelope.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -51,17 +52,38 @@ static CK_RV fingerprint_of(const struct backup_contents *contents, const struct
     return rv;
 }
 
+/* Of a key beyond repair, only the tags of its class, id and label are left to know it by. */
+static void fingerprint_of_tags(const struct backup_contents *contents, const struct head *head,
+                                uint8_t fingerprint[SEAL_MAC_SIZE])
+{
+    seal_mac(contents->key, head->tags, sizeof head->tags, fingerprint);
+}
+
 CK_RV losses_add_saved(struct backup_contents *contents, const struct attrs *attrs)
 {
-    uint8_t *fingerprint = buffer_extend(&contents->fingerprints, SEAL_MAC_SIZE);
+    bool key = is_key(attrs);
+    uint8_t *fingerprints = buffer_extend(&contents->fingerprints, key ? 2 * SEAL_MAC_SIZE : SEAL_MAC_SIZE);
+    struct head head = { 0 };
 
-    return fingerprint ? fingerprint_of(contents, attrs, fingerprint)
-                       : fail(CKR_HOST_MEMORY, "no memory to list the objects of a backup");
+    if (!fingerprints)
+        return fail(CKR_HOST_MEMORY, "no memory to list the objects of a backup");
+    CK_RV rv = fingerprint_of(contents, attrs, fingerprints);
+    if (rv == CKR_OK && key && (rv = envelope_fill_head(&contents->token, attrs, &head)) == CKR_OK)
+        fingerprint_of_tags(contents, &head, fingerprints + SEAL_MAC_SIZE);
+    return rv;
 }
 
 static int compare_fingerprints(const void *one, const void *other)
 {
     return memcmp(one, other, SEAL_MAC_SIZE);
+}
+
+static bool is_saved(const struct backup_contents *contents, const uint8_t fingerprint[SEAL_MAC_SIZE])
+{
+    const struct buffer *saved = &contents->fingerprints;
+
+    return saved->size > 0 && bsearch(fingerprint, saved->data, saved->size / SEAL_MAC_SIZE, SEAL_MAC_SIZE,
+                                      compare_fingerprints);
 }
 
 static void count_key(struct store_losses *losses, uint64_t id)
@@ -88,7 +110,6 @@ static void name_key(struct store_losses *losses, const struct attrs *attrs)
 static CK_RV compare(void *context, const struct head *head, const struct attrs *attrs)
 {
     const struct comparison *state = context;
-    const struct buffer *saved = &state->contents->fingerprints;
     uint8_t fingerprint[SEAL_MAC_SIZE];
 
     if (!attrs) {
@@ -97,8 +118,7 @@ static CK_RV compare(void *context, const struct head *head, const struct attrs 
         return CKR_OK;
     }
     CK_RV rv = fingerprint_of(state->contents, attrs, fingerprint);
-    if (rv != CKR_OK || (saved->size > 0 && bsearch(fingerprint, saved->data, saved->size / SEAL_MAC_SIZE,
-                                                    SEAL_MAC_SIZE, compare_fingerprints)))
+    if (rv != CKR_OK || is_saved(state->contents, fingerprint))
         return rv;
     if (is_key(attrs)) {
         count_key(state->losses, (uint64_t)head->id);
@@ -109,9 +129,36 @@ static CK_RV compare(void *context, const struct head *head, const struct attrs 
     return CKR_OK;
 }
 
-/* A damaged key that a repair would mend counts like a sound one. One beyond repair is lost already. */
-CK_RV losses_find(const struct store_access *access, struct backup_contents *contents,
-                  struct store_losses *losses)
+/* Someone may yet recover what a repair cannot, so such a key too is lost unless the backup has its like. */
+static CK_RV compare_lost(const struct comparison *state, const struct damaged *object)
+{
+    const struct store_access *access = &state->contents->token;
+    const struct head *head = row_best_head(object->heads);
+    uint8_t fingerprint[SEAL_MAC_SIZE];
+    char name[DESCRIPTION_SIZE];
+    bool key = false;
+
+    for (CK_OBJECT_CLASS class = CKO_PUBLIC_KEY; class <= CKO_SECRET_KEY; class ++) {
+        int64_t tag;
+        CK_RV rv = row_compute_tag(head->sealing == SEALING_WHOLE ? access->key : NULL, TAG_CLASS, &class,
+                                   sizeof class, &tag);
+        if (rv != CKR_OK)
+            return rv;
+        key |= tag == head->tags[TAG_CLASS];
+    }
+    fingerprint_of_tags(state->contents, head, fingerprint);
+    if (!key || is_saved(state->contents, fingerprint)) {
+        state->losses->damaged++;
+        return CKR_OK;
+    }
+    count_key(state->losses, object->id);
+    describe_object(access, head, &object->attrs, name);
+    finding_add(&state->losses->report, "%s, which is damaged", name);
+    return CKR_OK;
+}
+
+/* A damaged key that a repair would mend counts like a sound one. */
+CK_RV losses_find(struct backup_contents *contents, struct store_losses *losses)
 {
     struct comparison state = { contents, losses };
     struct buffer *saved = &contents->fingerprints;
@@ -119,7 +166,7 @@ CK_RV losses_find(const struct store_access *access, struct backup_contents *con
 
     if (saved->size > 0)
         qsort(saved->data, saved->size / SEAL_MAC_SIZE, SEAL_MAC_SIZE, compare_fingerprints);
-    CK_RV rv = salvage_token(access, &(struct salvage_visitor){ compare, NULL, &state }, &salvage);
+    CK_RV rv = salvage_token(&contents->token, &(struct salvage_visitor){ compare, NULL, &state }, &salvage);
     for (size_t i = 0; rv == CKR_OK && i < salvage.count; i++) {
         const struct damaged *object = &salvage.objects[i];
 
@@ -127,8 +174,8 @@ CK_RV losses_find(const struct store_access *access, struct backup_contents *con
             rv = compare(&state, &object->head, &object->attrs);
         else if (salvage_undecided(object))
             rv = compare(&state, row_best_head(object->heads), NULL);
-        else
-            losses->damaged += object->fate == FATE_LOST;
+        else if (object->fate == FATE_LOST)
+            rv = compare_lost(&state, object);
     }
     salvage_clear(&salvage);
     return rv;

@@ -172,19 +172,19 @@ static CK_RV compare_pin(struct store *store, const struct restoration *restore,
 static CK_RV compare(struct store *store, struct restoration *restore, const struct pin_attempt *so_attempt,
                      struct store_losses *losses)
 {
-    struct store_access access = { store, *so_attempt->token, so_attempt->key };
     struct store_token token;
     CK_RV rv;
 
     archive_rewind(&restore->archive);
     restore->contents.key = restore->archive.key;
+    restore->contents.token = (struct store_access){ store, *so_attempt->token, so_attempt->key };
     if ((rv = pin_attempt_confirm(so_attempt)) != CKR_OK ||
-        (rv = record_get_instance(store, &access.token, &token)) != CKR_OK ||
+        (rv = record_get_instance(store, so_attempt->token, &token)) != CKR_OK ||
         (rv = get_token(restore)) != CKR_OK || (rv = get_objects(restore, NULL, 0)) != CKR_OK ||
         (rv = compare_pin(store, restore, &token, STORE_SO, &losses->pin_differs[STORE_SO])) != CKR_OK ||
         (rv = compare_pin(store, restore, &token, STORE_USER, &losses->pin_differs[STORE_USER])) != CKR_OK)
         return rv;
-    return losses_find(&access, &restore->contents, losses);
+    return losses_find(&restore->contents, losses);
 }
 
 static CK_RV remove_objects(struct store *store, struct restoration *restore,

@@ -61,7 +61,7 @@ static struct reader view(const struct buffer *buffer)
     return (struct reader){ .data = buffer->data, .size = buffer->size };
 }
 
-static CK_RV fill_head(const struct store_access *access, const struct attrs *attrs, struct head *head)
+CK_RV envelope_fill_head(const struct store_access *access, const struct attrs *attrs, struct head *head)
 {
     CK_RV rv = CKR_OK;
 
@@ -95,7 +95,7 @@ CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_
     struct head head = { .id = (int64_t)id, .revision = (int64_t)revision };
     uint8_t checksum[CHECKSUM_SIZE];
     struct body body = { .checksum = { .data = checksum, .size = sizeof checksum } };
-    CK_RV rv = fill_head(access, attrs, &head);
+    CK_RV rv = envelope_fill_head(access, attrs, &head);
 
     if (rv != CKR_OK)
         return rv;

@@ -10,13 +10,17 @@
 MUST_CHECK CK_RV envelope_put(const struct store_access *access, uint64_t id, uint64_t revision,
                               const struct attrs *attrs);
 
-/* The checksum that this body should have under this head. */
-MUST_CHECK CK_RV envelope_checksum(const struct store_token_id *token, const struct head *head,
-                                   const struct body *body, uint8_t checksum[SHA256_DIGEST_LENGTH]);
-
 /* The same under an epoch that the key has. */
 MUST_CHECK CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_t id,
                                  uint64_t revision, const struct attrs *attrs);
+
+/* Sets the slot, the sealing and the tags that an object with these attributes has. */
+MUST_CHECK CK_RV envelope_fill_head(const struct store_access *access, const struct attrs *attrs,
+                                    struct head *head);
+
+/* The checksum that this body should have under this head. */
+MUST_CHECK CK_RV envelope_checksum(const struct store_token_id *token, const struct head *head,
+                                   const struct body *body, uint8_t checksum[SHA256_DIGEST_LENGTH]);
 
 /* The epoch that a body names, unchecked. */
 uint64_t envelope_epoch(const struct body *body);

@@ -55,6 +55,7 @@ replaces_only_when_told_and_allowed() {
     gpuhsm generate --label ec --id 0a0b --type ec
     keeps_the_token --yes web.backup
     grep -E 'made at [0-9]{4}-' .said
+    grep 'destroyed since then come back' .said
     grep 'SO PIN comes back' .said
     grep 'user PIN comes back' .said
     grep 'lacks 2 keys' .said
@@ -70,15 +71,20 @@ replaces_only_when_told_and_allowed() {
     refuses grep PIN .said
 }
 
-a_damaged_key_stops_a_restore_only_if_a_repair_could_save_it() {
+a_damaged_key_stops_a_restore_only_if_the_backup_lacks_it() {
     use_store "$scratch/damaged"
     gpuhsm restore web.backup
     gpuhsm generate --label newer --type ec
     sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET checksum = NULL WHERE sealing = 2"
     if gpuhsm restore --yes web.backup >.said; then false; fi
     grep 'private key "newer"' .said
-    sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET sealed = NULL, clear = NULL WHERE id > 7"
-    gpuhsm restore --yes web.backup | grep 'beyond repair.*: 2'
+    sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET sealed = NULL, clear = NULL WHERE sealing = 2"
+    if gpuhsm restore --yes web.backup >.said; then false; fi
+    grep 'lacks 2 keys' .said
+    grep '(private key "newer"), which is damaged' .said
+    gpuhsm restore --yes --drop-keys web.backup
+    sqlite3 "$GPUHSM_STORE/store.db" "UPDATE objects SET sealed = NULL, clear = NULL"
+    gpuhsm restore --yes web.backup | grep 'beyond repair.*: 7'
     signs_as rsa rsa.key
 }
 
@@ -127,7 +133,7 @@ check make_backup
 check restores_into_an_empty_store
 check restores_beside_other_tokens
 check replaces_only_when_told_and_allowed
-check a_damaged_key_stops_a_restore_only_if_a_repair_could_save_it
+check a_damaged_key_stops_a_restore_only_if_the_backup_lacks_it
 check a_refusal_names_its_cause
 check refuses_output truncated head -c -1 web.backup
 check refuses_output damaged with_a_changed_end

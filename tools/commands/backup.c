@@ -111,6 +111,7 @@ static void print_losses(const struct gpuhsm_backup *backup, const struct gpuhsm
     char when[TIME_SIZE];
 
     printf("The backup was made at %s.\n", format_time(backup, when));
+    puts("Keys destroyed since then come back, and so do uses that were taken from a key.");
     if (losses->so_pin_differs)
         puts("The backup's SO PIN comes back, in place of the token's.");
     if (losses->user_pin_differs)
