@@ -18,7 +18,7 @@
 enum {
     CHECKSUM_SIZE = SHA256_DIGEST_LENGTH,
     /* The search for a flipped bit hashes the body once for each bit, with the store locked. */
-    BIT_SEARCH_MAX_SIZE = 4096,
+    BIT_SEARCH_MAX_SIZE = 8192, /* an RSA key of 8192 bits fits */
     BIT_SEARCHES_MAX = 32,
     /* Among more damaged objects than this, a body is tried only under the heads that have its tags. */
     TRY_ALL_HEADS_MAX = 64,

@@ -106,7 +106,9 @@ static CK_RV repair_object(struct token_check *state, const struct damaged *obje
 
     if (salvage_undecided(object))
         return CKR_OK;
-    if ((rv = saved_rows_add(access->store, state->check, SAVED_OBJECTS, object->id)) != CKR_OK ||
+    /* A seal has shown that nothing of such a body is lost, and a copy would outlive the key. */
+    bool kept = object->fate == FATE_WHOLE && object->own_body_opens && object->head.sealing != SEALING_NONE;
+    if ((!kept && (rv = saved_rows_add(access->store, state->check, SAVED_OBJECTS, object->id)) != CKR_OK) ||
         (rv = saved_rows_add(access->store, state->check, SAVED_CATALOG, object->id)) != CKR_OK ||
         (!salvage_recovered(object) && (rv = removals_note(access->store, object->id)) != CKR_OK) ||
         (rv = row_delete(access->store, access->token.slot, object->id)) != CKR_OK ||

@@ -209,6 +209,19 @@ TEST(a_repair_keeps_a_sealed_copy_of_the_rows_for_the_owner_alone)
     check_all_come_back(fixture);
 }
 
+TEST(a_mended_key_leaves_no_copy_to_outlive_it)
+{
+    struct fixture *fixture = fixture_filled();
+
+    fixture_sql(fixture, "UPDATE objects SET checksum = NULL WHERE id = 3");
+    const char *saved = test_format("%s", check_all(&fixture->user, true).saved);
+    OK(sample_read(&fixture->user, KEY, KIND_PRIVATE, "www"));
+    OK(store_object_delete(&fixture->user, KEY));
+    fixture_sql(fixture,
+                test_format("ATTACH '%s' AS saved; INSERT INTO objects SELECT * FROM saved.objects", saved));
+    CHECK_EQ(sample_read(&fixture->user, KEY, KIND_PRIVATE, "www"), CKR_OBJECT_HANDLE_INVALID);
+}
+
 static struct fixture *fixture_with_an_old_revision(void)
 {
     struct fixture *fixture = fixture_filled();
