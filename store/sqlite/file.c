@@ -87,7 +87,13 @@ static bool is_on_network(int fd)
         0x20030528, /* OrangeFS */
         0x01161970, /* GFS2 */
         0x7461636f, /* OCFS2 */
+        0x73757245, /* Coda */
+        0xbeefdead, /* StorNext */
+        0x61636673, /* ACFS */
+        0xa501fcf5, /* VxFS */
         0x786f4256, /* VirtualBox's shared folders */
+        0xbacbacbc, /* VMware's */
+        0x7c7c6673, /* Parallels' */
     };
     struct statfs system;
 
