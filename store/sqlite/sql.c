@@ -51,6 +51,9 @@ static CK_RV report(struct sql *sql)
         return fail(rv, "the store %s has an interrupted write, and undoing it needs write access",
                     sql->path);
     errno = error;
+    if (status == SQLITE_IOERR_DIR_FSYNC) /* the journal is gone, and with it the way back */
+        return fail(rv, "the store %s may have been changed all the same, but its last sync failed",
+                    sql->path);
     if (error && ((status & 0xff) == SQLITE_IOERR || (status & 0xff) == SQLITE_CANTOPEN))
         return fail(rv, "the store %s: %s: %m", sql->path, sqlite3_errmsg(sql->db));
     return fail(rv, "the store %s: %s", sql->path, sqlite3_errmsg(sql->db));

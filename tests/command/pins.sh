@@ -42,6 +42,12 @@ locks_show_and_the_owner_clears_them() {
     [[ $(pin_states list) == 'ready ready' && $(count_objects --label key) == 2 ]]
 }
 
+a_change_that_the_disk_fails_says_to_keep_both_pins() {
+    fresh_token
+    (trap '' XFSZ && set +x && ulimit -f 2 && GPUHSM_NEW_PIN=changed fails_with 1 'keep both' pin >/dev/null)
+    gpuhsm check --token web
+}
+
 # The files every-kind-format-N were made by the first version with that format. Never regenerate them.
 load_store() {
     use_store "$(mktemp -d -p "$scratch")"
@@ -85,6 +91,7 @@ a_change_in_format_1_needs_the_other_role_or_says_so() {
 }
 
 check locks_show_and_the_owner_clears_them
+check a_change_that_the_disk_fails_says_to_keep_both_pins
 check a_store_opens_whole 1
 check a_store_opens_whole 1 --so
 check a_store_opens_whole 2

@@ -31,8 +31,12 @@ static char *read_new_pin(const struct password_source *source, const char *file
 
 static bool report_change(const struct target *target, CK_RV rv)
 {
+    /* The disk or the daemon can fail after the commit. */
+    bool in_doubt = rv == CKR_DEVICE_ERROR || rv == CKR_DEVICE_MEMORY || rv == CKR_DEVICE_REMOVED;
+
     if (rv != CKR_OK)
-        output_error("cannot set the PIN of token \"%s\": %s", target->label, module_error(rv));
+        output_error("cannot set the PIN of token \"%s\": %s%s", target->label, module_error(rv),
+                     in_doubt ? "; keep both PINs until you have tried which one holds" : "");
     return rv == CKR_OK;
 }
 
