@@ -157,8 +157,7 @@ void engines_plan_retry_inlock(struct engines *engines)
     engines->retry_at = now + engines->retry_delay;
 }
 
-/* A retired GPU is closed and opened anew, so it passes every known-answer test before it sees a key again.
- */
+/* A retired GPU is closed and reopened, so it passes every known-answer test before it sees a key. */
 static void *start(void *argument)
 {
     struct engines *engines = argument;

@@ -26,6 +26,8 @@ struct object {
     _Atomic CK_ULONG key;                     /* the prepared key, or 0 */
     atomic_bool gone;                         /* it has lost its handle */
 
+    atomic_int kept_grants; /* see grant_keep */
+
     pthread_mutex_t loading; /* lets one thread load or prepare for all */
     pthread_rwlock_t lock;   /* guards the next two */
     struct attrs attrs;
@@ -42,8 +44,6 @@ struct object *object_new(struct slot *slot, bool is_private);
 /* For the handle table. */
 void object_destroy(void *item);
 
-/* Finds an object that the session may see. */
-MUST_CHECK CK_RV object_pin(struct session *session, CK_OBJECT_HANDLE handle, struct object **object);
 void object_unpin(struct object *object);
 
 /* Pins an object, brings it up to date and locks it for reading. On success, pair with object_close. */
