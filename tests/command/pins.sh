@@ -84,10 +84,11 @@ a_change_in_format_1_needs_the_other_role_or_says_so() {
     load_store 1
     (unset GPUHSM_SO_PIN && GPUHSM_NEW_PIN=second gpuhsm pin) 2>said
     grep 'warning: the old PIN' said
+    [[ $(gpuhsm check 2>&1) == *'still opens later keys'* ]]
     GPUHSM_PIN=second GPUHSM_NEW_PIN=third gpuhsm pin 2>said
     grep 'the old PIN opens no later key' said
     GPUHSM_PIN=third GPUHSM_NEW_PIN=fourth gpuhsm pin 2>said
-    [[ $(<said) != *gpuhsm:* ]]
+    [[ $(<said) != *gpuhsm:* && $(gpuhsm check 2>&1) != *'later keys'* ]]
 }
 
 check locks_show_and_the_owner_clears_them

@@ -34,6 +34,11 @@ static void print_result(const struct target *token, const struct gpuhsm_check *
     if (token != NULL)
         target_print_locks(&token->info);
     output_list(check->report, check->faults);
+    if (token != NULL && target_has_format_1(token))
+        output_error(
+            "warning: token \"%s\" is from an older version; until its SO and its user have each logged "
+            "in, a PIN that is changed still opens later keys",
+            token->label);
 }
 
 static void print_copy(const char *path)

@@ -86,24 +86,18 @@ static char *read_pin(const struct request *request, const struct target *target
     return target_read_pin(&target->info, user, user == CKU_SO ? request->so_pin_file : user_file);
 }
 
-static bool has_pin_of_format_1(struct target *target)
-{
-    return target->module->p11->C_GetTokenInfo(target->slot, &target->info) == CKR_OK &&
-           target->info.hardwareVersion.major == 1;
-}
-
 /* In a token from an older version, a change shuts the old PIN out only once the other role has logged in. */
-static void finish_upgrade(const struct request *request, struct target *target, CK_USER_TYPE other)
+static void finish_upgrade(const struct request *request, const struct target *target, CK_USER_TYPE other)
 {
     const char *role = other == CKU_SO ? "SO" : "user";
 
-    if (!has_pin_of_format_1(target))
+    if (!target_has_format_1(target))
         return;
     output_error("the PIN is changed; as token \"%s\" is from an older version, its %s must log in once too",
                  target->label, role);
     char *pin = read_pin(request, target, other);
     bool done = pin != NULL && pin[0] != '\0' && target->module->p11->C_Logout(target->session) == CKR_OK &&
-                target_login_with(target, other, pin) && !has_pin_of_format_1(target);
+                target_login_with(target, other, pin) && !target_has_format_1(target);
     secret_free(pin);
     if (done)
         output_error("the %s has logged in, and the old PIN opens no later key", role);

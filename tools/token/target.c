@@ -212,6 +212,14 @@ void target_print_locks(const CK_TOKEN_INFO *info)
     }
 }
 
+bool target_has_format_1(const struct target *target)
+{
+    CK_TOKEN_INFO info;
+
+    return target->module->p11->C_GetTokenInfo(target->slot, &info) == CKR_OK &&
+           info.hardwareVersion.major == 1;
+}
+
 char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file)
 {
     char label[sizeof(info->label) + 1] = "";

@@ -39,6 +39,9 @@ const char *target_pin_state(const CK_TOKEN_INFO *info, CK_USER_TYPE user);
 /* Prints a line for each PIN that is locked, with the remedy. */
 void target_print_locks(const CK_TOKEN_INFO *info);
 
+/* Whether a role has yet to log in before a change of PIN protects later keys. Asks the token afresh. */
+bool target_has_format_1(const struct target *target);
+
 /* As password_read for a token's present PIN, but warns first if only one try is left. */
 MUST_CHECK char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file);
 
