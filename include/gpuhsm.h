@@ -205,7 +205,7 @@ struct gpuhsm_losses {
     uint64_t keys;      /* private, public and secret keys that the backup lacks */
     uint64_t drop_keys; /* for replace_token: allows the loss of those, and of no key made after them */
     uint64_t others;    /* other objects that it lacks, or has with other attributes */
-    uint64_t damaged;   /* objects that are beyond repair, and so cannot be compared */
+    uint64_t damaged;   /* objects beyond repair, except keys whose class, id and label it lacks */
 
     /* 1 if the token's PIN was set at another time than the backup's, which would come back. */
     uint64_t so_pin_differs;
