@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 /* The GPU may take this much longer than the CPU and still be chosen, since it leaves the cores free. */
-#define GPU_ALLOWANCE 1.05
+#define GPU_ALLOWANCE 1.04
 
 /* The slower engine gets this small a share of the time, unless it is expected to be far slower. */
 enum { TRIAL_SHARE = 256, FAR_SLOWER = 4 };
@@ -31,14 +31,23 @@ static void set(_Atomic double *estimate, double value)
     atomic_store_explicit(estimate, value, memory_order_relaxed);
 }
 
-/* Chance only ever adds time, so an estimate falls fast, and rises slowly and by a bounded step. */
-static void follow(_Atomic double *estimate, double sample)
+/*
+ * Moves an estimate by a fraction of its distance from a sample. Chance only ever adds time, so it rises by a
+ * bounded step, and is never left far above a time that was seen.
+ */
+static void follow(_Atomic double *estimate, double sample, double fall, double rise)
 {
     const double old = get(estimate);
     if (sample >= old)
-        set(estimate, old + MIN(sample - old, 2 * old) / 16);
+        set(estimate, old + MIN(sample - old, old) * rise);
     else if (sample > 0)
-        set(estimate, MIN(old - (old - sample) / 4, 1.5 * sample));
+        set(estimate, MIN(old - (old - sample) * fall, 1.5 * sample));
+}
+
+/* A GPU's own times hardly vary. A stall delays all who wait, so their samples together count as one. */
+static void follow_gpu(const struct costs *costs, _Atomic double *estimate, double sample, size_t waiting)
+{
+    follow(estimate, sample, 1.0 / 4, 1.0 / 16 / (double)MIN(waiting, costs->cores));
 }
 
 static double time_each(const struct gpu *gpu, enum gpu_kernel kernel, uint32_t size)
@@ -62,14 +71,14 @@ void costs_expect_gpu(struct costs *costs, const struct gpu *gpu)
         const struct gpu_algorithm *algorithm = lane_algorithm(lane);
         const enum gpu_kernel first = algorithm->first_kernel;
         const uint32_t size = lane_size(lane);
-        double shortest = HUGE_VAL, each = HUGE_VAL;
+        double fixed = HUGE_VAL, each = HUGE_VAL;
         if (!gpu || gpu_has_kernel(gpu, first)) {
             const enum gpu_kernel quickest = gpu_quickest_kernel(gpu, first, algorithm->last_kernel, size, 1);
-            shortest = (double)(gpu_kernel_time(gpu, quickest, size, 1) + COST_OF_SLEEPING);
+            fixed = (double)(gpu_kernel_time(gpu, quickest, size, 1) + COST_OF_SLEEPING);
             each = time_each(gpu, first, size);
         }
-        set(&its->expected.shortest, shortest);
-        set(&its->gpu.shortest, shortest);
+        set(&its->expected.fixed, fixed);
+        set(&its->gpu.fixed, fixed);
         set(&its->expected.each, each);
         set(&its->gpu.each, each);
         for (enum gpu_kernel kernel = 0; kernel < GPU_KERNELS; kernel++)
@@ -111,15 +120,18 @@ static double time_on_cpu(const struct costs *costs, const struct load *load)
     return MAX(shared, each * (double)turns + (double)((threads - 1) * COST_OF_THREAD));
 }
 
+static double time_in_flight(const struct gpu_cost *gpu, const struct load *load)
+{
+    const double turns = load->flights ? MAX(1, (double)load->callers / load->flights) : 1;
+    return (load->callers ? get(&gpu->fixed) * turns : 0) + get(&gpu->each) * all_requests(load);
+}
+
 /* The same for the GPU, where each caller still needs a core to wake up on. */
 static double time_on_gpu(const struct costs *costs, const struct gpu_cost *gpu, const struct load *load)
 {
-    const double shared = get(&gpu->each) * all_requests(load);
-    if (!load->callers)
-        return shared;
-    const double turns = load->flights ? MAX(1, (double)load->callers / load->flights) : 1;
-    const double waking = (double)(COST_OF_SLEEPING * load->callers) / costs->cores;
-    return MAX(MAX(shared, waking), get(&gpu->shortest) * turns);
+    const double waking = (double)(COST_OF_SLEEPING * load->callers) / costs->cores,
+                 flying = time_in_flight(gpu, load);
+    return MAX(waking, flying);
 }
 
 bool costs_choose_gpu(struct costs *costs, const struct load *load)
@@ -148,24 +160,24 @@ bool costs_note_demand(struct costs *costs, const struct load *load)
     return end - now >= 2 * DEMAND_THAT_STARTS_GPU;
 }
 
+/* A core's times do vary, with the load on its neighbours, so this stays nearer to their mean. */
 void costs_note_cpu(struct costs *costs, const struct queue_key *key, uint64_t time)
 {
-    follow(&costs->lanes[key->lane].cpu_factor, (double)time / key->nominal_time);
+    follow(&costs->lanes[key->lane].cpu_factor, (double)time / key->nominal_time, 1.0 / 16, 1.0 / 32);
 }
 
 /* By the tables: by the estimates, one that had grown would claim the times that belong to the other. */
-static bool fills_gpu(const struct lane_costs *its, double requests)
+static bool fills_gpu(const struct lane_costs *its, const struct load *load)
 {
-    return get(&its->expected.each) * requests > get(&its->expected.shortest);
+    return get(&its->expected.each) * all_requests(load) > get(&its->expected.fixed);
 }
 
+/* The part that makes up more of the time takes the blame for the difference. */
 void costs_note_gpu(struct costs *costs, const struct load *load, uint64_t time)
 {
     struct lane_costs *its = &costs->lanes[load->lane];
-    if (fills_gpu(its, all_requests(load)))
-        follow(&its->gpu.each, (double)time / all_requests(load));
-    else if (!load->flights || load->callers <= load->flights)
-        follow(&its->gpu.shortest, (double)time);
+    _Atomic double *part = fills_gpu(its, load) ? &its->gpu.each : &its->gpu.fixed;
+    follow_gpu(costs, part, get(part) * (double)time / time_in_flight(&its->gpu, load), load->callers);
 }
 
 /* ---- The choice of kernel */
@@ -204,15 +216,16 @@ void costs_note_flight(struct costs *costs, const struct gpu *gpu, uint32_t lane
 {
     struct lane_costs *its = &costs->lanes[lane];
     const struct gpu_algorithm *algorithm = lane_algorithm(lane);
-    if (fills_gpu(its, (double)requests))
-        follow(&its->gpu.each, (double)time / (double)requests);
+    const struct load load = { .lane = lane, .callers = 1, .requests = requests };
+    if (fills_gpu(its, &load))
+        costs_note_gpu(costs, &load, time);
 
     /* Only a GPU that is nearly idle shows a kernel's own speed. Under load, the host and other kernels add
      * theirs. */
     const double shortest = (double)gpu_kernel_time(gpu, kernel, lane_size(lane), 1);
     if (4 * time_each(gpu, kernel, lane_size(lane)) * (double)requests > shortest)
         return;
-    follow(&its->kernel_factors[kernel], (double)time / shortest);
+    follow_gpu(costs, &its->kernel_factors[kernel], (double)time / shortest, requests);
 
     /* A kernel that is out of use is taken more and more to fare as this one does, and so is tried again. */
     const double in_use = get(&its->kernel_factors[kernel]);

@@ -13,9 +13,9 @@
 /* The processor time of a sleep and its wake-up on a busy virtual machine. */
 #define COST_OF_SLEEPING (12 * MICROSECONDS)
 
-/* A GPU takes the longer of a fixed time and a time for each request that it has. */
+/* A GPU takes a fixed time, and more for each request that it has. */
 struct gpu_cost {
-    _Atomic double shortest, each;
+    _Atomic double fixed, each;
 };
 
 struct lane_costs {

@@ -66,6 +66,9 @@ enum { MOST_YIELDS = 12 };
 /* A round is wasted on each of thousands of jobs that are polled in a row. */
 #define POLL_INTERVAL (5 * MICROSECONDS)
 
+/* A flight that is found over after a longer gap between rounds tells nothing of the GPU's speed. */
+#define LONGEST_GAP (100 * MICROSECONDS)
+
 /* A thread that polls gets this long to claim a flight, which spares the leader the unloading. */
 #define TIME_TO_CLAIM (5 * MICROSECONDS)
 
@@ -216,7 +219,7 @@ static void poll_flight(struct dispatcher *dispatcher, struct dispatched_flight 
     dispatcher->polling_load = (uint32_t)(engines->cores * dispatcher->flight_time / COST_OF_SLEEPING);
     dispatcher->jobs_under_way -= slot->jobs.count;
     slot->lost = state == GPU_FLIGHT_LOST;
-    if (!slot->lost)
+    if (!slot->lost && now - dispatcher->last_round_at < LONGEST_GAP)
         costs_note_flight(&engines->costs, dispatcher->device->gpu, slot->lane, slot->kernel, slot->company,
                           taken);
     slot->state = FLIGHT_UNLOADING;
@@ -288,7 +291,7 @@ static void launch(struct dispatcher *dispatcher, struct dispatched_flight *slot
     gpu_flight_launch(slot->flight);
     slot->company = dispatcher->jobs_under_way += slot->jobs.count;
     slot->state = FLIGHT_UNDER_WAY;
-    slot->launched_at = now;
+    slot->launched_at = clock_now();
 
     const uint64_t spacing = dispatcher->flight_time / FLIGHTS_OVERLAPPING;
     dispatcher->next_launch_at = now + (spacing < LONGEST_SPACING ? spacing : LONGEST_SPACING);
@@ -307,6 +310,7 @@ static void lead_one_round(struct dispatcher *dispatcher, uint64_t now)
     }
     if (!dispatcher->jobs_under_way)
         dispatcher->next_launch_at = 0;
+    dispatcher->last_round_at = now;
     empty_inboxes(dispatcher);
     if (free_slot)
         launch(dispatcher, free_slot, now);

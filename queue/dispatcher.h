@@ -70,7 +70,7 @@ struct dispatcher {
     bool has_poller;
     pthread_t poller_thread;
     _Atomic uint32_t poller_order; /* the one field here that the poller reads without the lead */
-    uint64_t next_launch_at, last_progress_at;
+    uint64_t next_launch_at, last_progress_at, last_round_at;
     uint64_t flight_time; /* a moving average */
 };
 

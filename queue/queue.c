@@ -161,8 +161,10 @@ static void wait_for_gpu(struct queue_job *job, const struct load *load)
     dispatcher_submit(dispatcher, job);
     (job->blocking ? dispatcher_wait : dispatcher_wait_polling)(dispatcher, job);
     release_from_gpu(job);
-    /* A caller that has yielded its core may have waited for that, and not for the GPU. */
-    if (job->succeeded && job->blocking && (load->callers <= 2 * engines->cores || costs_samples(begun)))
+    /* The time may not be the GPU's if the caller has yielded its core, or if a crowd has arrived meanwhile.
+     */
+    if (job->succeeded && job->blocking && (load->callers <= 2 * engines->cores || costs_samples(begun)) &&
+        job->key->queue->callers <= 2 * load->callers)
         costs_note_gpu(&engines->costs, load, clock_now() - begun);
 }
 

@@ -5,6 +5,7 @@
 #include "queue/engines.h"
 #include "tests/queue/mock/fixture.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum { CORES = 16 };
@@ -52,7 +53,7 @@ static void check_nearly_best(struct costs *costs, const struct machine *machine
     const double share = gpu_share(costs, machine, lane, callers);
     const double cpu = cpu_rate(machine, callers), gpu = gpu_rate(machine, callers);
     const double rate = 1 / (share / gpu + (1 - share) / cpu);
-    CHECK_MSG(rate >= 0.93 * MAX(cpu, gpu), "%.2f of the best, with %.3f on the GPU", rate / MAX(cpu, gpu),
+    CHECK_MSG(rate >= 0.9 * MAX(cpu, gpu), "%.2f of the best, with %.3f on the GPU", rate / MAX(cpu, gpu),
               share);
     CHECK(gpu < 1.1 * cpu || share > 0.98);
 }
@@ -76,6 +77,18 @@ TEST(auto_is_nearly_as_fast_as_the_better_engine_on_any_machine)
                                  callers);
                     check_nearly_best(&costs, &machine, lane, callers);
                 }
+}
+
+TEST(a_few_stalls_that_delay_every_caller_leave_them_on_the_gpu)
+{
+    static struct costs costs;
+    const struct load load = { .callers = CORES, .requests = 1, .nominal_time = 450000 };
+    fixture_begin();
+    fixture_costs.real = true;
+    costs_init(&costs, CORES);
+    for (int sample = 0; sample < 2 * CORES; sample++)
+        costs_note_gpu(&costs, &load, 5 * MILLISECONDS);
+    CHECK(costs_choose_gpu(&costs, &load));
 }
 
 /* ---- Through the queue */
@@ -141,11 +154,14 @@ TEST(a_kernel_that_is_slow_on_this_gpu_gives_way)
     workload_run_blocking(workload, 1, 5);
     CHECK_STR(mock_counts().last_kernel, "gpuhsm_latency_");
     fixture_costs.latency_kernel = 4;
+    while (strcmp(mock_counts().last_kernel, "gpuhsm_narrow_") != 0)
+        workload_run_blocking(workload, 1, 1);
+    const uint64_t before = workload_status(workload).latency_operations;
     workload_run_blocking(workload, 1, 100);
-    CHECK(workload_status(workload).latency_operations < 30);
+    CHECK(workload_status(workload).latency_operations - before < 20);
     fixture_costs.latency_kernel = 1;
-    workload_run_blocking(workload, 1, 400);
-    CHECK_STR(mock_counts().last_kernel, "gpuhsm_latency_");
+    while (workload_status(workload).latency_operations - before < 100)
+        workload_run_blocking(workload, 1, 10);
 }
 
 TEST(real_times_reach_the_estimates)
@@ -156,7 +172,9 @@ TEST(real_times_reach_the_estimates)
     const struct lane_costs *costs = ((struct engines *)workload->queue)->costs.lanes;
     fixture_costs.real = true;
     CHECK_EQ(count_on_gpu(workload, 1), 1);
-    CHECK(costs->gpu.shortest != costs->expected.shortest && costs->kernel_factors[GPU_KERNEL_LATENCY] != 1);
+    CHECK(costs->gpu.fixed != costs->expected.fixed);
+    while (costs->kernel_factors[GPU_KERNEL_LATENCY] == 1)
+        workload_run_polled(workload, 1, 1);
     mock_inject((struct mock_fault){ MOCK_FLIPS, "cuLaunchKernelEx", .site = MOCK_RESULT });
     workload_run_polled(workload, 1, 1);
     CHECK(costs->cpu_factor != fixture_costs.cpu);

@@ -8,7 +8,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* Threads inherit it, and the mock renames its own. */
 #define FIXTURE_THREAD_NAME "under test"
@@ -79,7 +78,7 @@ void __wrap_costs_note_cpu(struct costs *costs, const struct queue_key *key, uin
 void __wrap_costs_note_gpu(struct costs *costs, const struct load *load, uint64_t time)
 {
     const struct gpu_cost *expected = &costs->lanes[load->lane].expected;
-    const double nominal = MAX(expected->shortest, expected->each * (double)(load->requests * load->callers));
+    const double nominal = expected->fixed + expected->each * (double)(load->requests * load->callers);
     __real_costs_note_gpu(costs, load, fixture_costs.real ? time : (uint64_t)(nominal * fixture_costs.gpu));
 }
 
