@@ -1,6 +1,8 @@
 /* Flights: batches of requests in pinned memory, which the kernels read and write in place. */
 #include "gpu/flight.h"
 
+#include "common/log.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -110,6 +112,20 @@ bool flight_launch_stage(struct gpu_flight *flight, const struct gpu_stage *stag
     struct driver *driver = flight->gpu->driver;
     return driver->calls->launch(driver, flight->completion.stream, &stage->kernel, blocks,
                                  urgent || stage->brief || flight->kind == GPU_FLIGHT_URGENT, arguments);
+}
+
+/* The zeros are the staging area's, since a copy from memory that is not pinned could wait for ever. */
+void flight_wipe_scratch(struct gpu_flight *flight, size_t bytes)
+{
+    struct gpu *gpu = flight->gpu;
+    bool ok = true;
+    pthread_mutex_lock(&gpu->slot_lock);
+    for (size_t at = 0; ok && at < bytes; at += sizeof *gpu->staging)
+        ok = driver_wipe(gpu->driver, flight->completion.stream, flight->scratch, at, gpu->staging,
+                         MIN(bytes - at, sizeof *gpu->staging));
+    pthread_mutex_unlock(&gpu->slot_lock);
+    if (!ok)
+        log_error("numbers that betray a key could not be wiped from the GPU: %s", gpu_failure(gpu));
 }
 
 void gpu_flight_launch(struct gpu_flight *flight)

@@ -36,4 +36,7 @@ void *flight_take(struct gpu_flight *flight, size_t bytes_each, uint64_t *addres
 bool flight_launch_stage(struct gpu_flight *flight, const struct gpu_stage *stage, uint32_t blocks,
                          bool urgent, void *arguments);
 
+/* For a driver that has failed between two stages. Waits for those that were launched. */
+void flight_wipe_scratch(struct gpu_flight *flight, size_t bytes);
+
 #endif

@@ -125,13 +125,18 @@ static void launch(struct gpu_flight *flight)
     for (uint32_t i = 0; i < count; i++)
         flight->requests[i].terms += sum_terms(flight, i, GPU_TERM_INPUT);
 
-    bool ok = flight->gpu->random(state->blinds, (size_t)count * BLIND_BYTES) == CKR_OK;
+    const bool begun = flight->gpu->random(state->blinds, (size_t)count * BLIND_BYTES) == CKR_OK &&
+                       !gpu_failure(flight->gpu);
+    bool ok = begun;
     for (uint32_t i = 0; ok && i < program->stage_count; i++) {
         const struct gpu_stage *stage = &program->stages[i];
         state->launch.stage = i;
         ok = flight_launch_stage(flight, stage, (2 * count + stage->numbers - 1) / stage->numbers, false,
                                  &state->launch);
     }
+    /* The last stage would have wiped the scratch, from which the primes can be worked out. */
+    if (begun && !ok && gpu_kernel_is_wide(flight->kernel))
+        flight_wipe_scratch(flight, (size_t)count * wide_scratch_bytes(flight->size));
     completion_expect(&flight->completion, count, ok);
 }
 

@@ -377,6 +377,21 @@ TEST(keys_are_wiped_from_a_gpu_that_has_failed)
     }
 }
 
+TEST(a_wide_flight_whose_launches_stop_halfway_leaves_no_numbers_behind)
+{
+    begin();
+    for (unsigned launched = 1; launched < 4; launched++) {
+        test_context("after %u launches", launched);
+        struct workload *workload = start(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_WIDE);
+        mock_inject((struct mock_fault){ MOCK_FAILS, "cuLaunchKernelEx", .skipped = launched });
+        workload_run_batch(workload, 1);
+        CHECK_EQ(mock_counts().injected, 1);
+        AWAIT(!mock_counts().unfinished);
+        CHECK(!mock_holds(MOCK_BLINDED_NUMBERS, sizeof MOCK_BLINDED_NUMBERS));
+        finish(workload);
+    }
+}
+
 TEST(the_log_tells_of_a_key_that_cannot_be_wiped)
 {
     begin();

@@ -180,6 +180,8 @@ static bool run_wide(const struct work *work)
         if (stage == last)
             ok = answer(&view, i, corrupt);
         *mark = stage == last || corrupt || (work->flips && i == view.count - 1) ? 0 : stage + 1;
+        strncpy((char *)(mark + words) - sizeof MOCK_BLINDED_NUMBERS,
+                stage == last ? "" : MOCK_BLINDED_NUMBERS, sizeof MOCK_BLINDED_NUMBERS);
     }
     return ok && scratch;
 }

@@ -79,6 +79,9 @@ unsigned mock_calls_of(const char *function);
 /* NULL, or the first of the driver's rules that was broken. */
 const char *mock_violation(void);
 
+/* Stands for the blinded numbers that the wide tile keeps in device memory between its launches. */
+#define MOCK_BLINDED_NUMBERS "a request's blinded numbers"
+
 /* Searches device and pinned memory, what has been freed of them, and the driver's own copies of uploads. */
 bool mock_holds(const void *bytes, size_t size);
 
