@@ -374,7 +374,7 @@ static bool has_work_for_poller(const struct dispatcher *dispatcher)
            (dispatcher->callback_jobs || find_successor(dispatcher));
 }
 
-static void give_up_lead(struct dispatcher *dispatcher);
+static void give_up_lead(struct dispatcher *dispatcher, struct queue_job *own);
 
 static void *run_poller(void *argument)
 {
@@ -385,7 +385,7 @@ static void *run_poller(void *argument)
         if (order & ORDER_LEAD) {
             while (has_work_for_poller(dispatcher))
                 lead_and_unload(dispatcher);
-            give_up_lead(dispatcher);
+            give_up_lead(dispatcher, NULL);
         }
     }
     return NULL;
@@ -395,9 +395,10 @@ static void *run_poller(void *argument)
  * No job is left without a leader. A caller sleeps, or leaves a job with a callback behind, only after it has
  * seen LEAD_TAKEN with its job in an inbox, so the look here finds that job or another. Whoever is asked to
  * lead tries to, and either gets the lead or sees a leader that will come through here in its turn. While no
- * poller can be started, this thread does its work.
+ * poller can be started, this thread does its work. If it has a job of its own, that work may be in the
+ * flight which it has been asked to unload.
  */
-static void give_up_lead(struct dispatcher *dispatcher)
+static void give_up_lead(struct dispatcher *dispatcher, struct queue_job *own)
 {
     for (;;) {
         dispatcher->lead = LEAD_ENDING;
@@ -413,6 +414,8 @@ static void give_up_lead(struct dispatcher *dispatcher)
             order_poller(dispatcher, ORDER_LEAD);
             return;
         }
+        if (own && own->state == JOB_ASKED_TO_UNLOAD)
+            unload(dispatcher, own->to_unload);
         lead_and_unload(dispatcher);
     }
     struct queue_job *successor = find_successor(dispatcher);
@@ -435,7 +438,7 @@ void dispatcher_submit(struct dispatcher *dispatcher, struct queue_job *job)
         dispatcher_poll(dispatcher);
     } else if (has_callback && take_lead(dispatcher)) {
         lead_one_round(dispatcher, clock_now());
-        give_up_lead(dispatcher);
+        give_up_lead(dispatcher, NULL);
     }
 }
 
@@ -449,7 +452,7 @@ void dispatcher_wait(struct dispatcher *dispatcher, struct queue_job *job)
         } else if (take_lead(dispatcher)) {
             while (job->state < JOB_ASKED_TO_UNLOAD)
                 lead_and_unload(dispatcher);
-            give_up_lead(dispatcher);
+            give_up_lead(dispatcher, job);
         } else if (atomic_compare_exchange_strong(&job->state, &state, JOB_ASLEEP)) {
             threads_sleep_on(&job->state, JOB_ASLEEP);
         }
@@ -467,7 +470,7 @@ void dispatcher_poll(struct dispatcher *dispatcher)
         const uint64_t now = clock_now();
         dispatcher->next_poll_at = now + POLL_INTERVAL;
         lead_one_round(dispatcher, now);
-        give_up_lead(dispatcher);
+        give_up_lead(dispatcher, NULL);
     }
     const uint32_t unclaimed = dispatcher->unclaimed;
     if (unclaimed)

@@ -1,4 +1,5 @@
 /* Jobs with callbacks, against the mock: they move with nobody polling, unless threads are forbidden. */
+#include "common/threads.h"
 #include "gpu/device.h"
 #include "queue/device.h"
 #include "tests/queue/mock/fixture.h"
@@ -15,6 +16,14 @@ struct job {
 };
 
 static _Atomic size_t callbacks;
+static atomic_bool out_of_threads;
+
+__typeof__(threads_create) __real_threads_create, __wrap_threads_create;
+
+bool __wrap_threads_create(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+    return !out_of_threads && __real_threads_create(thread, body, argument);
+}
 
 static void note_outcome(struct queue_job *job, CK_RV rv)
 {
@@ -146,6 +155,35 @@ TEST(without_threads_polling_moves_them)
         await_results(jobs, 50);
         CHECK_EQ(workload_status(workload).gpu_operations, on_gpu ? 50 : 0);
     }
+}
+
+static void *call_blocking(void *workload)
+{
+    workload_run_blocking(workload, 1, 200);
+    return NULL;
+}
+
+static void allow_threads(void *unused)
+{
+    (void)unused;
+    out_of_threads = false;
+}
+
+/* A leader then does the poller's work, and may have to unload a flight with such jobs in it meanwhile. */
+TEST(they_share_flights_with_blocking_calls_when_no_thread_can_be_started)
+{
+    enum { CALLERS = 3 };
+    pthread_t callers[CALLERS];
+    fixture_begin();
+    struct workload *workload = start(CONFIG_ENGINE_CUDA, true, 1);
+    test_defer(allow_threads, NULL);
+    out_of_threads = true;
+    for (size_t i = 0; i < CALLERS; i++)
+        CHECK(__real_threads_create(&callers[i], call_blocking, workload));
+    for (int i = 0; i < 100; i++)
+        await_results(submit(workload, 4), 4);
+    for (size_t i = 0; i < CALLERS; i++)
+        pthread_join(callers[i], NULL);
 }
 
 TEST(a_result_that_nobody_collects_holds_no_slot_and_is_no_load)

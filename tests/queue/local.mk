@@ -37,7 +37,7 @@ tests_queue_wide_LDFLAGS = $(mock_flags) -Wl,--wrap=key_image_recode
 
 test_programs += tests/queue/callbacks
 tests_queue_callbacks_LDADD = $(mock_libs)
-tests_queue_callbacks_LDFLAGS = $(mock_flags)
+tests_queue_callbacks_LDFLAGS = $(mock_flags) -Wl,--wrap=threads_create
 
 test_programs += tests/queue/choice
 tests_queue_choice_LDADD = $(mock_libs)
