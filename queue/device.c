@@ -13,6 +13,7 @@ enum { FAULTS_THAT_RETIRE = 3 };
 void device_init(struct device *device, uint32_t number)
 {
     *device = (struct device){ .number = number, .retired = true };
+    pthread_rwlock_init(&device->freeing, NULL);
     pthread_mutex_init(&device->lock, NULL);
     flight_pool_init(&device->pools[GPU_FLIGHT_BULK], DEVICE_BULK_FLIGHTS);
     flight_pool_init(&device->pools[GPU_FLIGHT_SHORT], DEVICE_SHORT_FLIGHTS);
@@ -29,19 +30,22 @@ void device_install(struct device *device, struct gpu *gpu, uint32_t index, cons
     device->retired = false;
 }
 
-static void forget_inlock(struct device_key *key)
+/* Freeing can take milliseconds, and a key's first job needs the lock. */
+static void forget(struct device *device, struct device_key *key)
 {
     if (!key->form)
         return;
+    pthread_mutex_lock(&device->lock);
     LIST_REMOVE(key, place);
+    pthread_mutex_unlock(&device->lock);
     key->algorithm->key_free(atomic_exchange(&key->form, NULL));
 }
 
 void device_forget_key(struct device *device, struct queue_key *key)
 {
-    pthread_mutex_lock(&device->lock);
-    forget_inlock(&key->on[device->number]);
-    pthread_mutex_unlock(&device->lock);
+    pthread_rwlock_rdlock(&device->freeing);
+    forget(device, &key->on[device->number]);
+    pthread_rwlock_unlock(&device->freeing);
 }
 
 bool device_vacate(struct device *device)
@@ -49,10 +53,10 @@ bool device_vacate(struct device *device)
     if (device->users || !flight_pool_empty(&device->pools[GPU_FLIGHT_SHORT]) ||
         !flight_pool_empty(&device->pools[GPU_FLIGHT_BULK]))
         return false;
-    pthread_mutex_lock(&device->lock);
+    pthread_rwlock_wrlock(&device->freeing);
     while (!LIST_EMPTY(&device->keys))
-        forget_inlock(LIST_FIRST(&device->keys));
-    pthread_mutex_unlock(&device->lock);
+        forget(device, LIST_FIRST(&device->keys));
+    pthread_rwlock_unlock(&device->freeing);
     gpu_close(device->gpu);
     device->gpu = NULL;
     return true;
@@ -64,6 +68,7 @@ void device_destroy(struct device *device)
     flight_pool_destroy(&device->pools[GPU_FLIGHT_SHORT]);
     flight_pool_destroy(&device->pools[GPU_FLIGHT_BULK]);
     pthread_mutex_destroy(&device->lock);
+    pthread_rwlock_destroy(&device->freeing);
 }
 
 bool device_enter(struct device *device)

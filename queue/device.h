@@ -24,7 +24,9 @@ struct device {
     char name[GPU_TEXT_SIZE];
     atomic_bool retired;
     CACHE_ALIGNED struct flight_pool pools[GPU_BATCH_FLIGHT_KINDS];
-    pthread_mutex_t lock; /* guards these two; taken before the GPU's own locks */
+    pthread_rwlock_t
+        freeing;          /* shared while a key's form is freed, which the GPU must outlive; taken first */
+    pthread_mutex_t lock; /* guards these two; no other lock is taken under it */
     LIST_HEAD(, device_key) keys;
     uint64_t faults_forgotten_at;
     atomic_bool has_had_fault, keeps_failing;

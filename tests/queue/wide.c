@@ -175,6 +175,56 @@ TEST(freeing_a_key_waits_for_its_own_recoding_and_no_other)
     CHECK_EQ(recodings_begun, 1);
 }
 
+static void *free_first_key(void *argument)
+{
+    struct workload *workload = argument;
+    queue_key_free(workload->keys[0]);
+    return NULL;
+}
+
+TEST(a_new_key_signs_while_another_waits_for_its_recoding_to_be_freed)
+{
+    struct workload *workload = start(true, 1);
+    pthread_t thread;
+    uint8_t in[RSA_MAX_BYTES], out[RSA_MAX_BYTES];
+    held_up = true;
+    run_until_due(workload);
+    AWAIT(recodings_begun == 1);
+    workload_add_key(workload, fixture_cheap_key());
+    CHECK(threads_create(&thread, free_first_key, workload));
+    for (int i = 0; i < 20; i++)
+        fixture_sleep();
+
+    sample_block(workload->rsa[1], SAMPLE_EDGES, in);
+    const CK_RV rv = queue_run(workload->keys[1], in, out);
+    held_up = false;
+    pthread_join(thread, NULL);
+    workload->keys[0] = NULL;
+    CHECK_EQ(rv, CKR_OK);
+    CHECK(sample_is_right(workload->rsa[1], in, out));
+}
+
+static void sign_on_a_queue_of_its_own(void *unused)
+{
+    (void)unused;
+    struct workload *workload = workload_open(CONFIG_ENGINE_CPU, CONFIG_KERNEL_AUTO, false);
+    workload_add_key(workload, fixture_cheap_key());
+    workload_run_batch(workload, 4);
+    workload_close(workload);
+}
+
+TEST(a_fork_during_a_recoding_harms_neither_process)
+{
+    struct workload *workload = start(true, 1);
+    held_up = true;
+    run_until_due(workload);
+    AWAIT(recodings_begun == 1);
+    test_wait(test_fork(sign_on_a_queue_of_its_own, NULL));
+    held_up = false;
+    while (!mock_counts().recoded_blocks)
+        run_groups(workload, 1);
+}
+
 TEST(a_key_that_loses_its_slot_starts_again_on_plain_schedules)
 {
     struct workload *workload = start(true, 1);
