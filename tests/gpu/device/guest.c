@@ -1,9 +1,13 @@
 /*
- * The GPU engine as a guest: beside the host's own use of CUDA, and across a fork. It is built twice, for the
- * mock and for a real GPU.
+ * The GPU engine as a guest: beside the host's own use of CUDA, across a fork, and at its exit. It is built
+ * twice, for the mock and for a real GPU.
  */
+#include "common/clock.h"
 #include "tests/gpu/device/host_cuda.h"
 #include "tests/gpu/device/real.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
 
 #ifdef MOCK
 #include "tests/queue/mock/fixture.h"
@@ -24,6 +28,51 @@ static void use_every_interface(struct workload *workload)
     workload_run_polled(workload, 3, 2);
     workload_run_batch(workload, 12);
 }
+
+/* The sanitizers object to any thread that is still at work when the process exits. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+struct leaving {
+    bool gpu_runs; /* or else the jobs start it */
+    unsigned milliseconds;
+};
+
+static void ignore_outcome(struct queue_job *job, CK_RV rv)
+{
+    (void)job, (void)rv;
+}
+
+static void exit_with_jobs_pending(void *argument)
+{
+    enum { JOBS = 20000 };
+    static struct queue_job jobs[JOBS];
+    static uint8_t in[RSA_MAX_BYTES], out[JOBS][128];
+    const struct leaving *leaving = argument;
+    struct workload *workload = workload_open(CONFIG_ENGINE_AUTO, CONFIG_KERNEL_AUTO, true);
+    struct queue_status status;
+    workload_add_key(workload, sample_key(512, 512, "10001", SAMPLE_RANDOM));
+    sample_block(workload->rsa[0], SAMPLE_EDGES, in);
+    queue_get_status(workload->queue, leaving->gpu_runs, &status);
+    for (size_t i = 0; i < JOBS; i++)
+        queue_submit(&jobs[i], workload->keys[0], in, out[i], ignore_outcome);
+    clock_sleep(leaving->milliseconds * MILLISECONDS);
+    exit(status.gpus_running == leaving->gpu_runs ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+/* It comes first, since a child cannot use CUDA once this process has. */
+TEST(a_host_may_exit_while_the_gpu_starts_or_has_its_jobs)
+{
+    struct leaving rows[] = { { true, 0 }, { false, 0 }, { false, 20 }, { false, 150 } };
+    int statuses[TEST_COUNT(rows)];
+    fixture_begin();
+    for (size_t i = 0; i < TEST_COUNT(rows); i++)
+        CHECK(waitpid(test_fork(exit_with_jobs_pending, &rows[i]), &statuses[i], 0) > 0);
+    start(); /* which skips without a GPU */
+    for (size_t i = 0; i < TEST_COUNT(rows); i++)
+        CHECK_MSG(statuses[i] == 0, "child %zu ended with %#x", i, (unsigned)statuses[i]);
+}
+
+#endif
 
 static void check_host_undisturbed(cuda_address memory, const uint8_t *contents, size_t size)
 {
