@@ -15,7 +15,7 @@
  *   FREE      UNDER_WAY the leader         store  it has filled and launched the flight
  *   UNDER_WAY UNLOADING the leader         store  the flight is complete or lost
  *   UNLOADING FREE      whoever unloads    store  the results are copied out, and the flight is wiped
- * The unloader unloads, without the lead. Where no job is blocking, the leader sets the flight's bit in
+ * The unloader needs no lead to unload. Where no job is blocking, the leader sets the flight's bit in
  * `unclaimed`, and the thread that clears the bit unloads.
  *
  * A blocking job (queue_job.state). "Pending" stands for WAITING, ASLEEP and ASKED_TO_LEAD.
