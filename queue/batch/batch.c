@@ -5,7 +5,7 @@
 /* A batch's requests by lane. The last entries are for those that no kernel takes. */
 struct survey {
     size_t counts[QUEUE_LANES + 1];
-    const struct queue_key *examples[QUEUE_LANES + 1];
+    double nominal_times[QUEUE_LANES + 1]; /* of each lane's first request */
 };
 
 static struct survey survey_from(const struct queue_batch *batch, size_t first)
@@ -15,7 +15,7 @@ static struct survey survey_from(const struct queue_batch *batch, size_t first)
         const struct queue_key *key = batch->keys[i];
         if (!key || survey.counts[key->lane]++)
             continue;
-        survey.examples[key->lane] = key;
+        survey.nominal_times[key->lane] = key->nominal_time;
     }
     return survey;
 }
@@ -35,7 +35,7 @@ static struct load load_of(const struct engines *engines, const struct survey *s
                           .callers = engines->batches,
                           .flights = pool->size * engines->device_count,
                           .requests = survey->counts[lane],
-                          .nominal_time = survey->examples[lane]->nominal_time };
+                          .nominal_time = survey->nominal_times[lane] };
 }
 
 /* Returns a bit for each lane that is for the GPU. */
