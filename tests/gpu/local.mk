@@ -24,7 +24,7 @@ EXTRA_DIST += tests/gpu/abi.cu tests/gpu/device/flipping.cu
 EXTRA_PROGRAMS = tests/gpu/device/flipped
 tests_gpu_device_flipped_SOURCES = tests/gpu/device/flipped.c tests/gpu/device/flipping.h
 tests_gpu_device_flipped_LDADD = $(real_gpu_libs)
-tests_gpu_device_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image
+tests_gpu_device_flipped_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=gpu_image,--wrap=cuda_kernel_spills
 if HAVE_CUDA
 flipping_fatbins = $(foreach name,latency narrow wide sdpf4 sdpf8 sdpf16,tests/gpu/flipping-$(name).fatbin)
 tests/gpu/flipping-%.fatbin: tests/gpu/device/flipping.cu tests/gpu/flipping-%.fatbin.d

@@ -1,5 +1,6 @@
 /* On a real GPU, every CUDA kernel withholds the result in one of whose CRT halves a bit has flipped. */
 #include "crypto/random.h"
+#include "gpu/cuda/driver.h"
 #include "gpu/cuda/images.h"
 #include "tests/gpu/device/flipping.h"
 #include "tests/gpu/device/real.h"
@@ -22,6 +23,15 @@ const void *__wrap_gpu_image(enum gpu_kernel kernel)
         [GPU_KERNEL_WIDE_64] = flipping_wide,
     };
     return images[kernel];
+}
+
+/* The fault can cost a kernel its last register, and the engine would refuse a kernel that spills. */
+bool __wrap_cuda_kernel_spills(struct driver *driver, const struct driver_kernel *kernel);
+bool __wrap_cuda_kernel_spills(struct driver *driver, const struct driver_kernel *kernel)
+{
+    (void)driver;
+    (void)kernel;
+    return false;
 }
 
 /* Each batch is one launch. In `auto` the CPU redoes the one result, and three faults retire the GPU. */
