@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -74,14 +75,20 @@ static const struct member {
     { 0 },
 };
 
+enum { REPORT_DIGITS = 7 };
+
 static json_t *member_json(const struct member *member, const void *value)
 {
     if (member->kind == TEXT)
         return output_json_string(value, strlen(value));
     if (member->kind == CHOICE)
         return json_string(member->choices[*(const unsigned *)value]);
-    return output_json_number(member->kind == COUNT ? (double)*(const unsigned long *)value
-                                                    : *(const double *)value);
+    if (member->kind == COUNT)
+        return output_json_number((double)*(const unsigned long *)value);
+    /* Rounded first, so that a figure which is printed as a whole number has no fraction. */
+    char rounded[32];
+    snprintf(rounded, sizeof(rounded), "%.*g", REPORT_DIGITS, *(const double *)value);
+    return output_json_number(strtod(rounded, NULL));
 }
 
 static json_t *result_json(const struct result *result)
@@ -126,7 +133,7 @@ bool report_add(struct report *report, const struct result *result)
 
     if (report->json) {
         fputs(first ? "[\n  " : ",\n  ", stdout);
-        ok = output_json(result_json(result), JSON_REAL_PRECISION(7));
+        ok = output_json(result_json(result), JSON_REAL_PRECISION(REPORT_DIGITS));
     } else {
         print_row(result, first, report->lone);
     }
