@@ -87,8 +87,15 @@ EXTRA_DIST += $(portable_sources)
 
 if HAVE_CUDA
 # Machine code for each GPU, and the oldest one's PTX for GPUs to come. wgmma exists on sm_90a alone.
-cuda_targets = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
+targets_for = $(foreach arch,$1,-gencode arch=compute_$(arch),code=sm_$(arch)) \
+	-gencode arch=compute_$(firstword $1),code=compute_$(firstword $1)
+cuda_targets = $(call targets_for,$(CUDA_ARCHS))
+# sm_80's code runs on all of 8.x. The largest kernels make do with it, to shorten the build.
+major_archs = $(filter-out $(if $(filter 80,$(CUDA_ARCHS)),86 89),$(CUDA_ARCHS))
+sdpf4_targets = $(call targets_for,$(major_archs))
+sdpf8_targets = $(sdpf4_targets)
+sdpf16_targets = $(sdpf4_targets)
+public_targets = $(sdpf4_targets)
 wide_targets = -gencode arch=compute_90a,code=sm_90a
 fatbin_names = $(filter-out $(if $(CUDA_HAS_90A),,wide),$(cuda_families))
 fatbins = $(fatbin_names:%=gpu/%.fatbin)

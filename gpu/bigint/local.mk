@@ -29,9 +29,9 @@ bigintinclude_HEADERS = \
 	include/gpuhsm/bigint/words.cuh
 
 if HAVE_CUDA
-# These kernels are many, and use nothing new, so they are translated once, and sm_80's code serves all of 8.x.
+# These kernels are many, and use nothing new, so they are translated once.
 bigint_targets = -arch=compute_$(firstword $(CUDA_ARCHS)) -code=compute_$(firstword $(CUDA_ARCHS)) \
-	$(addprefix -code=sm_,$(filter-out $(if $(filter 80,$(CUDA_ARCHS)),86 89),$(CUDA_ARCHS)))
+	$(addprefix -code=sm_,$(major_archs))
 bigint_object = gpu/bigint/cuda.lo
 $(bigint_object): gpu/bigint.fatbin
 all_fatbins += gpu/bigint.fatbin
