@@ -40,7 +40,19 @@ SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
 	export TEST_MODULE='$(abs_top_builddir)/.libs/libgpuhsm.so'; \
 	export POCL_CACHE_DIR='$(abs_top_builddir)/tests/pocl-cache'; \
-	export TEST_BUILDDIR='$(abs_top_builddir)' TEST_SRCDIR='$(abs_top_srcdir)' NVCC='$(NVCC)';
+	export TEST_BUILDDIR='$(abs_top_builddir)' TEST_SRCDIR='$(abs_top_srcdir)' NVCC='$(NVCC)'; \
+	$(if $(has_cheap_pins),export LD_PRELOAD='$(abspath $(cheap_pins))';)
+
+# Argon2id would take most of the time of the module's and the command's tests, so they get a cheap one. These few
+# need the real one, for stored examples or for what it does in memory. A sanitizer's runtime must be loaded first.
+real_pin_tests = tests/command/backup% tests/command/exposed_keys% tests/command/pins% tests/module/allocators% \
+	tests/module/secrets%
+cheap_pins = $(if $(SANITIZER_FLAGS),,$(wildcard tests/support/.libs/cheap_pins.so))
+has_cheap_pins = $(and $(filter tests/command/% tests/module/%,$(filter-out $(real_pin_tests),$@)),$(cheap_pins))
+check_LTLIBRARIES += tests/support/cheap_pins.la
+tests_support_cheap_pins_la_CPPFLAGS = $(AM_CPPFLAGS)
+tests_support_cheap_pins_la_LIBADD = $(ARGON2_LIBS)
+tests_support_cheap_pins_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
 
 clean-local:
 	rm -rf tests/pocl-cache

@@ -1,4 +1,4 @@
-/* Linked into a test that logs in thousands of times, this runs Argon2id at its lowest cost. */
+/* Linked or preloaded into a test that logs in often, this runs Argon2id at its lowest cost. */
 #include <argon2.h>
 
 int argon2id_ctx(argon2_context *context)

@@ -84,7 +84,7 @@ need_module_for_pkcs11_tool() {
 }
 
 pkcs11_tool() {
-    LD_PRELOAD=${TEST_SANITIZER_RUNTIME-} ASAN_OPTIONS=detect_leaks=0 pkcs11-tool "$@"
+    LD_PRELOAD=${TEST_SANITIZER_RUNTIME:-${LD_PRELOAD-}} ASAN_OPTIONS=detect_leaks=0 pkcs11-tool "$@"
 }
 
 # check FUNCTION [ARGUMENT...]
