@@ -102,8 +102,13 @@ static bool start_engine(struct server *server)
 /* Meanwhile it looks each second for keys that another process has destroyed directly in the store. */
 static void await_ending(struct server *server, const sigset_t *endings)
 {
-    while (sigtimedwait(endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
-        client_refresh_all(server);
+    uint64_t refreshed = 0;
+    while (sigtimedwait(endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0) {
+        const uint64_t generation = store_generation(server->backend->store);
+        if (generation != refreshed)
+            client_refresh_all(server);
+        refreshed = generation;
+    }
 }
 
 static int serve(struct server *server)

@@ -17,7 +17,7 @@ enum { TRIAL_SHARE = 256, FAR_SLOWER = 4 };
 
 /*
  * The GPU starts once the work that it would have done exceeds half a core's time by this much. Starting CUDA
- * costs about 0.3 s and 300 MiB, and C_Finalize has to wait for it.
+ * costs about 0.4 s and 300 MiB, and C_Finalize has to wait for it.
  */
 #define DEMAND_THAT_STARTS_GPU (500 * MILLISECONDS)
 
