@@ -88,6 +88,8 @@ TEST(gpu_sdpf_withholds_a_flipped_half_with_any_number_of_threads)
     if (!gpu)
         SKIP("%s", report.problem);
     test_defer(close_gpu, gpu);
+    for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++)
+        CHECK(gpu_load_kernel(gpu, kernel));
     for (enum gpu_kernel kernel = GPU_KERNEL_SDPF_4; kernel <= GPU_KERNEL_SDPF_16; kernel++) {
         size_t requests = 200;
         while (!is_chosen_for(gpu, kernel, requests))
