@@ -6,30 +6,100 @@
 #include "tests/support/harness.h"
 
 #include <csetjmp>
+#include <iterator>
 #include <ucontext.h>
-#include <vector>
 
 EmulatedIndex threadIdx, blockIdx, blockDim;
+
+#ifdef __x86_64__
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+
+// Several times as fast as _longjmp, since the processor goes on predicting returns.
+extern "C" void emulator_switch_stacks(void **from, void *to);
+asm(R"(
+    .pushsection .text
+emulator_switch_stacks:
+    .irp saved, rbp, rbx, r12, r13, r14, r15
+    push %\saved
+    .endr
+    mov %rsp, (%rdi)
+    mov %rsi, %rsp
+    .irp saved, r15, r14, r13, r12, rbx, rbp
+    pop %\saved
+    .endr
+    ret
+    .popsection
+)");
+#else
+#define VECTORISED
+#endif
 
 namespace
 {
 
 constexpr uint32_t MOST_THREADS = 576, BARRIERS = 16, MOST_SHARED_BYTES = 227 * 1024, STACK_BYTES = 64 * 1024;
+constexpr uint32_t MOST_COLUMNS = 256;
 
 enum class State { READY, AT_EXCHANGE, PASSING_BARRIER, AT_BARRIER, FINISHED };
 
+void fiber_main();
+
+#ifdef __x86_64__
+struct Context {
+    void *top;
+
+    // Six registers, the place to start at, and a word that aligns the stack as a call would.
+    void prepare(char *stack)
+    {
+        void **words = reinterpret_cast<void **>(stack + STACK_BYTES) - 8;
+        std::fill_n(words, 8, nullptr);
+        words[6] = reinterpret_cast<void *>(fiber_main);
+        top = words;
+    }
+
+    void switch_to(const Context &next)
+    {
+        emulator_switch_stacks(&top, next.top);
+    }
+};
+#else
 // ucontext gives a fiber its stack. Switching uses _longjmp, which makes no system call.
-struct Fiber {
+struct Context {
     jmp_buf resume;
+    char *unused_stack;
+
+    void prepare(char *stack)
+    {
+        unused_stack = stack;
+    }
+
+    __attribute__((noinline)) void switch_to(Context &next)
+    {
+        static ucontext_t start;
+        if (_setjmp(resume)) // NOLINT(cert-err52-cpp)
+            return;
+        if (!next.unused_stack)
+            _longjmp(next.resume, 1); // NOLINT(cert-err52-cpp)
+        getcontext(&start);
+        start.uc_stack = { next.unused_stack, 0, STACK_BYTES };
+        makecontext(&start, fiber_main, 0);
+        next.unused_stack = nullptr;
+        setcontext(&start);
+    }
+};
+#endif
+
+struct Fiber {
+    Context context;
     State state;
     uint32_t exchanges;
     uint32_t barrier, barrier_threads; // of the last one that it came to
-    bool started;
-    alignas(64) char stack[STACK_BYTES];
 };
 
 Fiber fibers[MOST_THREADS];
-jmp_buf scheduler;
+// The padding spreads the tops of the stacks over the sets of the cache.
+alignas(64) char stacks[MOST_THREADS][STACK_BYTES + 7 * 64];
+Context scheduler;
 WarpOffer offers[2][MOST_THREADS];
 alignas(128) unsigned char shared[MOST_SHARED_BYTES];
 void (*current_kernel)(gpu_launch);
@@ -37,11 +107,12 @@ const gpu_launch *current_launch;
 uint32_t current_threads;
 void (*barrier_hook)(uint32_t);
 
-__attribute__((noinline)) void yield(State state)
+// The lanes of a warp run in turn, and the last goes back to the scheduler.
+void yield(State state)
 {
-    fibers[threadIdx.x].state = state;
-    if (!_setjmp(fibers[threadIdx.x].resume)) // NOLINT(cert-err52-cpp)
-        _longjmp(scheduler, 1);               // NOLINT(cert-err52-cpp)
+    Fiber &fiber = fibers[threadIdx.x++];
+    fiber.state = state;
+    fiber.context.switch_to(threadIdx.x % 32 ? fibers[threadIdx.x].context : scheduler);
 }
 
 void fiber_main()
@@ -50,31 +121,15 @@ void fiber_main()
     yield(State::FINISHED);
 }
 
-__attribute__((noinline)) void resume(uint32_t thread)
-{
-    threadIdx.x = thread;
-    if (_setjmp(scheduler)) // NOLINT(cert-err52-cpp)
-        return;
-    Fiber &fiber = fibers[threadIdx.x];
-    if (fiber.started)
-        _longjmp(fiber.resume, 1); // NOLINT(cert-err52-cpp)
-    static ucontext_t context;
-    getcontext(&context);
-    context.uc_stack = { fibers[threadIdx.x].stack, 0, STACK_BYTES };
-    makecontext(&context, fiber_main, 0);
-    fibers[threadIdx.x].started = true;
-    setcontext(&context);
-}
-
 // A warp runs as far as it can before the next one moves, so a missing barrier shows as a wrong result.
 State run_warp(uint32_t first)
 {
     do {
-        for (uint32_t thread = first; thread < first + 32; thread++) {
-            resume(thread);
+        threadIdx.x = first;
+        scheduler.switch_to(fibers[first].context);
+        for (uint32_t thread = first; thread < first + 32; thread++)
             CHECK_MSG(fibers[thread].state == fibers[first].state,
                       "the lanes of a warp wait at different places");
-        }
     } while (fibers[first].state == State::AT_EXCHANGE);
     return fibers[first].state;
 }
@@ -95,7 +150,7 @@ void run_block(uint32_t threads)
 {
     for (uint32_t thread = 0; thread < threads; thread++) {
         fibers[thread].state = State::READY;
-        fibers[thread].started = false;
+        fibers[thread].context.prepare(stacks[thread]);
         fibers[thread].exchanges = 0;
     }
     const bool backwards = test_random() % 2;
@@ -116,22 +171,71 @@ void run_block(uint32_t threads)
     CHECK_MSG(std::count(arrived, std::end(arrived), 0) == BARRIERS, "a barrier was left half open");
 }
 
-// The 32 bytes of one row of the left operand, which four lanes hold.
-void gather_row(const WarpOffer *warp, uint32_t upper, int16_t row[32])
+// The warp's last product of matrices, by column and row. Lane 0 runs first, and works it out for all.
+uint32_t product[MOST_COLUMNS][16];
+
+// The first four words of the offers are the left operand. The right one is laid out as wgmma reads it: in
+// tiles of eight columns, with the first 16 bytes of each column and then the last 16.
+VECTORISED void multiply_matrices(const WarpOffer *warp, const unsigned char *right, uint32_t columns)
 {
-    for (uint32_t word = 0; word < 8; word++) {
-        const uint32_t bytes = warp[threadIdx.x % 32 / 4 * 4 + word % 4].words[word / 4 * 2 + upper];
-        for (uint32_t byte = 0; byte < 4; byte++)
-            row[4 * word + byte] = int16_t(bytes >> 8 * byte & 255);
+    unsigned char bytes[16 * 32];
+    int16_t rows[16 * 32], column[32];
+    for (uint32_t lane = 0; lane < 32; lane++)
+#pragma GCC unroll 4
+        for (uint32_t word = 0; word < 4; word++)
+            std::memcpy(&bytes[(word % 2 * 8 + lane / 4) * 32 + word / 2 * 16 + lane % 4 * 4],
+                        &warp[lane].words[word], 4);
+    for (uint32_t i = 0; i < 16 * 32; i++)
+        rows[i] = bytes[i];
+    for (size_t n = 0; n < columns; n++) {
+        unsigned char halves[32];
+        std::memcpy(halves, right + n / 8 * 256 + n % 8 * 16, 16);
+        std::memcpy(halves + 16, right + n / 8 * 256 + n % 8 * 16 + 128, 16);
+        for (size_t k = 0; k < 32; k++)
+            column[k] = halves[k];
+#pragma GCC unroll 16
+        for (size_t row = 0; row < 16; row++) {
+            int32_t sum = 0;
+            for (size_t k = 0; k < 32; k++)
+                sum += rows[32 * row + k] * column[k];
+            product[n][row] = uint32_t(sum);
+        }
     }
 }
 
-inline uint32_t dot(const int16_t *row, const unsigned char *column)
+void take_product(uint32_t *d, uint32_t words, bool add)
 {
-    int32_t sum = 0;
-    for (uint32_t k = 0; k < 16; k++)
-        sum += row[k] * int16_t(column[k]);
-    return uint32_t(sum);
+    const uint32_t row = threadIdx.x % 32 / 4, first = threadIdx.x % 4 * 2;
+    for (size_t tile = 0; tile < words / 4; tile++)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++)
+            d[4 * tile + i] =
+                (add ? d[4 * tile + i] : 0) + product[8 * tile + first + i % 2][row + i / 2 * 8];
+}
+
+WarpOffer &next_offer()
+{
+    return offers[fibers[threadIdx.x].exchanges % 2][threadIdx.x];
+}
+
+const WarpOffer *exchange_offers()
+{
+    const WarpOffer *warp = &offers[fibers[threadIdx.x].exchanges++ % 2][threadIdx.x / 32 * 32];
+    yield(State::AT_EXCHANGE);
+    return warp;
+}
+
+// Word by word, since copying a whole offer that was just written stalls the processor.
+const WarpOffer *exchange_operands(gpu_fragment a, uint32_t b0, uint32_t b1)
+{
+    uint32_t *words = next_offer().words;
+    words[0] = a.word[0];
+    words[1] = a.word[1];
+    words[2] = a.word[2];
+    words[3] = a.word[3];
+    words[4] = b0;
+    words[5] = b1;
+    return exchange_offers();
 }
 
 } // namespace
@@ -144,11 +248,11 @@ void emulate(void (*kernel)(gpu_launch), uint32_t blocks, uint32_t threads, uint
     current_threads = threads;
     current_launch = &launch;
     blockDim.x = threads;
+    std::memset(shared, 0, sizeof shared);
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
-        std::memset(shared, 0, sizeof shared);
         test_random_bytes(shared, shared_bytes);
         run_block(threads);
-        CHECK_MSG(std::all_of(shared, std::end(shared), [](unsigned char byte) { return byte == 0; }),
+        CHECK_MSG(shared[0] == 0 && std::memcmp(shared, shared + 1, sizeof shared - 1) == 0,
                   "the kernel left something in shared memory");
     }
     current_launch = nullptr;
@@ -178,36 +282,31 @@ void emulate_barrier(uint32_t number, uint32_t threads, bool wait)
 
 const WarpOffer *warp_exchange(const WarpOffer &offer)
 {
-    WarpOffer *all = offers[fibers[threadIdx.x].exchanges++ % 2];
-    all[threadIdx.x] = offer;
-    yield(State::AT_EXCHANGE);
-    return all + threadIdx.x / 32 * 32;
+    next_offer() = offer;
+    return exchange_offers();
 }
 
 void mma(uint32_t (&d)[4], gpu_fragment a, uint32_t b0, uint32_t b1)
 {
-    const WarpOffer *warp =
-        warp_exchange({ { a.word[0], a.word[1], a.word[2], a.word[3], b0, b1 }, nullptr });
-    int16_t rows[2][32];
-    unsigned char columns[2][32];
-    for (uint32_t i = 0; i < 2; i++) {
-        gather_row(warp, i, rows[i]);
-        for (uint32_t word = 0; word < 8; word++)
-            std::memcpy(columns[i] + 4 * word,
-                        &warp[(threadIdx.x % 4 * 2 + i) * 4 + word % 4].words[4 + word / 4], 4);
+    const WarpOffer *warp = exchange_operands(a, b0, b1);
+    if (threadIdx.x % 32 == 0) {
+        uint32_t right[2][32];
+        for (uint32_t lane = 0; lane < 32; lane++) {
+            right[0][lane] = warp[lane].words[4];
+            right[1][lane] = warp[lane].words[5];
+        }
+        multiply_matrices(warp, reinterpret_cast<const unsigned char *>(right), 8);
     }
-    for (uint32_t i = 0; i < 4; i++)
-        d[i] += dot(rows[i / 2], columns[i % 2]) + dot(rows[i / 2] + 16, columns[i % 2] + 16);
+    take_product(d, 4, true);
 }
 
 void emulate_wgmma(uint32_t *d, uint32_t words, gpu_fragment a, uint32_t matrix, bool add)
 {
-    const WarpOffer *warp = warp_exchange({ { a.word[0], a.word[1], a.word[2], a.word[3] }, nullptr });
-    int16_t rows[2][32];
-    gather_row(warp, 0, rows[0]);
-    gather_row(warp, 1, rows[1]);
-    for (uint32_t i = 0; i < words; i++) {
-        const unsigned char *column = shared + 16 * matrix + i / 4 * 256 + (threadIdx.x % 4 * 2 + i % 2) * 16;
-        d[i] = (add ? d[i] : 0) + dot(rows[i / 2 % 2], column) + dot(rows[i / 2 % 2] + 16, column + 128);
+    const WarpOffer *warp = exchange_operands(a, matrix, 0);
+    CHECK_MSG(matrix == warp[0].words[4], "the lanes of a warp name different matrices");
+    if (threadIdx.x % 32 == 0) {
+        CHECK(words % 4 == 0 && 2 * words <= MOST_COLUMNS);
+        multiply_matrices(warp, shared + 16 * matrix, 2 * words);
     }
+    take_product(d, words, add);
 }
