@@ -35,8 +35,29 @@ bool sample_is_prime(const BIGNUM *candidate, const BIGNUM *e, BN_CTX *context)
     return suitable;
 }
 
+enum { SIEVE = 4096 };
+
+/* Marks each i for which start + 2 i, or start - 2 i, has a small factor. The start is odd. */
+static void sieve(const BIGNUM *start, bool downwards, bool composite[SIEVE])
+{
+    bool divisor_is_composite[8 * 8 * RSA_MAX_BYTES] = { 0 };
+    const size_t limit = 8 * (size_t)BN_num_bits(start);
+    CHECK(limit <= TEST_COUNT(divisor_is_composite));
+    memset(composite, 0, SIEVE * sizeof *composite);
+    for (size_t divisor = 3; divisor < limit; divisor += 2) {
+        if (divisor_is_composite[divisor])
+            continue;
+        for (size_t multiple = divisor * divisor; multiple < limit; multiple += divisor)
+            divisor_is_composite[multiple] = true;
+        const size_t rest = BN_mod_word(start, divisor), distance = downwards ? rest : divisor - rest;
+        for (size_t i = distance * ((divisor + 1) / 2) % divisor; i < SIEVE; i += divisor)
+            composite[i] = true;
+    }
+}
+
 static void find_prime(BIGNUM *prime, int bits, const BIGNUM *e, enum sample_primes primes, BN_CTX *context)
 {
+    bool composite[SIEVE];
     uint8_t bytes[RSA_MAX_BYTES];
     const size_t length = (size_t)bits / 8 + 1;
     test_random_bytes(bytes, length);
@@ -46,8 +67,13 @@ static void find_prime(BIGNUM *prime, int bits, const BIGNUM *e, enum sample_pri
     BN_mask_bits(prime, bits);
     CHECK(BN_set_bit(prime, bits - 1) && BN_set_bit(prime, 0));
     CHECK(primes != SAMPLE_RANDOM || BN_set_bit(prime, bits - 2));
-    while (!sample_is_prime(prime, e, context))
+    for (size_t i = 0;; i = (i + 1) % SIEVE) {
+        if (i == 0)
+            sieve(prime, primes == SAMPLE_LARGEST, composite);
+        if (!composite[i] && sample_is_prime(prime, e, context))
+            return;
         CHECK(primes == SAMPLE_LARGEST ? BN_sub_word(prime, 2) : BN_add_word(prime, 2));
+    }
 }
 
 static void free_key(void *key)
