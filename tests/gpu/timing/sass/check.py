@@ -4,6 +4,7 @@ The status is 0 if it found none, 1 if it found some, and 2 if it could not tell
 """
 
 import argparse
+import gc
 import subprocess
 import sys
 
@@ -43,6 +44,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if len(arguments.layout) not in (0, len(Layout._fields)):
         parser.error(f"a layout is {len(Layout._fields)} numbers")
+    gc.disable()  # it would walk the instructions again and again, and there are no cycles to free
     try:
         return check(arguments.fatbin, Layout(*arguments.layout) if arguments.layout else None)
     except UnknownCodeError as error:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from string import ascii_lowercase
 
 
 def names(text: str) -> set[str]:
@@ -27,7 +29,8 @@ ARITHMETIC = names(
 )
 KNOWN = CONTROL | STORES | LOADS | CONSTANT_LOADS | DOUBLES | CONVERSIONS | ARITHMETIC
 
-LINE = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+((?:@(\S+)\s+)?([^\s;]+)\s*([^;]*?))\s*;")
+LINE = re.compile(r"\n[ \t]*/\*([0-9a-f]{4,})\*/[ \t]+([^\s;][^;\n]*);")
+PARTS = re.compile(r"(?:@(\S+)\s+)?(\S+)\s*(.*)")
 REGISTER = re.compile(r"\b(U?[RP])(\d+)\b(\.64)?")
 PREDICATE = re.compile(r"U?P[T\d]")
 
@@ -36,9 +39,10 @@ class UnknownCodeError(Exception):
     pass
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Instruction:
-    address: int
+    """There is one for each text, wherever that stands."""
+
     text: str
     guard: str | None  # such as "P0" or "!P0"
     opcode: str  # without the U of an instruction on uniform registers
@@ -62,16 +66,18 @@ class Instruction:
 class Kernel:
     name: str
     architecture: int
-    instructions: list[Instruction]
+    addresses: tuple[int, ...]
+    instructions: tuple[Instruction, ...]
 
 
-def registers(operand: str, width: int = 1) -> list[str]:
+@cache
+def registers(operand: str, width: int = 1) -> tuple[str, ...]:
     """An operand names the first of its registers. Those in brackets say their own width."""
     found = []
     for bank, number, pair in REGISTER.findall(operand):
         count = 1 if bank.endswith("P") else 2 if pair else 1 if "[" in operand else width
         found += [f"{bank}{int(number) + i}" for i in range(count)]
-    return found
+    return tuple(found)
 
 
 def count_outputs(opcode: str, operands: list[str]) -> int:
@@ -124,8 +130,9 @@ def packed_predicates(instruction: Instruction) -> list[str]:
     return [f"{bank}{bit}" for bit in range(7) if int(instruction.inputs[-1], 16) >> bit & 1]
 
 
-def decode(line: re.Match[str]) -> Instruction:
-    address, text, guard, name, rest = line.groups()
+@cache
+def decode(text: str) -> Instruction:
+    guard, name, rest = PARTS.findall(text)[0]
     opcode, *modifiers = name.split(".")
     if opcode == "HGMMA" and not REGISTER.search(rest):
         opcode = "NOP"  # an empty product, with which the assembler ends a group
@@ -135,7 +142,7 @@ def decode(line: re.Match[str]) -> Instruction:
         raise UnknownCodeError(text)
     operands = [operand.strip() for operand in rest.replace(".reuse", "").split(",") if operand]
     count = count_outputs(opcode, operands)
-    new = Instruction(int(address, 16), text, guard, opcode, modifiers, operands[:count], operands[count:])
+    new = Instruction(text, guard or None, opcode, modifiers, operands[:count], operands[count:])
 
     output_width, input_widths = widths(new)
     for operand in new.outputs:
@@ -148,9 +155,11 @@ def decode(line: re.Match[str]) -> Instruction:
 
 def read_kernels(listing: str) -> Iterator[Kernel]:
     architecture = 0
-    for part in re.split(r"^\s*(?=code for sm_|Function : )", listing, flags=re.MULTILINE):
-        if heading := re.match(r"code for sm_(\d+)", part):
-            architecture = int(heading[1])
-        elif heading := re.match(r"Function : (\S+)", part):
-            lines = (LINE.match(line) for line in part.splitlines())
-            yield Kernel(heading[1], architecture, [decode(line) for line in lines if line])
+    parts = re.split(r"(code for sm_|Function : )(\S+)", listing)
+    for heading, name, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        if heading == "code for sm_":
+            architecture = int(name.rstrip(ascii_lowercase))
+        else:
+            lines = LINE.findall(body)
+            addresses = tuple(int(address, 16) for address, _ in lines)
+            yield Kernel(name, architecture, addresses, tuple(decode(text.rstrip()) for _, text in lines))

@@ -4,8 +4,9 @@ Whatever comes from memory is secret unless pointers.py shows that it is public,
 computed from a secret. The analysis covers every path, until nothing changes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -61,6 +62,9 @@ def plain(value: Value) -> Cell:
     return Cell(value, value)
 
 
+SECRET = plain(None)
+
+
 def join(a: Cell, b: Cell) -> Cell:
     if a.predicate and b.predicate and a.predicate != b.predicate:
         return plain(merge(a.under(None), b.under(None)))
@@ -70,6 +74,12 @@ def join(a: Cell, b: Cell) -> Cell:
 State = dict[str, Cell]  # a register that is missing has not been written
 
 
+@cache
+def may_be_faulty(instruction: Instruction) -> bool:
+    opcode = instruction.opcode
+    return opcode in CONTROL or opcode in ACCESSES or instruction.memory_operand() is not None
+
+
 class Block:
     """The registers on the way through straight-line code."""
 
@@ -77,6 +87,7 @@ class Block:
         self.state = dict(state)
         self.pointers = pointers
         self.guard: str | None = None
+        self.predicates = {held.predicate for held in state.values()}  # all that a cell may name
 
     def value(self, register: str) -> Value:
         return self.state[register].under(self.guard) if register in self.state else UNKNOWN
@@ -84,19 +95,26 @@ class Block:
     def form(self, register: str) -> Form:
         return self.value(register) or UNKNOWN
 
-    def any_secret(self, names: list[str]) -> bool:
-        return any(self.value(name) is None for name in names)
+    def any_secret(self, names: Iterable[str]) -> bool:
+        for name in names:
+            held = self.state.get(name)
+            if held is SECRET or (held and held.under(self.guard) is None):
+                return True
+        return False
 
     def write(self, register: str, value: Value) -> None:
-        old = self.state.get(register, plain(value))
         if not self.guard:
-            self.state[register] = plain(value)
-        elif self.guard.startswith("!"):
-            self.state[register] = cell(old.under(self.guard[1:]), value, self.guard[1:])
+            self.state[register] = plain(value) if value else SECRET
+            return
+        old, predicate = self.state.get(register, plain(value)), self.guard.removeprefix("!")
+        self.predicates.add(predicate)
+        if self.guard == predicate:
+            self.state[register] = cell(value, old.under(f"!{predicate}"), predicate)
         else:
-            self.state[register] = cell(value, old.under(f"!{self.guard}"), self.guard)
+            self.state[register] = cell(old.under(predicate), value, predicate)
 
     def forget(self, predicate: str) -> None:
+        self.predicates.discard(predicate)
         for register, held in self.state.items():
             if held.predicate == predicate:
                 self.state[register] = plain(held.under(None))
@@ -113,31 +131,37 @@ class Block:
         if address and opcode not in SHARED_ACCESSES and self.any_secret(registers(address)):
             yield "secret address"
 
-    def run(self, instruction: Instruction) -> list[Finding]:
+    def run(self, instruction: Instruction) -> list[str]:
+        """Returns the kinds of its faults."""
+        opcode, guard, writes = instruction.opcode, instruction.guard, instruction.writes
         self.guard = None
-        secret_guard = self.any_secret(registers(instruction.guard or ""))
-        self.guard = instruction.guard
-        kinds = list(self.faults(instruction, secret_guard))
-        secret = secret_guard or self.any_secret(instruction.reads)
-        if instruction.opcode in LOADS:
-            secret = secret or not self.pointers.loads_public(instruction, self.form)
-        secret = secret or instruction.opcode == "IGMMA"  # which reads shared memory
-        words = range(len(instruction.writes))
-        values = [None if secret else self.pointers.result(instruction, self.form, word) for word in words]
-        for register, value in zip(instruction.writes, values, strict=True):
-            self.write(register, value)
-        for register in instruction.writes:
-            if "P" in register:
+        secret_guard = guard is not None and self.any_secret(registers(guard))
+        self.guard = guard
+        kinds = list(self.faults(instruction, secret_guard)) if may_be_faulty(instruction) else []
+        if (
+            secret_guard
+            or opcode == "IGMMA"  # which reads shared memory
+            or self.any_secret(instruction.reads)
+            or (opcode in LOADS and not self.pointers.loads_public(instruction, self.form))
+        ):
+            for register in writes:
+                self.write(register, None)
+        else:
+            values = [self.pointers.result(instruction, self.form, word) for word in range(len(writes))]
+            for register, value in zip(writes, values, strict=True):
+                self.write(register, value)
+        for register in writes:
+            if register in self.predicates:
                 self.forget(register)
-        return [Finding(instruction.address, kind, instruction.text) for kind in kinds]
+        return kinds
 
 
 class Flow:
     """Where control can go. A subroutine is followed anew for each call."""
 
-    def __init__(self, code: list[Instruction]):
-        self.code = code
-        index = {instruction.address: i for i, instruction in enumerate(code)}
+    def __init__(self, kernel: Kernel):
+        self.code = code = kernel.instructions
+        index = {address: i for i, address in enumerate(kernel.addresses)}
         self.targets = {
             i: index[int(jump.inputs[-1], 16)]
             for i, jump in enumerate(code)
@@ -162,26 +186,26 @@ class Flow:
 
 
 def analyse(kernel: Kernel, layout: Layout | None) -> list[Finding]:
-    code, pointers, flow = (
-        kernel.instructions,
-        Pointers(kernel.architecture, layout),
-        Flow(kernel.instructions),
-    )
+    code, pointers, flow = kernel.instructions, Pointers(kernel.architecture, layout), Flow(kernel)
     entries: dict[Place, State] = {(0, ()): {}}
     findings: dict[Place, list[Finding]] = {}
     waiting = list(entries)
     while waiting:
         i, returns = place = heappop(waiting)
         block = Block(entries[place], pointers)
-        findings[place] = block.run(code[i])
-        while i not in flow.block_ends:
+        findings[place] = []
+        while True:
+            for kind in block.run(code[i]):
+                findings[place].append(Finding(kernel.addresses[i], kind, code[i].text))
+            if i in flow.block_ends:
+                break
             i += 1
-            findings[place] += block.run(code[i])
         for target in flow.successors(i, returns):
             old = entries.get(target)
             new = dict(old or {})
             for register, held in block.state.items():
-                new[register] = join(new.get(register, held), held)
+                if new.setdefault(register, held) != held:
+                    new[register] = join(new[register], held)
             if new != old and target not in waiting:
                 heappush(waiting, target)
             entries[target] = new
