@@ -17,7 +17,7 @@
 #define PREFIX "GPUHSM_"
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { MAX_LINE_SIZE = 2 * CONFIG_PATH_SIZE, MAX_LINES = 10000, MAX_CHOICES = 4, PASSWD_SIZE = 4096 };
+enum { MAX_LINE_SIZE = 2 * CONFIG_PATH_SIZE, MAX_LINES = 10000, MAX_CHOICES = 5, PASSWD_SIZE = 4096 };
 
 /* The state of one reading. */
 struct parser {
