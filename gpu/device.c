@@ -180,12 +180,14 @@ void gpu_close(struct gpu *gpu)
 {
     if (!gpu)
         return;
-    recoder_destroy(&gpu->recoder);
+    recoder_stop(&gpu->recoder);
+    /* A call that hung may yet return, and then takes the locks. */
     if (gpu->driver && gpu->driver->hung) {
         driver_abandon(gpu);
         return;
     }
     driver_close(gpu->driver);
+    recoder_destroy(&gpu->recoder);
     pthread_mutex_destroy(&gpu->slot_lock);
     pthread_mutex_destroy(&gpu->load_lock);
     free(gpu);

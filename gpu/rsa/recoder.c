@@ -12,10 +12,14 @@ void recoder_init(struct recoder *recoder)
     TAILQ_INIT(&recoder->waiting);
 }
 
-void recoder_destroy(struct recoder *recoder)
+void recoder_stop(struct recoder *recoder)
 {
     if (recoder->joinable)
         pthread_join(recoder->thread, NULL);
+}
+
+void recoder_destroy(struct recoder *recoder)
+{
     pthread_cond_destroy(&recoder->key_done);
     pthread_mutex_destroy(&recoder->lock);
 }

@@ -25,6 +25,7 @@ struct recoder {
 void recoder_init(struct recoder *recoder);
 
 /* All keys must have been forgotten. */
+void recoder_stop(struct recoder *recoder);
 void recoder_destroy(struct recoder *recoder);
 
 /* Counts a warpgroup's requests under a key that is held, and has the key recoded once they are enough. */
