@@ -45,14 +45,24 @@ import glob, os, signal, subprocess, sys, time
 
 number, pattern = signal.Signals[sys.argv[1]], "out/" + sys.argv[2]
 signal.signal(number, signal.SIG_DFL)
-command = subprocess.Popen(sys.argv[3:])
-while True:
-    command.send_signal(signal.SIGSTOP)
-    assert os.WIFSTOPPED(os.waitpid(command.pid, os.WUNTRACED)[1])
-    if glob.glob(pattern):
-        break
-    command.send_signal(signal.SIGCONT)
-    time.sleep(0.001)
+
+
+def stopped_at_a_draft():
+    command = subprocess.Popen(sys.argv[3:])
+    while True:
+        os.kill(command.pid, signal.SIGSTOP)
+        status = os.waitpid(command.pid, os.WUNTRACED)[1]
+        if not os.WIFSTOPPED(status):
+            assert status == 0
+            return None
+        if glob.glob(pattern):
+            return command
+        os.kill(command.pid, signal.SIGCONT)
+        time.sleep(0.0002)
+
+
+# A quick command may finish between two looks.
+command = next(filter(None, (stopped_at_a_draft() for _ in range(100))))
 command.send_signal(number)
 command.send_signal(signal.SIGCONT)
 assert command.wait() == -number and not glob.glob(pattern)
@@ -99,8 +109,8 @@ check signatures_spare_the_store
 check redirections_spare_the_store
 check sign_leaves_no_draft SIGINT
 check sign_leaves_no_draft SIGHUP
-check leaves_no_draft SIGTERM '*' backup out/backup
-check leaves_no_draft SIGPIPE '*' backup out/backup
+check leaves_no_draft SIGTERM '*.new-*' backup --yes out/backup
+check leaves_no_draft SIGPIPE '*.new-*' backup --yes out/backup
 check the_first_init_leaves_no_draft
 check echo_comes_back SIGINT
 check echo_comes_back SIGTERM
