@@ -4,6 +4,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # Debian's ccache takes each compiler's place under that compiler's name.
 [[ $PATH == /usr/lib/ccache:* ]] || export PATH=/usr/lib/ccache:$PATH
+export CCACHE_DEPEND=1 # A miss then costs no extra run of the preprocessor.
+
+# PoCL takes most of a minute to compile the OpenCL kernels, and knows them again by their source.
+export POCL_CACHE_DIR=${POCL_CACHE_DIR:-${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/gpuhsm/pocl}
 
 # libtool runs twice as fast under Debian's sh as under bash.
 export CONFIG_SHELL=/bin/sh

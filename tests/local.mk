@@ -39,7 +39,7 @@ SH_LOG_DRIVER = $(LOG_DRIVER)
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
 	export TEST_MODULE='$(abs_top_builddir)/.libs/libgpuhsm.so'; \
-	export POCL_CACHE_DIR='$(abs_top_builddir)/tests/pocl-cache'; \
+	export POCL_CACHE_DIR=$${POCL_CACHE_DIR:-'$(abs_top_builddir)/tests/pocl-cache'}; \
 	export TEST_BUILDDIR='$(abs_top_builddir)' TEST_SRCDIR='$(abs_top_srcdir)' NVCC='$(NVCC)'; \
 	$(if $(has_cheap_pins),export LD_PRELOAD='$(abspath $(cheap_pins))';)
 
