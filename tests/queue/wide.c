@@ -215,6 +215,7 @@ static void sign_on_a_queue_of_its_own(void *unused)
 
 TEST(a_fork_during_a_recoding_harms_neither_process)
 {
+    test_need_fork_among_threads();
     struct workload *workload = start(true, 1);
     held_up = true;
     run_until_due(workload);
