@@ -17,26 +17,26 @@ libtoken_la_SOURCES = \
 	token/session.h \
 	token/slot.c \
 	token/slot.h \
-	token/mechanism/aes_cbc.c \
-	token/mechanism/aes_ctr.c \
-	token/mechanism/aes_gcm.c \
-	token/mechanism/aes_wrap.c \
-	token/mechanism/curves.c \
-	token/mechanism/curves.h \
+	token/mechanism/curves/curves.c \
+	token/mechanism/curves/curves.h \
+	token/mechanism/curves/ec.c \
+	token/mechanism/curves/ec.h \
+	token/mechanism/curves/edwards.c \
+	token/mechanism/curves/edwards.h \
 	token/mechanism/digests.c \
 	token/mechanism/digests.h \
-	token/mechanism/ec.h \
-	token/mechanism/ec.c \
-	token/mechanism/edwards.c \
-	token/mechanism/edwards.h \
-	token/mechanism/hmac.c \
 	token/mechanism/pkcs8.c \
 	token/mechanism/pkcs8.h \
 	token/mechanism/rsa.h \
 	token/mechanism/rsa_keys.c \
 	token/mechanism/rsa_schemes.c \
-	token/mechanism/secret_keys.c \
-	token/mechanism/secret_keys.h \
+	token/mechanism/secret/aes_cbc.c \
+	token/mechanism/secret/aes_ctr.c \
+	token/mechanism/secret/aes_gcm.c \
+	token/mechanism/secret/aes_wrap.c \
+	token/mechanism/secret/hmac.c \
+	token/mechanism/secret/keys.c \
+	token/mechanism/secret/keys.h \
 	token/mechanism/table.c \
 	token/mechanism/table.h \
 	token/object/certificate.c \

@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 #include "crypto/der.h"
-#include "token/mechanism/curves.h"
+#include "token/mechanism/curves/curves.h"
 #include "token/mechanism/rsa.h"
 
 #include <string.h>

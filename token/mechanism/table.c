@@ -1,11 +1,11 @@
 #include "token/mechanism/table.h"
 
 #include "common/log.h"
+#include "token/mechanism/curves/ec.h"
+#include "token/mechanism/curves/edwards.h"
 #include "token/mechanism/digests.h"
-#include "token/mechanism/ec.h"
-#include "token/mechanism/edwards.h"
 #include "token/mechanism/rsa.h"
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include <string.h>
 

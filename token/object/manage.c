@@ -1,7 +1,7 @@
 #include "token/object/manage.h"
 
 #include "common/log.h"
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 #include "token/object/registry.h"
 #include "token/object/wrap_roles.h"
 

@@ -1,10 +1,10 @@
 #include "token/object/rules.h"
 
 #include "common/log.h"
-#include "token/mechanism/ec.h"
-#include "token/mechanism/edwards.h"
+#include "token/mechanism/curves/ec.h"
+#include "token/mechanism/curves/edwards.h"
 #include "token/mechanism/rsa.h"
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 #include "token/object/certificate.h"
 #include "token/object/nss.h"
 #include "token/object/wrap_roles.h"

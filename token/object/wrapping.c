@@ -5,7 +5,7 @@
 #include "crypto/key_wrap.h"
 #include "token/limits.h"
 #include "token/mechanism/pkcs8.h"
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 #include "token/object/manage.h"
 #include "token/object/registry.h"
 #include "token/object/wrap_roles.h"

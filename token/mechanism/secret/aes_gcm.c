@@ -1,5 +1,5 @@
 /* AES-GCM. Encryption gives output as it goes. Decryption holds everything until the tag has been checked. */
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
 #include "token/limits.h"

@@ -1,4 +1,4 @@
-#include "token/mechanism/edwards.h"
+#include "token/mechanism/curves/edwards.h"
 
 #include "common/log.h"
 #include "common/secret.h"
@@ -6,7 +6,7 @@
 #include "crypto/ec/ed25519.h"
 #include "crypto/random.h"
 #include "token/limits.h"
-#include "token/mechanism/curves.h"
+#include "token/mechanism/curves/curves.h"
 #include "token/operation/operation.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
 #include "common/secret.h"

@@ -1,6 +1,6 @@
 /* The NIST curves: their keys as objects, and ECDSA and ECDH. */
-#ifndef TOKEN_MECHANISM_EC_H
-#define TOKEN_MECHANISM_EC_H
+#ifndef TOKEN_MECHANISM_CURVES_EC_H
+#define TOKEN_MECHANISM_CURVES_EC_H
 
 #include "crypto/ec/key.h"
 #include "token/mechanism/table.h"

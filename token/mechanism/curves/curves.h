@@ -1,6 +1,6 @@
 /* What keys on the NIST curves and on edwards25519 have in common as objects. */
-#ifndef TOKEN_MECHANISM_CURVES_H
-#define TOKEN_MECHANISM_CURVES_H
+#ifndef TOKEN_MECHANISM_CURVES_CURVES_H
+#define TOKEN_MECHANISM_CURVES_CURVES_H
 
 #include "common/buffer.h"
 #include "token/object/template.h"

@@ -1,5 +1,5 @@
 /* AES-CBC, bare and with the padding of PKCS#7. The state between calls holds nothing of the key. */
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
 #include "common/secret.h"

@@ -1,5 +1,5 @@
 /* HMAC is a hashing mechanism whose hash starts from the key. The last step adds the outer hash. */
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
 #include "common/secret.h"

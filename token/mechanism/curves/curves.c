@@ -1,4 +1,4 @@
-#include "token/mechanism/curves.h"
+#include "token/mechanism/curves/curves.h"
 
 #include "common/log.h"
 #include "crypto/der.h"

@@ -1,4 +1,4 @@
-#include "token/mechanism/ec.h"
+#include "token/mechanism/curves/ec.h"
 
 #include "common/log.h"
 #include "common/secret.h"
@@ -6,7 +6,7 @@
 #include "crypto/ec/ecdsa.h"
 #include "crypto/kdf.h"
 #include "token/limits.h"
-#include "token/mechanism/curves.h"
+#include "token/mechanism/curves/curves.h"
 #include "token/operation/operation.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Ed25519: its keys as objects, and EdDSA. */
-#ifndef TOKEN_MECHANISM_EDWARDS_H
-#define TOKEN_MECHANISM_EDWARDS_H
+#ifndef TOKEN_MECHANISM_CURVES_EDWARDS_H
+#define TOKEN_MECHANISM_CURVES_EDWARDS_H
 
 #include "token/mechanism/table.h"
 

@@ -1,5 +1,5 @@
 /* AES key wrap. These mechanisms do not encrypt or decrypt data, so C_Decrypt cannot open what they wrap. */
-#include "token/mechanism/secret_keys.h"
+#include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
 #include "common/secret.h"
