@@ -25,6 +25,7 @@ libtoken_la_SOURCES = \
 	token/mechanism/curves/edwards.h \
 	token/mechanism/digests.c \
 	token/mechanism/digests.h \
+	token/mechanism/parameter.h \
 	token/mechanism/pkcs8.c \
 	token/mechanism/pkcs8.h \
 	token/mechanism/rsa.h \

@@ -7,7 +7,6 @@ static void put_member(struct buffer *out, const struct wire_member *member, con
     const uint8_t *at = structure + member->offset;
     CK_ULONG number;
     uint64_t counter;
-    void *pointer;
     switch (member->form) {
     case MEMBER_NUMBER:
         memcpy(&number, at, sizeof number);
@@ -25,11 +24,6 @@ static void put_member(struct buffer *out, const struct wire_member *member, con
     case MEMBER_TEXT:
         buffer_put_field(out, at, strnlen((const char *)at, member->size - 1));
         break;
-    case MEMBER_POINTER:
-        memcpy((void *)&pointer, at, sizeof pointer);
-        memcpy(&number, structure + member->length_offset, sizeof number);
-        wire_put_bytes(out, pointer, number, WIRE_MAX_DATA);
-        break;
     }
 }
 
@@ -38,7 +32,6 @@ static void get_member(struct reader *in, const struct wire_member *member, uint
     uint8_t *at = structure + member->offset;
     CK_ULONG number;
     uint64_t counter;
-    void *pointer;
     switch (member->form) {
     case MEMBER_NUMBER:
         number = wire_get_number(in);
@@ -56,11 +49,6 @@ static void get_member(struct reader *in, const struct wire_member *member, uint
     case MEMBER_TEXT:
         memset(at, 0, member->size);
         wire_get_into(in, at, reader_get_u32(in), member->size - 1);
-        break;
-    case MEMBER_POINTER:
-        pointer = wire_get_bytes(in, &number);
-        memcpy(at, (void *)&pointer, sizeof pointer);
-        memcpy(structure + member->length_offset, &number, sizeof number);
         break;
     }
 }

@@ -1,13 +1,12 @@
-/* Structures travel member by member, so that neither their padding nor their pointers do. */
+/* Structures travel member by member, so that their padding does not. */
 #ifndef REMOTE_WIRE_LAYOUT_H
 #define REMOTE_WIRE_LAYOUT_H
 
 #include "remote/wire/kinds.h"
 
 struct wire_member {
-    enum { MEMBER_NUMBER, MEMBER_COUNTERS, MEMBER_BYTES, MEMBER_TEXT, MEMBER_POINTER } form;
+    enum { MEMBER_NUMBER, MEMBER_COUNTERS, MEMBER_BYTES, MEMBER_TEXT } form;
     size_t offset, size;
-    size_t length_offset; /* of the CK_ULONG that tells the bytes behind a pointer */
 };
 
 struct wire_layout {
@@ -19,18 +18,14 @@ struct wire_layout {
 /* NUMBER is a CK_ULONG, COUNTERS one or more uint64_t, and TEXT an array that holds a string. */
 #define WIRE_MEMBER(form, type, name)                                                                        \
     {                                                                                                        \
-        MEMBER_##form, offsetof(type, name), sizeof(((type *)0)->name), 0                                    \
-    }
-#define WIRE_POINTER(type, name, length)                                                                     \
-    {                                                                                                        \
-        MEMBER_POINTER, offsetof(type, name), sizeof(void *), offsetof(type, length)                         \
+        MEMBER_##form, offsetof(type, name), sizeof(((type *)0)->name)                                       \
     }
 #define WIRE_LAYOUT(name, type, ...)                                                                         \
     static const struct wire_member name##_members[] = { __VA_ARGS__ };                                      \
     static const struct wire_layout name = { sizeof(type), name##_members,                                   \
                                              sizeof name##_members / sizeof name##_members[0] }
 
-/* The structure need not be aligned. Pointers come to point into the reader's bytes. */
+/* The structure need not be aligned. */
 void wire_put_structure(struct buffer *out, const struct wire_layout *layout, const void *structure);
 void wire_get_structure(struct reader *in, const struct wire_layout *layout, void *structure);
 

@@ -1,102 +1,103 @@
-/* Mechanisms and their parameters. */
-#include "remote/wire/layout.h"
+/*
+ * Mechanisms. A parameter travels member by member, as its scheme describes it. Of one that has another size,
+ * or no description, only the size travels.
+ */
+#include "remote/wire/kinds.h"
+#include "token/mechanism/table.h"
 
+#include <stdalign.h>
 #include <string.h>
 
-/* Above that of any parameter with no pointer in it. */
-enum { LONGEST_FLAT = 256 };
-
-WIRE_LAYOUT(oaep, CK_RSA_PKCS_OAEP_PARAMS, WIRE_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, hashAlg),
-            WIRE_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, mgf),
-            WIRE_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, source),
-            WIRE_POINTER(CK_RSA_PKCS_OAEP_PARAMS, pSourceData, ulSourceDataLen));
-
-WIRE_LAYOUT(gcm, CK_GCM_PARAMS, WIRE_POINTER(CK_GCM_PARAMS, pIv, ulIvLen),
-            WIRE_POINTER(CK_GCM_PARAMS, pAAD, ulAADLen), WIRE_MEMBER(NUMBER, CK_GCM_PARAMS, ulTagBits));
-
-WIRE_LAYOUT(ecdh, CK_ECDH1_DERIVE_PARAMS, WIRE_MEMBER(NUMBER, CK_ECDH1_DERIVE_PARAMS, kdf),
-            WIRE_POINTER(CK_ECDH1_DERIVE_PARAMS, pSharedData, ulSharedDataLen),
-            WIRE_POINTER(CK_ECDH1_DERIVE_PARAMS, pPublicData, ulPublicDataLen));
-
-WIRE_LAYOUT(eddsa, struct cryptoki_eddsa_params, WIRE_MEMBER(BYTES, struct cryptoki_eddsa_params, phFlag),
-            WIRE_POINTER(struct cryptoki_eddsa_params, pContextData, ulContextDataLen));
-
-static const struct wire_layout *layout_of(CK_MECHANISM_TYPE type)
+static CK_ULONG number_at(const uint8_t *at)
 {
-    switch (type) {
-    case CKM_RSA_PKCS_OAEP:
-        return &oaep;
-    case CKM_AES_GCM:
-        return &gcm;
-    case CKM_ECDH1_DERIVE:
-        return &ecdh;
-    case CKM_EDDSA:
-        return &eddsa;
-    default:
+    CK_ULONG number;
+    memcpy(&number, at, sizeof number);
+    return number;
+}
+
+static const void *pointer_at(const uint8_t *at)
+{
+    const void *pointer;
+    memcpy((void *)&pointer, at, sizeof pointer);
+    return pointer;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): only as deep as the layouts nest */
+static void put_structure(struct buffer *out, const struct parameter_layout *layout, const void *given)
+{
+    alignas(max_align_t) uint8_t structure[PARAMETER_MAX_SIZE];
+    buffer_put_u8(out, given != NULL);
+    if (!given)
+        return;
+    memcpy(structure, given, layout->size);
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct parameter_member *member = &layout->members[i];
+        const uint8_t *at = structure + member->offset;
+        bool used = !member->is_used || member->is_used(structure);
+        switch (member->form) {
+        case PARAMETER_NUMBER:
+            buffer_put_u64(out, number_at(at));
+            break;
+        case PARAMETER_HANDLE:
+            buffer_put_u64(out, used ? number_at(at) : CK_INVALID_HANDLE);
+            break;
+        case PARAMETER_BYTES:
+            buffer_put(out, at, member->size);
+            break;
+        case PARAMETER_DATA:
+            wire_put_bytes(out, used ? pointer_at(at) : NULL, number_at(structure + member->length_offset),
+                           WIRE_MAX_DATA);
+            break;
+        case PARAMETER_STRUCTURE:
+            put_structure(out, member->inner, used ? pointer_at(at) : NULL);
+            break;
+        }
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): only as deep as the layouts nest */
+static void *get_structure(struct wire_decoder *in, const struct parameter_layout *layout)
+{
+    if (!wire_get_flag(&in->reader))
         return NULL;
+    in->reader.failed |= !layout;
+    uint8_t *structure = layout ? wire_alloc(in, 1, layout->size) : NULL;
+    for (size_t i = 0; structure && i < layout->count; i++) {
+        const struct parameter_member *member = &layout->members[i];
+        uint8_t *at = structure + member->offset;
+        CK_ULONG number;
+        void *pointer;
+        switch (member->form) {
+        case PARAMETER_NUMBER:
+        case PARAMETER_HANDLE:
+            number = wire_get_number(&in->reader);
+            memcpy(at, &number, sizeof number);
+            break;
+        case PARAMETER_BYTES:
+            reader_copy(&in->reader, at, member->size);
+            break;
+        case PARAMETER_DATA:
+            pointer = wire_get_bytes(&in->reader, &number);
+            memcpy(at, (void *)&pointer, sizeof pointer);
+            memcpy(structure + member->length_offset, &number, sizeof number);
+            break;
+        case PARAMETER_STRUCTURE:
+            pointer = get_structure(in, member->inner);
+            memcpy(at, (void *)&pointer, sizeof pointer);
+            break;
+        }
     }
-}
-
-/*
- * The parameters that are known to hold no pointer, and may arrive as they are. One that is in neither list
- * never arrives: a mechanism that was overlooked here must fail, and not follow a client's address.
- */
-static bool is_flat(CK_MECHANISM_TYPE type)
-{
-    switch (type) {
-    case CKM_RSA_PKCS_PSS:
-    case CKM_SHA1_RSA_PKCS_PSS:
-    case CKM_SHA224_RSA_PKCS_PSS:
-    case CKM_SHA256_RSA_PKCS_PSS:
-    case CKM_SHA384_RSA_PKCS_PSS:
-    case CKM_SHA512_RSA_PKCS_PSS:
-    case CKM_AES_CBC:
-    case CKM_AES_CBC_PAD:
-    case CKM_AES_CTR:
-    case CKM_AES_KEY_WRAP:
-    case CKM_AES_KEY_WRAP_KWP:
-    case CKM_AES_KEY_WRAP_PAD:
-    case CKM_SHA_1_HMAC_GENERAL:
-    case CKM_SHA224_HMAC_GENERAL:
-    case CKM_SHA256_HMAC_GENERAL:
-    case CKM_SHA384_HMAC_GENERAL:
-    case CKM_SHA512_HMAC_GENERAL:
-        return true;
-    default:
-        return false;
-    }
-}
-
-/* A pointer that the module would not follow may be junk, so only its length travels. */
-static void put_parameter(struct buffer *out, const struct wire_layout *layout, const void *parameter)
-{
-    union {
-        CK_RSA_PKCS_OAEP_PARAMS oaep;
-        CK_GCM_PARAMS gcm;
-        CK_ECDH1_DERIVE_PARAMS ecdh;
-        struct cryptoki_eddsa_params eddsa;
-    } copy;
-    memcpy(&copy, parameter, layout->size);
-    if (layout == &oaep && copy.oaep.source != CKZ_DATA_SPECIFIED)
-        copy.oaep.pSourceData = NULL;
-    else if (layout == &ecdh && copy.ecdh.kdf == CKD_NULL)
-        copy.ecdh.pSharedData = NULL;
-    else if (layout == &eddsa)
-        copy.eddsa.pContextData = NULL;
-    wire_put_structure(out, layout, &copy);
+    return structure;
 }
 
 void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism)
 {
-    const struct wire_layout *layout = layout_of(mechanism->mechanism);
-    bool structured = layout && mechanism->pParameter && mechanism->ulParameterLen == layout->size;
+    const struct parameter_layout *layout = mechanism_layout(mechanism->mechanism);
+    bool fits = layout && mechanism->pParameter && mechanism->ulParameterLen == layout->size;
     buffer_put_u64(out, mechanism->mechanism);
-    buffer_put_u8(out, structured);
-    if (structured)
-        put_parameter(out, layout, mechanism->pParameter);
-    else
-        wire_put_bytes(out, is_flat(mechanism->mechanism) ? mechanism->pParameter : NULL,
-                       mechanism->ulParameterLen, LONGEST_FLAT);
+    put_structure(out, layout, fits ? mechanism->pParameter : NULL);
+    if (!fits)
+        buffer_put_u64(out, mechanism->ulParameterLen);
 }
 
 CK_MECHANISM *wire_get_mechanism(struct wire_decoder *in)
@@ -105,16 +106,9 @@ CK_MECHANISM *wire_get_mechanism(struct wire_decoder *in)
     if (!mechanism)
         return NULL;
     mechanism->mechanism = wire_get_number(&in->reader);
-    const struct wire_layout *layout = layout_of(mechanism->mechanism);
-    if (!wire_get_flag(&in->reader)) {
-        mechanism->pParameter = wire_get_bytes(&in->reader, &mechanism->ulParameterLen);
-        in->reader.failed |= mechanism->pParameter && !is_flat(mechanism->mechanism);
-    } else if (layout && (mechanism->pParameter = wire_alloc(in, 1, layout->size))) {
-        mechanism->ulParameterLen = layout->size;
-        wire_get_structure(&in->reader, layout, mechanism->pParameter);
-    } else {
-        in->reader.failed = true;
-    }
+    const struct parameter_layout *layout = mechanism_layout(mechanism->mechanism);
+    mechanism->pParameter = get_structure(in, layout);
+    mechanism->ulParameterLen = mechanism->pParameter ? layout->size : wire_get_number(&in->reader);
     return mechanism;
 }
 

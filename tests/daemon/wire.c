@@ -3,6 +3,8 @@
 #include "tests/support/harness.h"
 #include "token/object/rules.h"
 
+#include <string.h>
+
 static struct buffer bytes;
 static struct arena arena;
 static struct wire_call sent, received[WIRE_MAX_CALLS];
@@ -69,16 +71,33 @@ TEST(a_template_inside_a_nested_one_arrives_without_its_pointers)
     CHECK_EQ(receive(), 0);
 }
 
-TEST(a_parameter_with_pointers_never_arrives_as_its_bytes)
+TEST(a_parameter_travels_as_its_members)
 {
-    static const CK_MECHANISM_TYPE types[] = { CKM_AES_CBC,      CKM_RSA_PKCS_OAEP, CKM_AES_GCM,
-                                               CKM_ECDH1_DERIVE, CKM_EDDSA,         CKM_VENDOR_DEFINED };
-    CK_GCM_PARAMS parameter = { 0 };
-    for (size_t i = 0; i < TEST_COUNT(types); i++) {
-        test_context("mechanism %#lx", types[i]);
-        put_call(WIRE_C_SignInit, 1UL, &(CK_MECHANISM){ CKM_AES_CBC, &parameter, sizeof parameter }, 1UL);
-        buffer_set_u32(&bytes, 1 + 8 + 1 + 4, (uint32_t)types[i]);
-        CHECK_EQ(receive(), types[i] == CKM_AES_CBC);
+    static const char expected[] = "\0\0\0\0\0\0\x10\x86\1"
+                                   "\0\0\0\0\0\0\0\x20"
+                                   "a counter block.";
+    CK_AES_CTR_PARAMS parameter = { .ulCounterBits = 32 };
+    memcpy(parameter.cb, "a counter block.", sizeof parameter.cb);
+    test_defer(clear, NULL);
+    wire_put_mechanism(&bytes, &(CK_MECHANISM){ CKM_AES_CTR, &parameter, sizeof parameter });
+    CHECK_BYTES(bytes.data, bytes.size, expected, sizeof expected - 1);
+}
+
+TEST(a_parameter_that_no_layout_describes_never_arrives)
+{
+    CK_BYTE iv[17] = { 0 };
+    CK_MECHANISM strays[] = { { CKM_AES_CBC, iv, 17 },
+                              { CKM_SHA256, iv, 16 },
+                              { CKM_VENDOR_DEFINED, iv, 16 } };
+    for (size_t i = 0; i < TEST_COUNT(strays); i++) {
+        put_call(WIRE_C_SignInit, 1UL, &strays[i], 1UL);
+        CHECK_EQ(receive(), 1);
+        const CK_MECHANISM *arrived = received[0].values[1].data;
+        CHECK(!arrived->pParameter && arrived->ulParameterLen == strays[i].ulParameterLen);
+
+        put_call(WIRE_C_SignInit, 1UL, &(CK_MECHANISM){ CKM_AES_CBC, iv, 16 }, 1UL);
+        buffer_set_u32(&bytes, 1 + 8 + 1 + 4, (uint32_t)strays[i].mechanism);
+        CHECK_EQ(receive(), strays[i].mechanism == CKM_AES_CBC);
     }
 }
 

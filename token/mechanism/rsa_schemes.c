@@ -161,6 +161,11 @@ const struct scheme rsa_pkcs1_scheme = {
 
 /* PSS */
 
+PARAMETER_LAYOUT(pss_layout, CK_RSA_PKCS_PSS_PARAMS,
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_PSS_PARAMS, hashAlg),
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_PSS_PARAMS, mgf),
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_PSS_PARAMS, sLen));
+
 static CK_RV begin_pss(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
     const struct mechanism *mechanism = operation->mechanism;
@@ -197,11 +202,24 @@ static CK_RV verify_pss(const struct scheme_call *call, const uint8_t *block)
 
 static const struct rsa_padding pss_padding = { .pad = pad_pss, .verify = verify_pss };
 
-const struct scheme rsa_pss_scheme = {
-    .family = &rsa_family, .begin = begin_pss, .finish = finish, .padding = &pss_padding
-};
+const struct scheme rsa_pss_scheme = { .family = &rsa_family,
+                                       .parameter = &pss_layout,
+                                       .begin = begin_pss,
+                                       .finish = finish,
+                                       .padding = &pss_padding };
 
 /* OAEP */
+
+static bool has_label(const void *parameter)
+{
+    return ((const CK_RSA_PKCS_OAEP_PARAMS *)parameter)->source == CKZ_DATA_SPECIFIED;
+}
+
+PARAMETER_LAYOUT(oaep_layout, CK_RSA_PKCS_OAEP_PARAMS,
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, hashAlg),
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, mgf),
+                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, source),
+                 PARAMETER_POINTER(CK_RSA_PKCS_OAEP_PARAMS, pSourceData, ulSourceDataLen, has_label));
 
 static CK_RV check_label(const CK_RSA_PKCS_OAEP_PARAMS *asked)
 {
@@ -253,9 +271,11 @@ static CK_RV unpad_oaep(const struct scheme_call *call, const uint8_t *block)
 
 static const struct rsa_padding oaep_padding = { .pad = pad_oaep, .unpad = unpad_oaep };
 
-const struct scheme rsa_oaep_scheme = {
-    .family = &rsa_family, .begin = begin_oaep, .finish = finish, .padding = &oaep_padding
-};
+const struct scheme rsa_oaep_scheme = { .family = &rsa_family,
+                                        .parameter = &oaep_layout,
+                                        .begin = begin_oaep,
+                                        .finish = finish,
+                                        .padding = &oaep_padding };
 
 /* Raw RSA: the input is a number, and gets zeros in front. */
 

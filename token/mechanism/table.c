@@ -95,9 +95,20 @@ CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechan
     return fail(CKR_MECHANISM_INVALID, "the token has no mechanism %#lx", type);
 }
 
+const struct parameter_layout *mechanism_layout(CK_MECHANISM_TYPE type)
+{
+    for (size_t i = 0; i < mechanism_count; i++)
+        if (mechanisms[i].type == type)
+            return mechanisms[i].scheme->parameter;
+    return NULL;
+}
+
 CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHANISM *given, void *parameter,
                                size_t size)
 {
+    const struct parameter_layout *layout = mechanism->scheme->parameter;
+    if (size > 0 && (!layout || layout->size != size)) /* it would fail through the daemon alone */
+        return fail(CKR_GENERAL_ERROR, "the scheme of %s does not describe its parameter", mechanism->name);
     if (given->ulParameterLen != size || (size > 0 && !given->pParameter))
         return fail(CKR_MECHANISM_PARAM_INVALID, "%s takes a parameter of %zu bytes, and got %lu%s",
                     mechanism->name, size, given->ulParameterLen, given->pParameter ? "" : " with no data");

@@ -5,6 +5,7 @@
 #include "common/buffer.h"
 #include "crypto/digest.h"
 #include "token/bytes.h"
+#include "token/mechanism/parameter.h"
 #include "token/object/key.h"
 
 struct mechanism;
@@ -20,7 +21,9 @@ struct scheme_call {
 };
 
 struct scheme {
-    const struct key_family *family; /* NULL if it takes no key */
+    const struct key_family *family;          /* NULL if it takes no key */
+    const struct key_family *other_family;    /* whose keys it takes as well, or NULL */
+    const struct parameter_layout *parameter; /* NULL if it takes none */
     /* Reads the parameters into the operation, and sets its limits on input and output. */
     CK_RV (*begin)(struct operation *operation, const CK_MECHANISM *given, const void *material);
     /*
@@ -31,6 +34,8 @@ struct scheme {
     CK_RV (*finish)(const struct scheme_call *call);
     /* Releases what operation.state points to, but not the state itself. May be NULL. */
     void (*release)(void *state);
+    /* Fills a zeroed state from another. A scheme that signs and has a release needs it. */
+    CK_RV (*copy)(void *state, const void *original);
     /* Appends a secret of this size, or of the mechanism's own if that is 0. */
     CK_RV(*derive)
     (const struct mechanism *mechanism, const CK_MECHANISM *given, const void *material, size_t size,
@@ -55,7 +60,10 @@ extern const size_t mechanism_count;
 /* Finds a mechanism that has all of flags. */
 MUST_CHECK CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism);
 
-/* Copies out the parameter, which must have exactly this size; 0 for a mechanism that takes none. */
+/* NULL if the table has no such mechanism, or it takes no parameter. */
+const struct parameter_layout *mechanism_layout(CK_MECHANISM_TYPE type);
+
+/* Copies out the parameter, which must have exactly this size: that of the scheme's layout, or 0 for none. */
 MUST_CHECK CK_RV mechanism_read_parameter(const struct mechanism *mechanism, const CK_MECHANISM *given,
                                           void *parameter, size_t size);
 

@@ -149,6 +149,15 @@ const struct scheme ecdsa_scheme = { .family = &ec_family, .begin = begin_ecdsa,
 
 /* ECDH */
 
+static bool has_kdf(const void *parameter)
+{
+    return ((const CK_ECDH1_DERIVE_PARAMS *)parameter)->kdf != CKD_NULL;
+}
+
+PARAMETER_LAYOUT(ecdh_layout, CK_ECDH1_DERIVE_PARAMS, PARAMETER_MEMBER(NUMBER, CK_ECDH1_DERIVE_PARAMS, kdf),
+                 PARAMETER_POINTER(CK_ECDH1_DERIVE_PARAMS, pSharedData, ulSharedDataLen, has_kdf),
+                 PARAMETER_POINTER(CK_ECDH1_DERIVE_PARAMS, pPublicData, ulPublicDataLen, NULL));
+
 /* The hash is NULL for CKD_NULL. */
 static CK_RV find_kdf(const CK_ECDH1_DERIVE_PARAMS *asked, const struct digest_algorithm **hash)
 {
@@ -212,4 +221,4 @@ static CK_RV derive_ecdh(const struct mechanism *mechanism, const CK_MECHANISM *
     return secret->failed ? fail(CKR_HOST_MEMORY, "no memory for a derived secret") : rv;
 }
 
-const struct scheme ecdh_scheme = { .family = &ec_family, .derive = derive_ecdh };
+const struct scheme ecdh_scheme = { .family = &ec_family, .parameter = &ecdh_layout, .derive = derive_ecdh };

@@ -114,6 +114,10 @@ const struct key_family edwards_family = {
     .type = CKK_EC_EDWARDS, .min_size = 255, .max_size = 256, .prepare = prepare, .release = release
 };
 
+PARAMETER_LAYOUT(layout, struct cryptoki_eddsa_params,
+                 PARAMETER_MEMBER(BYTES, struct cryptoki_eddsa_params, phFlag),
+                 PARAMETER_MEMBER(NUMBER, struct cryptoki_eddsa_params, ulContextDataLen));
+
 static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
     (void)material;
@@ -141,6 +145,8 @@ static CK_RV finish(const struct scheme_call *call)
     return rv == CKR_OK ? output_put(call->output, signature, sizeof signature) : rv;
 }
 
-const struct scheme eddsa_scheme = {
-    .family = &edwards_family, .begin = begin, .finish = finish, .generate_pair = generate_pair
-};
+const struct scheme eddsa_scheme = { .family = &edwards_family,
+                                     .parameter = &layout,
+                                     .begin = begin,
+                                     .finish = finish,
+                                     .generate_pair = generate_pair };

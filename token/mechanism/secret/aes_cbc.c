@@ -10,6 +10,8 @@
 
 enum { BLOCK = AES_BLOCK_BYTES };
 
+PARAMETER_SINGLE(layout, BYTES, uint8_t[BLOCK]);
+
 struct cbc {
     uint8_t iv[BLOCK];   /* for the next block */
     uint8_t held[BLOCK]; /* input that has given no output yet */
@@ -102,9 +104,12 @@ static CK_RV finish(const struct scheme_call *call)
     return rv == CKR_OK ? update(call) : rv;
 }
 
-const struct scheme aes_cbc_scheme = {
-    .family = &aes_family, .begin = begin, .update = update, .finish = finish, .wrap_unit = BLOCK
-};
+const struct scheme aes_cbc_scheme = { .family = &aes_family,
+                                       .parameter = &layout,
+                                       .begin = begin,
+                                       .update = update,
+                                       .finish = finish,
+                                       .wrap_unit = BLOCK };
 
 /* Decryption holds a whole block back, since it may be the one with the padding. */
 static CK_RV update_padded(const struct scheme_call *call)
@@ -173,6 +178,8 @@ static CK_RV finish_padded(const struct scheme_call *call)
     return rv;
 }
 
-const struct scheme aes_cbc_pad_scheme = {
-    .family = &aes_family, .begin = begin, .update = update_padded, .finish = finish_padded
-};
+const struct scheme aes_cbc_pad_scheme = { .family = &aes_family,
+                                           .parameter = &layout,
+                                           .begin = begin,
+                                           .update = update_padded,
+                                           .finish = finish_padded };

@@ -12,6 +12,9 @@ enum { BLOCK = AES_BLOCK_BYTES };
 /* Counting in bytes stops here, at 2^63 of them. */
 #define ENOUGH_BLOCKS (UINT64_C(1) << 59)
 
+PARAMETER_LAYOUT(layout, CK_AES_CTR_PARAMS, PARAMETER_MEMBER(NUMBER, CK_AES_CTR_PARAMS, ulCounterBits),
+                 PARAMETER_MEMBER(BYTES, CK_AES_CTR_PARAMS, cb));
+
 struct ctr {
     uint8_t first[BLOCK];
     uint64_t position, end; /* in the key stream, in bytes */
@@ -75,5 +78,5 @@ static CK_RV step(const struct scheme_call *call)
 }
 
 const struct scheme aes_ctr_scheme = {
-    .family = &aes_family, .begin = begin, .update = step, .finish = step
+    .family = &aes_family, .parameter = &layout, .begin = begin, .update = step, .finish = step
 };

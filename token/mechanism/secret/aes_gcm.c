@@ -18,6 +18,10 @@ struct gcm {
 };
 
 /* Clients leave ulIvBits unset, and PKCS#11 says not to use it. */
+PARAMETER_LAYOUT(layout, CK_GCM_PARAMS, PARAMETER_POINTER(CK_GCM_PARAMS, pIv, ulIvLen, NULL),
+                 PARAMETER_POINTER(CK_GCM_PARAMS, pAAD, ulAADLen, NULL),
+                 PARAMETER_MEMBER(NUMBER, CK_GCM_PARAMS, ulTagBits));
+
 static CK_RV check_parameters(const CK_GCM_PARAMS *asked)
 {
     CK_ULONG bits = asked->ulTagBits;
@@ -112,6 +116,9 @@ static CK_RV finish(const struct scheme_call *call)
     return encrypts(call) ? finish_encrypting(call, gcm) : finish_decrypting(call, gcm);
 }
 
-const struct scheme aes_gcm_scheme = {
-    .family = &aes_family, .begin = begin, .update = update, .finish = finish, .release = release
-};
+const struct scheme aes_gcm_scheme = { .family = &aes_family,
+                                       .parameter = &layout,
+                                       .begin = begin,
+                                       .update = update,
+                                       .finish = finish,
+                                       .release = release };

@@ -8,6 +8,9 @@
 
 enum { UNIT = KEY_WRAP_UNIT };
 
+PARAMETER_SINGLE(iv_layout, BYTES, uint8_t[UNIT]);
+PARAMETER_SINGLE(padded_iv_layout, BYTES, uint8_t[KEY_WRAP_PADDED_IV_SIZE]);
+
 struct wrap {
     uint8_t iv[UNIT];
     size_t iv_size; /* 0 for the usual one */
@@ -26,7 +29,7 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
     if (rv != CKR_OK || given->ulParameterLen == 0)
         return rv;
     struct wrap *wrap = operation->state;
-    wrap->iv_size = pads(operation) ? KEY_WRAP_PADDED_IV_SIZE : UNIT;
+    wrap->iv_size = operation->mechanism->scheme->parameter->size;
     return mechanism_read_parameter(operation->mechanism, given, wrap->iv, wrap->iv_size);
 }
 
@@ -54,6 +57,8 @@ static CK_RV finish(const struct scheme_call *call)
 }
 
 const struct scheme aes_wrap_scheme = {
-    .family = &aes_family, .begin = begin, .finish = finish, .wrap_unit = UNIT
+    .family = &aes_family, .parameter = &iv_layout, .begin = begin, .finish = finish, .wrap_unit = UNIT
 };
-const struct scheme aes_wrap_pad_scheme = { .family = &aes_family, .begin = begin, .finish = finish };
+const struct scheme aes_wrap_pad_scheme = {
+    .family = &aes_family, .parameter = &padded_iv_layout, .begin = begin, .finish = finish
+};

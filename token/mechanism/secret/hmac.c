@@ -8,6 +8,8 @@
 
 #include <openssl/crypto.h>
 
+PARAMETER_SINGLE(size_layout, NUMBER, CK_ULONG);
+
 static void start(struct operation *operation, const struct secret_material *key, size_t size)
 {
     struct hmac hmac;
@@ -61,6 +63,6 @@ static CK_RV finish(const struct scheme_call *call)
 }
 
 const struct scheme hmac_scheme = { .family = &generic_family, .begin = begin, .finish = finish };
-const struct scheme hmac_general_scheme = { .family = &generic_family,
-                                            .begin = begin_general,
-                                            .finish = finish };
+const struct scheme hmac_general_scheme = {
+    .family = &generic_family, .parameter = &size_layout, .begin = begin_general, .finish = finish
+};
