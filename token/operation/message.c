@@ -93,11 +93,8 @@ static CK_RV start_message(struct session *session, const struct process *proces
 {
     struct grant *grant = &process->model->grant;
     CK_RV rv = grant_check(session->slot, grant); /* here, so that a change is looked into only once */
-    if (rv == CKR_OK) {
-        *process->message = *process->model;
-        process->message->grant.counted_in = NULL; /* the model's count covers its message */
+    if (rv == CKR_OK && (rv = operation_copy(process->message, process->model)) == CKR_OK)
         grant->needs_pin = grant->pin_for_each_use;
-    }
     return rv;
 }
 

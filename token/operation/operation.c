@@ -7,6 +7,7 @@
 #include "token/operation/async.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* clang-format off */
 const struct function_rule function_rules[FUNCTION_RULES] = {
@@ -26,7 +27,30 @@ const struct function_rule function_rules[FUNCTION_RULES] = {
 CK_RV operation_new_state(struct operation *operation, size_t size)
 {
     operation->state = secret_alloc(size);
+    operation->state_size = size;
     return operation->state ? CKR_OK : fail(CKR_HOST_MEMORY, "no memory for an operation");
+}
+
+static CK_RV copy_state(struct operation *copy, const struct operation *original)
+{
+    const struct scheme *scheme = original->mechanism->scheme;
+    CK_RV rv = operation_new_state(copy, original->state_size);
+    if (rv != CKR_OK)
+        return rv;
+    if (scheme->release)
+        return scheme->copy(copy->state, original->state);
+    memcpy(copy->state, original->state, original->state_size);
+    return CKR_OK;
+}
+
+CK_RV operation_copy(struct operation *copy, const struct operation *original)
+{
+    *copy = *original;
+    copy->grant.counted_in = NULL;
+    CK_RV rv = original->state ? copy_state(copy, original) : CKR_OK;
+    if (rv != CKR_OK)
+        operation_reset(copy);
+    return rv;
 }
 
 static void drop_state(struct operation *operation)

@@ -44,7 +44,8 @@ struct operation {
     size_t max_output;
     bool in_parts;
     struct buffer parts; /* the input so far, unless the mechanism hashes or has an update */
-    void *state;         /* a cipher's own. Signing has none, since its operations are copied */
+    void *state;         /* the scheme's own */
+    size_t state_size;
     struct digest digest;
     struct async_step *pending; /* its last step, if that has answered CKR_PENDING */
     union {
@@ -95,6 +96,9 @@ MUST_CHECK CK_RV operation_derive(struct session *session, const CK_MECHANISM *g
 
 /* Points operation->state at zeroed secret memory, which lasts as long as the operation. */
 MUST_CHECK CK_RV operation_new_state(struct operation *operation, size_t size);
+
+/* Makes an idle operation a copy of one that has had no input. The original's count covers the copy's grant. */
+MUST_CHECK CK_RV operation_copy(struct operation *copy, const struct operation *original);
 
 /* If its grant has lapsed, wipes what it made of its key. Its next step says so. NULL is ignored. */
 void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation);
