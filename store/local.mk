@@ -6,6 +6,8 @@ libstore_la_SOURCES = \
 	store/object.h \
 	store/removals.c \
 	store/removals.h \
+	store/resumption.c \
+	store/resumption.h \
 	store/store.c \
 	store/store.h \
 	store/token.c \

@@ -165,6 +165,7 @@ CK_RV store_login_renew(struct store *store, const struct store_token_id *token,
         return rv;
     pthread_mutex_lock(&store->mutex);
     token_key_set_private(login, attempt.key->private_key);
+    token_key_keep_stretched(store, login, attempt.key->stretched);
     login->has_private_key = attempt.key->has_private_key;
     pthread_mutex_unlock(&store->mutex);
     store_key_release(attempt.key);
@@ -222,8 +223,10 @@ CK_RV store_pin_change(struct store *store, const struct store_token_id *token, 
         (rv = put_pin(store, &current, attempt.key, &made)) == CKR_OK &&
         (rv = sql_finish(&store->sql, CKR_OK)) == CKR_OK) {
         /* After the commit and under the lock, so that no other thread finds the login stale. */
-        if (login)
+        if (login) {
             token_key_set_private(login, made.private_key);
+            token_key_keep_stretched(store, login, made.stretched);
+        }
         rv = sql_begin(&store->sql);
     }
     rv = transaction_end(store, rv);

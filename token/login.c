@@ -124,18 +124,24 @@ CK_RV login_unlock(struct application *application, CK_SLOT_ID id, CK_USER_TYPE 
 }
 
 /* Much may have happened while the PIN was being stretched. */
-static CK_RV finish_login(struct session *session, const struct view *view, enum role role,
+static CK_RV finish_login(struct session *session, const struct store_token_id *token, enum role role,
                           struct store_key *key)
 {
     struct slot *slot = session->slot;
     pthread_mutex_lock(&slot->lock);
     CK_RV rv = session_check_open(session);
-    if (rv == CKR_OK && memcmp(slot->token.instance, view->access.token.instance, STORE_INSTANCE_SIZE) != 0)
+    if (rv == CKR_OK && memcmp(slot->token.instance, token->instance, STORE_INSTANCE_SIZE) != 0)
         rv = fail(CKR_DEVICE_REMOVED, "the token was initialised again during the login");
     if (rv == CKR_OK)
         rv = slot_log_in_inlock(slot, role, key);
     pthread_mutex_unlock(&slot->lock);
     return rv;
+}
+
+CK_RV login_resume(struct session *session, const struct store_token_id *token, struct store_key *key)
+{
+    CK_RV rv = slot_refresh(session->slot);
+    return rv == CKR_OK ? finish_login(session, token, ROLE_USER, key) : rv;
 }
 
 /* Some applications log in for each new session. One that still gives the former PIN keeps what it has. */
@@ -160,7 +166,7 @@ static CK_RV log_in(struct session *session, enum role role, struct bytes pin)
     else if (rv == CKR_OK && (rv = slot_may_log_in(session->slot, role)) == CKR_OK &&
              (rv = store_login(view.access.store, &view.access.token, store_role_of(role), pin.data, pin.size,
                                &key)) == CKR_OK)
-        rv = finish_login(session, &view, role, key);
+        rv = finish_login(session, &view.access.token, role, key);
     store_key_release(key);
     view_end(&view);
     return login_answer(session->slot->application, rv);

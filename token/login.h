@@ -14,6 +14,10 @@ MUST_CHECK CK_RV login_unlock(struct application *application, CK_SLOT_ID id, CK
 MUST_CHECK CK_RV login_begin(struct session *session, CK_USER_TYPE user, struct bytes pin);
 MUST_CHECK CK_RV login_end(struct session *session);
 
+/* Logs the user in with the key from a resumption secret (store/resumption.h). */
+MUST_CHECK CK_RV login_resume(struct session *session, const struct store_token_id *token,
+                              struct store_key *key);
+
 /* What the application gets for the code of a call to the store that tried a PIN. */
 MUST_CHECK CK_RV login_answer(struct application *application, CK_RV rv);
 

@@ -225,6 +225,8 @@ CK_RV pin_attempt_run(struct pin_attempt *attempt, const void *pin, size_t pin_s
 
     attempt->key = NULL;
     CK_RV rv = run(attempt, &guess);
+    if (rv == CKR_OK && attempt->key)
+        token_key_keep_stretched(attempt->store, attempt->key, guess.stretched);
     secret_wipe(&guess, sizeof guess);
     if (rv != CKR_OK) {
         store_key_release(attempt->key);

@@ -68,6 +68,7 @@ CK_RV token_key_wrap_stretched(const struct store_key *key, const struct store_t
     if ((rv = random_bytes(made->private_key, sizeof made->private_key)) != CKR_OK ||
         (rv = x25519_public_key(made->private_key, made->public_key)) != CKR_OK)
         return rv;
+    memcpy(made->stretched, stretched, sizeof made->stretched);
     record->format = SCHEMA_FORMAT;
     token_key_verifier(stretched, record->verifier);
     derive_wrapping_key(stretched, record->format, wrapping);
@@ -103,6 +104,13 @@ void token_key_set_private(struct store_key *key, const uint8_t private_key[X255
     memcpy(key->private_key, private_key, sizeof key->private_key);
     key->has_private_key = true;
     memset(key->last_tried, 0, sizeof key->last_tried);
+}
+
+void token_key_keep_stretched(const struct store *store, struct store_key *key,
+                              const uint8_t stretched[PIN_KEY_SIZE])
+{
+    if (store->allows_resumption && key->role == STORE_USER)
+        memcpy(key->stretched, stretched, sizeof key->stretched);
 }
 
 CK_RV token_key_unwrap(const uint8_t stretched[PIN_KEY_SIZE], const struct store_token_id *token,

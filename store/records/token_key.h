@@ -16,6 +16,7 @@ struct store_key {
     /* The store's mutex guards the rest. */
     bool has_private_key; /* a PIN of format 1 wraps none */
     uint8_t private_key[X25519_SIZE];
+    uint8_t stretched[PIN_KEY_SIZE]; /* see token_key_keep_stretched */
     struct keyring ring;
     bool stale;                                /* the token has a keyring that this login cannot open */
     uint8_t last_tried[STORE_COMMITMENT_SIZE]; /* that keyring */
@@ -32,6 +33,7 @@ MUST_CHECK CK_RV token_key_require(const struct store_key *key, const struct sto
 struct new_pin {
     enum store_role role;
     struct pin_record record;
+    uint8_t stretched[PIN_KEY_SIZE];
     uint8_t private_key[X25519_SIZE], public_key[X25519_SIZE];
 };
 
@@ -53,5 +55,9 @@ void token_key_verifier(const uint8_t stretched[PIN_KEY_SIZE], uint8_t verifier[
 
 /* Gives a login its role's new private key, with which its next call opens the keyring. */
 void token_key_set_private(struct store_key *key, const uint8_t private_key[X25519_SIZE]);
+
+/* Keeps the result of pin_stretch, if a resumption secret may be made of this login (store/resumption.h). */
+void token_key_keep_stretched(const struct store *store, struct store_key *key,
+                              const uint8_t stretched[PIN_KEY_SIZE]);
 
 #endif

@@ -19,6 +19,7 @@ struct unsaved_failures {
 struct store {
     struct watch watch;
     pid_t owner;
+    bool allows_resumption;
     struct store *next; /* guarded by the fork gate */
 
     pthread_mutex_t looking; /* lets one thread renew the watch's lease on a network, while others wait */

@@ -12,11 +12,14 @@
 /* A policy holds the CKF_ flags of the functions that a key allows, and these two. */
 enum { POLICY_ALWAYS_AUTHENTICATE = 1, POLICY_SOME_MECHANISMS = 2 };
 
+enum { OBJECT_UNIQUE_ID_SIZE = 32 };
+
 struct object {
     struct slot *slot;
     CK_OBJECT_HANDLE handle;
     uint64_t id; /* in the store; 0 for a session object */
     bool is_private;
+    uint8_t unique_id[OBJECT_UNIQUE_ID_SIZE]; /* its CKA_UNIQUE_ID, known even while it is not loaded */
 
     /* Written under one of the two locks below, and read without by the signing path. */
     _Atomic(const struct object_kind *) kind; /* NULL until first loaded */

@@ -6,6 +6,8 @@
 #include "store/removals.h"
 #include "token/object/key.h"
 
+#include <string.h>
+
 static void forget_inlock(struct object *object)
 {
     struct slot *slot = object->slot;
@@ -20,12 +22,20 @@ static void forget_inlock(struct object *object)
     handles_remove(slot->application->objects, object->handle);
 }
 
-/* A new object with a handle that is not valid yet. Pair with link_inlock or cancel. */
-static CK_RV reserve(struct slot *slot, bool is_private, struct object **reserved)
+static bool is_private(const struct attrs *attrs)
 {
-    struct object *object = object_new(slot, is_private);
+    return attrs_get_bool(attrs, CKA_PRIVATE, true);
+}
+
+/* A new object with a handle that is not valid yet. Pair with link_inlock or cancel. */
+static CK_RV reserve(struct slot *slot, const struct attrs *attrs, struct object **reserved)
+{
+    const struct attr *unique_id = attrs_find(attrs, CKA_UNIQUE_ID);
+    struct object *object = object_new(slot, is_private(attrs));
     if (!object)
         return fail(CKR_HOST_MEMORY, "no memory for an object");
+    if (unique_id && unique_id->size == sizeof object->unique_id)
+        memcpy(object->unique_id, unique_id->value, sizeof object->unique_id);
     CK_RV rv = handles_reserve(slot->application->objects, object, CKR_DEVICE_MEMORY, &object->handle);
     if (rv == CKR_OK)
         *reserved = object;
@@ -55,11 +65,6 @@ static void link_inlock(struct object *object, uint64_t id, struct session *owne
     object_unpin(object); /* it stays while the slot is locked */
 }
 
-static bool is_private(const struct draft *draft)
-{
-    return attrs_get_bool(&draft->attrs, CKA_PRIVATE, true);
-}
-
 static bool is_for_token(const struct draft *draft)
 {
     return attrs_get_bool(&draft->attrs, CKA_TOKEN, false);
@@ -83,7 +88,7 @@ CK_RV registry_may_write(struct session *session, const struct object_kind *kind
 CK_RV registry_may_add(struct session *session, const struct draft *draft)
 {
     CK_RV rv = is_for_token(draft) ? registry_may_write(session, draft->kind) : CKR_OK;
-    if (rv == CKR_OK && is_private(draft) && role_of(session->slot->login) != ROLE_USER)
+    if (rv == CKR_OK && is_private(&draft->attrs) && role_of(session->slot->login) != ROLE_USER)
         return fail(CKR_USER_NOT_LOGGED_IN, "a private %s needs the user's login", draft->kind->name);
     return rv;
 }
@@ -139,9 +144,9 @@ static CK_RV reserve_draft(struct session *session, const struct view *view, con
                            struct object **object)
 {
     CK_RV rv = registry_may_add(session, draft);
-    if (rv == CKR_OK && !is_visible(session->slot, view, is_private(draft)))
+    if (rv == CKR_OK && !is_visible(session->slot, view, is_private(&draft->attrs)))
         rv = fail(CKR_USER_NOT_LOGGED_IN, "the user logged out while a private object was being made");
-    return rv == CKR_OK ? reserve(session->slot, is_private(draft), object) : rv;
+    return rv == CKR_OK ? reserve(session->slot, &draft->attrs, object) : rv;
 }
 
 CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, CK_OBJECT_HANDLE *handles)
@@ -176,14 +181,14 @@ CK_OBJECT_HANDLE registry_find(struct slot *slot, uint64_t id)
     return handle;
 }
 
-CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, bool is_private,
+CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, const struct attrs *attrs,
                      CK_OBJECT_HANDLE *handle)
 {
     pthread_mutex_lock(&slot->lock);
-    CK_RV rv = is_visible(slot, view, is_private) ? CKR_OK : CKR_USER_NOT_LOGGED_IN;
+    CK_RV rv = is_visible(slot, view, is_private(attrs)) ? CKR_OK : CKR_USER_NOT_LOGGED_IN;
     struct object *object = index_find(&slot->objects_by_id, id);
     if (rv == CKR_OK && !object) {
-        rv = reserve(slot, is_private, &object);
+        rv = reserve(slot, attrs, &object);
         if (object)
             link_inlock(object, id, NULL);
     }

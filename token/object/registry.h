@@ -28,8 +28,8 @@ MUST_CHECK CK_RV registry_add(struct session *session, struct draft *drafts, siz
 CK_OBJECT_HANDLE registry_find(struct slot *slot, uint64_t id);
 
 /* Gives a token object a handle if it has none. CKR_USER_NOT_LOGGED_IN if it is private and not visible. */
-MUST_CHECK CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id, bool is_private,
-                                CK_OBJECT_HANDLE *handle);
+MUST_CHECK CK_RV registry_adopt(struct slot *slot, const struct view *view, uint64_t id,
+                                const struct attrs *attrs, CK_OBJECT_HANDLE *handle);
 
 /* Takes away a pinned object's handle and wipes it from memory. False if that had already been done. */
 bool registry_forget(struct object *object);

@@ -143,7 +143,7 @@ static CK_RV match_stored(struct slot *slot, const struct view *view, const stru
     struct store_object stored = { 0 };
     CK_RV rv = store_object_read(&view->access, id, &stored);
     if (rv == CKR_OK && matches(&stored.attrs, wanted))
-        rv = registry_adopt(slot, view, id, attrs_get_bool(&stored.attrs, CKA_PRIVATE, true), found);
+        rv = registry_adopt(slot, view, id, &stored.attrs, found);
     attrs_clear(&stored.attrs);
     bool out_of_reach =
         rv == CKR_OBJECT_HANDLE_INVALID || rv == CKR_USER_NOT_LOGGED_IN || rv == CKR_DEVICE_REMOVED;
@@ -168,6 +168,32 @@ static CK_RV next_stored(struct slot *slot, struct search *search, CK_OBJECT_HAN
             found[(*length)++] = handle;
     }
     view_end(&view);
+    return rv;
+}
+
+CK_RV search_unique(struct slot *slot, uint64_t last_id, const uint8_t *unique_id, CK_OBJECT_HANDLE *found)
+{
+    CK_ATTRIBUTE item = { CKA_UNIQUE_ID, (void *)unique_id, OBJECT_UNIQUE_ID_SIZE };
+    struct search search = { .ids = &last_id, .id_count = 1 };
+    CK_ULONG length = 0;
+    *found = CK_INVALID_HANDLE;
+    CK_RV rv = attrs_set_bytes(&search.wanted, item.type, item.pValue, item.ulValueLen);
+    if (rv == CKR_OK)
+        rv = next_stored(slot, &search, found, 1, &length);
+    if (rv == CKR_OK && length == 0) {
+        search = (struct search){ .wanted = search.wanted };
+        rv = list_stored(slot, (struct template){ &item, 1 }, &search);
+        /* Another object's damage is reported only if this one is not found. */
+        while (length == 0 && search.next_id < search.id_count && rv != CKR_HOST_MEMORY) {
+            size_t before = search.next_id;
+            CK_RV step = next_stored(slot, &search, found, 1, &length);
+            rv = step != CKR_OK || length ? step : rv;
+            if (search.next_id == before)
+                break;
+        }
+        free(search.ids);
+    }
+    attrs_clear(&search.wanted);
     return rv;
 }
 

@@ -3,6 +3,7 @@
 #include "store/check/check.h"
 #include "store/records/envelope.h"
 #include "store/records/token_key.h"
+#include "store/resumption.h"
 #include "tests/unit/store/support.h"
 
 #include <fcntl.h>
@@ -488,4 +489,110 @@ TEST(only_its_own_pin_clears_a_lock_and_format_1_then_opens_whole)
         struct store_access access = fixture_login(fixture->store, 0, role, first_pins[role]);
         OK(sample_read(&access, KIND_PRIVATE + 1, KIND_PRIVATE, "old"));
     }
+}
+
+/* ---- Resuming a login */
+
+#define CLAIMS(text) ((struct reader){ .data = (const uint8_t *)(text), .size = strlen(text) })
+
+static uint8_t *secret_of(const struct store_access *access)
+{
+    uint8_t *secret = test_alloc(STORE_RESUMPTION_SIZE);
+
+    OK(store_resumption_make(access, CLAIMS("peer"), secret));
+    return secret;
+}
+
+static struct store_access resumable_login(const struct fixture *fixture, const char *pin)
+{
+    store_allow_resumption(fixture->store);
+    return fixture_login(fixture->store, 0, STORE_USER, pin);
+}
+
+/* A login that resumes must be able to write. */
+static CK_RV try_resume(const struct fixture *fixture, uint32_t slot, const char *claims,
+                        const uint8_t *secret)
+{
+    struct store_access access = { .store = fixture->store };
+    struct store_token token;
+    CK_RV rv = store_resumption_open(fixture->store, slot, CLAIMS(claims), secret, &token, &access.key);
+
+    if (rv == CKR_OK) {
+        access.token = token.id;
+        OK(sample_read(&access, sample_create(&access, KIND_PRIVATE, "new"), KIND_PRIVATE, "new"));
+        CHECK_MEM(secret_of(&access), secret, STORE_RESUMPTION_SIZE);
+    }
+    store_key_release(access.key);
+    return rv;
+}
+
+TEST(a_secret_resumes_only_as_it_was_made_and_leaves_the_count_alone)
+{
+    struct fixture *fixture = fixture_format_1();
+    struct store_access user = resumable_login(fixture, USER_PIN);
+    struct store_access so = fixture_login(fixture->store, 0, STORE_SO, SO_PIN);
+    uint8_t *secret = secret_of(&user);
+
+    CHECK_EQ(store_resumption_make(&so, CLAIMS("peer"), secret), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(try_resume(fixture, 0, "another peer", secret), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(try_resume(fixture, 1, "peer", secret), CKR_USER_NOT_LOGGED_IN);
+    for (size_t i = 0; i < STORE_RESUMPTION_SIZE; i++) {
+        secret[i] ^= 1;
+        CHECK_EQ(try_resume(fixture, 0, "peer", secret), CKR_USER_NOT_LOGGED_IN);
+        secret[i] ^= 1;
+    }
+    CHECK_EQ(fixture_failures(&user, STORE_USER), 0);
+    for (int i = 0; i < STORE_PIN_TRIES; i++)
+        CHECK_EQ(try_pin(fixture, STORE_USER, "wrong"), CKR_PIN_INCORRECT);
+    OK(try_resume(fixture, 0, "peer", secret));
+    CHECK_EQ(fixture_failures(&user, STORE_USER), STORE_PIN_TRIES);
+}
+
+TEST(a_secret_ends_with_its_pin)
+{
+    struct fixture *fixture = fixture_token_with_user();
+    struct store_access changer = resumable_login(fixture, USER_PIN);
+    struct store_access other = resumable_login(fixture, USER_PIN);
+    const uint8_t *first = secret_of(&changer);
+
+    change(fixture, STORE_SO, SO_PIN, SO_PIN);
+    OK(try_resume(fixture, 0, "peer", first));
+    CHECK(!store_login_is_stale(&other));
+
+    OK(store_pin_change(fixture->store, &changer.token, STORE_USER, changer.key, TEXT(USER_PIN),
+                        TEXT(NEW_PIN)));
+    CHECK(store_login_is_stale(&other) && !store_login_is_stale(&changer));
+    CHECK_EQ(try_resume(fixture, 0, "peer", first), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(try_resume(fixture, 0, "peer", secret_of(&other)), CKR_USER_NOT_LOGGED_IN);
+    OK(try_resume(fixture, 0, "peer", secret_of(&changer)));
+    OK(store_login_renew(fixture->store, &other.token, other.key, TEXT(NEW_PIN)));
+    const uint8_t *second = secret_of(&other);
+    OK(try_resume(fixture, 0, "peer", second));
+
+    reset(fixture, SO_PIN, NEW_PIN);
+    CHECK_EQ(try_resume(fixture, 0, "peer", second), CKR_USER_NOT_LOGGED_IN);
+    other = resumable_login(fixture, NEW_PIN);
+    const uint8_t *third = secret_of(&other);
+    OK(fixture_init(fixture->store, 0, false, "again", SO_PIN));
+    reset(fixture, SO_PIN, NEW_PIN);
+    CHECK_EQ(try_resume(fixture, 0, "peer", third), CKR_USER_NOT_LOGGED_IN);
+}
+
+TEST(a_restore_brings_back_the_secret_of_its_own_pin_but_a_copy_takes_none)
+{
+    struct fixture *fixture = fixture_token_with_user();
+    struct store_access user = resumable_login(fixture, USER_PIN);
+    const uint8_t *saved = secret_of(&user);
+    struct store_backup_file *file = back_up(&user);
+    struct store_restore_target beside = { .slot = 1,
+                                           .label = (unsigned char *)test_format("%-32s", "copy") };
+
+    change(fixture, STORE_USER, USER_PIN, NEW_PIN);
+    user = resumable_login(fixture, NEW_PIN);
+    const uint8_t *later = secret_of(&user);
+    restore(fixture, file);
+    OK(store_backup_restore(fixture->store, file, &beside, NULL));
+    CHECK_EQ(try_resume(fixture, 0, "peer", later), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(try_resume(fixture, 1, "peer", saved), CKR_USER_NOT_LOGGED_IN);
+    OK(try_resume(fixture, 0, "peer", saved));
 }
