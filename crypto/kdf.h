@@ -1,4 +1,4 @@
-/* The key derivation function of ANSI X9.63 (SEC 1, 3.6.1). */
+/* The key derivation function of ANSI X9.63 (SEC 1, 3.6.1), with SHA-1 or SHA-2. */
 #ifndef CRYPTO_KDF_H
 #define CRYPTO_KDF_H
 

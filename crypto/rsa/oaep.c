@@ -10,11 +10,11 @@
 
 #include <string.h>
 
-void oaep_params_init(struct oaep_params *params, const struct digest_algorithm *hash,
-                      const struct digest_algorithm *mgf_hash, const void *label, size_t label_size)
+CK_RV oaep_params_init(struct oaep_params *params, const struct digest_algorithm *hash,
+                       const struct digest_algorithm *mgf_hash, const void *label, size_t label_size)
 {
     *params = (struct oaep_params){ .hash = hash, .mgf_hash = mgf_hash };
-    digest_once(hash, label, label_size, params->label_digest);
+    return digest_once(hash, label, label_size, params->label_digest);
 }
 
 size_t oaep_overhead(const struct oaep_params *params)
@@ -52,9 +52,8 @@ CK_RV oaep_pad(const struct oaep_params *params, const uint8_t *message, size_t 
     data[data_size - size - 1] = 0x01;
     if (size != 0)
         memcpy(data + data_size - size, message, size);
-    mgf1_apply(params->mgf_hash, seed, seed_size, data, data_size);
-    mgf1_apply(params->mgf_hash, data, data_size, seed, seed_size);
-    return CKR_OK;
+    rv = mgf1_apply(params->mgf_hash, seed, seed_size, data, data_size);
+    return rv == CKR_OK ? mgf1_apply(params->mgf_hash, data, data_size, seed, seed_size) : rv;
 }
 
 /*
@@ -77,8 +76,11 @@ CK_RV oaep_unpad(const struct oaep_params *params, const uint8_t *block, size_t 
     uint8_t *data = seed + seed_size;
 
     memcpy(plain, block, block_size);
-    mgf1_apply(params->mgf_hash, data, data_size, seed, seed_size);
-    mgf1_apply(params->mgf_hash, seed, seed_size, data, data_size);
+    if ((rv = mgf1_apply(params->mgf_hash, data, data_size, seed, seed_size)) != CKR_OK ||
+        (rv = mgf1_apply(params->mgf_hash, seed, seed_size, data, data_size)) != CKR_OK) {
+        secret_wipe(plain, block_size);
+        return rv;
+    }
 
     size_t good = ct_mask_zero(plain[0]) & ct_mask_same_bytes(data, params->label_digest, seed_size);
     size_t in_message = 0;

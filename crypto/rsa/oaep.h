@@ -11,8 +11,8 @@ struct oaep_params {
 };
 
 /* The label is hashed here and need not be kept. */
-void oaep_params_init(struct oaep_params *params, const struct digest_algorithm *hash,
-                      const struct digest_algorithm *mgf_hash, const void *label, size_t label_size);
+CK_RV oaep_params_init(struct oaep_params *params, const struct digest_algorithm *hash,
+                       const struct digest_algorithm *mgf_hash, const void *label, size_t label_size);
 
 /* A message is at least this much shorter than its block. A smaller block gives CKR_KEY_SIZE_RANGE below. */
 size_t oaep_overhead(const struct oaep_params *params);

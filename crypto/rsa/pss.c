@@ -44,8 +44,8 @@ static CK_RV pss_lay_out(const struct pss_params *params, size_t digest_size, si
     return CKR_OK;
 }
 
-static void pss_hash(const struct pss_params *params, const uint8_t *digest, const uint8_t *salt,
-                     uint8_t *out)
+static CK_RV pss_hash(const struct pss_params *params, const uint8_t *digest, const uint8_t *salt,
+                      uint8_t *out)
 {
     static const uint8_t zeros[8];
     struct digest state;
@@ -54,7 +54,7 @@ static void pss_hash(const struct pss_params *params, const uint8_t *digest, con
     digest_update(&state, zeros, sizeof(zeros));
     digest_update(&state, digest, params->hash->size);
     digest_update(&state, salt, params->salt_size);
-    digest_final(&state, out);
+    return digest_final(&state, out);
 }
 
 CK_RV pss_pad(const struct pss_params *params, const uint8_t *digest, size_t digest_size, uint8_t *block,
@@ -73,15 +73,15 @@ CK_RV pss_pad(const struct pss_params *params, const uint8_t *digest, size_t dig
     salt[-1] = 0x01;
     if ((rv = random_bytes(salt, params->salt_size)) != CKR_OK)
         return rv;
-    pss_hash(params, digest, salt, hash);
-    mgf1_apply(params->mgf_hash, hash, digest_size, data, layout.data_size);
+    if ((rv = pss_hash(params, digest, salt, hash)) == CKR_OK)
+        rv = mgf1_apply(params->mgf_hash, hash, digest_size, data, layout.data_size);
     data[0] &= layout.top_mask;
     hash[digest_size] = PSS_TRAILER;
-    return CKR_OK;
+    return rv;
 }
 
-static bool pss_matches(const struct pss_params *params, const struct pss_layout *layout,
-                        const uint8_t *digest, const uint8_t *block)
+static CK_RV pss_compare(const struct pss_params *params, const struct pss_layout *layout,
+                         const uint8_t *digest, const uint8_t *block)
 {
     const uint8_t *hash = block + layout->hash_offset;
     size_t marker = layout->data_size - params->salt_size - 1;
@@ -91,16 +91,18 @@ static bool pss_matches(const struct pss_params *params, const struct pss_layout
     memcpy(data, block + layout->data_offset, layout->data_size);
     if ((layout->data_offset != 0 && block[0] != 0) || data[0] > layout->top_mask ||
         hash[params->hash->size] != PSS_TRAILER)
-        return false;
+        return CKR_SIGNATURE_INVALID;
 
-    mgf1_apply(params->mgf_hash, hash, params->hash->size, data, layout->data_size);
+    CK_RV rv = mgf1_apply(params->mgf_hash, hash, params->hash->size, data, layout->data_size);
+    if (rv != CKR_OK)
+        return rv;
     data[0] &= layout->top_mask;
     for (size_t i = 0; i <= marker; i++) {
         if (data[i] != (i == marker))
-            return false;
+            return CKR_SIGNATURE_INVALID;
     }
-    pss_hash(params, digest, data + marker + 1, expected);
-    return memcmp(expected, hash, params->hash->size) == 0;
+    rv = pss_hash(params, digest, data + marker + 1, expected);
+    return rv == CKR_OK && memcmp(expected, hash, params->hash->size) != 0 ? CKR_SIGNATURE_INVALID : rv;
 }
 
 CK_RV pss_verify(const struct pss_params *params, const uint8_t *digest, size_t digest_size,
@@ -109,7 +111,7 @@ CK_RV pss_verify(const struct pss_params *params, const uint8_t *digest, size_t 
     struct pss_layout layout;
     CK_RV rv = pss_lay_out(params, digest_size, bits, &layout);
 
-    if (rv == CKR_OK && !pss_matches(params, &layout, digest, block))
+    if (rv == CKR_OK && (rv = pss_compare(params, &layout, digest, block)) == CKR_SIGNATURE_INVALID)
         return fail(CKR_SIGNATURE_INVALID, "the signature does not match the data, key and PSS parameters");
     return rv;
 }

@@ -1,5 +1,6 @@
 /* Digests, and saving them half-way. */
-#include "tests/support/reference.h"
+#include "tests/support/reference_curves.h"
+#include "tests/support/requests.h"
 
 static struct bytes save(CK_SESSION_HANDLE session)
 {
@@ -29,7 +30,7 @@ static const size_t sizes[] = { 0, 1, 55, 56, 63, 64, 65, 111, 112, 127, 128, 12
 TEST(digests_equal_openssls_in_one_part_or_many)
 {
     CK_SESSION_HANDLE session = client_start_public();
-    FOR_EACH_HASH (hash) {
+    FOR_EACH_HASH_WITH_SHA3 (hash) {
         for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
             struct bytes data = bytes_random(sizes[i]);
             test_context("%s of %zu bytes", hash->name, sizes[i]);
@@ -37,6 +38,40 @@ TEST(digests_equal_openssls_in_one_part_or_many)
             begin(session, hash, data);
             CHECK_SAME(client_final(p11->C_DigestFinal, session), ref_digest(hash, data));
         }
+    }
+}
+
+/* NIST's examples for FIPS 202: 1,600 bits of 0xa3. */
+TEST(sha3_gives_the_published_answers_and_cannot_be_saved)
+{
+    static const char *const starts[] = { "\x93\x76\x81\x6a\xba\x50\x3f\x72",
+                                          "\x79\xf3\x8a\xde\xc5\xc2\x03\x07",
+                                          "\x18\x81\xde\x2c\xa7\xe4\x1e\xf9",
+                                          "\xe7\x6d\xfa\xd2\x20\x84\xa8\xb1" };
+    CK_SESSION_HANDLE session = client_start_public();
+    for (size_t i = 0; i < TEST_COUNT(starts); i++) {
+        begin(session, &hashes[HASH_SHA3_224 + i], bytes_filled(150, 0xa3));
+        CHECK_EQ(client_try_final(p11->C_GetOperationState, session), CKR_STATE_UNSAVEABLE);
+        CHECK_MEM(finish(session, bytes_filled(50, 0xa3)).data, starts[i], 8);
+    }
+}
+
+TEST(sha3_signs_with_ecdsa_and_in_batches)
+{
+    CK_SESSION_HANDLE session = requests_start();
+    struct curve_key ec = curve_key_new(P256);
+    CK_OBJECT_HANDLE ec_key = curve_import(session, ec).private_key;
+    CK_OBJECT_HANDLE rsa_key = ref_import(session, ref_usual_key()).private_key;
+    for (size_t i = 0; i < 4; i++) {
+        const struct hash *hash = &hashes[HASH_SHA3_224 + i];
+        struct gpuhsm_request *requests = requests_alike(rsa_key, 2);
+        struct bytes data = bytes_copy(requests->input, requests->input_size);
+        requests[0].mechanism = mech_pss(hash->pss, hash, hash, 20);
+        requests[1].mechanism = MECH(CKM_ECDSA_SHA3_224 + i);
+        requests[1].key = ec_key;
+        CHECK_OK(vendor->sign_batch(session, requests, 2, sizeof *requests, 0));
+        CHECK(ref_verify(ref_usual_key(), requests[0].mechanism, data, request_output(&requests[0])));
+        CHECK(curve_verifies(ec, ref_digest(hash, data), request_output(&requests[1])));
     }
 }
 
@@ -74,7 +109,7 @@ TEST(a_saved_state_replaces_the_running_digest_and_can_be_reused)
     CHECK_OK(p11->C_CloseSession(session));
     session = client_open(READ_WRITE);
     for (int round = 0; round < 2; round++) {
-        begin(session, &hashes[HASH_SHA512], TEXT("something else"));
+        begin(session, &hashes[round ? HASH_SHA3_512 : HASH_SHA512], TEXT("something else"));
         CHECK_OK(restore(session, state));
         CHECK_SAME(finish(session, TEXT("shake")), ref_digest(SHA256_HASH, TEXT("handshake")));
     }

@@ -5,11 +5,17 @@
 static const struct {
     CK_MECHANISM_TYPE whole, general;
     CK_KEY_TYPE key_type;
-} macs[HASH_COUNT] = { { CKM_SHA_1_HMAC, CKM_SHA_1_HMAC_GENERAL, CKK_SHA_1_HMAC },
-                       { CKM_SHA224_HMAC, CKM_SHA224_HMAC_GENERAL, CKK_SHA224_HMAC },
-                       { CKM_SHA256_HMAC, CKM_SHA256_HMAC_GENERAL, CKK_SHA256_HMAC },
-                       { CKM_SHA384_HMAC, CKM_SHA384_HMAC_GENERAL, CKK_SHA384_HMAC },
-                       { CKM_SHA512_HMAC, CKM_SHA512_HMAC_GENERAL, CKK_SHA512_HMAC } };
+} macs[HASH_COUNT_WITH_SHA3] = {
+    { CKM_SHA_1_HMAC, CKM_SHA_1_HMAC_GENERAL, CKK_SHA_1_HMAC },
+    { CKM_SHA224_HMAC, CKM_SHA224_HMAC_GENERAL, CKK_SHA224_HMAC },
+    { CKM_SHA256_HMAC, CKM_SHA256_HMAC_GENERAL, CKK_SHA256_HMAC },
+    { CKM_SHA384_HMAC, CKM_SHA384_HMAC_GENERAL, CKK_SHA384_HMAC },
+    { CKM_SHA512_HMAC, CKM_SHA512_HMAC_GENERAL, CKK_SHA512_HMAC },
+    { CKM_SHA3_224_HMAC, CKM_SHA3_224_HMAC_GENERAL, CKK_SHA3_224_HMAC },
+    { CKM_SHA3_256_HMAC, CKM_SHA3_256_HMAC_GENERAL, CKK_SHA3_256_HMAC },
+    { CKM_SHA3_384_HMAC, CKM_SHA3_384_HMAC_GENERAL, CKK_SHA3_384_HMAC },
+    { CKM_SHA3_512_HMAC, CKM_SHA3_512_HMAC_GENERAL, CKK_SHA3_512_HMAC },
+};
 
 static struct bytes ref_hmac(const struct hash *hash, struct bytes key, struct bytes data)
 {
@@ -44,9 +50,9 @@ static void check_mac(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJ
 
 TEST(macs_agree_with_openssl_for_keys_around_the_block_size)
 {
-    static const size_t sizes[] = { 1, 32, 64, 65, 128, 129, 1000 };
+    static const size_t sizes[] = { 1, 32, 64, 65, 72, 73, 128, 129, 144, 145, 1000 };
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_HASH (hash) {
+    FOR_EACH_HASH_WITH_SHA3 (hash) {
         for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
             struct bytes value = bytes_random(sizes[i]), data = bytes_random(test_random_below(1 + 100 * i));
             struct bytes want = ref_hmac(hash, value, data);
@@ -58,6 +64,24 @@ TEST(macs_agree_with_openssl_for_keys_around_the_block_size)
             check_mac(session, general(hash, cut), key, data, bytes_copy(want.data, cut));
         }
     }
+}
+
+/* NIST's first example of HMAC-SHA3-256. Each message starts from a copy of the keyed state. */
+TEST(sha3_gives_the_published_mac_for_message_after_message)
+{
+    CK_SESSION_HANDLE session = client_start();
+    CK_FUNCTION_LIST_3_0 *p11_3_0 = client_functions_3_0();
+    struct bytes value = bytes_filled(32, 0), mac = bytes_filled(32, 0);
+    for (size_t i = 0; i < value.size; i++)
+        value.data[i] = (CK_BYTE)i;
+    CHECK_OK(p11_3_0->C_MessageSignInit(session, MECH(CKM_SHA3_256_HMAC),
+                                        secret_import(session, CKK_GENERIC_SECRET, value, NO_ATTRS)));
+    for (int round = 0; round < 3; round++) {
+        CHECK_OK(p11_3_0->C_SignMessage(session, NULL, 0, TEXT_ARGS("Sample message for keylen<blocklen"),
+                                        mac.data, &mac.size));
+        CHECK_MEM(mac.data, "\x4f\xe8\xe2\x02\xc4\xf0\x58\xe8\xdd\xdc\x23\xd8\xc3\x4e\x46\x73", 16);
+    }
+    CHECK_OK(p11_3_0->C_MessageSignFinal(session));
 }
 
 TEST(bad_parameters_and_keys_are_refused)

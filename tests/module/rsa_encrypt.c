@@ -68,6 +68,15 @@ TEST(oaep_with_every_hash_mask_and_label)
     }
 }
 
+TEST(oaep_with_sha3_as_hash_or_mask)
+{
+    start();
+    for (const struct hash *hash = &hashes[HASH_SHA3_224]; hash <= &hashes[HASH_SHA3_512]; hash++) {
+        check_both_ways(mech_oaep(hash, SHA256_HASH, TEXT("label")), bytes_random(32));
+        check_both_ways(mech_oaep(SHA256_HASH, hash, TEXT("")), bytes_random(32));
+    }
+}
+
 TEST(oaep_keeps_its_own_copy_of_the_parameters)
 {
     start();

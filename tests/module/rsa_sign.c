@@ -56,7 +56,7 @@ TEST(hashing_mechanisms_in_one_part_and_many)
 {
     static const size_t sizes[] = { 0, 1, 64, 257, 100000 };
     start();
-    FOR_EACH_HASH (hash) {
+    FOR_EACH_HASH_WITH_SHA3 (hash) {
         for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
             CK_MECHANISM *pss = mech_pss(hash->pss, hash, hash, hash->size);
             test_context("%s of %zu bytes", hash->name, sizes[i]);

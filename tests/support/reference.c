@@ -13,7 +13,7 @@ struct bytes ref_digest(const struct hash *hash, struct bytes data)
 
 static const EVP_MD *digest_of(CK_MECHANISM_TYPE type)
 {
-    FOR_EACH_HASH (hash)
+    FOR_EACH_HASH_WITH_SHA3 (hash)
         if (type == hash->digest)
             return EVP_get_digestbyname(hash->name);
     FAIL("no digest %#lx", type);
@@ -21,7 +21,7 @@ static const EVP_MD *digest_of(CK_MECHANISM_TYPE type)
 
 static const EVP_MD *digest_of_mask(CK_RSA_PKCS_MGF_TYPE mgf)
 {
-    FOR_EACH_HASH (hash)
+    FOR_EACH_HASH_WITH_SHA3 (hash)
         if (mgf == hash->mgf)
             return digest_of(hash->digest);
     FAIL("no mask function %#lx", mgf);
@@ -30,7 +30,7 @@ static const EVP_MD *digest_of_mask(CK_RSA_PKCS_MGF_TYPE mgf)
 /* The hash that a signature mechanism applies itself, if any. */
 static const struct hash *hash_within(const CK_MECHANISM *mechanism)
 {
-    FOR_EACH_HASH (hash)
+    FOR_EACH_HASH_WITH_SHA3 (hash)
         if (mechanism->mechanism == hash->pkcs1 || mechanism->mechanism == hash->pss)
             return hash;
     return NULL;

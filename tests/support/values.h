@@ -60,9 +60,12 @@ struct hash {
 };
 
 enum { HASH_SHA1, HASH_SHA224, HASH_SHA256, HASH_SHA384, HASH_SHA512, HASH_COUNT };
-extern const struct hash hashes[HASH_COUNT];
+enum { HASH_SHA3_224 = HASH_COUNT, HASH_SHA3_256, HASH_SHA3_384, HASH_SHA3_512, HASH_COUNT_WITH_SHA3 };
+extern const struct hash hashes[HASH_COUNT_WITH_SHA3];
 #define SHA256_HASH (&hashes[HASH_SHA256])
 #define FOR_EACH_HASH(item) for (const struct hash *(item) = hashes; (item) < hashes + HASH_COUNT; (item)++)
+#define FOR_EACH_HASH_WITH_SHA3(item)                                                                        \
+    for (const struct hash *(item) = hashes; (item) < hashes + HASH_COUNT_WITH_SHA3; (item)++)
 
 #define MECH(type) (&(CK_MECHANISM){ type, NULL, 0 })
 CK_MECHANISM *mech_with(CK_MECHANISM_TYPE type, struct bytes parameter);

@@ -29,6 +29,9 @@ static CK_RV save_inlock(struct session *session, struct output state)
                         function_rules[session->operations[place]->function].name);
     struct operation *operation = NULL;
     CK_RV rv = operation_get_inlock(session, FUNCTION_DIGEST, &operation);
+    if (rv == CKR_OK && operation->mechanism->hash->sponge)
+        return fail(CKR_STATE_UNSAVEABLE, "OpenSSL does not give out the state of %s",
+                    operation->mechanism->hash->name);
     if (rv == CKR_OK)
         rv = output_reserve(state, STATE_SIZE);
     if (rv == CKR_OK && state.items) {

@@ -109,9 +109,9 @@ static CK_RV find_hashes(CK_MECHANISM_TYPE hash_type, CK_RSA_PKCS_MGF_TYPE mgf_t
                          const struct digest_algorithm **hash, const struct digest_algorithm **mgf_hash)
 {
     if (!(*hash = digest_by_mechanism(hash_type)))
-        return fail(CKR_MECHANISM_PARAM_INVALID, "hashAlg %#lx is neither SHA-1 nor SHA-2", hash_type);
+        return fail(CKR_MECHANISM_PARAM_INVALID, "hashAlg %#lx is not SHA-1, SHA-2 or SHA-3", hash_type);
     if (!(*mgf_hash = digest_by_mgf(mgf_type)))
-        return fail(CKR_MECHANISM_PARAM_INVALID, "mgf %#lx is not MGF1 with SHA-1 or SHA-2", mgf_type);
+        return fail(CKR_MECHANISM_PARAM_INVALID, "mgf %#lx is not MGF1 with SHA-1, SHA-2 or SHA-3", mgf_type);
     return CKR_OK;
 }
 
@@ -243,9 +243,10 @@ static CK_RV begin_oaep(struct operation *operation, const CK_MECHANISM *given, 
         rv = find_hashes(asked.hashAlg, asked.mgf, &hash, &mgf_hash);
     if (rv == CKR_OK)
         rv = check_label(&asked);
+    if (rv == CKR_OK)
+        rv = oaep_params_init(oaep, hash, mgf_hash, asked.pSourceData, asked.ulSourceDataLen);
     if (rv != CKR_OK)
         return rv;
-    oaep_params_init(oaep, hash, mgf_hash, asked.pSourceData, asked.ulSourceDataLen);
     if (oaep_overhead(oaep) > rsa_key_size(key_of(material)))
         return fail(CKR_KEY_SIZE_RANGE, "the key is too small for OAEP with %s", hash->name);
     set_limits(operation, material, oaep_overhead(oaep));

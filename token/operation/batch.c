@@ -129,13 +129,14 @@ static struct scheme_call call_of(const struct batch_key *entry, struct gpuhsm_r
     return call;
 }
 
-static void hash_input(struct scheme_call *call, uint8_t digest[DIGEST_MAX_SIZE])
+static CK_RV hash_input(struct scheme_call *call, uint8_t digest[DIGEST_MAX_SIZE])
 {
     const struct digest_algorithm *hash = call->operation->mechanism->hash;
-    if (hash) {
-        digest_once(hash, call->input.data, call->input.size, digest);
-        call->input = (struct bytes){ digest, hash->size };
-    }
+    if (!hash)
+        return CKR_OK;
+    CK_RV rv = digest_once(hash, call->input.data, call->input.size, digest);
+    call->input = (struct bytes){ digest, hash->size };
+    return rv;
 }
 
 /* Verifications come in their order, and are so cheap that waiting for memory would be most of them. */
@@ -180,8 +181,8 @@ static CK_RV fill(void *context, size_t index, uint8_t *block)
     if (segment->table.function == FUNCTION_VERIFY)
         prefetch_request(segment, index + SIGNATURES_AHEAD);
     else
-        hash_input(&call, digest);
-    return rsa_fill_block(&call, block);
+        rv = hash_input(&call, digest);
+    return rv == CKR_OK ? rsa_fill_block(&call, block) : rv;
 }
 
 static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
@@ -191,7 +192,7 @@ static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
     struct scheme_call call = call_of(&segment->table.items[segment->entry_indices[index]], request);
     uint8_t digest[DIGEST_MAX_SIZE];
     if (rv == CKR_OK && segment->table.function == FUNCTION_VERIFY)
-        hash_input(&call, digest);
+        rv = hash_input(&call, digest);
     set_status(segment, request, rv == CKR_OK ? rsa_finish_block(&call, block) : rv);
 }
 

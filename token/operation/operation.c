@@ -47,6 +47,7 @@ CK_RV operation_copy(struct operation *copy, const struct operation *original)
 {
     *copy = *original;
     copy->grant.counted_in = NULL;
+    digest_copy(&copy->digest, &original->digest);
     CK_RV rv = original->state ? copy_state(copy, original) : CKR_OK;
     if (rv != CKR_OK)
         operation_reset(copy);
@@ -68,6 +69,8 @@ void operation_reset(struct operation *operation)
     async_end(operation->pending);
     grant_drop(&operation->grant);
     drop_state(operation);
+    if (operation->mechanism && operation->mechanism->hash && operation->mechanism->hash->sponge)
+        digest_clear(&operation->digest);
     secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
 }
@@ -78,9 +81,7 @@ void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
     if (!operation || !grant_end_if_lapsed(slot, &operation->grant))
         return;
     drop_state(operation);
-    secret_wipe(&operation->digest, sizeof operation->digest); /* HMAC's starts from the key */
-    if (operation->mechanism->hash)
-        digest_init(&operation->digest, operation->mechanism->hash);
+    digest_clear(&operation->digest); /* HMAC's starts from the key */
 }
 
 /* Pins the key, if the operation has one. */
@@ -258,7 +259,8 @@ static CK_RV run_last_step(struct session *session, struct operation *operation,
     if (hash) {
         if (input.size > 0)
             digest_update(&operation->digest, input.data, input.size);
-        digest_final(&operation->digest, digest);
+        if ((rv = digest_final(&operation->digest, digest)) != CKR_OK)
+            return rv;
         input = (struct bytes){ digest, hash->size };
     } else if (operation->parts.data) {
         input = (struct bytes){ operation->parts.data, operation->parts.size };

@@ -79,7 +79,8 @@ static bool parse(int argc, char **argv, struct arguments *given, struct sign_op
         !command_number("--salt-length", given->salt_length, 0, ITEM_MAX_SIGNATURE, &signer->salt_size))
         return false;
     if (given->hash != NULL && (signer->hash = hash_find(given->hash)) == NULL) {
-        output_error("--hash takes sha1, sha224, sha256, sha384 or sha512, not \"%s\"", given->hash);
+        output_error("--hash takes sha1, sha224, sha256, sha384, sha512 or sha3-224 to sha3-512, not \"%s\"",
+                     given->hash);
         return false;
     }
 
@@ -140,7 +141,7 @@ static int run_verify(int argc, char **argv)
     "Options:\n"                                                                                             \
     "  --key KEY        A label or a PKCS#11 URI (default: the token's only key)\n"                          \
     "  --token TOKEN    A label or a PKCS#11 URI (default: the only token)\n"                                \
-    "  --hash HASH      sha256 (default), sha1, sha224, sha384 or sha512\n"                                  \
+    "  --hash HASH      sha256 (default), sha1, sha224, sha384, sha512, or sha3-224 to sha3-512\n"           \
     "  --pss            RSA with PSS padding instead of PKCS#1 v1.5\n"                                       \
     "  --salt-length N  Bytes of PSS salt (default: as many as the hash has)\n"                              \
     "  --files LIST     Take the files' names from LIST, one to a line\n"                                    \

@@ -12,18 +12,24 @@ static const struct hash hashes[] = {
     { "sha256", 32, CKM_SHA256, CKG_MGF1_SHA256, NIST_HASHES "\x01" },
     { "sha384", 48, CKM_SHA384, CKG_MGF1_SHA384, NIST_HASHES "\x02" },
     { "sha512", 64, CKM_SHA512, CKG_MGF1_SHA512, NIST_HASHES "\x03" },
+    { "sha3-224", 28, CKM_SHA3_224, CKG_MGF1_SHA3_224, NIST_HASHES "\x07" },
+    { "sha3-256", 32, CKM_SHA3_256, CKG_MGF1_SHA3_256, NIST_HASHES "\x08" },
+    { "sha3-384", 48, CKM_SHA3_384, CKG_MGF1_SHA3_384, NIST_HASHES "\x09" },
+    { "sha3-512", 64, CKM_SHA3_512, CKG_MGF1_SHA3_512, NIST_HASHES "\x0a" },
     { 0 },
 };
 
 const struct hash *hash_find(const char *name)
 {
     EVP_MD *named = EVP_MD_fetch(NULL, name, NULL);
-    const struct hash *hash = named != NULL ? hash_of_size((size_t)EVP_MD_get_size(named)) : NULL;
+    const struct hash *found = NULL;
 
-    if (hash != NULL && !EVP_MD_is_a(named, hash->name))
-        hash = NULL;
+    for (const struct hash *hash = hashes; named != NULL && found == NULL && hash->name != NULL; hash++) {
+        if (EVP_MD_is_a(named, hash->name))
+            found = hash;
+    }
     EVP_MD_free(named);
-    return hash;
+    return found;
 }
 
 const struct hash *hash_of_size(size_t size)

@@ -17,7 +17,8 @@ struct hash {
     const char *oid; /* the contents of its DER */
 };
 
-/* By a name such as sha256, SHA-256 or SHA2-256, or by a digest's size. NULL if there is none. */
+/* By a name such as sha256, SHA-256 or SHA2-256, or by a digest's size, where SHA-2 comes first. NULL if
+ * there is none. */
 const struct hash *hash_find(const char *name);
 const struct hash *hash_of_size(size_t size);
 

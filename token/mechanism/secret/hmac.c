@@ -14,9 +14,10 @@ static void start(struct operation *operation, const struct secret_material *key
 {
     struct hmac hmac;
     hmac_init(&hmac, operation->mechanism->hash, key->value, key->size);
-    operation->digest = hmac.inner;
+    digest_clear(&operation->digest);
+    digest_copy(&operation->digest, &hmac.inner);
     operation->max_output = size;
-    secret_wipe(&hmac, sizeof hmac);
+    hmac_clear(&hmac);
 }
 
 static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const void *material)
@@ -54,10 +55,11 @@ static CK_RV finish(const struct scheme_call *call)
     struct hmac hmac;
     hmac_init(&hmac, call->operation->mechanism->hash, key->value, key->size);
     digest_update(&hmac.outer, call->input.data, call->input.size);
-    digest_final(&hmac.outer, mac);
-    CK_RV rv = call->operation->function == FUNCTION_VERIFY ? check(call, mac, size)
-                                                            : output_put(call->output, mac, size);
-    secret_wipe(&hmac, sizeof hmac);
+    CK_RV rv = digest_final(&hmac.outer, mac);
+    if (rv == CKR_OK)
+        rv = call->operation->function == FUNCTION_VERIFY ? check(call, mac, size)
+                                                          : output_put(call->output, mac, size);
+    hmac_clear(&hmac);
     secret_wipe(mac, sizeof mac);
     return rv;
 }
