@@ -10,6 +10,14 @@
 
 /* The names that PKCS#11 3.0 and 3.2 give to newer algorithms, where p11-kit's header lacks them. */
 
+/* X25519 and X448 */
+#ifndef CKK_EC_MONTGOMERY
+#define CKK_EC_MONTGOMERY 0x41UL
+#endif
+#ifndef CKM_EC_MONTGOMERY_KEY_PAIR_GEN
+#define CKM_EC_MONTGOMERY_KEY_PAIR_GEN 0x1056UL
+#endif
+
 /* SHA-3 */
 #ifndef CKM_SHA3_224
 #define CKM_SHA3_224 0x2b5UL

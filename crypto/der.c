@@ -57,3 +57,10 @@ struct reader der_get(struct reader *in, enum der_tag tag)
     const uint8_t *contents = reader_get(in, size);
     return (struct reader){ .data = contents, .size = in->failed ? 0 : size, .failed = in->failed };
 }
+
+bool der_is_printable_string(const uint8_t *der, size_t size, const char *text)
+{
+    struct reader in = { .data = der, .size = size };
+    struct reader string = der_get(&in, DER_PRINTABLE_STRING);
+    return reader_done(&in) && string.size == strlen(text) && memcmp(string.data, text, string.size) == 0;
+}

@@ -9,6 +9,7 @@ enum der_tag {
     DER_BIT_STRING = 0x03,
     DER_OCTET_STRING = 0x04,
     DER_OID = 0x06,
+    DER_PRINTABLE_STRING = 0x13,
     DER_SEQUENCE = 0x30,
     DER_EXPLICIT_1 = 0xa1,
 };
@@ -26,5 +27,8 @@ void der_enclose(struct buffer *out, size_t start, enum der_tag tag);
 
 /* The contents of the next element. If it is malformed or has another tag, both readers have failed. */
 struct reader der_get(struct reader *in, enum der_tag tag);
+
+/* Whether the bytes are one PrintableString with this text. */
+bool der_is_printable_string(const uint8_t *der, size_t size, const char *text);
 
 #endif

@@ -22,8 +22,10 @@ libhsmcrypto_la_SOURCES = \
 	crypto/seal.h \
 	crypto/ec/ecdsa.c \
 	crypto/ec/ecdsa.h \
-	crypto/ec/ed25519.c \
-	crypto/ec/ed25519.h \
+	crypto/ec/ecx.c \
+	crypto/ec/ecx.h \
+	crypto/ec/eddsa.c \
+	crypto/ec/eddsa.h \
 	crypto/ec/inverse.c \
 	crypto/ec/inverse.h \
 	crypto/ec/key.c \

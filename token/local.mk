@@ -21,8 +21,10 @@ libtoken_la_SOURCES = \
 	token/mechanism/curves/curves.h \
 	token/mechanism/curves/ec.c \
 	token/mechanism/curves/ec.h \
-	token/mechanism/curves/edwards.c \
-	token/mechanism/curves/edwards.h \
+	token/mechanism/curves/ecdh.c \
+	token/mechanism/curves/ecdh.h \
+	token/mechanism/curves/ecx.c \
+	token/mechanism/curves/ecx.h \
 	token/mechanism/digests.c \
 	token/mechanism/digests.h \
 	token/mechanism/parameter.h \

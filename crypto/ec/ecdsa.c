@@ -81,7 +81,7 @@ static bool invert_nonce(const EC_GROUP *group, const BIGNUM *wide, const BIGNUM
            BN_mod_mul(inverse, reciprocal, blind, order, ctx);
 }
 
-/* A zero among the numbers would need a second try. At a chance of 2^-254, it is just a failure. */
+/* A zero among the numbers would need a second try. At a chance below 2^-189, it is just a failure. */
 static ECDSA_SIG *sign(const struct ec_key *key, const uint8_t *digest, int size, BN_CTX *ctx)
 {
     const EC_GROUP *group = EC_KEY_get0_group(key->openssl);
@@ -109,7 +109,7 @@ CK_RV ecdsa_sign(const struct ec_key *key, const uint8_t *digest, size_t size, u
     bignum_leave(ctx);
     return done ? CKR_OK
                 : fail(crypto_context_failure(CKR_FUNCTION_FAILED), "OpenSSL could not sign on %s",
-                       key->curve->name);
+                       key->curve->names[0]);
 }
 
 CK_RV ecdsa_verify(const struct ec_key *key, const uint8_t *digest, size_t size, const uint8_t *signature)

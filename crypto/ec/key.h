@@ -1,4 +1,4 @@
-/* Keys on the NIST prime curves, ECDSA and ECDH.
+/* Keys on the prime curves of NIST, SEC 2 and Brainpool, and ECDH.
  * A key never changes and may be used by many threads at once. */
 #ifndef CRYPTO_EC_KEY_H
 #define CRYPTO_EC_KEY_H
@@ -9,14 +9,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { EC_MIN_BITS = 256, EC_MAX_BITS = 521, EC_MAX_BYTES = 66, EC_MAX_OID_SIZE = 10 };
+enum { EC_MIN_BITS = 192, EC_MAX_BITS = 521, EC_MAX_BYTES = 66, EC_MAX_NAMES = 3 };
 
 struct ec_curve {
-    const char *name;
+    const char *names[EC_MAX_NAMES]; /* the usual one first */
     int nid;
-    size_t size; /* in bytes, of a scalar and of a coordinate */
+    size_t size;        /* in bytes, of a scalar and of a coordinate */
+    const uint8_t *oid; /* in DER */
     size_t oid_size;
-    uint8_t oid[EC_MAX_OID_SIZE]; /* in DER */
 };
 
 /* Read-only outside crypto/. It lives in secret memory. */
@@ -28,8 +28,8 @@ struct ec_key {
     EC_KEY *openssl;
 };
 
-/* NULL unless these bytes are the identifier of P-256, P-384 or P-521. */
-const struct ec_curve *ec_curve_by_oid(const uint8_t *der, size_t size);
+/* By its identifier, its name as a PrintableString, or its numbers (SEC 1, C.2). NULL for any other curve. */
+const struct ec_curve *ec_curve_find(const uint8_t *der, size_t size);
 
 /*
  * Both take untrusted bytes, and refuse with CKR_ATTRIBUTE_VALUE_INVALID. The point may be compressed, and

@@ -1,10 +1,19 @@
 #include "crypto/openssl/direct.h"
 
+#include "common/log.h"
 #include "crypto/openssl/context.h"
 
 #include <openssl/provider.h>
 #include <stdbool.h>
 #include <string.h>
+
+/*
+ * NULL where the library has no ENGINEs, as from OpenSSL 4. The headers cannot tell: some distributions hide
+ * engine.h and keep the functions.
+ */
+struct engine_st;
+__attribute__((weak)) struct engine_st *ENGINE_get_digest_engine(int nid);
+__attribute__((weak)) int ENGINE_finish(struct engine_st *engine);
 
 /* Names are separated by colons. */
 static bool is_among(const char *name, const char *names)
@@ -42,4 +51,20 @@ const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int fun
 void *direct_provider_context(void)
 {
     return OSSL_PROVIDER_get0_provider_ctx(crypto_context_provider());
+}
+
+CK_RV direct_check_hash(int nid, const char *algorithm)
+{
+    if (!ENGINE_get_digest_engine)
+        return CKR_OK;
+    crypto_context_enter();
+    struct engine_st *engine = ENGINE_get_digest_engine(nid);
+    if (engine)
+        ENGINE_finish(engine);
+    crypto_context_leave();
+    if (engine)
+        return fail(CKR_FUNCTION_FAILED,
+                    "the application's ENGINE has taken over a hash, and would see a private %s key",
+                    algorithm);
+    return CKR_OK;
 }

@@ -5,6 +5,8 @@
 #ifndef CRYPTO_OPENSSL_DIRECT_H
 #define CRYPTO_OPENSSL_DIRECT_H
 
+#include "common/cryptoki.h"
+
 #include <openssl/core_dispatch.h>
 
 struct direct_algorithm {
@@ -18,5 +20,11 @@ const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int fun
 
 /* The first argument of the functions that make a context or a key. */
 void *direct_provider_context(void);
+
+/*
+ * Some of the provider's algorithms hash their private key through EVP, with no way round an ENGINE that
+ * offers that hash. This refuses with CKR_FUNCTION_FAILED if there is one.
+ */
+MUST_CHECK CK_RV direct_check_hash(int nid, const char *algorithm);
 
 #endif

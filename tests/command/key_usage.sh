@@ -63,6 +63,15 @@ pairs_get_their_usage() {
     fails_with 2 '--derive is for' generate --label new --type ed25519 --derive
 }
 
+# pkcs11-tool cannot derive with these keys, so it only reports their usage.
+an_x448_key_is_imported_to_derive() {
+    openssl genpkey -algorithm X448 -out x.key
+    gpuhsm import --label x --id 24 x.key
+    gpuhsm export --type public x | cmp - <(openssl pkey -in x.key -pubout)
+    [[ $(usage_of 24 privkey) == derive ]]
+    fails_with 1 'only for key agreement' sign --key x x.key
+}
+
 check gpuhsm init --token web
 check an_aes_key_is_imported raw raw 01
 check an_aes_key_is_imported base64 in_base64 02
@@ -72,4 +81,5 @@ check an_hmac_key_is_imported
 check bad_secrets_are_refused
 check a_wrapping_key_wraps_and_does_not_decrypt
 check pairs_get_their_usage
+check an_x448_key_is_imported_to_derive
 finish

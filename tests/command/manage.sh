@@ -72,7 +72,7 @@ generate_refuses() {
     changes_nothing 'id 01 is taken' generate --token web --label other --type ec --id 01
     changes_nothing 'label "key" is taken' generate --token web --label key --type ec
     changes_nothing 'size is not supported' generate --token web --label other --type rsa:512
-    fails_with 2 'curve "P-224" is not supported' generate --token web --label other --type ec:P-224
+    fails_with 2 'curve "secp160r1" is not supported' generate --token web --label other --type ec:secp160r1
     fails_with 2 '--type takes' generate --token web --label other --type dsa
 }
 
@@ -194,6 +194,10 @@ check generates ec 2 EC 256
 check generates ec:secp384r1 2 EC 384
 check generates P-521 2 EC 521
 check generates ed25519 2 EdDSA 255
+check generates ec:secp256k1 2 EC 256
+check generates ec:brainpoolP320t1 2 EC 320
+check generates ed448 2 EdDSA 448
+check generates x25519 2 XDH 255
 check generates aes:128 1 AES 128
 check generates hmac 1 HMAC 256
 check generated_keys_stay_inside

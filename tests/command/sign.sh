@@ -240,6 +240,18 @@ signs_with_ed25519() {
     exits 1 gpuhsm sign --key 'ed; é' --digests sums
 }
 
+# signs_on ALGORITHM [OPTION...]: with the options of openssl genpkey.
+signs_on() {
+    local digest=(-digest sha256)
+    [[ $1 == EC ]] || digest=()
+    openssl genpkey -algorithm "$@" -out curve.key
+    gpuhsm import --label curve curve.key
+    gpuhsm sign --key curve --force one
+    gpuhsm verify --key curve one
+    openssl pkeyutl -verify -inkey curve.key -rawin "${digest[@]}" -in one -sigfile one.sig
+    gpuhsm delete --yes curve
+}
+
 lists_candidates_whose_uris_work() {
     exits 1 gpuhsm sign --digests sums
     grep '3 private keys match' errors
@@ -284,7 +296,7 @@ takes_the_pin_from_a_file_or_the_terminal() {
 }
 
 check prepare
-for hash in sha1 sha224 sha256 sha384 sha512; do
+for hash in sha1 sha224 sha256 sha384 sha512 sha3-256 sha3-512; do
     check signs_files_as_openssl_does $hash
 done
 check signs_with_pss
@@ -302,6 +314,9 @@ check fails_when_the_output_does
 check shows_progress_only_on_a_terminal
 check signs_with_ecdsa
 check signs_with_ed25519
+check signs_on ED448
+check signs_on EC -pkeyopt group:secp256k1
+check signs_on EC -pkeyopt group:brainpoolP512r1
 check lists_candidates_whose_uris_work
 check refuses_a_key_that_needs_the_pin_each_time
 check refuses_uri 'object=rsa?pin-value=hidden' pin-value

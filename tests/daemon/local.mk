@@ -1,4 +1,5 @@
 test_programs += tests/daemon/clients tests/daemon/faults tests/daemon/wire
+test_programs += tests/module/curve_vectors
 test_scripts += tests/daemon/operation.sh
 noinst_HEADERS += tests/daemon/support.h
 
@@ -20,6 +21,7 @@ through_daemon = \
 	tests/module/backup \
 	tests/module/batch \
 	tests/module/cancellation \
+	tests/module/curve_vectors \
 	tests/module/curves \
 	tests/module/digests \
 	tests/module/ecdh \

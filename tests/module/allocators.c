@@ -161,7 +161,7 @@ static void use_keys(CK_SESSION_HANDLE session)
 
     ref_check_signs(session, rsa, key);
     CHECK_OK(p11->C_DestroyObject(session, rsa));
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         CHECK_OK(curve_generate(session, curve->generation, ATTRS(A_BYTES(CKA_EC_PARAMS, curve->parameters)),
                                 ATTRS(A_TRUE(CKA_TOKEN)), &pair));
         CHECK_OK(client_verify(session, MECH(CKM_ECDSA), pair.public_key, TEXT("m"),

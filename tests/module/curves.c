@@ -1,8 +1,9 @@
-/* ECDSA and Ed25519: keys, signatures and what is refused. */
+/* Keys on curves, ECDSA and EdDSA, and what is refused. */
 #include "tests/support/reference_curves.h"
 #include "tests/support/secrets.h"
 
 #include <openssl/ec.h>
+#include <openssl/objects.h>
 
 static const CK_MECHANISM_TYPE hashing[HASH_COUNT] = { CKM_ECDSA_SHA1, CKM_ECDSA_SHA224, CKM_ECDSA_SHA256,
                                                        CKM_ECDSA_SHA384, CKM_ECDSA_SHA512 };
@@ -41,7 +42,7 @@ static void check_both_ways(CK_SESSION_HANDLE session, CK_MECHANISM_TYPE type, s
 TEST(ecdsa_agrees_with_openssl_for_every_hash)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
         FOR_EACH_HASH (hash) {
             struct bytes data = bytes_random(test_random_below(3000));
@@ -54,7 +55,7 @@ TEST(ecdsa_agrees_with_openssl_for_every_hash)
 TEST(raw_ecdsa_takes_digests_shorter_and_longer_than_the_order)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
         struct bytes digests[] = { bytes_random(1), bytes_random(curve->size - 1),
                                    bytes_random(curve->size + 1), bytes_filled(curve->size, 0),
@@ -84,14 +85,14 @@ TEST(ecdsa_never_repeats_a_nonce_and_keeps_its_width)
     }
 }
 
-TEST(ed25519_signs_exactly_as_openssl_does)
+TEST(eddsa_signs_exactly_as_openssl_does)
 {
     static const size_t sizes[] = { 0, 1, 64, 1025, 1 << 20 };
     CK_SESSION_HANDLE session = client_start();
-    for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
-        struct curve_key key = curve_key_new(ED25519);
-        struct bytes data = bytes_random(sizes[i]);
-        test_context("%zu bytes", data.size);
+    for (size_t i = 0; i < 2 * TEST_COUNT(sizes); i++) {
+        struct curve_key key = curve_key_new(i % 2 ? ED448 : ED25519);
+        struct bytes data = bytes_random(sizes[i / 2]);
+        test_context("%s, %zu bytes", key.curve->name, data.size);
         check_both_ways(session, CKM_EDDSA, key, data, data);
         CHECK_SAME(client_sign(session, MECH(CKM_EDDSA), curve_import(session, key).private_key, data),
                    curve_sign(key, data));
@@ -101,7 +102,7 @@ TEST(ed25519_signs_exactly_as_openssl_does)
 TEST(a_signature_may_overwrite_its_input_and_survives_a_short_buffer)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_CURVE (curve) {
+    FOR_EACH_SIGNING_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
         struct bytes input = bytes_random(2 * curve->size), buffer = bytes_copy(input.data, input.size);
         CK_ULONG size = buffer.size - 1;
@@ -116,7 +117,7 @@ TEST(a_signature_may_overwrite_its_input_and_survives_a_short_buffer)
 TEST(malformed_signatures_are_refused)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_CURVE (curve) {
+    FOR_EACH_SIGNING_CURVE (curve) {
         CK_OBJECT_HANDLE key = curve_import(session, curve_key_new(curve)).public_key;
         CK_MECHANISM *mechanism = MECH(curve->signing);
         struct bytes input = bytes_random(32);
@@ -146,17 +147,94 @@ TEST(generated_keys_are_hidden_and_outlive_a_restart)
         client_check_attrs(session, stored,
                            attrs_with(parameters, ATTRS(A_TRUE(CKA_NEVER_EXTRACTABLE), A_FALSE(CKA_DERIVE))));
         CHECK_EQ(client_try_get(session, stored, CKA_VALUE), CKR_ATTRIBUTE_SENSITIVE);
-        curve_check_signs(session, stored, key);
+        client_check_attrs(session, stored, ATTRS(A_BOOL(CKA_SIGN, curve->signing != 0)));
+        curve_check_works(session, stored, key);
     }
 }
 
-TEST(ed25519_is_generated_under_either_name_and_mechanism)
+TEST(the_rarer_curves_sign_and_agree)
+{
+    static const char *const names[] = { "prime192v1",      "brainpoolP224r1", "brainpoolP224t1",
+                                         "brainpoolP256t1", "brainpoolP320r1", "brainpoolP320t1",
+                                         "brainpoolP384r1", "brainpoolP384t1", "brainpoolP512r1",
+                                         "brainpoolP512t1" };
+    CK_SESSION_HANDLE session = client_start();
+    for (size_t i = 0; i < TEST_COUNT(names); i++) {
+        const struct curve *curve = curve_named(names[i]);
+        struct key_pair pair;
+        test_context("%s", names[i]);
+        CHECK_OK(curve_generate(session, CKM_EC_KEY_PAIR_GEN,
+                                ATTRS(A_BYTES(CKA_EC_PARAMS, curve->parameters)), NO_ATTRS, &pair));
+        struct curve_key key = curve_key_of_object(curve, session, pair.public_key);
+        curve_check_signs(session, pair.private_key, key);
+        curve_check_agrees(session, pair.private_key, key);
+    }
+}
+
+static void check_generates(CK_SESSION_HANDLE session, CK_MECHANISM_TYPE type, struct bytes parameters,
+                            const struct curve *curve)
+{
+    struct key_pair pair;
+    CHECK_OK(curve_generate(session, type, ATTRS(A_BYTES(CKA_EC_PARAMS, parameters)), NO_ATTRS, &pair));
+    struct bytes info = client_get(session, pair.private_key, CKA_PUBLIC_KEY_INFO);
+    CHECK(memmem(info.data, info.size, curve->parameters.data, curve->parameters.size));
+    CHECK_SAME(client_get(session, pair.private_key, CKA_EC_PARAMS), parameters);
+    curve_check_works(session, pair.private_key, curve_key_of_object(curve, session, pair.public_key));
+}
+
+/* GnuTLS generates with CKM_EDDSA, and SoftHSM's users make X25519 keys as Edwards keys. */
+TEST(a_curve_may_be_given_by_name)
+{
+    const struct {
+        CK_MECHANISM_TYPE type;
+        const char *name;
+        const struct curve *curve;
+    } cases[] = { { CKM_EC_KEY_PAIR_GEN, "P-256", P256 },
+                  { CKM_EC_KEY_PAIR_GEN, "secp256k1", curve_named("secp256k1") },
+                  { CKM_EDDSA, "edwards25519", ED25519 },
+                  { CKM_EC_EDWARDS_KEY_PAIR_GEN, "edwards448", ED448 },
+                  { CKM_EC_EDWARDS_KEY_PAIR_GEN, "Ed448", ED448 },
+                  { CKM_EC_EDWARDS_KEY_PAIR_GEN, "curve25519", X25519 },
+                  { CKM_EC_MONTGOMERY_KEY_PAIR_GEN, "curve25519", X25519 },
+                  { CKM_EC_MONTGOMERY_KEY_PAIR_GEN, "curve448", X448 } };
+    CK_SESSION_HANDLE session = client_start();
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        const char *name = cases[i].name;
+        char *string = test_format("\x13%c%s", (int)strlen(name), name);
+        test_context("case %zu", i);
+        check_generates(session, cases[i].type, TEXT(string), cases[i].curve);
+    }
+}
+
+/* With another generator, whoever chose it could sign for any public key. */
+static struct bytes numbers_of(const struct curve *curve, bool other_generator)
+{
+    struct bytes der = bytes_filled(1024, 0);
+    EC_GROUP *group = EC_GROUP_new_by_curve_name(OBJ_sn2nid(curve->name));
+    EC_GROUP_set_asn1_flag(group, OPENSSL_EC_EXPLICIT_CURVE);
+    der.size = (CK_ULONG)i2d_ECPKParameters(group, &(CK_BYTE *){ der.data });
+    if (other_generator) {
+        struct bytes point = curve_key_new(curve).point, generator = bytes_copy(point.data, point.size);
+        CHECK(EC_POINT_point2oct(group, EC_GROUP_get0_generator(group), POINT_CONVERSION_UNCOMPRESSED,
+                                 generator.data, generator.size, NULL));
+        CK_BYTE *place = memmem(der.data, der.size, generator.data, generator.size);
+        CHECK(place);
+        memcpy(place, point.data, point.size);
+    }
+    EC_GROUP_free(group);
+    return der;
+}
+
+TEST(a_curve_may_be_given_by_its_exact_numbers)
 {
     CK_SESSION_HANDLE session = client_start();
-    struct key_pair pair;
-    CHECK_OK(curve_generate(session, CKM_EDDSA, ATTRS(A_TEXT(CKA_EC_PARAMS, "\x13\14edwards25519")), NO_ATTRS,
-                            &pair));
-    curve_check_signs(session, pair.private_key, curve_key_of_object(ED25519, session, pair.public_key));
+    FOR_EACH_PRIME_CURVE (curve) {
+        struct attrs altered = ATTRS(A_BYTES(CKA_EC_PARAMS, numbers_of(curve, true)));
+        test_context("%s", curve->name);
+        check_generates(session, CKM_EC_KEY_PAIR_GEN, numbers_of(curve, false), curve);
+        CHECK_EQ(client_try_create(session, curve_public_attrs(curve_key_new(curve), altered)),
+                 CKR_CURVE_NOT_SUPPORTED);
+    }
 }
 
 static struct bytes compressed(struct curve_key key)
@@ -171,7 +249,7 @@ TEST(a_point_may_be_bare_or_compressed_and_reads_back_in_one_form)
     CK_SESSION_HANDLE session = client_start();
     FOR_EACH_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
-        struct bytes forms[] = { key.point, curve == ED25519 ? key.point : compressed(key) };
+        struct bytes forms[] = { key.point, curve->type == CKK_EC ? compressed(key) : key.point };
         for (size_t i = 0; i < 2 * TEST_COUNT(forms); i++) {
             struct bytes form = i % 2 ? der_octets(forms[i / 2]) : forms[i / 2];
             CK_OBJECT_HANDLE object =
@@ -190,7 +268,7 @@ static CK_RV try_point(CK_SESSION_HANDLE session, struct curve_key key, struct b
 TEST(points_off_the_curve_are_refused)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
         struct bytes bad[] = { bytes_damaged(key.point, key.point.size - 1),
                                bytes_filled(1, 0),
@@ -204,11 +282,18 @@ TEST(points_off_the_curve_are_refused)
             CHECK_EQ(try_point(session, key, bad[i]), CKR_ATTRIBUTE_VALUE_INVALID);
         }
     }
-    struct curve_key key = curve_key_new(ED25519);
-    struct bytes y_is_two = bytes_join(TEXT("\2"), bytes_filled(31, 0));
-    CHECK_EQ(try_point(session, key, y_is_two), CKR_ATTRIBUTE_VALUE_INVALID);
-    CHECK_EQ(try_point(session, key, bytes_filled(32, 0xff)), CKR_ATTRIBUTE_VALUE_INVALID);
-    CHECK_EQ(try_point(session, key, bytes_copy(key.point.data, 31)), CKR_ATTRIBUTE_VALUE_INVALID);
+    /* On both curves, y = 2 has no x, and y = 1 has only the even one. */
+    for (const struct curve *curve = ED25519; curve <= ED448; curve++) {
+        struct curve_key key = curve_key_new(curve);
+        struct bytes zeros = bytes_filled(curve->size - 2, 0);
+        struct bytes bad[] = { bytes_join(TEXT("\2"), bytes_filled(curve->size - 1, 0)),
+                               bytes_join(TEXT("\1"), bytes_join(zeros, TEXT("\x80"))),
+                               bytes_filled(curve->size, 0xff), bytes_copy(key.point.data, curve->size - 1) };
+        for (size_t i = 0; i < TEST_COUNT(bad); i++) {
+            test_context("%s, point %zu", curve->name, i);
+            CHECK_EQ(try_point(session, key, bad[i]), CKR_ATTRIBUTE_VALUE_INVALID);
+        }
+    }
     CHECK_EQ(client_count(session, NO_ATTRS), 0);
 }
 
@@ -229,9 +314,9 @@ TEST(a_private_value_must_be_in_range_and_fit_its_point)
         CHECK_EQ(try_private(session, key, A_BYTES(CKA_VALUE, bytes_filled(curve->size + 1, 1))),
                  CKR_ATTRIBUTE_VALUE_INVALID);
     }
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
-        EC_GROUP *group = EC_GROUP_new_by_curve_name(EC_curve_nist2nid(curve->name));
+        EC_GROUP *group = EC_GROUP_new_by_curve_name(OBJ_sn2nid(curve->name));
         struct bytes order = ref_bytes(EC_GROUP_get0_order(group));
         EC_GROUP_free(group);
         CHECK_EQ(try_private(session, key, A_BYTES(CKA_VALUE, order)), CKR_ATTRIBUTE_VALUE_INVALID);
@@ -247,19 +332,22 @@ TEST(a_private_value_must_be_in_range_and_fit_its_point)
 
 TEST(other_curves_are_refused)
 {
-    CK_ATTRIBUTE ed448 = A_TEXT(CKA_EC_PARAMS, "\x06\x03\x2b\x65\x71");
+    CK_ATTRIBUTE weak = A_BYTES(CKA_EC_PARAMS, curve_named("secp160r1")->parameters);
     CK_SESSION_HANDLE session = client_start();
     struct key_pair pair;
     FOR_EACH_CURVE (curve) {
         struct bytes cut = { curve->parameters.data, curve->parameters.size - 1 };
-        CHECK_EQ(curve_generate(session, curve->generation, ATTRS(ed448), NO_ATTRS, &pair),
+        CHECK_EQ(curve_generate(session, curve->generation, ATTRS(weak), NO_ATTRS, &pair),
                  CKR_CURVE_NOT_SUPPORTED);
         CHECK_EQ(
             curve_generate(session, curve->generation, ATTRS(A_BYTES(CKA_EC_PARAMS, cut)), NO_ATTRS, &pair),
             CKR_DOMAIN_PARAMS_INVALID);
         CHECK_EQ(curve_generate(session, curve->generation, NO_ATTRS, NO_ATTRS, &pair),
                  CKR_TEMPLATE_INCOMPLETE);
-        CHECK_EQ(try_private(session, curve_key_new(curve), ed448), CKR_CURVE_NOT_SUPPORTED);
+        CHECK_EQ(try_private(session, curve_key_new(curve), weak), CKR_CURVE_NOT_SUPPORTED);
+        struct bytes of_another_type = (curve->type == CKK_EC_EDWARDS ? P256 : ED25519)->parameters;
+        CHECK_EQ(try_private(session, curve_key_new(curve), A_BYTES(CKA_EC_PARAMS, of_another_type)),
+                 CKR_CURVE_NOT_SUPPORTED);
     }
     CHECK_EQ(client_count(session, NO_ATTRS), 0);
 }
@@ -269,11 +357,7 @@ TEST(parameters_and_keys_must_suit_the_mechanism)
     CK_SESSION_HANDLE session = client_start();
     CK_OBJECT_HANDLE ec = curve_import(session, curve_key_new(P256)).private_key;
     CK_OBJECT_HANDLE edwards = curve_import(session, curve_key_new(ED25519)).private_key;
-    struct {
-        CK_BBOOL prehash;
-        CK_ULONG context_size;
-        CK_BYTE *context;
-    } variant = { 0 };
+    struct cryptoki_eddsa_params variant = { 0 };
     CK_MECHANISM eddsa = { CKM_EDDSA, &variant, sizeof(variant) };
     check_parameter_sizes(session, p11->C_SignInit, MECH(CKM_ECDSA), ec);
     check_parameter_sizes(session, p11->C_SignInit, &eddsa, edwards);
@@ -281,6 +365,18 @@ TEST(parameters_and_keys_must_suit_the_mechanism)
     CHECK_EQ(p11->C_SignInit(session, MECH(CKM_EDDSA), ec), CKR_KEY_TYPE_INCONSISTENT);
     CHECK_SAME(client_sign(session, &eddsa, edwards, TEXT("m")),
                client_sign(session, MECH(CKM_EDDSA), edwards, TEXT("m")));
-    variant.prehash = CK_TRUE;
+    variant.ulContextDataLen = 1;
     CHECK_EQ(p11->C_SignInit(session, &eddsa, edwards), CKR_MECHANISM_PARAM_INVALID);
+    variant = (struct cryptoki_eddsa_params){ CK_FALSE, 256, test_alloc(256) };
+    CHECK_EQ(p11->C_SignInit(session, &eddsa, edwards), CKR_MECHANISM_PARAM_INVALID);
+
+    for (CK_KEY_TYPE type = CKK_EC_EDWARDS; type <= CKK_EC_MONTGOMERY; type++) {
+        struct attrs attrs = ATTRS(A_ULONG(CKA_KEY_TYPE, type), A_TRUE(CKA_SIGN));
+        CK_OBJECT_HANDLE key = client_create(session, curve_private_attrs(curve_key_new(X25519), attrs));
+        CHECK_EQ(p11->C_SignInit(session, MECH(CKM_EDDSA), key), CKR_KEY_TYPE_INCONSISTENT);
+    }
+    CHECK_EQ(
+        client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), curve_key_new(X25519).point), edwards, NO_ATTRS)
+            .rv,
+        CKR_KEY_TYPE_INCONSISTENT);
 }

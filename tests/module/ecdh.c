@@ -21,7 +21,9 @@ static struct bytes derived_value(CK_SESSION_HANDLE session, CK_MECHANISM *mecha
 TEST(secrets_agree_with_openssl_whole_or_cut)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_CURVE (curve) {
+        if (curve->type == CKK_EC_EDWARDS)
+            continue;
         struct curve_key key = curve_key_new(curve), peer = curve_key_new(curve);
         CK_OBJECT_HANDLE base = curve_import(session, key).private_key;
         CK_MECHANISM *mechanism = plain_ecdh(peer.point);
@@ -31,8 +33,9 @@ TEST(secrets_agree_with_openssl_whole_or_cut)
         CHECK_SAME(
             derived_value(session, mechanism, base, secret_attrs(CKK_AES, ATTRS(A_ULONG(CKA_VALUE_LEN, 16)))),
             bytes_copy(want.data + want.size - 16, 16));
-        CHECK_SAME(derived_value(session, mechanism, base, secret_attrs(CKK_AES, NO_ATTRS)),
-                   bytes_copy(want.data + want.size - 32, 32));
+        if (want.size >= 32)
+            CHECK_SAME(derived_value(session, mechanism, base, secret_attrs(CKK_AES, NO_ATTRS)),
+                       bytes_copy(want.data + want.size - 32, 32));
         CHECK_EQ(client_derive(session, mechanism, base, ATTRS(A_ULONG(CKA_VALUE_LEN, want.size + 1))).rv,
                  CKR_TEMPLATE_INCONSISTENT);
     }
@@ -77,7 +80,7 @@ static CK_RV try_derive(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_O
 TEST(bad_points_and_parameters_make_no_key)
 {
     CK_SESSION_HANDLE session = client_start();
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         CK_OBJECT_HANDLE base = curve_import(session, curve_key_new(curve)).private_key;
         struct bytes point = curve_key_new(curve).point;
         CK_MECHANISM *bad[] = { plain_ecdh(bytes_damaged(point, point.size - 1)),
@@ -95,6 +98,38 @@ TEST(bad_points_and_parameters_make_no_key)
             CHECK_EQ(try_derive(session, bad[i], base), CKR_MECHANISM_PARAM_INVALID);
         }
         check_parameter_sizes(session, try_derive, plain_ecdh(point), base);
+    }
+    CHECK_EQ(client_count(session, ATTRS(A_ULONG(CKA_CLASS, CKO_SECRET_KEY))), 0);
+}
+
+/* The points of small order are 0, 1 and p - 1, and on curve25519 two more. p and p + 1 stand for 0 and 1. */
+TEST(montgomery_points_of_small_order_or_the_wrong_size_make_no_key)
+{
+    CK_SESSION_HANDLE session = client_start();
+    struct bytes ones = bytes_filled(27, 0xff), top = bytes_join(bytes_filled(30, 0xff), TEXT("\x7f"));
+    const struct {
+        const struct curve *curve;
+        struct bytes point;
+    } cases[] = {
+        { X25519, bytes_filled(32, 0) },
+        { X25519, bytes_join(TEXT("\1"), bytes_filled(31, 0)) },
+        { X25519, bytes_join(TEXT("\xec"), top) },
+        { X25519, bytes_join(TEXT("\xed"), top) },
+        { X25519, bytes_join(TEXT("\xee"), top) },
+        { X25519, bytes_of_hex("e0eb7a7c3b41b8ae1656e3faf19fc46ada098deb9c32b1fd866205165f49b800") },
+        { X25519, bytes_of_hex("5f9c95bca3508c24b1d0b1559c83ef5b04445cc4581c8e86d8224eddd09f1157") },
+        { X25519, bytes_filled(31, 9) },
+        { X25519, curve_key_new(X448).point },
+        { X25519, { NULL, 32 } },
+        { X448, bytes_filled(56, 0) },
+        { X448, bytes_join(TEXT("\1"), bytes_filled(55, 0)) },
+        { X448, bytes_join(bytes_join(TEXT("\xfe"), ones), bytes_join(TEXT("\xfe"), ones)) },
+        { X448, curve_key_new(ED448).point },
+    };
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        CK_OBJECT_HANDLE base = curve_import(session, curve_key_new(cases[i].curve)).private_key;
+        test_context("case %zu", i);
+        CHECK_EQ(try_derive(session, plain_ecdh(cases[i].point), base), CKR_MECHANISM_PARAM_INVALID);
     }
     CHECK_EQ(client_count(session, ATTRS(A_ULONG(CKA_CLASS, CKO_SECRET_KEY))), 0);
 }

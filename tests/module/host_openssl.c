@@ -15,12 +15,13 @@
 static CK_OBJECT_HANDLE use_curve(CK_SESSION_HANDLE session, const struct curve *curve)
 {
     struct key_pair pair;
-    CK_MECHANISM *signing = MECH(curve == ED25519 ? CKM_EDDSA : CKM_ECDSA_SHA256);
+    CK_MECHANISM *signing = MECH(curve->type == CKK_EC_EDWARDS ? CKM_EDDSA : CKM_ECDSA_SHA256);
     CHECK_OK(curve_generate(session, curve->generation, ATTRS(A_BYTES(CKA_EC_PARAMS, curve->parameters)),
                             ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_DERIVE), A_TRUE(CKA_EXTRACTABLE)), &pair));
-    CHECK_OK(client_verify(session, signing, pair.public_key, TEXT("m"),
-                           client_sign(session, signing, pair.private_key, TEXT("m"))));
-    if (curve != ED25519) {
+    if (curve->signing)
+        CHECK_OK(client_verify(session, signing, pair.public_key, TEXT("m"),
+                               client_sign(session, signing, pair.private_key, TEXT("m"))));
+    if (curve->type != CKK_EC_EDWARDS) {
         CK_MECHANISM *ecdh =
             mech_ecdh(CKD_SHA256_KDF, TEXT(""), client_get(session, pair.public_key, CKA_EC_POINT));
         client_sign(session, MECH(CKM_SHA256_HMAC),
@@ -29,7 +30,7 @@ static CK_OBJECT_HANDLE use_curve(CK_SESSION_HANDLE session, const struct curve 
     return pair.private_key;
 }
 
-static void use_all_but_ed25519(CK_SESSION_HANDLE session)
+static void use_all_but_eddsa(CK_SESSION_HANDLE session)
 {
     struct bytes block = bytes_random(16);
     CK_MECHANISM *modes[] = { mech_with(CKM_AES_CBC_PAD, block), mech_ctr(block, 64),
@@ -39,13 +40,15 @@ static void use_all_but_ed25519(CK_SESSION_HANDLE session)
     for (size_t i = 0; i < TEST_COUNT(modes); i++)
         CHECK_SAME(client_decrypt(session, modes[i], key, client_encrypt(session, modes[i], key, block)),
                    block);
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct bytes wrapped =
             client_wrap(session, MECH(CKM_AES_KEY_WRAP_KWP), key, use_curve(session, curve));
         CHECK_OK(client_unwrap(session, MECH(CKM_AES_KEY_WRAP_KWP), key, wrapped,
                                ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, CKK_EC)))
                      .rv);
     }
+    use_curve(session, X25519);
+    use_curve(session, X448);
 }
 
 static void work_without_providers(void *unused)
@@ -55,8 +58,9 @@ static void work_without_providers(void *unused)
     CHECK(OSSL_PROVIDER_load(barren, "null") && OSSL_LIB_CTX_set0_default(barren));
     CHECK(!EVP_MD_fetch(NULL, "SHA512", NULL));
     CK_SESSION_HANDLE session = client_start_in_child();
-    use_all_but_ed25519(session);
+    use_all_but_eddsa(session);
     use_curve(session, ED25519);
+    use_curve(session, ED448);
 }
 
 TEST(the_hosts_providers_are_not_needed)
@@ -95,7 +99,7 @@ static int mock_ciphers(ENGINE *engine, const EVP_CIPHER **cipher, const int **l
 
 static int mock_digests(ENGINE *engine, const EVP_MD **digest, const int **list, int nid)
 {
-    static const int nids[] = { NID_sha1, NID_sha256, NID_sha512 };
+    static const int nids[] = { NID_sha1, NID_sha256, NID_sha512, NID_shake256 };
     (void)engine, (void)nid;
     if (digest)
         return refuse();
@@ -111,7 +115,7 @@ static int mock_set_private(EC_KEY *key, const BIGNUM *value)
 
 static void check_keys_and_nonces_vary(CK_SESSION_HANDLE session)
 {
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         CK_OBJECT_HANDLE one = use_curve(session, curve), other = use_curve(session, curve);
         CHECK(!bytes_equal(client_get(session, one, CKA_EC_POINT), client_get(session, other, CKA_EC_POINT)));
         CHECK(!bytes_equal(client_sign(session, MECH(CKM_ECDSA), one, TEXT("m")),
@@ -131,17 +135,19 @@ static void work_under_an_engine(void *unused)
           ENGINE_set_ciphers(engine, mock_ciphers));
     CHECK(ENGINE_set_default(engine, ENGINE_METHOD_ALL) && RAND_set_rand_engine(engine));
     CK_SESSION_HANDLE session = client_start_in_child();
-    CK_OBJECT_HANDLE edwards = use_curve(session, ED25519);
+    CK_OBJECT_HANDLE edwards[] = { use_curve(session, ED25519), use_curve(session, ED448) };
 
-    /* OpenSSL's Ed25519 would hand the seed to this ENGINE's SHA-512. */
+    /* OpenSSL's EdDSA would hand the key to this ENGINE's SHA-512 or SHAKE256. */
     CHECK(ENGINE_set_digests(engine, mock_digests) && ENGINE_set_default_digests(engine));
-    use_all_but_ed25519(session);
+    use_all_but_eddsa(session);
     check_keys_and_nonces_vary(session);
-    CHECK_OK(p11->C_SignInit(session, MECH(CKM_EDDSA), edwards));
-    CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_FUNCTION_FAILED);
-    CHECK_EQ(curve_generate(session, CKM_EDDSA, ATTRS(A_BYTES(CKA_EC_PARAMS, ED25519->parameters)), NO_ATTRS,
-                            &pair),
-             CKR_FUNCTION_FAILED);
+    for (size_t i = 0; i < TEST_COUNT(edwards); i++) {
+        CHECK_OK(p11->C_SignInit(session, MECH(CKM_EDDSA), edwards[i]));
+        CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_FUNCTION_FAILED);
+        CHECK_EQ(curve_generate(session, CKM_EDDSA, ATTRS(A_BYTES(CKA_EC_PARAMS, ED25519[i].parameters)),
+                                NO_ATTRS, &pair),
+                 CKR_FUNCTION_FAILED);
+    }
     CHECK_EQ(engine_calls, 0);
 
     /* The mock is live. */

@@ -7,6 +7,7 @@
 #include "tests/support/client.h"
 #include "tests/support/memory_search.h"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -16,7 +17,18 @@
 #include <unistd.h>
 
 enum { PIN_SIZE = 24, ROOM = 2048, LOCKED_MEMORY_NEEDED = 1 << 20 };
-enum key { RSA_KEY, P256_KEY, P384_KEY, ED25519_KEY, AES_KEY, HMAC_KEY, KEYS };
+enum key {
+    RSA_KEY,
+    P256_KEY,
+    P384_KEY,
+    BRAINPOOL_KEY,
+    ED25519_KEY,
+    ED448_KEY,
+    X448_KEY,
+    AES_KEY,
+    HMAC_KEY,
+    KEYS
+};
 
 static const struct part {
     enum key key;
@@ -24,6 +36,8 @@ static const struct part {
     const char *name;
 } parts[] = {
     { ED25519_KEY, CKA_VALUE, "the Ed25519 seed" },
+    { ED448_KEY, CKA_VALUE, "the Ed448 seed" },
+    { X448_KEY, CKA_VALUE, "the X448 key" },
     { RSA_KEY, CKA_PRIVATE_EXPONENT, "d" },
     { RSA_KEY, CKA_PRIME_1, "p" },
     { RSA_KEY, CKA_PRIME_2, "q" },
@@ -32,6 +46,7 @@ static const struct part {
     { RSA_KEY, CKA_COEFFICIENT, "1/q" },
     { P256_KEY, CKA_VALUE, "the P-256 scalar" },
     { P384_KEY, CKA_VALUE, "the P-384 scalar" },
+    { BRAINPOOL_KEY, CKA_VALUE, "the Brainpool scalar" },
     { AES_KEY, CKA_VALUE, "the AES key" },
     { HMAC_KEY, CKA_VALUE, "the HMAC key" },
 };
@@ -85,6 +100,9 @@ static void make_keys(void)
     make_pair(P256_KEY, CKM_EC_KEY_PAIR_GEN, CURVE("\6\10\x2a\x86\x48\xce\x3d\3\1\7"), A_TRUE(CKA_DERIVE));
     make_pair(P384_KEY, CKM_EC_KEY_PAIR_GEN, CURVE("\6\5\x2b\x81\4\0\x22"), A_TRUE(CKA_DERIVE));
     make_pair(ED25519_KEY, CKM_EC_EDWARDS_KEY_PAIR_GEN, CURVE("\6\3\x2b\x65\x70"), A_FALSE(CKA_PRIVATE));
+    make_pair(BRAINPOOL_KEY, CKM_EC_KEY_PAIR_GEN, CURVE("\x13\17brainpoolP256r1"), A_TRUE(CKA_DERIVE));
+    make_pair(ED448_KEY, CKM_EC_EDWARDS_KEY_PAIR_GEN, CURVE("\6\3\x2b\x65\x71"), A_TRUE(CKA_PRIVATE));
+    make_pair(X448_KEY, CKM_EC_MONTGOMERY_KEY_PAIR_GEN, CURVE("\6\3\x2b\x65\x6f"), A_TRUE(CKA_DERIVE));
     make_secret(AES_KEY, CKM_AES_KEY_GEN);
     make_secret(HMAC_KEY, CKM_GENERIC_SECRET_KEY_GEN);
     for (size_t i = 0; i < TEST_COUNT(parts); i++) {
@@ -111,17 +129,29 @@ static void wrap_and_unwrap(enum key key, CK_KEY_TYPE type)
     CHECK_OK(p11->C_DestroyObject(session, copy));
 }
 
+static void agree(CK_OBJECT_HANDLE key, struct bytes peer)
+{
+    CK_ECDH1_DERIVE_PARAMS asked = { .kdf = CKD_NULL,
+                                     .ulPublicDataLen = peer.size,
+                                     .pPublicData = peer.data };
+
+    CHECK_OK(p11->C_DeriveKey(session, &(CK_MECHANISM){ CKM_ECDH1_DERIVE, &asked, sizeof asked }, key, NULL,
+                              0, &(CK_OBJECT_HANDLE){ 0 }));
+}
+
 static void use(enum key key)
 {
-    static const CK_MECHANISM_TYPE signing[KEYS] = { [RSA_KEY] = CKM_SHA256_RSA_PKCS,
-                                                     [P256_KEY] = CKM_ECDSA,
-                                                     [P384_KEY] = CKM_ECDSA,
-                                                     [ED25519_KEY] = CKM_EDDSA,
-                                                     [HMAC_KEY] = CKM_SHA512_HMAC };
+    static const CK_MECHANISM_TYPE signing[KEYS] = {
+        [RSA_KEY] = CKM_SHA256_RSA_PKCS, [P256_KEY] = CKM_ECDSA,    [P384_KEY] = CKM_ECDSA,
+        [BRAINPOOL_KEY] = CKM_ECDSA,     [ED25519_KEY] = CKM_EDDSA, [ED448_KEY] = CKM_EDDSA,
+        [HMAC_KEY] = CKM_SHA512_HMAC
+    };
     struct bytes data = bytes_filled(32, 1);
 
     if (key == AES_KEY)
         client_encrypt(session, &(CK_MECHANISM){ CKM_AES_CBC, data.data, 16 }, keys[key], data);
+    else if (key == X448_KEY)
+        agree(keys[key], bytes_filled(56, 1));
     else
         client_sign(session, MECH(signing[key]), keys[key], data);
 }
@@ -213,9 +243,14 @@ static void add_token_secrets(const char *directory)
 
 static void add_derived_secrets(void)
 {
-    uint8_t expanded[SHA512_DIGEST_LENGTH], padded[32];
+    uint8_t expanded[2 * 57], padded[32];
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
 
     memory_search_add(passing, "the expanded Ed25519 key", SHA512(shared->values[0], 32, expanded), 64);
+    CHECK(hash && EVP_DigestInit(hash, EVP_shake256()) && EVP_DigestUpdate(hash, shared->values[1], 57) &&
+          EVP_DigestFinalXOF(hash, expanded, sizeof expanded));
+    EVP_MD_CTX_free(hash);
+    memory_search_add(passing, "the expanded Ed448 key", expanded, sizeof expanded);
     for (const char *pad = "\x36\x5c"; *pad; pad++) {
         for (size_t i = 0; i < sizeof padded; i++)
             padded[i] = shared->values[TEST_COUNT(parts) - 1][i] ^ (uint8_t)*pad;

@@ -130,7 +130,7 @@ static void use_curves(CK_SESSION_HANDLE session)
     CK_MECHANISM *backup = MECH(CKM_AES_KEY_WRAP_PAD);
     CK_OBJECT_HANDLE kek =
         secret_import(session, CKK_AES, bytes_random(32), ATTRS(A_TRUE(CKA_WRAP), A_TRUE(CKA_UNWRAP)));
-    FOR_EACH_NIST_CURVE (curve) {
+    FOR_EACH_PRIME_CURVE (curve) {
         struct curve_key key = curve_keys[curve - curves];
         struct attrs attrs =
             curve_private_attrs(key, ATTRS(A_TRUE(CKA_EXTRACTABLE), A_TRUE(CKA_SIGN), A_TRUE(CKA_DERIVE)));
@@ -146,8 +146,21 @@ static void use_curves(CK_SESSION_HANDLE session)
                           key_of(client_unwrap(session, backup, kek, softhsm_backups[curve - curves], attrs)),
                           key);
     }
-    RECORD(client_sign(session, MECH(CKM_EDDSA), curve_import(session, curve_keys[CURVE_ED25519]).private_key,
-                       TEXT("m")));
+    for (int i = CURVE_ED25519; i <= CURVE_ED448; i++)
+        RECORD(client_sign(session, MECH(CKM_EDDSA), curve_import(session, curve_keys[i]).private_key,
+                           TEXT("m")));
+
+    /* SoftHSM has no CKK_EC_MONTGOMERY. */
+    for (int i = CURVE_X25519; i <= CURVE_X448; i++) {
+        struct curve_key key = curve_keys[i];
+        CK_OBJECT_HANDLE object = client_create(
+            session,
+            curve_private_attrs(key, ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_EC_EDWARDS), A_TRUE(CKA_DERIVE))));
+        struct attrs wanted = secret_attrs(CKK_GENERIC_SECRET, ATTRS(READABLE, A_ULONG(CKA_VALUE_LEN, 24)));
+        RECORD(client_get(
+            session, key_of(client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), key.point), object, wanted)),
+            CKA_VALUE));
+    }
 }
 
 TEST(curves_agree_and_softhsms_backups_open)

@@ -158,7 +158,30 @@ TEST(private_keys_travel_as_openssls_pkcs8)
     FOR_EACH_CURVE (curve) {
         struct curve_key key = curve_key_new(curve);
         test_context("%s", curve->name);
-        curve_check_signs(kek.session, check_private(kek, key.pkey, curve->type), key);
+        curve_check_works(kek.session, check_private(kek, key.pkey, curve->type), key);
+    }
+}
+
+TEST(a_wrapped_key_cannot_be_moved_to_another_curve)
+{
+    struct kek kek = kek_new(client_start(), 16);
+    CK_MECHANISM *mechanism = MECH(CKM_AES_KEY_WRAP_KWP);
+    const struct {
+        const struct curve *curve;
+        const char *name;
+        CK_KEY_TYPE type;
+        CK_RV rv;
+    } cases[] = { { P256, "\x13\5P-256", CKK_EC, CKR_OK },
+                  { P256, "\x13\11secp256k1", CKK_EC, CKR_TEMPLATE_INCONSISTENT },
+                  { X25519, "\x13\12curve25519", CKK_EC_EDWARDS, CKR_OK },
+                  { X25519, "\x13\14edwards25519", CKK_EC_EDWARDS, CKR_WRAPPED_KEY_INVALID },
+                  { ED25519, "\x13\12curve25519", CKK_EC_MONTGOMERY, CKR_WRAPPED_KEY_INVALID } };
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        struct bytes wrapped = ref_aes(mechanism, kek.value, pkcs8_of(curve_key_new(cases[i].curve).pkey));
+        struct attrs attrs = ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, cases[i].type),
+                                   A_TEXT(CKA_EC_PARAMS, cases[i].name));
+        test_context("case %zu", i);
+        CHECK_EQ(client_unwrap(kek.session, mechanism, kek.key, wrapped, attrs).rv, cases[i].rv);
     }
 }
 

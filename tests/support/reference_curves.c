@@ -1,5 +1,7 @@
 #include "tests/support/reference_curves.h"
 
+#include "tests/support/secrets.h"
+
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/x509.h>
@@ -11,12 +13,34 @@
 
 enum { AMPLE = 256 };
 
+#define PRIME CKK_EC, CKM_EC_KEY_PAIR_GEN, CKM_ECDSA
+#define EDWARDS CKK_EC_EDWARDS, CKM_EC_EDWARDS_KEY_PAIR_GEN, CKM_EDDSA
+#define MONTGOMERY CKK_EC_MONTGOMERY, CKM_EC_MONTGOMERY_KEY_PAIR_GEN, 0
+
 const struct curve curves[CURVE_COUNT] = {
-    { "P-256", 32, DER("\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07"), CKK_EC, CKM_EC_KEY_PAIR_GEN, CKM_ECDSA },
-    { "P-384", 48, DER("\x06\x05\x2b\x81\x04\x00\x22"), CKK_EC, CKM_EC_KEY_PAIR_GEN, CKM_ECDSA },
-    { "P-521", 66, DER("\x06\x05\x2b\x81\x04\x00\x23"), CKK_EC, CKM_EC_KEY_PAIR_GEN, CKM_ECDSA },
-    { "ED25519", 32, DER("\x06\x03\x2b\x65\x70"), CKK_EC_EDWARDS, CKM_EC_EDWARDS_KEY_PAIR_GEN, CKM_EDDSA },
+    { "prime256v1", 32, DER("\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07"), PRIME },
+    { "secp384r1", 48, DER("\x06\x05\x2b\x81\x04\x00\x22"), PRIME },
+    { "secp521r1", 66, DER("\x06\x05\x2b\x81\x04\x00\x23"), PRIME },
+    { "secp224r1", 28, DER("\x06\x05\x2b\x81\x04\x00\x21"), PRIME },
+    { "secp256k1", 32, DER("\x06\x05\x2b\x81\x04\x00\x0a"), PRIME },
+    { "brainpoolP256r1", 32, DER("\x06\x09\x2b\x24\x03\x03\x02\x08\x01\x01\x07"), PRIME },
+    { "ED25519", 32, DER("\x06\x03\x2b\x65\x70"), EDWARDS },
+    { "ED448", 57, DER("\x06\x03\x2b\x65\x71"), EDWARDS },
+    { "X25519", 32, DER("\x06\x03\x2b\x65\x6e"), MONTGOMERY },
+    { "X448", 56, DER("\x06\x03\x2b\x65\x6f"), MONTGOMERY },
 };
+
+const struct curve *curve_named(const char *name)
+{
+    struct curve *curve = test_alloc(sizeof *curve);
+    EC_GROUP *group = EC_GROUP_new_by_curve_name(OBJ_sn2nid(name));
+    CHECK(group);
+    *curve =
+        (struct curve){ name, ((size_t)EC_GROUP_order_bits(group) + 7) / 8, bytes_filled(AMPLE, 0), PRIME };
+    curve->parameters.size = (CK_ULONG)i2d_ECPKParameters(group, &(CK_BYTE *){ curve->parameters.data });
+    EC_GROUP_free(group);
+    return curve;
+}
 
 static struct bytes octets_of(EVP_PKEY *pkey, const char *name)
 {
@@ -32,9 +56,9 @@ static struct curve_key adopt(const struct curve *curve, EVP_PKEY *pkey)
 
 struct curve_key curve_key_new(const struct curve *curve)
 {
-    struct curve_key key =
-        adopt(curve, curve == ED25519 ? EVP_PKEY_Q_keygen(NULL, NULL, curve->name) : EVP_EC_gen(curve->name));
-    if (curve == ED25519) {
+    struct curve_key key = adopt(curve, curve->type != CKK_EC ? EVP_PKEY_Q_keygen(NULL, NULL, curve->name)
+                                                              : EVP_EC_gen(curve->name));
+    if (curve->type != CKK_EC) {
         key.value = octets_of(key.pkey, OSSL_PKEY_PARAM_PRIV_KEY);
     } else {
         BIGNUM *scalar = ref_number(TEXT(""));
@@ -106,7 +130,7 @@ static EVP_PKEY_CTX *context_for(struct curve_key key, int (*init)(EVP_PKEY_CTX 
 struct bytes curve_sign(struct curve_key key, struct bytes input)
 {
     struct bytes out = bytes_filled(AMPLE, 0);
-    if (key.curve == ED25519) {
+    if (key.curve->type != CKK_EC) {
         EVP_MD_CTX *context = EVP_MD_CTX_new();
         CHECK_EQ(EVP_DigestSignInit(context, NULL, NULL, NULL, key.pkey), 1);
         CHECK_EQ(EVP_DigestSign(context, out.data, &out.size, input.data, input.size), 1);
@@ -126,7 +150,7 @@ bool curve_verifies(struct curve_key key, struct bytes input, struct bytes signa
 {
     int half = (int)key.curve->size;
     CHECK_EQ(signature.size, 2 * half);
-    if (key.curve == ED25519) {
+    if (key.curve->type != CKK_EC) {
         EVP_MD_CTX *context = EVP_MD_CTX_new();
         CHECK_EQ(EVP_DigestVerifyInit(context, NULL, NULL, NULL, key.pkey), 1);
         int verdict = EVP_DigestVerify(context, signature.data, signature.size, input.data, input.size);
@@ -155,6 +179,21 @@ void curve_check_signs(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, struc
 {
     struct bytes input = bytes_random(32);
     CHECK(curve_verifies(key, input, client_sign(session, MECH(key.curve->signing), object, input)));
+}
+
+void curve_check_agrees(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, struct curve_key key)
+{
+    struct curve_key peer = curve_key_new(key.curve);
+    CHECK_OK(client_set(session, object, ATTRS(A_TRUE(CKA_DERIVE))));
+    CK_OBJECT_HANDLE secret =
+        key_of(client_derive(session, mech_ecdh(CKD_NULL, TEXT(""), peer.point), object, ATTRS(READABLE)));
+    CHECK_SAME(client_get(session, secret, CKA_VALUE), curve_agree(peer, key));
+    CHECK_OK(p11->C_DestroyObject(session, secret));
+}
+
+void curve_check_works(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, struct curve_key key)
+{
+    (key.curve->signing ? curve_check_signs : curve_check_agrees)(session, object, key);
 }
 
 CK_MECHANISM *mech_ecdh(CK_ULONG kdf, struct bytes shared, struct bytes point)

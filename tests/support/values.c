@@ -1,5 +1,7 @@
 #include "tests/support/values.h"
 
+#include <openssl/crypto.h>
+
 const struct hash hashes[HASH_COUNT_WITH_SHA3] = {
     { "SHA1", 20, CKM_SHA_1, CKM_SHA1_RSA_PKCS, CKM_SHA1_RSA_PKCS_PSS, CKG_MGF1_SHA1 },
     { "SHA224", 28, CKM_SHA224, CKM_SHA224_RSA_PKCS, CKM_SHA224_RSA_PKCS_PSS, CKG_MGF1_SHA224 },
@@ -30,6 +32,13 @@ struct bytes bytes_copy(const void *data, size_t size)
     if (size > 0)
         memcpy(result.data, data, size);
     return result;
+}
+
+struct bytes bytes_of_hex(const char *hex)
+{
+    struct bytes bytes = bytes_filled(strlen(hex) / 2, 0);
+    CHECK(OPENSSL_hexstr2buf_ex(bytes.data, bytes.size, NULL, hex, '\0'));
+    return bytes;
 }
 
 struct bytes bytes_join(struct bytes first, struct bytes second)

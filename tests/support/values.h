@@ -20,6 +20,7 @@ struct bytes {
 struct bytes bytes_filled(size_t size, CK_BYTE byte);
 struct bytes bytes_random(size_t size);
 struct bytes bytes_copy(const void *data, size_t size);
+struct bytes bytes_of_hex(const char *hex);
 struct bytes bytes_join(struct bytes first, struct bytes second);
 /* With zeros in front, up to size. */
 struct bytes bytes_widened(struct bytes bytes, size_t size);

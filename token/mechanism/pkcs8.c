@@ -78,21 +78,26 @@ static CK_RV get_ec(struct reader algorithm, struct reader *in, struct attrs *at
     der_get(&algorithm, DER_OID);
     if (scalar.failed || algorithm.failed)
         return malformed();
-    CK_RV rv = template_derive(attrs, CKA_EC_PARAMS, rest_of(algorithm));
+    /* The template may name the same curve in another form. */
+    struct bytes given = attr_bytes(attrs, CKA_EC_PARAMS);
+    const struct ec_curve *curve = ec_curve_find(given.data, given.size);
+    CK_RV rv = curve && curve == ec_curve_find(algorithm.data, algorithm.size)
+                   ? CKR_OK
+                   : template_derive(attrs, CKA_EC_PARAMS, rest_of(algorithm));
     return rv == CKR_OK ? template_derive(attrs, CKA_VALUE, rest_of(scalar)) : rv;
 }
 
 /* CurvePrivateKey (RFC 8410, 7). The algorithm is the curve. */
-static void put_edwards(struct buffer *out, const struct attrs *attrs)
+static void put_ecx(struct buffer *out, const struct attrs *attrs)
 {
-    struct bytes seed = attr_bytes(attrs, CKA_VALUE);
-    der_put(out, DER_OCTET_STRING, seed.data, seed.size);
+    struct bytes secret = attr_bytes(attrs, CKA_VALUE);
+    der_put(out, DER_OCTET_STRING, secret.data, secret.size);
 }
 
-static CK_RV get_edwards(struct reader algorithm, struct reader *in, struct attrs *attrs)
+static CK_RV get_ecx(struct reader algorithm, struct reader *in, struct attrs *attrs)
 {
-    struct reader seed = der_get(in, DER_OCTET_STRING);
-    CK_RV rv = seed.failed ? malformed() : template_derive(attrs, CKA_VALUE, rest_of(seed));
+    struct reader secret = der_get(in, DER_OCTET_STRING);
+    CK_RV rv = secret.failed ? malformed() : template_derive(attrs, CKA_VALUE, rest_of(secret));
     if (rv == CKR_OK && !attrs_find(attrs, CKA_EC_PARAMS))
         rv = template_derive(attrs, CKA_EC_PARAMS, rest_of(algorithm));
     return rv;
@@ -104,7 +109,8 @@ static const struct format {
     CK_RV (*get)(struct reader algorithm, struct reader *in, struct attrs *attrs);
 } formats[] = { { CKK_RSA, put_rsa, get_rsa },
                 { CKK_EC, put_ec, get_ec },
-                { CKK_EC_EDWARDS, put_edwards, get_edwards } };
+                { CKK_EC_EDWARDS, put_ecx, get_ecx },
+                { CKK_EC_MONTGOMERY, put_ecx, get_ecx } };
 
 static const struct format *format_of(const struct attrs *attrs)
 {

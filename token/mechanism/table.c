@@ -2,7 +2,8 @@
 
 #include "common/log.h"
 #include "token/mechanism/curves/ec.h"
-#include "token/mechanism/curves/edwards.h"
+#include "token/mechanism/curves/ecdh.h"
+#include "token/mechanism/curves/ecx.h"
 #include "token/mechanism/digests.h"
 #include "token/mechanism/rsa.h"
 #include "token/mechanism/secret/keys.h"
@@ -52,6 +53,7 @@ const struct mechanism mechanisms[] = {
     /* GnuTLS 3.7 generates its keys with the signing mechanism. */
     ROW(CKM_EDDSA,                   CPU_SIGNS | PAIRS,                   eddsa_scheme,              NULL),
     ROW(CKM_EC_EDWARDS_KEY_PAIR_GEN, PAIRS,                               eddsa_scheme,              NULL),
+    ROW(CKM_EC_MONTGOMERY_KEY_PAIR_GEN, PAIRS,                            montgomery_generation_scheme, NULL),
     ROW(CKM_AES_KEY_GEN,             CKF_GENERATE,                        aes_generation_scheme,     NULL),
     ROW(CKM_AES_CBC,                 CPU_ENCRYPTS | WRAPS,                aes_cbc_scheme,            NULL),
     ROW(CKM_AES_CBC_PAD,             CPU_ENCRYPTS | WRAPS,                aes_cbc_pad_scheme,        NULL),
@@ -117,6 +119,13 @@ CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechan
         return CKR_OK;
     }
     return fail(CKR_MECHANISM_INVALID, "the token has no mechanism %#lx", type);
+}
+
+bool mechanism_takes(const struct mechanism *mechanism, const struct key_family *family)
+{
+    const struct scheme *scheme = mechanism->scheme;
+    return family == scheme->family || family == scheme->other_families[0] ||
+           family == scheme->other_families[1];
 }
 
 const struct parameter_layout *mechanism_layout(CK_MECHANISM_TYPE type)

@@ -21,9 +21,9 @@ struct scheme_call {
 };
 
 struct scheme {
-    const struct key_family *family;          /* NULL if it takes no key */
-    const struct key_family *other_family;    /* whose keys it takes as well, or NULL */
-    const struct parameter_layout *parameter; /* NULL if it takes none */
+    const struct key_family *family;            /* NULL if it takes no key */
+    const struct key_family *other_families[2]; /* whose keys it takes as well, if any */
+    const struct parameter_layout *parameter;   /* NULL if it takes none */
     /* Reads the parameters into the operation, and sets its limits on input and output. */
     CK_RV (*begin)(struct operation *operation, const CK_MECHANISM *given, const void *material);
     /*
@@ -59,6 +59,8 @@ extern const size_t mechanism_count;
 
 /* Finds a mechanism that has all of flags. */
 MUST_CHECK CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism);
+
+bool mechanism_takes(const struct mechanism *mechanism, const struct key_family *family);
 
 /* NULL if the table has no such mechanism, or it takes no parameter. */
 const struct parameter_layout *mechanism_layout(CK_MECHANISM_TYPE type);

@@ -263,7 +263,7 @@ static CK_RV grant_use(struct object *object, enum function function, const stru
     CK_FLAGS policy = object->policy;
     if (!kind->family)
         return fail(CKR_KEY_HANDLE_INVALID, "object %#lx is a %s, not a key", object->handle, kind->name);
-    if (kind->family != mechanism->scheme->family)
+    if (!mechanism_takes(mechanism, kind->family))
         return fail(CKR_KEY_TYPE_INCONSISTENT, "%s does not take a %s", mechanism->name, kind->name);
     if (!(policy & function_rules[function].flag))
         return fail(CKR_KEY_FUNCTION_NOT_PERMITTED, "this %s does not have %s set", kind->name,

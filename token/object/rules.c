@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 #include "token/mechanism/curves/ec.h"
-#include "token/mechanism/curves/edwards.h"
+#include "token/mechanism/curves/ecx.h"
 #include "token/mechanism/rsa.h"
 #include "token/mechanism/secret/keys.h"
 #include "token/object/certificate.h"
@@ -14,14 +14,18 @@ enum {
     X509_CERT = 1 << 1,
     RSA_PUBLIC = 1 << 2,
     RSA_PRIVATE = 1 << 3,
-    CURVE_PUBLIC = 1 << 4,
-    CURVE_PRIVATE = 1 << 5,
+    EC_PUBLIC = 1 << 4, /* Edwards keys too */
+    EC_PRIVATE = 1 << 5,
     AES = 1 << 6,
     GENERIC = 1 << 7,
     TRUST = 1 << 8,
     CRL = 1 << 9,
     SMIME = 1 << 10,
+    XDH_PUBLIC = 1 << 11,
+    XDH_PRIVATE = 1 << 12,
 
+    CURVE_PUBLIC = EC_PUBLIC | XDH_PUBLIC,
+    CURVE_PRIVATE = EC_PRIVATE | XDH_PRIVATE,
     CURVE_KEYS = CURVE_PUBLIC | CURVE_PRIVATE,
     PUBLIC_KEYS = RSA_PUBLIC | CURVE_PUBLIC,
     PRIVATE_KEYS = RSA_PRIVATE | CURVE_PRIVATE,
@@ -41,10 +45,12 @@ static const struct object_kind kinds[] = {
     { "certificate",         X509_CERT,     CKO_CERTIFICATE, CKA_CERTIFICATE_TYPE, CKC_X_509,          false, NULL,            certificate_complete },
     { "public RSA key",      RSA_PUBLIC,    CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_RSA,            false, &rsa_family,     rsa_complete },
     { "private RSA key",     RSA_PRIVATE,   CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_RSA,            true,  &rsa_family,     rsa_complete },
-    { "public EC key",       CURVE_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_EC,             false, &ec_family,      ec_complete },
-    { "private EC key",      CURVE_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_EC,             true,  &ec_family,      ec_complete },
-    { "public Ed25519 key",  CURVE_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_EC_EDWARDS,     false, &edwards_family, edwards_complete },
-    { "private Ed25519 key", CURVE_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_EC_EDWARDS,     true,  &edwards_family, edwards_complete },
+    { "public EC key",       EC_PUBLIC,     CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_EC,             false, &ec_family,      ec_complete },
+    { "private EC key",      EC_PRIVATE,    CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_EC,             true,  &ec_family,      ec_complete },
+    { "public Edwards key",  EC_PUBLIC,     CKO_PUBLIC_KEY,  CKA_KEY_TYPE,         CKK_EC_EDWARDS,     false, &edwards_family, ecx_complete },
+    { "private Edwards key", EC_PRIVATE,    CKO_PRIVATE_KEY, CKA_KEY_TYPE,         CKK_EC_EDWARDS,     true,  &edwards_family, ecx_complete },
+    { "public Montgomery key",  XDH_PUBLIC,  CKO_PUBLIC_KEY,  CKA_KEY_TYPE,        CKK_EC_MONTGOMERY,  false, &montgomery_family, ecx_complete },
+    { "private Montgomery key", XDH_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,        CKK_EC_MONTGOMERY,  true,  &montgomery_family, ecx_complete },
     { "secret AES key",      AES,           CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_AES,            true,  &aes_family,     secret_complete },
     { "generic secret",      GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_GENERIC_SECRET, true,  &generic_family, secret_complete },
     { "secret HMAC key",     GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_SHA_1_HMAC,     true,  &generic_family, secret_complete },
@@ -119,14 +125,16 @@ const struct attribute_rule attribute_rules[] = {
 
     ROW(CKA_ENCRYPT,                    RSA_PUBLIC | AES,          BOOL,     CHANGEABLE,                     true),
     ROW(CKA_ENCRYPT,                    CURVE_PUBLIC | GENERIC,    BOOL,     CHANGEABLE,                     false),
-    ROW(CKA_VERIFY,                     PUBLIC_KEYS | GENERIC,     BOOL,     CHANGEABLE,                     true),
+    ROW(CKA_VERIFY,                     RSA_PUBLIC | EC_PUBLIC | GENERIC, BOOL, CHANGEABLE,                  true),
+    ROW(CKA_VERIFY,                     XDH_PUBLIC,                BOOL,     CHANGEABLE,                     false),
     ROW(CKA_VERIFY_RECOVER,             RSA_PUBLIC,                BOOL,     CHANGEABLE,                     true),
     ROW(CKA_VERIFY_RECOVER,             CURVE_PUBLIC,              BOOL,     CHANGEABLE,                     false),
     ROW(CKA_WRAP,                       PUBLIC_KEYS | SECRET_KEYS, BOOL,     TO_FALSE,                       false),
 
     ROW(CKA_DECRYPT,                    RSA_PRIVATE | AES,         BOOL,     TO_FALSE,                       true),
     ROW(CKA_DECRYPT,                    CURVE_PRIVATE | GENERIC,   BOOL,     CHANGEABLE,                     false),
-    ROW(CKA_SIGN,                       PRIVATE_KEYS | GENERIC,    BOOL,     CHANGEABLE,                     true),
+    ROW(CKA_SIGN,                       RSA_PRIVATE | EC_PRIVATE | GENERIC, BOOL, CHANGEABLE,                true),
+    ROW(CKA_SIGN,                       XDH_PRIVATE,               BOOL,     CHANGEABLE,                     false),
     ROW(CKA_SIGN_RECOVER,               RSA_PRIVATE,               BOOL,     CHANGEABLE,                     true),
     ROW(CKA_SIGN_RECOVER,               CURVE_PRIVATE,             BOOL,     CHANGEABLE,                     false),
     ROW(CKA_UNWRAP,                     RSA_PRIVATE | AES,         BOOL,     CHANGEABLE,                     true),

@@ -68,7 +68,8 @@ static bool parse_type(struct generation *request)
         if (strchr(":-0123456789", *size) != NULL)
             return parse_size(request, family, size + (*size == ':' || *size == '-'));
     }
-    output_error("--type takes rsa[:BITS], ec[:CURVE], ed25519, aes[:BITS] or hmac[:BITS], not \"%s\"",
+    output_error("--type takes rsa[:BITS], ec[:CURVE], ed25519, ed448, x25519, x448, aes[:BITS] or "
+                 "hmac[:BITS], not \"%s\"",
                  request->type);
     return false;
 }
@@ -169,7 +170,9 @@ const struct command generate_command = {
             "  --token TOKEN    A label or URI; needed if there are several\n"
             "  --label LABEL    The key's name\n"
             "  --type TYPE      rsa:1024 to rsa:8192 (default rsa:2048), ec:P-256, ec:P-384,\n"
-            "                   ec:P-521, ed25519, aes:128, aes:192, aes:256 or hmac:BITS\n"
+            "                   ec:P-521, ec:secp256k1, ec:brainpoolP256r1 and other curves,\n"
+            "                   ed25519, ed448, x25519, x448, aes:128, aes:192, aes:256\n"
+            "                   or hmac:BITS\n"
             "  --id HEX         The key's id (default: random)\n"
             "  --extractable    Let the key be wrapped later\n"
             "  --wrap           For RSA or AES: wrap other keys, and do not decrypt\n"

@@ -46,7 +46,7 @@ static struct key_kind read_kind(const struct target *target, CK_OBJECT_HANDLE o
     if (value != NULL && type == CKK_RSA)
         kind = (struct key_kind){ "RSA", NULL, count_bits(value, size) };
     else if (value != NULL && (kind.curve = curve_of_key(type, value, size)) != NULL)
-        kind = (struct key_kind){ type == CKK_EC ? "EC" : "EdDSA", kind.curve, kind.curve->bits };
+        kind = (struct key_kind){ kind.curve->algorithm, kind.curve, kind.curve->bits };
     free(value);
     return kind;
 }

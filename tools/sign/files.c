@@ -232,7 +232,7 @@ static bool check_contents(int descriptor, const uint8_t *message, size_t size, 
     return got < 0 ? item_fail(item, "%m") : (got == 0 && done == size) || refuse_changed(item);
 }
 
-/* A copy, never a mapping: Ed25519 reads its message twice, and leaks the key if it changes in between. */
+/* A copy, never a mapping, which could change or be cut short while the module reads it. */
 static void run_whole_file(const struct signer *signer, int descriptor, const struct stat *status,
                            struct item *item)
 {
@@ -254,7 +254,7 @@ static void run_whole_file(const struct signer *signer, int descriptor, const st
     if (got < 0)
         item_fail(item, "%m");
     else if (got > 0)
-        item_fail(item, "Ed25519 takes files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
+        item_fail(item, "EdDSA takes files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
     else if ((!twice || check_contents(descriptor, message, size, item)) && check_unchanged(status, item))
         signer_run_message(signer, item, message, size);
     free(message);

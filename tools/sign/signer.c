@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* DER adds a sequence's header, and for each integer a header and a sign byte. */
-enum { ED25519_SIZE = 64, ECDSA_DER_OVERHEAD = 3 + 2 * 3 };
+enum { ECDSA_DER_OVERHEAD = 3 + 2 * 3 };
 
 static void choose_rsa(struct signer *signer)
 {
@@ -28,17 +28,14 @@ static void choose_rsa(struct signer *signer)
     }
 }
 
-static void choose_ecdsa(struct signer *signer)
+static const struct curve *read_curve(const struct signer *signer)
 {
     size_t size;
     uint8_t *parameters = target_attribute(signer->target, signer->key, CKA_EC_PARAMS, &size);
-    const uint8_t *at = parameters;
-    EC_GROUP *curve = parameters != NULL ? d2i_ECPKParameters(NULL, &at, (long)size) : NULL;
+    const struct curve *curve = curve_of_key(signer->key_type, parameters, size);
 
-    signer->mechanism.mechanism = CKM_ECDSA;
-    signer->raw_size = curve != NULL ? 2 * (((size_t)EC_GROUP_order_bits(curve) + 7) / 8) : 0;
-    EC_GROUP_free(curve);
     free(parameters);
+    return curve;
 }
 
 /* Returns what is wrong, or NULL. */
@@ -46,17 +43,21 @@ static const char *choose_scheme(struct signer *signer)
 {
     if (signer->pss && signer->key_type != CKK_RSA)
         return "--pss needs an RSA key";
+
+    const struct curve *curve = signer->key_type != CKK_RSA ? read_curve(signer) : NULL;
+    if (curve != NULL && curve->key_type == CKK_EC_MONTGOMERY)
+        return "X25519 and X448 keys are only for key agreement";
+    signer->signature_room = signer->raw_size = curve != NULL ? 2 * curve_value_size(curve) : 0;
     if (signer->key_type == CKK_EC_EDWARDS) {
         signer->mechanism.mechanism = CKM_EDDSA;
-        signer->signature_room = signer->raw_size = ED25519_SIZE;
-        return signer->hash != NULL ? "Ed25519 does its own hashing; leave out --hash" : NULL;
+        return signer->hash != NULL ? "EdDSA does its own hashing; leave out --hash" : NULL;
     }
     if (signer->hash == NULL && (signer->hash = hash_find("sha256")) == NULL)
         return "OpenSSL has no SHA-256";
     if (signer->key_type == CKK_RSA)
         choose_rsa(signer);
     else if (signer->key_type == CKK_EC)
-        choose_ecdsa(signer);
+        signer->mechanism.mechanism = CKM_ECDSA;
     signer->signature_room = signer->raw_size + (signer->key_type == CKK_EC ? ECDSA_DER_OVERHEAD : 0);
     return signer->raw_size == 0 || signer->signature_room > ITEM_MAX_SIGNATURE ? "its kind is not supported"
                                                                                 : NULL;

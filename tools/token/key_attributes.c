@@ -6,7 +6,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-enum { MAX_PUBLIC_SIZE = 2048, MAX_NAME = 64, ED25519_SIZE = 32 };
+enum { MAX_PUBLIC_SIZE = 2048, MAX_NAME = 64 };
 
 static bool is_rsa(const EVP_PKEY *key)
 {
@@ -158,7 +158,7 @@ static void add_point(struct template *template, const EVP_PKEY *key)
 
 static void add_scalar(struct template *template, const EVP_PKEY *key, const struct curve *curve)
 {
-    size_t size = curve->key_type == CKK_EC ? field_size(key) : ED25519_SIZE;
+    size_t size = curve_value_size(curve);
     uint8_t *value = template_reserve(template, CKA_VALUE, size);
 
     if (value != NULL && curve->key_type == CKK_EC)

@@ -11,7 +11,7 @@
 /* Whether the module has the file's kind of key, and the key is whole. Otherwise says why not. */
 MUST_CHECK bool key_attributes_check(const struct keyfile *file);
 
-/* CKK_RSA, CKK_EC or CKK_EC_EDWARDS, for a key that has passed key_attributes_check. */
+/* The CKA_KEY_TYPE of a key that has passed key_attributes_check. */
 CK_KEY_TYPE key_attributes_key_type(const EVP_PKEY *key);
 
 /* The type and the numbers of a key that has passed key_attributes_check. */

@@ -52,14 +52,15 @@ void template_add_labels(struct template *template, const struct labels *labels)
     template_add(template, CKA_ID, labels->id, labels->id_size);
 }
 
-bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject)
+bool key_usage_check(struct key_usage *usage, CK_KEY_TYPE type, const char *subject)
 {
     const char *problem = NULL;
 
     if (usage->wrap && type != CKK_RSA && type != CKK_AES)
         problem = "--wrap is for RSA and AES keys";
-    else if (usage->derive && type != CKK_EC)
-        problem = "--derive is for keys on P-256, P-384 and P-521";
+    else if (usage->derive && type != CKK_EC && type != CKK_EC_MONTGOMERY)
+        problem = "--derive is for EC, X25519 and X448 keys";
+    usage->derive |= type == CKK_EC_MONTGOMERY;
     if (problem != NULL)
         output_error("%s: %s", subject, problem);
     return problem == NULL;

@@ -35,8 +35,11 @@ struct key_usage {
     bool extractable, wrap, derive;
 };
 
-/* Says so if a key of that type has no such use. subject starts the message. */
-MUST_CHECK bool key_usage_check(const struct key_usage *usage, CK_KEY_TYPE type, const char *subject);
+/*
+ * Says so if a key of that type has no such use. subject starts the message. Sets derive for a key that can
+ * do nothing else.
+ */
+MUST_CHECK bool key_usage_check(struct key_usage *usage, CK_KEY_TYPE type, const char *subject);
 
 /* For a public, private or secret key. */
 void template_add_usage(struct template *template, const struct key_usage *usage, CK_OBJECT_CLASS class);

@@ -3,6 +3,31 @@
 #include "common/log.h"
 #include "crypto/der.h"
 
+#include <stdlib.h>
+
+static void free_members(const struct curve_key *key)
+{
+    ec_key_free(key->ec);
+    ecx_free(key->ecx);
+}
+
+CK_RV curves_keep(struct curve_key key, void **material)
+{
+    struct curve_key *kept = *material = malloc(sizeof *kept);
+    if (!kept) {
+        free_members(&key);
+        return fail(CKR_HOST_MEMORY, "no memory for a key");
+    }
+    *kept = key;
+    return CKR_OK;
+}
+
+void curves_release(void *material)
+{
+    free_members(material);
+    free(material);
+}
+
 CK_RV curves_unsupported(struct bytes parameters, const char *supported)
 {
     struct reader reader = { .data = parameters.data, .size = parameters.size };
@@ -27,11 +52,14 @@ CK_RV curves_share_parameters(const struct attrs *public_key, struct attrs *priv
     return template_derive(private_key, CKA_EC_PARAMS, attr_bytes(public_key, CKA_EC_PARAMS));
 }
 
-CK_RV curves_set_point(struct attrs *attrs, curves_algorithm_writer *put_algorithm, struct bytes point)
+CK_RV curves_set_point(struct attrs *attrs, struct bytes algorithm, struct bytes parameters,
+                       struct bytes point)
 {
     /* SubjectPublicKeyInfo (RFC 5280, 4.1), and after it the point as an OCTET STRING. */
     struct buffer der = { 0 };
-    put_algorithm(&der, attrs);
+    buffer_put(&der, algorithm.data, algorithm.size);
+    buffer_put(&der, parameters.data, parameters.size);
+    der_enclose(&der, 0, DER_SEQUENCE);
     der_put_bits(&der, point.data, point.size);
     der_enclose(&der, 0, DER_SEQUENCE);
     size_t info_size = der.size;
