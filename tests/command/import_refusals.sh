@@ -127,8 +127,7 @@ check refuses_output 'does not match any' cat ec.key issuers.crt
 check refuses_output 'more than one key' cat ec.key rsa.key
 check refuses_output 'certificate request' openssl req -new -key ec.key -subj /CN=a
 check refuses_output 'parameters without a key' openssl ecparam -name prime256v1
-check refuses_output 'secp256k1 keys are not supported' openssl ecparam -name secp256k1 -genkey
-check refuses_output 'X25519 keys are not supported' openssl genpkey -algorithm X25519
+check refuses_output 'secp160r1 keys are not supported' openssl ecparam -name secp160r1 -genkey
 check refuses_output 'more than two primes' openssl genrsa -primes 3 2048
 check refuses_output '512 bits' openssl genrsa 512
 check refuses_output 'do not fit together' halves_of_two_keys
