@@ -1,5 +1,5 @@
 /* The vendor interface's backups, and its making of several objects at once. */
-#include "tests/support/reference.h"
+#include "tests/support/reference_curves.h"
 
 #include "include/gpuhsm.h"
 
@@ -115,16 +115,25 @@ TEST(a_restored_key_keeps_its_attributes_and_its_secrets)
     struct key_pair pair;
     CHECK_OK(client_generate(session, ATTRS(A_ULONG(CKA_MODULUS_BITS, 2048)), asked, &pair));
     struct bytes signature = client_sign(session, MECH(CKM_SHA256_RSA_PKCS), pair.private_key, TEXT("text"));
+    struct curve_key on_curves[CURVE_COUNT];
+    FOR_EACH_CURVE (curve) {
+        struct curve_key *key = &on_curves[curve - curves];
+        *key = curve_key_new(curve);
+        client_create(session,
+                      curve_private_attrs(*key, ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_LABEL, curve->name))));
+    }
 
     CHECK_OK(vendor()->restore_backup(1, NULL, 0, back_up()));
     CHECK_OK(p11->C_OpenSession(1, READ_WRITE, NULL, NULL, &session));
     CHECK_EQ(client_count(session, NO_ATTRS), 0);
-    CK_OBJECT_HANDLE key = client_find(client_login(session), NO_ATTRS);
+    CK_OBJECT_HANDLE key = client_find(client_login(session), LABELLED("made"));
     client_check_attrs(session, key, asked);
     client_check_attrs(session, key,
                        ATTRS(A_TRUE(CKA_LOCAL), A_TRUE(CKA_NEVER_EXTRACTABLE), A_TRUE(CKA_ALWAYS_SENSITIVE)));
     CHECK_EQ(client_try_get(session, key, CKA_PRIME_1), CKR_ATTRIBUTE_SENSITIVE);
     CHECK_SAME(client_sign(session, MECH(CKM_SHA256_RSA_PKCS), key, TEXT("text")), signature);
+    FOR_EACH_CURVE (curve)
+        curve_check_works(session, client_find(session, LABELLED(curve->name)), on_curves[curve - curves]);
 }
 
 static void add_key(const char *value)

@@ -206,6 +206,16 @@ TEST(a_curve_may_be_given_by_name)
     }
 }
 
+TEST(pkcs11_tools_miscounted_name_of_curve25519_is_corrected)
+{
+    CK_SESSION_HANDLE session = client_start();
+    struct key_pair pair;
+    CHECK_OK(curve_generate(session, CKM_EC_MONTGOMERY_KEY_PAIR_GEN,
+                            ATTRS(A_TEXT(CKA_EC_PARAMS, "\023\013curve25519")), NO_ATTRS, &pair));
+    CHECK_SAME(client_get(session, pair.public_key, CKA_EC_PARAMS), TEXT("\023\012curve25519"));
+    curve_check_agrees(session, pair.private_key, curve_key_of_object(X25519, session, pair.public_key));
+}
+
 /* With another generator, whoever chose it could sign for any public key. */
 static struct bytes numbers_of(const struct curve *curve, bool other_generator)
 {

@@ -31,6 +31,8 @@ test_programs += tests/unit/token/status
 test_programs += tests/unit/common/handles tests/unit/common/threads tests/unit/token/key_lifetime
 
 test_programs += tests/unit/crypto/bignum_secret tests/unit/crypto/curve_faults
+test_scripts += tests/unit/crypto/curve_branches.sh
+check_PROGRAMS += tests/unit/crypto/curve_branches
 test_programs += tests/unit/store/check
 tests_unit_store_check_SOURCES = tests/unit/store/check.c tests/support/cheap_pins.c tests/support/no_syncs.c
 tests_unit_store_check_LDADD = libstoretest.la $(LDADD)

@@ -153,14 +153,18 @@ static bool is_slow(struct attrs attrs)
 
 CK_RV draw_and_generate(struct reader *input, CK_SESSION_HANDLE session, CK_OBJECT_HANDLE made[2])
 {
-    static const CK_MECHANISM_TYPE types[] = { CKM_AES_KEY_GEN, CKM_GENERIC_SECRET_KEY_GEN,
-                                               CKM_EC_KEY_PAIR_GEN, CKM_EC_EDWARDS_KEY_PAIR_GEN,
+    static const CK_MECHANISM_TYPE types[] = { CKM_AES_KEY_GEN,
+                                               CKM_GENERIC_SECRET_KEY_GEN,
+                                               CKM_EC_KEY_PAIR_GEN,
+                                               CKM_EC_EDWARDS_KEY_PAIR_GEN,
+                                               CKM_EC_MONTGOMERY_KEY_PAIR_GEN,
                                                CKM_RSA_PKCS_KEY_PAIR_GEN };
     static CK_BYTE p384[] = { 0x06, 0x05, 0x2b, 0x81, 0x04, 0x00, 0x22 };
     const CK_ATTRIBUTE sizes[] = { A_ULONG(CKA_VALUE_LEN, 16),
                                    A_ULONG(CKA_VALUE_LEN, 20),
                                    { CKA_EC_PARAMS, p384, sizeof p384 },
                                    A_TEXT(CKA_EC_PARAMS, "\x13\014edwards25519"),
+                                   A_TEXT(CKA_EC_PARAMS, "\x13\012curve25519"),
                                    A_ULONG(CKA_MODULUS_BITS, RSA_MIN_BITS) };
     size_t kind = draw_below(input, TEST_COUNT(types));
     struct attrs first = draw_template(input, ATTRS(sizes[kind])), second = draw_template(input, NO_ATTRS);

@@ -87,12 +87,23 @@ CK_RV ecx_complete(struct attrs *attrs)
     return rv;
 }
 
+/* OpenSC 0.23's pkcs11-tool gives this name a length that is one too great. */
+static CK_RV correct_parameters(struct attrs *attrs)
+{
+    static const uint8_t wrong[] = "\023\013curve25519", right[] = "\023\012curve25519";
+    return attr_holds(attrs_find(attrs, CKA_EC_PARAMS), (struct bytes){ wrong, sizeof wrong - 1 })
+               ? attrs_set_bytes(attrs, CKA_EC_PARAMS, right, sizeof right - 1)
+               : CKR_OK;
+}
+
 static CK_RV generate_pair(struct attrs *public_key, struct attrs *private_key)
 {
     const struct ecx_curve *curve = NULL;
     struct ecx_key *key = NULL;
     uint8_t secret[ECX_MAX_BYTES];
-    CK_RV rv = curves_share_parameters(public_key, private_key);
+    CK_RV rv = correct_parameters(public_key);
+    if (rv == CKR_OK)
+        rv = curves_share_parameters(public_key, private_key);
     if (rv == CKR_OK)
         rv = find_curve(public_key, &curve);
     if (rv == CKR_OK && (rv = random_bytes(secret, curve->size)) == CKR_OK)
