@@ -64,8 +64,8 @@ static CK_RV agree_on_montgomery_curve(const struct ecx_key *key, struct bytes p
 static CK_RV agree(const struct curve_key *key, const CK_ECDH1_DERIVE_PARAMS *asked, uint8_t *shared)
 {
     struct bytes point = { asked->pPublicData, asked->pPublicData ? asked->ulPublicDataLen : 0 };
-    CK_RV rv = key->ec ? agree_on_prime_curve(key->ec, point, shared)
-                       : agree_on_montgomery_curve(key->ecx, point, shared);
+    CK_RV rv = key->ecx ? agree_on_montgomery_curve(key->ecx, point, shared)
+                        : agree_on_prime_curve(key->ec, point, shared);
     return rv == CKR_ATTRIBUTE_VALUE_INVALID ? CKR_MECHANISM_PARAM_INVALID : rv;
 }
 
@@ -77,7 +77,7 @@ static CK_RV derive_ecdh(const struct mechanism *mechanism, const CK_MECHANISM *
         return fail(CKR_KEY_TYPE_INCONSISTENT, "an %s key only signs", key->ecx->curve->name);
 
     const struct digest_algorithm *hash = NULL;
-    size_t width = key->ec ? key->ec->curve->size : key->ecx->curve->size;
+    size_t width = key->ecx ? key->ecx->curve->size : key->ec->curve->size;
     CK_ECDH1_DERIVE_PARAMS asked;
     CK_RV rv = mechanism_read_parameter(mechanism, given, &asked, sizeof asked);
     if (rv == CKR_OK)
