@@ -1,6 +1,19 @@
 # The gpuhsm command. A program here sets its own _LDADD: the default one is for tests.
 bin_PROGRAMS += gpuhsm
+keyfile_sources = \
+	tools/keyfile/der.c \
+	tools/keyfile/encrypted.c \
+	tools/keyfile/fields.c \
+	tools/keyfile/internal.h \
+	tools/keyfile/jwk.c \
+	tools/keyfile/keyfile.c \
+	tools/keyfile/keyfile.h \
+	tools/keyfile/numbers.c \
+	tools/keyfile/openssh.c \
+	tools/keyfile/pem.c \
+	tools/keyfile/pkcs12.c
 gpuhsm_SOURCES = \
+	$(keyfile_sources) \
 	tools/command.c \
 	tools/command.h \
 	tools/main.c \
@@ -46,12 +59,6 @@ gpuhsm_SOURCES = \
 	tools/io/signals.h \
 	tools/io/store_files.c \
 	tools/io/store_files.h \
-	tools/keyfile/der.c \
-	tools/keyfile/encrypted.c \
-	tools/keyfile/internal.h \
-	tools/keyfile/keyfile.c \
-	tools/keyfile/keyfile.h \
-	tools/keyfile/pem.c \
 	tools/sign/digests.c \
 	tools/sign/digests.h \
 	tools/sign/files.c \

@@ -90,6 +90,7 @@ taken_names() {
 
 bad_arguments() {
     changes_nothing 'absent: No such file' import --token web --label new absent
+    changes_nothing '--entry is for' import --token web --label new --entry 1 ec.key
     changes_nothing 'Is a directory' import --token web --label new .
     changes_nothing '/dev/zero: too large' import --token web --label new /dev/zero
     GPUHSM_PIN=wrong fails_with 1 'PIN is wrong' import --token web --label new ec.key
@@ -132,8 +133,13 @@ check refuses_output 'more than two primes' openssl genrsa -primes 3 2048
 check refuses_output '512 bits' openssl genrsa 512
 check refuses_output 'do not fit together' halves_of_two_keys
 check refuses_output 'do not fit together' rsa_with_a_wrong_coefficient
-check refuses_output "OpenSSH's format" openssh_key
-check refuses_output 'OpenSSH public key' echo 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@here'
+check refuses_output 'OpenSSH key is truncated' openssh_key
+check refuses_output 'puttygen' printf '\xef\xbb\xbfPuTTY-User-Key-File-3: ssh-rsa\r\n'
+check refuses_output 'JWK is truncated' echo '{"kty": "RSA", "n": "AQAB'
+check refuses_output 'JWK of the type "oct"' echo '{"kty": "oct", "k": "AQAB"}'
+check refuses_output '"d" is not valid base64url' echo '{"kty": "OKP", "crv": "Ed25519", "d": 1}'
+check refuses_output 'DNSSEC key is truncated' printf 'Private-key-format: v1.3\nAlgorithm: 13\nPrivateKey: AQAB'
+check refuses_output 'OpenSSH key is truncated' echo 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@here'
 check refuses_output 'Java keystore' printf '\xfe\xed\xfe\xed\x01'
 check refuses_output iterations endless_derivation
 check refuses_output 'more than 250 certificates' many_certificates

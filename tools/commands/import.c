@@ -6,6 +6,7 @@
 #include "tools/token/key_attributes.h"
 #include "tools/token/labels.h"
 
+#include <openssl/core_names.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ _Static_assert(KEYFILE_MAX_CERTIFICATES + 2 <= GPUHSM_MAX_CREATE, "a file's obje
 
 struct import {
     struct labels labels;
-    const char *pin_file, *passphrase_file, *type, *format;
+    const char *pin_file, *passphrase_file, *key_passphrase_file, *type, *format;
     struct key_usage usage;
 
     CK_KEY_TYPE key_type; /* CK_UNAVAILABLE_INFORMATION if there are only certificates */
@@ -27,12 +28,16 @@ struct import {
     size_t count;
 };
 
-static const char *ask_passphrase(void *context)
+static const char *ask_passphrase(void *context, bool second)
 {
+    static const struct password_source own = { "key's own passphrase", "--key-passphrase-file",
+                                                "GPUHSM_KEY_PASSPHRASE" };
     struct import *request = context;
 
-    request->passphrase =
-        password_read(&password_passphrase, request->passphrase_file, request->file.path, PASSWORD_EXISTING);
+    secret_free(request->passphrase);
+    request->passphrase = password_read(second ? &own : &password_passphrase,
+                                        second ? request->key_passphrase_file : request->passphrase_file,
+                                        request->file.path, PASSWORD_EXISTING);
     return request->passphrase;
 }
 
@@ -69,15 +74,40 @@ static bool check_id(struct import *request, CK_OBJECT_HANDLE *holder)
     return true;
 }
 
+/*
+ * An attribute by which the token's keys are found, however the file spells this one: as RSA-PSS, or with
+ * its curve's parameters or a compressed point. The value is for OPENSSL_free.
+ */
+static CK_ATTRIBUTE describe_key(const EVP_PKEY *key)
+{
+    BIGNUM *modulus = NULL;
+    EVP_PKEY *plain = NULL;
+    uint8_t *value = NULL;
+    int size = 0;
+
+    if (EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_N, &modulus)) {
+        if ((value = OPENSSL_malloc((size_t)BN_num_bytes(modulus))) != NULL)
+            size = BN_bn2bin(modulus, value);
+        BN_free(modulus);
+        return (CK_ATTRIBUTE){ CKA_MODULUS, value, (size_t)size };
+    }
+    if (EVP_PKEY_is_a(key, "EC") && (plain = EVP_PKEY_dup((EVP_PKEY *)key)) != NULL) {
+        (void)EVP_PKEY_set_utf8_string_param(plain, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP);
+        (void)EVP_PKEY_set_utf8_string_param(plain, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
+                                             OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED);
+    }
+    size = i2d_PUBKEY(plain != NULL ? plain : key, &value);
+    EVP_PKEY_free(plain);
+    return (CK_ATTRIBUTE){ CKA_PUBLIC_KEY_INFO, value, size > 0 ? (size_t)size : 0 };
+}
+
 /* Takes the id of the private key that the file is about. A private key takes that of its labelled public
  * half. */
 static bool adopt_id(struct import *request, bool *adopted)
 {
     CK_OBJECT_CLASS class = request->file.is_private ? CKO_PUBLIC_KEY : CKO_PRIVATE_KEY;
-    uint8_t *info = NULL;
-    int size = i2d_PUBKEY(request->identity, &info);
     CK_ATTRIBUTE wanted[] = { { CKA_CLASS, &class, sizeof(class) },
-                              { CKA_PUBLIC_KEY_INFO, info, size > 0 ? (size_t)size : 0 },
+                              describe_key(request->identity),
                               { CKA_LABEL, (void *)request->labels.label, strlen(request->labels.label) } };
     size_t count, id_size = 0;
     CK_OBJECT_HANDLE *keys =
@@ -88,7 +118,7 @@ static bool adopt_id(struct import *request, bool *adopted)
     *adopted = id != NULL && id_size > 0 && id_size <= LABELS_MAX_ID;
     if (*adopted)
         memcpy(request->labels.id, id, request->labels.id_size = id_size);
-    OPENSSL_free(info);
+    OPENSSL_free(wanted[1].pValue);
     free(keys);
     free(id);
     return ok;
@@ -305,6 +335,8 @@ static int run(int argc, char **argv)
         { "derive", NULL, &request.usage.derive },
         { "pin-file", &request.pin_file, NULL },
         { "passphrase-file", &request.passphrase_file, NULL },
+        { "key-passphrase-file", &request.key_passphrase_file, NULL },
+        { "entry", &request.file.entry, NULL },
         { 0 },
     };
     struct module module;
@@ -314,6 +346,7 @@ static int run(int argc, char **argv)
         return EXIT_USAGE;
     if ((request.file.path = argv[optind]) == NULL)
         return command_refuse("a file must follow", argv[0]);
+    request.file.default_entry = request.labels.label;
     bool ok = module_open(&module, false) && import(&request, &module);
     keyfile_clear(&request.file);
     secret_free(request.passphrase);
@@ -325,12 +358,15 @@ const struct command import_command = {
     .summary = "Bring in a key and its certificates from a file",
     .help = "Usage: gpuhsm import [--token TOKEN] --label LABEL [OPTION...] FILE\n"
             "Store the key, its public half and the certificates that FILE holds, all or\n"
-            "none, and print their URIs. FILE is PEM, DER, PKCS#12 or PKCS#7, encrypted or\n"
-            "not; \"-\" is standard input. A certificate alone joins the key that it is for.\n"
+            "none, and print their URIs. FILE is PEM, DER, PKCS#12, PKCS#7, PVK, a JWK, or\n"
+            "a key of OpenSSH, BIND or .NET; \"-\" is standard input. A certificate alone\n"
+            "joins the key that it is for.\n"
             "\n"
             "  --token TOKEN           A label or URI; needed if there are several\n"
             "  --label LABEL           The name of the key and of its certificate\n"
             "  --id HEX                Their id (default: a hash of the public key)\n"
+            "  --entry NAME            Which key of a PKCS#12 file or JWK set, by its name\n"
+            "                          or number (default: the one named LABEL)\n"
             "  --extractable           Let the key be wrapped later\n"
             "  --wrap                  For RSA or AES: wrap other keys, and do not decrypt\n"
             "  --derive                For EC: allow ECDH\n"
@@ -338,6 +374,9 @@ const struct command import_command = {
             "  --format FORMAT         How that key is written: raw, hex or base64\n"
             "  --pin-file FILE         Instead of GPUHSM_PIN or a prompt\n"
             "  --passphrase-file FILE  Instead of GPUHSM_PASSPHRASE or a prompt\n"
+            "  --key-passphrase-file FILE\n"
+            "                          If a key in PKCS#12 has a passphrase of its own;\n"
+            "                          instead of GPUHSM_KEY_PASSPHRASE or a prompt\n"
             "\n"
             "Examples:\n"
             "  gpuhsm import --token web --label www identity.p12\n"

@@ -4,19 +4,62 @@
  */
 #include "tools/keyfile/internal.h"
 
+#include <openssl/asn1t.h>
 #include <openssl/decoder.h>
 #include <string.h>
 
 enum { HEADER_BAD = 0x80, HEADER_INDEFINITE = 0x01 }; /* in what ASN1_get_object returns */
 
-EVP_PKEY *keyfile_decode_key(const uint8_t *der, size_t size, int selection)
+/* Version 2 of PKCS#8 (RFC 5958), which OpenSSL reads only from 3.5 on. */
+typedef struct {
+    int32_t version;
+    X509_ALGOR *algorithm;
+    ASN1_OCTET_STRING *private_key;
+    STACK_OF(X509_ATTRIBUTE) * attributes;
+    ASN1_BIT_STRING *public_key;
+} ONE_ASYMMETRIC_KEY;
+
+/* clang-format off */
+ASN1_SEQUENCE(ONE_ASYMMETRIC_KEY) = {
+    ASN1_EMBED(ONE_ASYMMETRIC_KEY, version, INT32),
+    ASN1_SIMPLE(ONE_ASYMMETRIC_KEY, algorithm, X509_ALGOR),
+    ASN1_SIMPLE(ONE_ASYMMETRIC_KEY, private_key, ASN1_OCTET_STRING),
+    ASN1_IMP_SET_OF_OPT(ONE_ASYMMETRIC_KEY, attributes, X509_ATTRIBUTE, 0),
+    ASN1_IMP_OPT(ONE_ASYMMETRIC_KEY, public_key, ASN1_BIT_STRING, 1),
+} static_ASN1_SEQUENCE_END(ONE_ASYMMETRIC_KEY)
+
+static EVP_PKEY *decode(const uint8_t *data, size_t size, int selection)
+/* clang-format on */
 {
     EVP_PKEY *key = NULL;
     OSSL_DECODER_CTX *decoder = OSSL_DECODER_CTX_new_for_pkey(&key, "DER", NULL, NULL, selection, NULL, NULL);
 
     if (decoder != NULL)
-        (void)OSSL_DECODER_from_data(decoder, &der, &size);
+        (void)OSSL_DECODER_from_data(decoder, &data, &size);
     OSSL_DECODER_CTX_free(decoder);
+    return key;
+}
+
+EVP_PKEY *keyfile_decode_key(const uint8_t *der, size_t size, int selection)
+{
+    const ASN1_ITEM *item = ASN1_ITEM_rptr(ONE_ASYMMETRIC_KEY);
+    ONE_ASYMMETRIC_KEY *parts = (void *)ASN1_item_d2i(NULL, &(const uint8_t *){ der }, (long)size, item);
+
+    if (parts == NULL)
+        return decode(der, size, selection);
+
+    ONE_ASYMMETRIC_KEY version_1 = { .algorithm = parts->algorithm, .private_key = parts->private_key };
+    uint8_t *plain = NULL;
+    int plain_size = ASN1_item_i2d((ASN1_VALUE *)&version_1, &plain, item);
+    EVP_PKEY *key = plain_size > 0 ? decode(plain, (size_t)plain_size, selection) : NULL;
+
+    if (parts->public_key != NULL)
+        key = keyfile_check_raw_half(key, ASN1_STRING_get0_data(parts->public_key),
+                                     (size_t)ASN1_STRING_length(parts->public_key));
+    OPENSSL_clear_free(plain, plain_size > 0 ? (size_t)plain_size : 0);
+    ASN1_STRING_clear_free(parts->private_key);
+    parts->private_key = NULL;
+    ASN1_item_free((ASN1_VALUE *)parts, item);
     return key;
 }
 

@@ -1,38 +1,31 @@
-/*
- * Encrypted keys: the old PEM way, PKCS#8 (RFC 5958) and PKCS#12 (RFC 7292). PKCS12_parse would run any
- * number of iterations and drop all keys but the first, so the bags are walked here.
- */
+/* Passphrases, and encrypted keys: the old PEM way, PKCS#8 (RFC 5958) and Microsoft's PVK. */
 #include "tools/keyfile/internal.h"
 
 #include "common/utf8.h"
 
+#include <openssl/decoder.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <string.h>
 
-enum { MAX_NESTING = 4 };
-
 /* PKCS#12 has two empty passphrases. OpenSSL before 1.1 read each byte of UTF-8 as a character of Latin-1. */
 enum variant { VARIANT_EMPTY, VARIANT_ABSENT, VARIANT_GIVEN, VARIANT_LATIN_1, VARIANTS };
 
-/* Tries one passphrase, which may be NULL, and returns what it decrypted or NULL. */
-typedef void *(*decryptor)(const void *encrypted, const char *passphrase);
-
-static void *try_variant(const struct keyfile *file, decryptor decrypt, const void *encrypted)
+static void *try_variant(const struct keyfile *file, keyfile_decryptor *decrypt, const void *encrypted)
 {
     struct buffer latin_1 = { 0 };
 
     if (file->variant == VARIANT_GIVEN)
-        return decrypt(encrypted, file->passphrase);
+        return decrypt(encrypted, file->passphrase, (int)strlen(file->passphrase));
     if (file->variant != VARIANT_LATIN_1)
-        return decrypt(encrypted, file->variant == VARIANT_EMPTY ? "" : NULL);
+        return decrypt(encrypted, file->variant == VARIANT_EMPTY ? "" : NULL, 0);
     for (const char *at = file->passphrase; *at != '\0'; at++) {
         uint8_t encoded[UTF8_MAX_SIZE];
         buffer_put(&latin_1, encoded, utf8_encode((uint8_t)*at, encoded));
     }
     buffer_put_u8(&latin_1, '\0');
     bool differs = !latin_1.failed && latin_1.size > strlen(file->passphrase) + 1;
-    void *plain = differs ? decrypt(encrypted, (char *)latin_1.data) : NULL;
+    void *plain = differs ? decrypt(encrypted, (char *)latin_1.data, (int)latin_1.size - 1) : NULL;
     buffer_clear(&latin_1);
     return plain;
 }
@@ -51,14 +44,15 @@ static bool algorithm_is_missing(void)
 }
 
 /* Starts with the variant that last worked, and asks for a passphrase only when the empty ones fail. */
-static void *try_passphrases(struct keyfile *file, decryptor decrypt, const void *encrypted)
+void *keyfile_decrypt(struct keyfile *file, keyfile_decryptor *decrypt, const void *encrypted)
 {
     for (int tried = 0; tried < VARIANTS; tried++, file->variant = (file->variant + 1) % VARIANTS) {
         if (file->variant >= VARIANT_GIVEN && file->passphrase == NULL &&
-            (file->passphrase = file->ask(file->context)) == NULL)
+            (file->passphrase = file->ask(file->context, file->asked_twice)) == NULL)
             return NULL;
         ERR_clear_error();
         void *plain = try_variant(file, decrypt, encrypted);
+        file->passphrase_fits |= plain != NULL && file->variant >= VARIANT_GIVEN;
         if (plain != NULL)
             return plain;
         if (algorithm_is_missing()) {
@@ -67,7 +61,13 @@ static void *try_passphrases(struct keyfile *file, decryptor decrypt, const void
             return NULL;
         }
     }
-    keyfile_report(file, "wrong passphrase, or the file is damaged");
+    if (file->passphrase_fits && !file->asked_twice) {
+        file->passphrase = NULL;
+        file->asked_twice = true;
+        return keyfile_decrypt(file, decrypt, encrypted);
+    }
+    keyfile_report(file, "%s, or the file is damaged",
+                   file->asked_twice ? "the key's own passphrase is wrong" : "wrong passphrase");
     return NULL;
 }
 
@@ -117,9 +117,23 @@ static double iterations_of(const X509_ALGOR *scheme, bool inside_pbes2)
     return count;
 }
 
-static int length_of(const char *passphrase)
+bool keyfile_count_iterations(struct keyfile *file, const ASN1_INTEGER *iterations)
 {
-    return passphrase != NULL ? (int)strlen(passphrase) : 0;
+    return count_iterations(file, integer_value(iterations));
+}
+
+bool keyfile_count_scheme(struct keyfile *file, const X509_ALGOR *scheme)
+{
+    return count_iterations(file, iterations_of(scheme, false));
+}
+
+/* A wrong passphrase can leave good padding, and the decoder then blames the algorithm. */
+static EVP_PKEY *decode_decrypted(const uint8_t *der, size_t size)
+{
+    ERR_set_mark();
+    EVP_PKEY *key = keyfile_decode_key(der, size, EVP_PKEY_KEYPAIR);
+    ERR_pop_to_mark();
+    return key;
 }
 
 struct encrypted_pem {
@@ -127,7 +141,7 @@ struct encrypted_pem {
     const struct buffer *body;
 };
 
-static void *decrypt_pem(const void *encrypted, const char *passphrase)
+static void *decrypt_pem(const void *encrypted, const char *passphrase, int passphrase_size)
 {
     const struct encrypted_pem *key = encrypted;
     struct buffer der = { 0 };
@@ -135,13 +149,10 @@ static void *decrypt_pem(const void *encrypted, const char *passphrase)
     EVP_PKEY *plain = NULL;
 
     buffer_put(&der, key->body->data, key->body->size);
+    (void)passphrase_size;
     if (!der.failed && passphrase != NULL &&
-        PEM_do_header(key->cipher, der.data, &size, NULL, (void *)passphrase)) {
-        /* A wrong passphrase can leave good padding, and the decoder then blames the algorithm. */
-        ERR_set_mark();
-        plain = keyfile_decode_key(der.data, (size_t)size, EVP_PKEY_KEYPAIR);
-        ERR_pop_to_mark();
-    }
+        PEM_do_header(key->cipher, der.data, &size, NULL, (void *)passphrase))
+        plain = decode_decrypted(der.data, (size_t)size);
     buffer_clear(&der);
     return plain;
 }
@@ -154,13 +165,30 @@ bool keyfile_read_encrypted_pem(struct keyfile *file, char *headers, const struc
         return false;
     if (!PEM_get_EVP_CIPHER_INFO(headers, &cipher) || cipher.cipher == NULL)
         return keyfile_refuse(file, "the key's DEK-Info line is damaged, or names an unknown cipher");
-    EVP_PKEY *key = try_passphrases(file, decrypt_pem, &(struct encrypted_pem){ &cipher, body });
+    EVP_PKEY *key = keyfile_decrypt(file, decrypt_pem, &(struct encrypted_pem){ &cipher, body });
     return key != NULL && keyfile_add_key(file, key, true);
 }
 
-static void *decrypt_pkcs8(const void *encrypted, const char *passphrase)
+/* PKCS8_decrypt would take version 2 for a wrong passphrase. */
+static void *decrypt_pkcs8(const void *encrypted, const char *passphrase, int passphrase_size)
 {
-    return PKCS8_decrypt(encrypted, passphrase, length_of(passphrase));
+    const X509_ALGOR *scheme;
+    const ASN1_OCTET_STRING *data;
+    uint8_t *der = NULL;
+    int size = 0;
+
+    X509_SIG_get0(encrypted, &scheme, &data);
+    if (PKCS12_pbe_crypt(scheme, passphrase, passphrase_size, ASN1_STRING_get0_data(data),
+                         ASN1_STRING_length(data), &der, &size, 0) == NULL)
+        return NULL;
+    PKCS8_PRIV_KEY_INFO *info = d2i_PKCS8_PRIV_KEY_INFO(NULL, &(const uint8_t *){ der }, size);
+    EVP_PKEY *key = decode_decrypted(der, (size_t)size);
+    /* A key of an unknown algorithm is no sign of a wrong passphrase. */
+    if (key == NULL && info != NULL)
+        key = EVP_PKEY_new();
+    PKCS8_PRIV_KEY_INFO_free(info);
+    OPENSSL_clear_free(der, (size_t)size);
+    return key;
 }
 
 bool keyfile_read_pkcs8(struct keyfile *file, const X509_SIG *encrypted)
@@ -168,81 +196,28 @@ bool keyfile_read_pkcs8(struct keyfile *file, const X509_SIG *encrypted)
     const X509_ALGOR *scheme;
 
     X509_SIG_get0(encrypted, &scheme, NULL);
-    PKCS8_PRIV_KEY_INFO *info = count_iterations(file, iterations_of(scheme, false))
-                                    ? try_passphrases(file, decrypt_pkcs8, encrypted)
-                                    : NULL;
-    bool ok = info != NULL && keyfile_add_key(file, EVP_PKCS82PKEY(info), true);
-    PKCS8_PRIV_KEY_INFO_free(info);
-    return ok;
+    EVP_PKEY *key =
+        keyfile_count_scheme(file, scheme) ? keyfile_decrypt(file, decrypt_pkcs8, encrypted) : NULL;
+    return key != NULL && keyfile_add_key(file, key, true);
 }
 
-static bool read_bags(struct keyfile *file, const STACK_OF(PKCS12_SAFEBAG) * bags, int depth)
+static void *decrypt_pvk(const void *encrypted, const char *passphrase, int passphrase_size)
 {
-    bool ok =
-        (bags != NULL && depth < MAX_NESTING) || keyfile_refuse(file, "the PKCS#12 contents are damaged");
+    const struct buffer *bytes = encrypted;
+    EVP_PKEY *key = NULL;
+    OSSL_DECODER_CTX *decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&key, "PVK", NULL, "RSA", EVP_PKEY_KEYPAIR, NULL, NULL);
 
-    for (int i = 0; ok && i < sk_PKCS12_SAFEBAG_num(bags); i++) {
-        const PKCS12_SAFEBAG *bag = sk_PKCS12_SAFEBAG_value(bags, i);
-        int kind = PKCS12_SAFEBAG_get_nid(bag);
-
-        if (!keyfile_count_part(file))
-            return false;
-        if (kind == NID_keyBag)
-            ok = keyfile_add_key(file, EVP_PKCS82PKEY(PKCS12_SAFEBAG_get0_p8inf(bag)), true);
-        else if (kind == NID_pkcs8ShroudedKeyBag)
-            ok = keyfile_read_pkcs8(file, PKCS12_SAFEBAG_get0_pkcs8(bag));
-        else if (kind == NID_certBag)
-            ok = keyfile_add_certificate(file, PKCS12_SAFEBAG_get1_cert(bag));
-        else if (kind == NID_safeContentsBag)
-            ok = read_bags(file, PKCS12_SAFEBAG_get0_safes(bag), depth + 1);
-        else if (kind == NID_secretBag)
-            ok = keyfile_refuse(file, "cannot import the secret key that it holds");
-    }
-    return ok;
+    if (decoder != NULL && passphrase != NULL &&
+        OSSL_DECODER_CTX_set_passphrase(decoder, (const uint8_t *)passphrase, (size_t)passphrase_size))
+        (void)OSSL_DECODER_from_data(decoder, &(const uint8_t *){ bytes->data }, &(size_t){ bytes->size });
+    OSSL_DECODER_CTX_free(decoder);
+    return key;
 }
 
-static void *decrypt_safe(const void *encrypted, const char *passphrase)
+bool keyfile_read_pvk(struct keyfile *file, const struct buffer *bytes)
 {
-    return PKCS12_unpack_p7encdata((PKCS7 *)encrypted, passphrase, length_of(passphrase));
-}
+    EVP_PKEY *key = keyfile_decrypt(file, decrypt_pvk, bytes);
 
-/* Older versions of OpenSSL follow the pointers to absent contents, so each is checked first. */
-static bool read_safe(struct keyfile *file, PKCS7 *safe)
-{
-    STACK_OF(PKCS12_SAFEBAG) *bags = NULL;
-
-    if (PKCS7_type_is_encrypted(safe) && safe->d.encrypted != NULL &&
-        safe->d.encrypted->enc_data->enc_data != NULL) {
-        if (!count_iterations(file, iterations_of(safe->d.encrypted->enc_data->algorithm, false)) ||
-            (bags = try_passphrases(file, decrypt_safe, safe)) == NULL)
-            return false;
-    } else if (PKCS7_type_is_data(safe) && safe->d.data != NULL) {
-        bags = PKCS12_unpack_p7data(safe);
-    }
-    bool ok = read_bags(file, bags, 0);
-    sk_PKCS12_SAFEBAG_pop_free(bags, PKCS12_SAFEBAG_free);
-    return ok;
-}
-
-static void *verify_mac(const void *encrypted, const char *passphrase)
-{
-    PKCS12 *pkcs12 = (PKCS12 *)encrypted;
-
-    return PKCS12_verify_mac(pkcs12, passphrase, length_of(passphrase)) ? pkcs12 : NULL;
-}
-
-bool keyfile_read_pkcs12(struct keyfile *file, PKCS12 *pkcs12)
-{
-    STACK_OF(PKCS7) *safes = PKCS12_unpack_authsafes(pkcs12);
-    const ASN1_INTEGER *iterations;
-    bool ok = safes != NULL || keyfile_refuse(file, "the PKCS#12 contents are damaged");
-
-    PKCS12_get0_mac(NULL, NULL, NULL, &iterations, pkcs12);
-    if (ok && PKCS12_mac_present(pkcs12))
-        ok = count_iterations(file, integer_value(iterations)) &&
-             try_passphrases(file, verify_mac, pkcs12) != NULL;
-    for (int i = 0; ok && i < sk_PKCS7_num(safes); i++)
-        ok = keyfile_count_part(file) && read_safe(file, sk_PKCS7_value(safes, i));
-    sk_PKCS7_pop_free(safes, PKCS7_free);
-    return ok;
+    return key != NULL && keyfile_add_key(file, key, true);
 }

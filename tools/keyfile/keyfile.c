@@ -7,6 +7,7 @@
 #include <openssl/provider.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,11 +24,13 @@ void keyfile_report(const struct keyfile *file, const char *format, ...)
 
 bool keyfile_add_key(struct keyfile *file, EVP_PKEY *key, bool is_private)
 {
-    if (key == NULL)
+    if (key == NULL || EVP_PKEY_get0_type_name(key) == NULL) {
+        EVP_PKEY_free(key);
         return keyfile_refuse(file, "the key is damaged or of an unknown algorithm");
+    }
     if (file->key != NULL && EVP_PKEY_eq(file->key, key) != 1) {
         EVP_PKEY_free(key);
-        return keyfile_refuse(file, "holds more than one key; put each in a file of its own");
+        return keyfile_refuse(file, KEYFILE_SEVERAL_KEYS);
     }
     if (file->is_private) {
         EVP_PKEY_free(key);
@@ -57,6 +60,46 @@ bool keyfile_count_part(struct keyfile *file)
            keyfile_refuse(file, "holds more than %d parts", KEYFILE_MAX_PARTS);
 }
 
+/* Java keeps its aliases in lower case, so a name in another case will do if none is exact. */
+static bool find_entry(const char *wanted, const char *const *names, size_t count, size_t *chosen)
+{
+    size_t found = 0;
+
+    for (int exact = 1; wanted != NULL && found == 0 && exact >= 0; exact--) {
+        for (size_t i = 0; i < count; i++) {
+            if ((exact ? strcmp : strcasecmp)(wanted, names[i]) == 0 && found++ == 0)
+                *chosen = i;
+        }
+    }
+    return found == 1;
+}
+
+bool keyfile_choose_entry(struct keyfile *file, const char *const *names, size_t count, size_t *chosen)
+{
+    enum { MAX_LIST = 3000, MAX_SHOWN = 200 };
+    char list[MAX_LIST + 2 * MAX_SHOWN], *end = list;
+    const char *entry = file->entry;
+
+    file->entries = count;
+    *chosen = 0;
+    if ((entry == NULL && count == 1) ||
+        find_entry(entry != NULL ? entry : file->default_entry, names, count, chosen))
+        return true;
+    if (entry != NULL && entry[strspn(entry, "0123456789")] == '\0' &&
+        (*chosen = strtoul(entry, NULL, 10) - 1) < count)
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (end - list > MAX_LIST) {
+            sprintf(end, ", and %zu more", count - i);
+            break;
+        }
+        end += sprintf(end, "%s%zu \"%.*s\"", i > 0 ? ", " : "", i + 1, MAX_SHOWN, names[i]);
+    }
+    if (entry != NULL)
+        return keyfile_refuse(file, "\"%s\" does not name one of its entries: %s", entry, list);
+    return keyfile_refuse(file, "holds more than one key; give --entry the number or name of one: %s", list);
+}
+
 static bool read_bytes(const struct keyfile *file, struct buffer *bytes)
 {
     enum { CHUNK_SIZE = 8192 };
@@ -84,20 +127,16 @@ const char *keyfile_utf16_hint(const struct buffer *bytes)
 /* Files that people may well take for ones that we read. */
 static const char *foreign_format(const struct buffer *bytes)
 {
-    static const char java[] =
-        "a Java keystore; convert it with keytool -importkeystore -deststoretype PKCS12";
-    static const char ssh[] = "an OpenSSH public key; convert it with ssh-keygen -e -m PKCS8";
+    static const char java[] = "a Java keystore; convert it with keytool -importkeystore -srckeystore FILE "
+                               "-destkeystore NEW.p12 -deststoretype PKCS12";
     static const struct {
         const char *magic, *name;
     } formats[] = {
         { "gpuhsm backup\r\n", "a backup; use gpuhsm restore" },
         { "\xfe\xed\xfe\xed", java },
         { "\xce\xce\xce\xce", java },
-        { "PuTTY-User-Key-File", "a PuTTY key; convert it with puttygen -O private-openssh" },
-        { "ssh-", ssh },
-        { "ecdsa-sha2-", ssh },
-        { "---- BEGIN SSH2 PUBLIC", ssh },
-        { "{", "JSON with no PEM inside; convert the key to PEM" },
+        { "{", "JSON with no JWK or PEM inside" },
+        { "SQLite format 3", "a database; export a key from NSS's with pk12util -d DIR -n NAME -o NEW.p12" },
         { "PK\x03\x04", "a zip archive; unpack it first" },
         { "\x1f\x8b", "compressed data; unpack it first" },
     };
@@ -121,13 +160,14 @@ static bool read_contents(struct keyfile *file, const struct buffer *bytes)
     if (!keyfile_decode(file, bytes))
         return false;
     if (file->key != NULL || sk_X509_num(file->others) > 0)
-        return true;
+        return file->entry == NULL || file->entries > 0 ||
+               keyfile_refuse(file, "--entry is for the keys of a PKCS#12 file or a JWK set");
 
     const char *foreign = file->skipped != NULL ? file->skipped : foreign_format(bytes);
     if (foreign != NULL)
         return keyfile_refuse(file, "cannot import %s", foreign);
     return keyfile_refuse(
-        file, "no key or certificate in PEM, DER or PKCS#12 was found; a bare secret key needs --type%s",
+        file, "no key or certificate in a known format was found; a bare secret key needs --type%s",
         keyfile_utf16_hint(bytes));
 }
 
@@ -139,6 +179,21 @@ static bool issued_another(const struct keyfile *file, X509 *issuer)
             return true;
     }
     return false;
+}
+
+/* The other entries' certificates stay in the file. */
+static bool keep_only_issuers(struct keyfile *file)
+{
+    STACK_OF(X509) *chain = file->leaf != NULL
+                                ? X509_build_chain(file->leaf, file->others, NULL, 1, NULL, NULL)
+                                : sk_X509_new_null();
+
+    if (chain == NULL)
+        return keyfile_refuse(file, "a certificate of the entry is damaged");
+    X509_free(sk_X509_shift(chain));
+    sk_X509_pop_free(file->others, X509_free);
+    file->others = chain;
+    return true;
 }
 
 /* Of several certificates for the key, the one that lasts longest is the renewal. */
@@ -160,6 +215,8 @@ static bool choose_leaf(struct keyfile *file)
     if (leaf == NULL && file->key == NULL)
         leaf = sk_X509_value(file->others, 0);
     file->leaf = sk_X509_delete_ptr(file->others, leaf);
+    if (file->entries > 1)
+        return keep_only_issuers(file);
     return count == 0 || leaf != NULL ||
            keyfile_refuse(file, "the key does not match %s",
                           count == 1 ? "the certificate" : "any of the certificates");

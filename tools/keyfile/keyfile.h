@@ -20,8 +20,10 @@ enum keyfile_secret_format { KEYFILE_NO_SECRET, KEYFILE_RAW, KEYFILE_HEX, KEYFIL
 struct keyfile {
     /* The caller sets these and zeroes the rest. ask gives a terminated passphrase, or says why not. */
     const char *path;
-    const char *(*ask)(void *context);
+    const char *(*ask)(void *context, bool second); /* the second is for a key that has one of its own */
     void *context;
+    const char *entry;         /* the name or number of the key to take from a PKCS#12 file or a JWK set */
+    const char *default_entry; /* without one, the name to look for among several keys */
     enum keyfile_secret_format secret_format; /* with one, the file is a secret key and nothing else */
 
     struct buffer secret;
@@ -33,6 +35,8 @@ struct keyfile {
     /* The reader's own. */
     const char *passphrase;
     unsigned variant; /* of the passphrase, which last worked */
+    bool passphrase_fits, asked_twice;
+    size_t entries; /* that there were to choose from */
     uint64_t iterations;
     unsigned parts;
     const char *skipped; /* the last thing found that is neither a key nor a certificate */

@@ -1,6 +1,6 @@
 /*
- * Keys as text: PEM (RFC 7468), base64 and hex. PEM_read_bio takes no block that is indented, on one line or
- * in JSON, and skips a damaged one in silence, so the blocks are found here.
+ * Keys as text: PEM (RFC 7468), base64 and hex, and the choice among the other formats. PEM_read_bio takes no
+ * block that is indented, on one line or in JSON, and skips a damaged one in silence, so they are found here.
  */
 #include "tools/keyfile/internal.h"
 
@@ -41,21 +41,28 @@ static bool read_text(const struct keyfile *file, const struct buffer *bytes, st
     return ok;
 }
 
-static bool decode_base64(const char *text, struct buffer *out)
+bool keyfile_decode_base64(const char *text, size_t size, struct buffer *out)
 {
     struct buffer digits = { 0 };
+    size_t decoded = 0;
 
-    for (const char *at = text; *at != '\0';) {
-        size_t blank = *at == '\n' ? 1 : text_blank_size(at);
+    for (size_t at = 0; at < size;) {
+        size_t blank = text[at] == '\n' ? 1 : text_blank_size(text + at);
         if (blank == 0)
-            buffer_put_u8(&digits, (uint8_t)*at);
+            buffer_put_u8(&digits, (uint8_t)text[at]);
         at += blank > 0 ? blank : 1;
     }
     buffer_put_u8(&digits, '\0');
-    bool ok = !digits.failed && buffer_reserve(out, digits.size) &&
-              (out->size = encoding_get_base64(out->data, digits.size, (char *)digits.data)) > 0;
+    if (!digits.failed && buffer_reserve(out, digits.size))
+        decoded = encoding_get_base64(out->data + out->size, digits.size, (char *)digits.data);
+    out->size += decoded;
     buffer_clear(&digits);
-    return ok;
+    return decoded > 0;
+}
+
+static bool decode_base64(const char *text, struct buffer *out)
+{
+    return keyfile_decode_base64(text, strlen(text), out);
 }
 
 static bool decode_hex(char *text, struct buffer *out)
@@ -72,15 +79,12 @@ static bool decode_hex(char *text, struct buffer *out)
            OPENSSL_hexstr2buf_ex(out->data, out->size, &size, text, '\0');
 }
 
-/* The content decides what is imported. The label only names what is not. */
+/* DER decides for itself what it is, whatever the label. */
 static bool read_block(struct keyfile *file, const char *label, char *body)
 {
-    const char *foreign =
-        strstr(label, "OPENSSH") != NULL
-            ? "a key in OpenSSH's format; convert a copy of an RSA or ECDSA one with ssh-keygen -p -m PKCS8"
-        : strstr(label, "PGP") != NULL        ? "OpenPGP data"
-        : strstr(label, "PARAMETERS") != NULL ? "parameters without a key"
-                                              : NULL;
+    const char *foreign = strstr(label, "PGP") != NULL          ? "OpenPGP data"
+                          : strstr(label, "PARAMETERS") != NULL ? "parameters without a key"
+                                                                : NULL;
 
     if (foreign != NULL) {
         file->skipped = foreign;
@@ -100,6 +104,8 @@ static bool read_block(struct keyfile *file, const char *label, char *body)
     bool ok, is_der = true;
     if (headers.failed || !decode_base64(body, &der))
         ok = keyfile_refuse(file, "the block \"%s\" is damaged: it is not valid base64", label);
+    else if (strstr(label, "OPENSSH") != NULL)
+        ok = keyfile_read_openssh(file, &der);
     else if (strstr((char *)headers.data, "ENCRYPTED") != NULL)
         ok = keyfile_read_encrypted_pem(file, (char *)headers.data, &der);
     else
@@ -141,12 +147,58 @@ static bool read_pem(struct keyfile *file, char *text)
            keyfile_refuse(file, "the private key's BEGIN and END lines need five plain hyphens at each end");
 }
 
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Lines of a type, the key and a comment. Every such key starts with the length of its type's name. */
+static bool read_openssh_lines(struct keyfile *file, const char *text)
+{
+    bool ok = true;
+
+    for (const char *at = text; ok && (at = strstr(at, " AAAA")) != NULL; at += strcspn(at, "\n")) {
+        struct buffer key = { 0 };
+
+        ok = keyfile_decode_base64(at + 1, strcspn(at + 1, " \t\n"), &key)
+                 ? keyfile_read_openssh_public(file, &key)
+                 : keyfile_refuse(file, "the OpenSSH public key is truncated or damaged");
+        buffer_clear(&key);
+    }
+    return ok;
+}
+
+static bool read_other_text(struct keyfile *file, char *text)
+{
+    text += strspn(text, "\n");
+    if (strstr(text, "PuTTY-User-Key-File") != NULL || strstr(text, "BEGIN SSH2 ENCRYPTED") != NULL)
+        return keyfile_refuse(file, "cannot import a key of PuTTY or ssh.com; convert it with "
+                                    "puttygen FILE -O private-openssh -o NEW");
+    if (strstr(text, "BEGIN SSH2 PUBLIC") != NULL)
+        return keyfile_refuse(file,
+                              "cannot import an SSH2 public key; convert it with ssh-keygen -i -f FILE");
+    if (strstr(text, "\"kty\"") != NULL)
+        return keyfile_read_jwk(file, text);
+    if (strstr(text, "Private-key-format:") != NULL)
+        return keyfile_read_dnssec(file, text);
+    if (strstr(text, "<RSAKeyValue") != NULL)
+        return keyfile_read_xml(file, text);
+    if (starts_with(text, "ssh-") || starts_with(text, "ecdsa-sha2-") || starts_with(text, "sk-"))
+        return read_openssh_lines(file, text);
+    if (strstr(text, "DNSKEY") != NULL)
+        file->skipped = "a DNSKEY record; import the DNSSEC key's .private file";
+    return read_pem(file, text);
+}
+
 bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
 {
+    static const uint8_t pvk_magic[] = { 0x1e, 0xf1, 0xb5, 0xb0 };
     struct buffer text = { 0 }, inner = { 0 };
     size_t size = bytes->size;
-    bool is_der, ok = keyfile_read_der(file, bytes, &is_der);
 
+    if (size > sizeof(pvk_magic) && memcmp(bytes->data, pvk_magic, sizeof(pvk_magic)) == 0)
+        return keyfile_read_pvk(file, bytes);
+    bool is_der, ok = keyfile_read_der(file, bytes, &is_der);
     if (!ok || is_der)
         return ok;
     /* Joined files can have DER or UTF-16 beside PEM, where it would pass for text around the blocks. */
@@ -161,7 +213,7 @@ bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
         buffer_clear(&text);
         ok = keyfile_decode(file, &inner);
     } else if (ok) {
-        ok = read_pem(file, (char *)text.data);
+        ok = (strstr((char *)text.data, BEGIN) != NULL ? read_pem : read_other_text)(file, (char *)text.data);
     }
     buffer_clear(&text);
     buffer_clear(&inner);
