@@ -37,8 +37,8 @@ bench_curves() {
 }
 
 measures_curves() {
-    bench_curves --curve P-256,Ed25519 --interface blocking,batch,async --keys 3 --threads 2 >out
-    [[ $(awk 'NR > 1 && $12 > 0 { print $3 }' out | xargs) == '256 256 256 255 255 255' ]]
+    bench_curves --curve P-256,P-384,Ed25519 --interface blocking,batch,async --keys 3 --threads 2 >out
+    [[ $(awk 'NR > 1 && $12 > 0 { print $3 }' out | xargs) == '256 256 256 384 384 384 255 255 255' ]]
 }
 
 catches_wrong_signatures_on() {

@@ -219,6 +219,13 @@ signs_with_ecdsa() {
     sed -n 1p out | cut -d' ' -f2 | unhex >one.sig
     openssl dgst -sha256 -prverify ec.pem -signature one.sig one
     gpuhsm verify --key ec --digests out
+    gpuhsm sign --key ec --raw --digests sums >out
+    [[ $(awk '{ print length($2) }' out | sort -u) == 264 ]]
+    raw=$(sed -n 1p out | cut -d' ' -f2)
+    printf 'asn1=SEQUENCE:pair\n[pair]\nr=INTEGER:0x%s\ns=INTEGER:0x%s\n' "${raw::132}" "${raw:132}" >pair.cnf
+    openssl asn1parse -genconf pair.cnf -noout -out one.sig
+    openssl dgst -sha256 -prverify ec.pem -signature one.sig one
+    gpuhsm verify --key ec --digests out
     openssl dgst -sha512 -sign ec.pem -out one.sig one
     gpuhsm verify --key ec --hash sha512 one
     exits 1 gpuhsm verify --key ec one

@@ -14,14 +14,16 @@
 
 enum { PART_N, PART_E, PART_D, PART_P, PART_Q, PART_DP, PART_DQ, PART_QINV, KEY_PARTS };
 
-const char *const curve_names[] = { "Ed25519", "P-256", NULL };
+const char *const curve_names[] = { "Ed25519", "P-256", "P-384", NULL };
+const unsigned long curve_bits[] = { ED25519_BITS, P256_BITS, P384_BITS };
 
 const char *key_name(unsigned long bits, char name[KEY_NAME_SIZE])
 {
-    if (is_curve(bits))
-        snprintf(name, KEY_NAME_SIZE, "%s", curve_names[bits - ED25519_BITS]);
-    else
-        snprintf(name, KEY_NAME_SIZE, "RSA-%lu", bits);
+    snprintf(name, KEY_NAME_SIZE, "RSA-%lu", bits);
+    for (size_t i = 0; curve_names[i] != NULL; i++) {
+        if (curve_bits[i] == bits)
+            snprintf(name, KEY_NAME_SIZE, "%s", curve_names[i]);
+    }
     return name;
 }
 
@@ -130,7 +132,9 @@ struct key *keys_generate(unsigned long bits, size_t count)
     bool ok = keys != NULL && (is_curve(bits) || make_rsa_keys(keys, bits, count));
 
     for (size_t i = 0; ok && is_curve(bits) && i < count; i++) {
-        keys[i].pair = bits == P256_BITS ? EVP_EC_gen("P-256") : EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+        keys[i].pair = bits == ED25519_BITS
+                           ? EVP_PKEY_Q_keygen(NULL, NULL, "ED25519")
+                           : EVP_PKEY_Q_keygen(NULL, NULL, "EC", key_name(bits, (char[KEY_NAME_SIZE]){ 0 }));
         ok = keys[i].pair != NULL;
     }
     if (ok)
@@ -170,8 +174,9 @@ EVP_PKEY_CTX *key_begin(const struct key *key, enum operation operation)
 static bool ed25519_verifies(EVP_PKEY *pair, const uint8_t *message, const uint8_t *signature)
 {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool right = context != NULL && EVP_DigestVerifyInit(context, NULL, NULL, NULL, pair) == 1 &&
-                 EVP_DigestVerify(context, signature, CURVE_SIGNATURE_SIZE, message, MESSAGE_SIZE) == 1;
+    bool right =
+        context != NULL && EVP_DigestVerifyInit(context, NULL, NULL, NULL, pair) == 1 &&
+        EVP_DigestVerify(context, signature, curve_signature_size(ED25519_BITS), message, MESSAGE_SIZE) == 1;
 
     EVP_MD_CTX_free(context);
     return right;
@@ -183,7 +188,8 @@ bool key_verifies_on_curve(const struct key *key, const uint8_t message[MESSAGE_
     if (EVP_PKEY_get_id(key->pair) == EVP_PKEY_ED25519)
         return ed25519_verifies(key->pair, message, signature);
     uint8_t *der = NULL;
-    size_t size = curve_signature_to_der(signature, CURVE_SIGNATURE_SIZE, &der);
+    size_t size = curve_signature_to_der(
+        signature, curve_signature_size((unsigned long)EVP_PKEY_get_bits(key->pair)), &der);
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, key->pair, NULL);
     bool right = size > 0 && context != NULL && EVP_PKEY_verify_init(context) == 1 &&
                  EVP_PKEY_verify(context, der, size, message, MESSAGE_SIZE) == 1;

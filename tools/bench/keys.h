@@ -17,15 +17,21 @@ enum {
     MESSAGE_SIZE = MESSAGE_PREFIX_SIZE + 32,
 };
 
-/* A setting names the two curves by their sizes, which no RSA key has. */
-enum { ED25519_BITS = 255, P256_BITS = 256, CURVE_SIGNATURE_SIZE = 64, KEY_NAME_SIZE = 32 };
+/* A setting names a curve by its size, which no RSA key has. */
+enum { ED25519_BITS = 255, P256_BITS = 256, P384_BITS = 384, KEY_NAME_SIZE = 32 };
 
-/* From ED25519_BITS up, and then NULL. */
+/* In one order. The names end with NULL. */
 extern const char *const curve_names[];
+extern const unsigned long curve_bits[];
 
 static inline bool is_curve(unsigned long bits)
 {
-    return bits == ED25519_BITS || bits == P256_BITS;
+    return bits == ED25519_BITS || bits == P256_BITS || bits == P384_BITS;
+}
+
+static inline size_t curve_signature_size(unsigned long bits)
+{
+    return 2 * ((bits + 7) / 8);
 }
 
 /* Writes and returns a name such as "RSA-2048" or "P-256". */

@@ -21,7 +21,7 @@ const char bench_help[] = "Usage: gpuhsm bench [OPTION...]\n"
                           "                        async; with --module, blocking)\n"
                           "  --operation LIST      sign (default), verify, decrypt, encrypt\n"
                           "  --bits LIST           RSA key sizes (default 2048)\n"
-                          "  --curve LIST          Sign with P-256 or Ed25519 instead, by default blocking\n"
+                          "  --curve LIST          Sign with P-256, P-384 or Ed25519, by default blocking\n"
                           "  --keys LIST           Numbers of keys, used in random order (default 1)\n"
                           "  --threads LIST        Default: one a core, but 1 for batch and async\n"
                           "  --batch-threads LIST  In place of --threads, for batch and async\n"
@@ -128,7 +128,7 @@ static void fill_defaults(struct bench_options *options)
         options->interfaces.length = options->module != NULL || options->curves.length > 0 ? 1 : 3;
     }
     for (size_t i = 0; options->bits.length == i && i < options->curves.length; i++)
-        options->bits.values[options->bits.length++] = ED25519_BITS + options->curves.values[i];
+        options->bits.values[options->bits.length++] = curve_bits[options->curves.values[i]];
     if (options->bits.length == 0)
         options->bits = (struct list){ { DEFAULT_BITS }, 1 };
     if (options->batch_threads.length == 0)

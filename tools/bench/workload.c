@@ -36,8 +36,8 @@ bool workload_make(struct workload *workload, const struct setting *setting, con
         .oaep = { CKM_SHA_1, CKG_MGF1_SHA1, CKZ_DATA_SPECIFIED, NULL, 0 },
     };
     if (is_curve(setting->bits)) {
-        workload->block_size = CURVE_SIGNATURE_SIZE;
-        workload->mechanism.mechanism = setting->bits == P256_BITS ? CKM_ECDSA : CKM_EDDSA;
+        workload->block_size = curve_signature_size(setting->bits);
+        workload->mechanism.mechanism = setting->bits == ED25519_BITS ? CKM_EDDSA : CKM_ECDSA;
     }
     if (setting->operation == OPERATION_DECRYPT || setting->operation == OPERATION_ENCRYPT)
         workload->mechanism = (CK_MECHANISM){ CKM_RSA_PKCS_OAEP, &workload->oaep, sizeof(workload->oaep) };

@@ -62,6 +62,7 @@ static bool parse(int argc, char **argv, struct arguments *given, struct sign_op
         { "quiet", .flag = &options->quiet },
         /* For verify, the table ends here. */
         { signer->verifies ? NULL : "format", .value = &given->format },
+        { "raw", .flag = &signer->raw },
         { "force", .flag = &options->files.replace },
         { 0 },
     };
@@ -158,6 +159,7 @@ const struct command sign_command = {
             "  --digests LIST   Read hex digests or sha256sum lines, and for each print\n"
             "                   \"DIGEST SIGNATURE [NAME]\" or \"error on line N\", in order\n"
             "  --format FORMAT  binary (default for files), hex (for digests) or base64\n"
+            "  --raw            ECDSA as r and s side by side, as in JWS, instead of DER\n"
             "  --pin-file FILE  Read the PIN from FILE (default: GPUHSM_PIN, or ask)\n"
             "  --quiet          Show no progress bar\n"
             "\n"

@@ -169,7 +169,7 @@ static void take_result(const struct signer *signer, struct item *item, const st
     } else if (!signer->verifies) {
         size_t size = request->output_size;
 
-        if (signer->key_type == CKK_EC &&
+        if (signer->key_type == CKK_EC && !signer->raw &&
             (size = curve_signature_to_der(item->signature, size, &(uint8_t *){ item->signature })) == 0)
             item_fail(item, "out of memory");
         item->signature_size = (uint32_t)size;

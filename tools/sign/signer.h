@@ -11,6 +11,7 @@ struct signer {
     bool verifies;
     const struct hash *hash; /* NULL for the default, and for EdDSA, which takes whole messages */
     bool pss;
+    bool raw;           /* ECDSA's r and s stay side by side */
     CK_ULONG salt_size; /* CK_UNAVAILABLE_INFORMATION for that of the hash */
 
     CK_OBJECT_HANDLE key;
