@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Options are long ones, numbered from FIRST_OPTION so that none is taken for a letter. */
-enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256, MAX_OPTIONS = 32 };
+enum { OPTIONS_END = -1, OPTION_BAD = '?', FIRST_OPTION = 256, MAX_OPTIONS = 32, MAX_NAME = 32 };
 
 const struct command *command_running;
 
@@ -62,17 +62,21 @@ static int next_option(int argc, char **argv, const struct option *options)
 bool command_parse(int argc, char **argv, const struct command_option *options, int max_operands)
 {
     struct option known[MAX_OPTIONS + 1] = { { 0 } };
+    char names[MAX_OPTIONS][MAX_NAME];
+    size_t counts[MAX_OPTIONS] = { 0 };
     int option;
 
     for (int i = 0; i < MAX_OPTIONS && options[i].name != NULL; i++) {
-        known[i] =
-            (struct option){ options[i].name, options[i].value != NULL ? required_argument : no_argument,
-                             NULL, FIRST_OPTION + i };
+        snprintf(names[i], MAX_NAME, "%.*s", (int)strcspn(options[i].name, "."), options[i].name);
+        known[i] = (struct option){ names[i], options[i].value != NULL ? required_argument : no_argument,
+                                    NULL, FIRST_OPTION + i };
     }
     while ((option = next_option(argc, argv, known)) >= FIRST_OPTION) {
         const struct command_option *given = &options[option - FIRST_OPTION];
 
-        if (given->value != NULL)
+        if (strchr(given->name, '.') != NULL)
+            given->value[counts[option - FIRST_OPTION]++] = optarg;
+        else if (given->value != NULL)
             *given->value = optarg;
         else
             *given->flag = true;

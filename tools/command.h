@@ -22,6 +22,9 @@ extern const struct command list_command;
 extern const struct command generate_command;
 extern const struct command import_command;
 extern const struct command export_command;
+extern const struct command show_command;
+extern const struct command rename_command;
+extern const struct command request_command, certify_command;
 extern const struct command delete_command;
 extern const struct command pin_command;
 extern const struct command backup_command;
@@ -30,7 +33,11 @@ extern const struct command check_command;
 extern const struct command status_command;
 extern const struct command sign_command, verify_command, bench_command;
 
-/* An option sets its value, or if it takes none, its flag. A row of zeros ends the table. */
+/*
+ * An option sets its value, or if it takes none, its flag. A row of zeros ends the table. One whose name ends
+ * in
+ * "..." may be repeated, and fills an array of argc values in turn.
+ */
 struct command_option {
     const char *name; /* without the dashes */
     const char **value;

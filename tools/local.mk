@@ -41,9 +41,13 @@ gpuhsm_SOURCES = \
 	tools/commands/generate.c \
 	tools/commands/import.c \
 	tools/commands/init.c \
+	tools/commands/jwk.c \
+	tools/commands/jwk.h \
 	tools/commands/list.c \
 	tools/commands/metrics.c \
 	tools/commands/metrics.h \
+	tools/commands/rename.c \
+	tools/commands/show.c \
 	tools/commands/status.c \
 	tools/io/encoding.c \
 	tools/io/encoding.h \
@@ -72,20 +76,31 @@ gpuhsm_SOURCES = \
 	tools/sign/stream.h \
 	tools/token/curve.c \
 	tools/token/curve.h \
+	tools/token/description.c \
+	tools/token/description.h \
 	tools/token/hash.c \
 	tools/token/hash.h \
 	tools/token/key_attributes.c \
 	tools/token/key_attributes.h \
 	tools/token/labels.c \
 	tools/token/labels.h \
+	tools/token/mechanism_names.c \
+	tools/token/mechanism_names.h \
 	tools/token/module.c \
 	tools/token/module.h \
+	tools/token/parts.c \
+	tools/token/parts.h \
 	tools/token/target.c \
 	tools/token/target.h \
 	tools/token/template.c \
 	tools/token/template.h \
 	tools/token/uri.c \
-	tools/token/uri.h
+	tools/token/uri.h \
+	tools/x509/certify.c \
+	tools/x509/names.c \
+	tools/x509/names.h \
+	tools/x509/signature.c \
+	tools/x509/signature.h
 # What the command needs beyond the libraries of the module.
 command_libs = $(JANSSON_LIBS) $(P11_KIT_LIBS) -lm
 # The module comes first, because p11-kit exports a C_GetFunctionList too.

@@ -1,12 +1,14 @@
 test_scripts += \
 	tests/command/backup.sh \
 	tests/command/bench.sh \
+	tests/command/certificates.sh \
 	tests/command/check.sh \
 	tests/command/exposed_keys.sh \
 	tests/command/import.sh \
 	tests/command/import_refusals.sh \
 	tests/command/installed.sh \
 	tests/command/manage.sh \
+	tests/command/names.sh \
 	tests/command/outputs.sh \
 	tests/command/passwords.sh \
 	tests/command/races.sh \

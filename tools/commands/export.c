@@ -1,7 +1,9 @@
 /* gpuhsm export: a public key, a certificate or its chain. Nothing secret leaves this way. */
 #include "tools/command.h"
+#include "tools/commands/jwk.h"
 #include "tools/io/outfile.h"
 #include "tools/io/output.h"
+#include "tools/token/description.h"
 #include "tools/token/key_attributes.h"
 #include "tools/token/labels.h"
 
@@ -17,9 +19,10 @@ enum { MAX_CHAIN = 32 };
 struct request {
     struct labels labels;
     const char *output, *pin_file;
-    bool der, chain, yes;
+    bool der, chain, jwk, yes;
     struct target target;
     BIO *text;
+    json_t *keys; /* for --jwk */
 };
 
 /* Sets *class to the first of the wanted classes that has an object by that name, and otherwise leaves it. */
@@ -40,8 +43,7 @@ static bool find_class(const struct target *target, const CK_OBJECT_CLASS *wante
 }
 
 /* A private key knows its public half, but only a login shows it. */
-static bool find_source(const struct request *request, bool certificate, CK_OBJECT_HANDLE *object,
-                        CK_OBJECT_CLASS *class)
+static bool find_source(const struct request *request, bool certificate, CK_OBJECT_CLASS *class)
 {
     static const CK_OBJECT_CLASS sources[] = { CKO_PUBLIC_KEY, CKO_CERTIFICATE, CKO_PRIVATE_KEY };
     const CK_OBJECT_CLASS *wanted = certificate ? &sources[1] : sources;
@@ -55,7 +57,9 @@ static bool find_source(const struct request *request, bool certificate, CK_OBJE
         (!target_login(&request->target, CKU_USER, request->pin_file) ||
          !find_class(&request->target, wanted, choices, class)))
         return false;
-    return target_find_one(&request->target, *class != TARGET_ANY_CLASS ? *class : *wanted, object);
+    if (*class == TARGET_ANY_CLASS)
+        *class = *wanted;
+    return true;
 }
 
 static bool put_public_key(const struct request *request, CK_OBJECT_HANDLE object)
@@ -67,6 +71,54 @@ static bool put_public_key(const struct request *request, CK_OBJECT_HANDLE objec
     EVP_PKEY_free(key);
     if (!ok)
         output_error("cannot read the public key from token \"%s\"", request->target.label);
+    return ok;
+}
+
+static bool has_kid(const json_t *keys, const json_t *kid)
+{
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        if (json_equal(json_object_get(json_array_get(keys, i), "kid"), kid))
+            return true;
+    }
+    return false;
+}
+
+/* Every key that the name matches joins the set, once. */
+static bool collect_keys(const struct request *request, CK_OBJECT_CLASS class)
+{
+    size_t count;
+    CK_OBJECT_HANDLE *objects = target_find_some(&request->target, class, &count);
+    bool ok = objects != NULL;
+
+    for (size_t i = 0; ok && i < count; i++) {
+        EVP_PKEY *key = key_attributes_read_public_key(&request->target, objects[i]);
+        json_t *jwk = key != NULL ? jwk_of_key(key) : NULL;
+        char kind[KIND_SIZE];
+
+        ok = jwk != NULL && (has_kid(request->keys, json_object_get(jwk, "kid")) ||
+                             json_array_append(request->keys, jwk) == 0);
+        if (!ok)
+            output_error("cannot write this %s %s as a JWK, which takes RSA, P-256, P-384, P-521, secp256k1, "
+                         "Ed25519, Ed448, X25519 and X448",
+                         description_name_kind(&request->target, objects[i], class, kind),
+                         target_class_name(class));
+        json_decref(jwk);
+        EVP_PKEY_free(key);
+    }
+    free(objects);
+    return ok;
+}
+
+static bool put_key_set(const struct request *request)
+{
+    json_t *set = json_pack("{sO}", "keys", request->keys);
+    char *text = json_dumps(set, JSON_INDENT(2));
+    bool ok = text != NULL && BIO_puts(request->text, text) > 0 && BIO_puts(request->text, "\n") > 0;
+
+    if (!ok)
+        output_error("out of memory");
+    free(text);
+    json_decref(set);
     return ok;
 }
 
@@ -152,6 +204,9 @@ static bool export(struct request *request, const struct module *module)
     CK_OBJECT_CLASS asked = request->target.object_class;
     if (asked == TARGET_ANY_CLASS && request->chain)
         asked = CKO_CERTIFICATE;
+    /* A service knows its key by the URI of the private half, and a JWK is never more than the public one. */
+    if (asked == CKO_PRIVATE_KEY && request->jwk)
+        asked = CKO_PUBLIC_KEY;
     if (asked != TARGET_ANY_CLASS && asked != CKO_CERTIFICATE &&
         (asked != CKO_PUBLIC_KEY || request->chain)) {
         output_error("a %s cannot be exported%s", target_class_name(asked),
@@ -159,37 +214,60 @@ static bool export(struct request *request, const struct module *module)
                                     : ", only a public key or a certificate; see gpuhsm backup");
         return false;
     }
-    if (!find_source(request, asked == CKO_CERTIFICATE, &object, &source))
+    if (!find_source(request, asked == CKO_CERTIFICATE, &source))
         return false;
-    if ((request->text = BIO_new(BIO_s_mem())) == NULL) {
-        output_error("out of memory");
-        return false;
-    }
+    if (request->jwk)
+        return collect_keys(request, source);
     bool certificate = source == CKO_CERTIFICATE && asked != CKO_PUBLIC_KEY;
-    return (certificate ? put_certificates(request, object) : put_public_key(request, object)) &&
-           write_output(request);
+    return target_find_one(&request->target, source, &object) &&
+           (certificate ? put_certificates(request, object) : put_public_key(request, object));
+}
+
+/* With no names, the options alone say what is wanted. */
+static bool export_all(struct request *request, const struct module *module, char **names)
+{
+    bool ok = (request->text = BIO_new(BIO_s_mem())) != NULL && (request->keys = json_array()) != NULL;
+
+    if (!ok)
+        output_error("out of memory");
+    for (int i = 0; ok && (i == 0 || (names[0] != NULL && names[i] != NULL)); i++) {
+        request->labels.object = names[i];
+        ok = export(request, module);
+    }
+    return ok && (!request->jwk || put_key_set(request)) && write_output(request);
 }
 
 static int run(int argc, char **argv)
 {
     struct request request = { 0 };
     const struct command_option options[] = {
-        { "token", &request.labels.token, NULL }, { "label", &request.labels.label, NULL },
-        { "id", &request.labels.hex_id, NULL },   { "type", &request.labels.type, NULL },
-        { "chain", NULL, &request.chain },        { "der", NULL, &request.der },
-        { "output", &request.output, NULL },      { "yes", NULL, &request.yes },
-        { "pin-file", &request.pin_file, NULL },  { 0 },
+        { "token", &request.labels.token, NULL },
+        { "label", &request.labels.label, NULL },
+        { "id", &request.labels.hex_id, NULL },
+        { "type", &request.labels.type, NULL },
+        { "chain", NULL, &request.chain },
+        { "der", NULL, &request.der },
+        { "output", &request.output, NULL },
+        { "yes", NULL, &request.yes },
+        { "pin-file", &request.pin_file, NULL },
+        { "jwk", NULL, &request.jwk },
+        { 0 },
     };
     struct module module;
 
-    if (!command_parse(argc, argv, options, 1))
+    if (!command_parse(argc, argv, options, argc))
         return EXIT_USAGE;
+    if (!request.jwk && argc - optind > 1)
+        return command_refuse("unexpected argument", argv[optind + 1]);
+    if (request.jwk && (request.chain || request.der))
+        return command_refuse("a JWK set is JSON; leave out", request.chain ? "--chain" : "--der");
     request.labels.object = argv[optind];
     if (!labels_check(&request.labels, LABELS_TO_FIND))
         return EXIT_USAGE;
     if (request.chain && request.der)
         return command_refuse("a chain is written as PEM; leave out", "--der");
-    bool ok = module_open(&module, false) && export(&request, &module);
+    bool ok = module_open(&module, false) && export_all(&request, &module, argv + optind);
+    json_decref(request.keys);
     BIO_free(request.text);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -198,6 +276,7 @@ const struct command export_command = {
     .name = "export",
     .summary = "Write out a public key or a certificate",
     .help = "Usage: gpuhsm export [--token TOKEN] [OPTION...] [LABEL | URI]\n"
+            "   or: gpuhsm export [--token TOKEN] [OPTION...] --jwk LABEL|URI...\n"
             "Write a public key as PEM, or the certificate if no public key has the name.\n"
             "No PIN is needed for public objects. Private and secret keys are never written.\n"
             "\n"
@@ -207,12 +286,14 @@ const struct command export_command = {
             "  --type TYPE      public or cert\n"
             "  --chain          The certificate, then its issuers that the token has\n"
             "  --der            Write DER\n"
+            "  --jwk            Write the public keys as a JSON Web Key Set\n"
             "  --output FILE    Instead of standard output\n"
             "  --yes            Overwrite FILE without asking\n"
             "  --pin-file FILE  Instead of GPUHSM_PIN or a prompt\n"
             "\n"
             "Examples:\n"
             "  gpuhsm export --token web www > www.pub\n"
-            "  gpuhsm export --token web --chain --output fullchain.pem www\n",
+            "  gpuhsm export --token web --chain --output fullchain.pem www\n"
+            "  gpuhsm export --token web --jwk jwt-old jwt-new > jwks.json\n",
     .run = run,
 };

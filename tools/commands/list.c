@@ -2,12 +2,10 @@
 #include "tools/command.h"
 #include "tools/io/encoding.h"
 #include "tools/io/output.h"
-#include "tools/token/curve.h"
+#include "tools/token/description.h"
 #include "tools/token/labels.h"
 
 #include <stdlib.h>
-
-enum { KIND_SIZE = 32 };
 
 struct listing {
     struct labels labels;
@@ -15,41 +13,6 @@ struct listing {
     bool json, public_only, tokens_only;
     size_t tokens; /* printed so far */
 };
-
-struct key_kind {
-    const char *algorithm; /* NULL if the object is no key, or one that this command does not know */
-    const struct curve *curve;
-    CK_ULONG bits;
-};
-
-static CK_ULONG count_bits(const uint8_t *number, size_t size)
-{
-    CK_ULONG bits = 8 * size;
-
-    for (size_t at = 0; bits > 0 && !(number[at / 8] & (0x80 >> at % 8)); at++)
-        bits--;
-    return bits;
-}
-
-static struct key_kind read_kind(const struct target *target, CK_OBJECT_HANDLE object)
-{
-    CK_KEY_TYPE type = target_number(target, object, CKA_KEY_TYPE);
-    struct key_kind kind = { 0 };
-    size_t size;
-
-    if (type == CK_UNAVAILABLE_INFORMATION)
-        return kind;
-    if (target_number(target, object, CKA_CLASS) == CKO_SECRET_KEY)
-        return (struct key_kind){ type == CKK_AES ? "AES" : "HMAC", NULL,
-                                  8 * target_number(target, object, CKA_VALUE_LEN) };
-    uint8_t *value = target_attribute(target, object, type == CKK_RSA ? CKA_MODULUS : CKA_EC_PARAMS, &size);
-    if (value != NULL && type == CKK_RSA)
-        kind = (struct key_kind){ "RSA", NULL, count_bits(value, size) };
-    else if (value != NULL && (kind.curve = curve_of_key(type, value, size)) != NULL)
-        kind = (struct key_kind){ kind.curve->algorithm, kind.curve, kind.curve->bits };
-    free(value);
-    return kind;
-}
 
 static json_t *json_hex(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type)
 {
@@ -64,9 +27,29 @@ static json_t *json_hex(const struct target *target, CK_OBJECT_HANDLE object, CK
     return string;
 }
 
+/* Where a key came from, and whether it can leave. NULL for any other object. */
+static json_t *json_protection(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
+{
+    CK_BBOOL local, extractable, never_extractable, sensitive;
+    CK_ATTRIBUTE wanted[] = { { CKA_LOCAL, &local, 1 },
+                              { CKA_EXTRACTABLE, &extractable, 1 },
+                              { CKA_NEVER_EXTRACTABLE, &never_extractable, 1 },
+                              { CKA_SENSITIVE, &sensitive, 1 } };
+    bool secret = class == CKO_PRIVATE_KEY || class == CKO_SECRET_KEY;
+    size_t count = secret ? sizeof(wanted) / sizeof(*wanted) : 1;
+
+    if ((!secret && class != CKO_PUBLIC_KEY) ||
+        target->module->p11->C_GetAttributeValue(target->session, object, wanted, count) != CKR_OK)
+        return NULL;
+    const char *origin = local ? "generated" : "imported";
+    return secret ? json_pack("{ss sb sb sb}", "origin", origin, "extractable", extractable,
+                              "never_extractable", never_extractable, "sensitive", sensitive)
+                  : json_pack("{ss}", "origin", origin);
+}
+
 static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
 {
-    struct key_kind kind = read_kind(target, object);
+    struct key_kind kind = description_read_kind(target, object);
     size_t size;
     char *label = target_attribute(target, object, CKA_LABEL, &size), *uri = target_uri(target, object);
     /* clang-format off */
@@ -80,6 +63,7 @@ static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE obje
         "uri", uri);
     /* clang-format on */
 
+    json_object_update_new(json, json_protection(target, object, class));
     free(uri);
     free(label);
     return output_json(json, 0);
@@ -87,15 +71,10 @@ static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE obje
 
 static void print_object_text(const struct target *target, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
 {
-    struct key_kind kind = read_kind(target, object);
     size_t size;
-    char text[KIND_SIZE] = "", *label = target_attribute(target, object, CKA_LABEL, &size);
+    char text[KIND_SIZE], *label = target_attribute(target, object, CKA_LABEL, &size);
 
-    if (kind.curve != NULL)
-        snprintf(text, sizeof(text), "%s", kind.curve->name);
-    else if (kind.algorithm != NULL)
-        snprintf(text, sizeof(text), "%s-%lu", kind.algorithm, kind.bits);
-    printf("  %-13s %-9s ", target_class_name(class), class == CKO_CERTIFICATE ? "X.509" : text);
+    printf("  %-13s %-9s ", target_class_name(class), description_name_kind(target, object, class, text));
     output_text(label, size);
     free(label);
     fputs("\n    ", stdout);

@@ -309,26 +309,38 @@ CK_OBJECT_HANDLE *target_find_all(const struct target *target, CK_OBJECT_CLASS c
     return target_search(target, template, length, count);
 }
 
-bool target_find_one(const struct target *target, CK_OBJECT_CLASS class, CK_OBJECT_HANDLE *object)
+CK_OBJECT_HANDLE *target_find_some(const struct target *target, CK_OBJECT_CLASS class, size_t *count)
 {
-    const char *label = target->object_label.pValue, *noun = target_class_name(class);
-    size_t count;
-    CK_OBJECT_HANDLE *objects = target_find_all(target, class, &count);
+    CK_OBJECT_CLASS wanted = class != TARGET_ANY_CLASS ? class : target->object_class;
+    const char *label = target->object_label.pValue;
+    const char *noun = wanted != TARGET_ANY_CLASS ? target_class_name(wanted) : "object";
+    CK_OBJECT_HANDLE *objects = target_find_all(target, class, count);
 
-    if (objects == NULL)
-        return false;
-    if (count == 1)
-        *object = objects[0];
-    else if (count > 1)
-        output_error("%zu %ss match; choose one by its label or URI:", count, noun);
-    else if (target->object_id.pValue != NULL)
+    if (objects == NULL || *count > 0)
+        return objects;
+    if (target->object_id.pValue != NULL)
         output_error("token \"%s\" has no %s that matches the URI", target->label, noun);
     else if (label != NULL)
         output_error("token \"%s\" has no %s labelled \"%s\"", target->label, noun, label);
     else
         output_error("token \"%s\" has no %s", target->label, noun);
-    if (count > 1)
+    free(objects);
+    return NULL;
+}
+
+bool target_find_one(const struct target *target, CK_OBJECT_CLASS class, CK_OBJECT_HANDLE *object)
+{
+    size_t count;
+    CK_OBJECT_HANDLE *objects = target_find_some(target, class, &count);
+
+    if (objects == NULL)
+        return false;
+    if (count == 1) {
+        *object = objects[0];
+    } else {
+        output_error("%zu %ss match; choose one by its label or URI:", count, target_class_name(class));
         target_list(target, objects, count < MAX_CANDIDATES_SHOWN ? count : MAX_CANDIDATES_SHOWN);
+    }
     free(objects);
     return count == 1;
 }
@@ -358,6 +370,14 @@ CK_ULONG target_number(const struct target *target, CK_OBJECT_HANDLE object, CK_
     CK_RV rv = target->module->p11->C_GetAttributeValue(target->session, object, &attribute, 1);
 
     return rv == CKR_OK ? number : CK_UNAVAILABLE_INFORMATION;
+}
+
+bool target_flag(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type)
+{
+    CK_BBOOL flag = CK_FALSE;
+    CK_ATTRIBUTE attribute = { type, &flag, sizeof(flag) };
+
+    return target->module->p11->C_GetAttributeValue(target->session, object, &attribute, 1) == CKR_OK && flag;
 }
 
 const char *target_class_name(CK_OBJECT_CLASS class)

@@ -56,6 +56,9 @@ CK_OBJECT_HANDLE *target_search(const struct target *target, CK_ATTRIBUTE *templ
 /* As above, for the object's name and a class. With TARGET_ANY_CLASS a URI's type decides, if it has one. */
 CK_OBJECT_HANDLE *target_find_all(const struct target *target, CK_OBJECT_CLASS class, size_t *count);
 
+/* As above, but none is an error. */
+CK_OBJECT_HANDLE *target_find_some(const struct target *target, CK_OBJECT_CLASS class, size_t *count);
+
 /* None is an error, and so are several, which it lists. */
 MUST_CHECK bool target_find_one(const struct target *target, CK_OBJECT_CLASS class, CK_OBJECT_HANDLE *object);
 
@@ -65,6 +68,9 @@ void *target_attribute(const struct target *target, CK_OBJECT_HANDLE object, CK_
 
 /* A CK_ULONG attribute, or CK_UNAVAILABLE_INFORMATION. */
 CK_ULONG target_number(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type);
+
+/* A CK_BBOOL attribute. False too if it cannot be read. */
+bool target_flag(const struct target *target, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type);
 
 /* The URI of an object, or with CK_INVALID_HANDLE of the token, as uri_format gives it. */
 char *target_uri(const struct target *target, CK_OBJECT_HANDLE object);
