@@ -148,18 +148,28 @@ static bool parse_socket(struct parser *parser, const char *value)
            refuse(parser, "%s: a socket's full path has at most %zu bytes", parser->name, longest);
 }
 
-/* Rules add up. The daemon looks their names up. */
-static bool parse_allow(struct parser *parser, const char *value)
-{
-    char *rules = parser->config->allow;
-    size_t used = strlen(rules);
+const char *const config_rule_names[CONFIG_RULES] = { PREFIX "ALLOW", PREFIX "ALLOW_USE",
+                                                      PREFIX "ALLOW_STATUS", PREFIX "AUDIT_EACH" };
 
-    if (strchr(value, ':') == NULL || strchr(value, '\n') != NULL)
+/* Rules add up. The daemon looks their names up. */
+static bool parse_rule(struct parser *parser, const char *value)
+{
+    char *rules = parser->config->rules;
+    size_t used = strlen(rules);
+    enum config_rule kind = CONFIG_ALLOW;
+
+    while (kind + 1 < CONFIG_RULES && strcmp(config_rule_names[kind], parser->name) != 0)
+        kind++;
+    if (strchr(value, '\n') != NULL)
+        return refuse(parser, "%s has more than one line", parser->name);
+    if (kind == CONFIG_ALLOW_STATUS && strchr(value, ':') != NULL)
+        return refuse(parser, "%s must read USER, @GROUP, ..., with no token", parser->name);
+    if ((kind == CONFIG_ALLOW || kind == CONFIG_ALLOW_USE) && strchr(value, ':') == NULL)
         return refuse(parser, "%s must read USER, @GROUP, ...: TOKEN", parser->name);
-    if (strlen(value) + 1 >= CONFIG_ALLOW_SIZE - used)
+    if (strlen(value) + 2 >= CONFIG_RULES_SIZE - used)
         return refuse(parser, "%s: the rules have more than %d bytes in all", parser->name,
-                      CONFIG_ALLOW_SIZE);
-    snprintf(rules + used, CONFIG_ALLOW_SIZE - used, "%s\n", value);
+                      CONFIG_RULES_SIZE);
+    snprintf(rules + used, CONFIG_RULES_SIZE - used, "%d%s\n", (int)kind, value);
     return true;
 }
 
@@ -210,7 +220,10 @@ static const struct setting settings[] = {
     { .name = PREFIX "SOCKET", .parse = parse_socket },
     { .name = PREFIX "TIMEOUT", NUMBER(timeout, 10, 86400) },
     { .name = PREFIX "AUDIT", .parse = parse_audit },
-    { .name = PREFIX "ALLOW", .parse = parse_allow },
+    { .name = PREFIX "AUDIT_EACH", .parse = parse_rule },
+    { .name = PREFIX "ALLOW", .parse = parse_rule },
+    { .name = PREFIX "ALLOW_USE", .parse = parse_rule },
+    { .name = PREFIX "ALLOW_STATUS", .parse = parse_rule },
     { .name = PREFIX "CLIENT_SESSIONS", NUMBER(client_sessions, 1 << 16, 1 << 18) },
     { .name = PREFIX "CLIENT_CALLS", NUMBER(client_calls, 256, 4096) },
     { .name = PREFIX "CLIENT_MIB", NUMBER(client_mebibytes, 1024, 1 << 20) },

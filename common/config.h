@@ -15,7 +15,12 @@ enum config_kernel {
     CONFIG_KERNEL_SDPF
 };
 
-enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512, CONFIG_MOST_GPUS = 16, CONFIG_ALLOW_SIZE = 16384 };
+/* The settings that may be given many times. */
+enum config_rule { CONFIG_ALLOW, CONFIG_ALLOW_USE, CONFIG_ALLOW_STATUS, CONFIG_AUDIT_EACH, CONFIG_RULES };
+
+extern const char *const config_rule_names[CONFIG_RULES];
+
+enum { CONFIG_PATH_SIZE = 4096, CONFIG_PROBLEM_SIZE = 512, CONFIG_MOST_GPUS = 16, CONFIG_RULES_SIZE = 32768 };
 
 struct config {
     char store[CONFIG_PATH_SIZE]; /* an absolute path */
@@ -28,7 +33,7 @@ struct config {
 
     /* Only the daemon heeds these. */
     char audit[CONFIG_PATH_SIZE];  /* empty for standard error */
-    char allow[CONFIG_ALLOW_SIZE]; /* rules, each ended by a newline */
+    char rules[CONFIG_RULES_SIZE]; /* a line for each: its enum config_rule as a digit, and its value */
     unsigned long client_sessions, client_calls, client_mebibytes, client_wrong_pins;
 };
 

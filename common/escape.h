@@ -10,15 +10,12 @@
 bool escape_is_control(uint32_t code);
 
 /* No text of this many bytes is cut short in a buffer of ESCAPED_SIZE. */
-#define ESCAPED_SIZE(size) (6 * (size) + 1)
+#define ESCAPED_SIZE(size) (4 * (size) + 1)
 
 /*
- * Both write a terminated string of at most capacity bytes, cut between characters, and return its length.
- * For a terminal, \xNN stands for each byte of a control character, a bidirectional override or bad UTF-8.
+ * Writes a terminated string of at most capacity bytes, cut between characters, and returns its length.
+ * \xNN stands for each byte of a control character, a bidirectional override or bad UTF-8.
  */
 size_t escape_terminal(char *out, size_t capacity, const void *text, size_t size);
-
-/* For the inside of a JSON string. A byte of bad UTF-8 becomes U+FFFD. */
-size_t escape_json(char *out, size_t capacity, const void *text, size_t size);
 
 #endif

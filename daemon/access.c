@@ -1,7 +1,10 @@
 #include "daemon/access.h"
 
+#include "common/clock.h"
 #include "common/text.h"
+#include "daemon/server.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
@@ -11,11 +14,38 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum { NAME_SIZE = 16, MOST_DOUBLINGS = 10 };
+
+#define FIRST_LOCKOUT (60 * SECONDS)
+
 struct access_rule {
-    bool is_group;
-    id_t id;
-    uint8_t label[STORE_LABEL_SIZE];
+    enum config_rule kind;
+    char name[NAME_SIZE];            /* empty for CONFIG_AUDIT_EACH */
+    uint8_t label[STORE_LABEL_SIZE]; /* not for CONFIG_ALLOW_STATUS */
 };
+
+/* A use-only peer that has tried the PIN of a slot. */
+struct guesser {
+    LIST_ENTRY(guesser) in_access;
+    CK_SLOT_ID slot;
+    unsigned long wrong_pins; /* in a row */
+    uint64_t locked_until;
+    char name[];
+};
+
+/* ---- Peers */
+
+static void write_name(char name[NAME_SIZE], bool is_group, id_t id)
+{
+    snprintf(name, NAME_SIZE, "%s=%u", is_group ? "gid" : "uid", id);
+}
+
+static bool add_name(struct peer *peer, bool is_group, id_t id)
+{
+    char name[NAME_SIZE];
+    write_name(name, is_group, id);
+    return argz_add(&peer->names, &peer->names_size, name) == 0;
+}
 
 bool peer_read(int socket, struct peer *peer)
 {
@@ -24,95 +54,155 @@ bool peer_read(int socket, struct peer *peer)
     *peer = (struct peer){ 0 };
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
         return false;
+    *peer = (struct peer){ .pid = credentials.pid, .uid = credentials.uid };
     /* This asks for the size. A kernel that cannot tell leaves it 0, and the primary group alone counts. */
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &groups_size) != 0 && errno != ERANGE)
         groups_size = 0;
     gid_t *groups = malloc(sizeof *groups + groups_size);
-    if (!groups ||
-        (groups_size > 0 && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups + 1, &groups_size) != 0)) {
-        free(groups);
-        return false;
-    }
-    groups[0] = credentials.gid;
-    *peer = (struct peer){ credentials.pid, credentials.uid, groups, 1 + groups_size / sizeof *groups };
-    return true;
+    bool known = groups && add_name(peer, false, credentials.uid) && add_name(peer, true, credentials.gid) &&
+                 (!groups_size || getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &groups_size) == 0);
+    for (size_t i = 0; known && i < groups_size / sizeof *groups; i++)
+        known = add_name(peer, true, groups[i]);
+    free(groups);
+    if (!known)
+        peer_clear(peer);
+    return known;
 }
 
 bool peer_copy(struct peer *copy, const struct peer *peer)
 {
-    *copy = *peer;
-    copy->groups = calloc(peer->group_count + 1, sizeof *copy->groups);
-    for (size_t i = 0; copy->groups && i < peer->group_count; i++)
-        copy->groups[i] = peer->groups[i];
-    return copy->groups != NULL;
+    *copy = (struct peer){ .pid = peer->pid, .uid = peer->uid };
+    return !peer->names || argz_append(&copy->names, &copy->names_size, peer->names, peer->names_size) == 0;
 }
 
 void peer_clear(struct peer *peer)
 {
-    free(peer->groups);
-    *peer = (struct peer){ 0 };
+    free(peer->names);
+    *peer = (struct peer){ .uid = (uid_t)-1 };
 }
 
-static bool look_up(const char *name, struct access_rule *rule)
+const char *peer_name(const struct peer *peer)
 {
-    rule->is_group = name[0] == '@';
-    name += rule->is_group;
-    const struct group *group = rule->is_group ? getgrnam(name) : NULL;
-    const struct passwd *user = rule->is_group ? NULL : getpwnam(name);
-    if (group || user) {
-        rule->id = group ? group->gr_gid : user->pw_uid;
-        return true;
-    }
-    unsigned long long number = strtoull(name, NULL, 10);
-    rule->id = (id_t)number;
-    return name[0] != '\0' && name[strspn(name, "0123456789")] == '\0' && number < (id_t)-1;
+    return peer->names ? peer->names : "";
 }
 
-static bool refuse(char *problem, const char *text, const char *fault)
+/* ---- Reading the rules */
+
+static bool look_up(const char *given, char name[NAME_SIZE])
 {
-    snprintf(problem, CONFIG_PROBLEM_SIZE, "GPUHSM_ALLOW: \"%.100s\" %s", text, fault);
+    bool is_group = given[0] == '@';
+    given += is_group;
+    const struct group *group = is_group ? getgrnam(given) : NULL;
+    const struct passwd *user = is_group ? NULL : getpwnam(given);
+    unsigned long long number = group ? group->gr_gid : user ? user->pw_uid : strtoull(given, NULL, 10);
+    write_name(name, is_group, (id_t)number);
+    return group || user ||
+           (given[0] != '\0' && given[strspn(given, "0123456789")] == '\0' && number < (id_t)-1);
+}
+
+static bool refuse(char *problem, const struct access_rule *rule, const char *text, const char *fault)
+{
+    snprintf(problem, CONFIG_PROBLEM_SIZE, "%s: \"%.100s\" %s", config_rule_names[rule->kind], text, fault);
     return false;
 }
 
-/* The settings have seen to the colon. No name holds one, though a label may. */
-static bool add_rule(struct access *access, char *text, char *problem)
+static bool append(struct access_rules *rules, const struct access_rule *rule, char *problem)
 {
-    struct access_rule rule;
-    char *names = strsep(&text, ":"), *rest = NULL;
-    const char *label = text_trim(text);
-    size_t before = access->count, size = strlen(label);
-    if (size == 0 || size > sizeof rule.label)
-        return refuse(problem, label, "is no token's label, which has 1 to 32 bytes");
-    memset(rule.label, ' ', sizeof rule.label);
-    memcpy(rule.label, label, size);
-    for (char *name = strtok_r(names, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest)) {
-        if (!look_up(name, &rule))
-            return refuse(problem, name,
-                          rule.is_group ? "is no group" : "is no user; write a group as @NAME");
-        struct access_rule *rules = realloc(access->rules, (access->count + 1) * sizeof *rules);
-        if (!rules)
-            return refuse(problem, name, "does not fit in memory");
-        access->rules = rules;
-        rules[access->count++] = rule;
-    }
-    return access->count > before || refuse(problem, label, "has no user or group before its colon");
+    struct access_rule *items = reallocarray(rules->items, rules->count + 1, sizeof *items);
+    if (!items)
+        return refuse(problem, rule, rule->name, "does not fit in memory");
+    rules->items = items;
+    items[rules->count++] = *rule;
+    return true;
 }
 
-bool access_init(struct access *access, const char *rules, char problem[CONFIG_PROBLEM_SIZE])
+/* The settings have seen to the colon. No name holds one, though a label may. */
+static bool add_rule(struct access_rules *rules, enum config_rule kind, char *text, char *problem)
 {
-    char text[CONFIG_ALLOW_SIZE], *rest = NULL;
-    *access = (struct access){ .owner = geteuid() };
-    snprintf(text, sizeof text, "%s", rules);
-    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        if (!add_rule(access, line, problem))
+    struct access_rule rule = { .kind = kind };
+    char *names = kind == CONFIG_AUDIT_EACH ? NULL : strsep(&text, ":"), *rest = NULL;
+    const char *label = text ? text_trim(text) : "";
+    size_t before = rules->count, size = strlen(label);
+    if (text && (size == 0 || size > sizeof rule.label))
+        return refuse(problem, &rule, label, "is no token's label, which has 1 to 32 bytes");
+    memset(rule.label, ' ', sizeof rule.label);
+    memcpy(rule.label, label, size);
+    if (!names)
+        return append(rules, &rule, problem);
+    for (char *name = strtok_r(names, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest)) {
+        if (!look_up(name, rule.name))
+            return refuse(problem, &rule, name,
+                          name[0] == '@' ? "is no group" : "is no user; write a group as @NAME");
+        if (!append(rules, &rule, problem))
             return false;
+    }
+    return rules->count > before || refuse(problem, &rule, text ? label : names, "has no user or group");
+}
+
+bool access_read_rules(const struct config *config, struct access_rules *rules,
+                       char problem[CONFIG_PROBLEM_SIZE])
+{
+    char text[sizeof config->rules], *rest = NULL;
+    *rules = (struct access_rules){ 0 };
+    memcpy(text, config->rules, sizeof text);
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (!add_rule(rules, (enum config_rule)(line[0] - '0'), line + 1, problem)) {
+            free(rules->items);
+            *rules = (struct access_rules){ 0 };
+            return false;
+        }
+    }
     return true;
+}
+
+bool access_init(struct access *access, const struct config *config, char problem[CONFIG_PROBLEM_SIZE])
+{
+    *access = (struct access){ .owner = geteuid(), .lock = PTHREAD_MUTEX_INITIALIZER };
+    return access_read_rules(config, &access->rules, problem);
+}
+
+void access_replace(struct access *access, struct access_rules rules)
+{
+    pthread_mutex_lock(&access->lock);
+    free(access->rules.items);
+    access->rules = rules;
+    for (struct guesser *guesser = LIST_FIRST(&access->guessers), *next = NULL; guesser; guesser = next) {
+        next = LIST_NEXT(guesser, in_access);
+        free(guesser);
+    }
+    LIST_INIT(&access->guessers);
+    pthread_mutex_unlock(&access->lock);
 }
 
 void access_clear(struct access *access)
 {
-    free(access->rules);
-    *access = (struct access){ 0 };
+    access_replace(access, (struct access_rules){ 0 });
+    pthread_mutex_destroy(&access->lock);
+}
+
+/* ---- Applying them */
+
+static bool has_name(const struct peer *peer, const char *name)
+{
+    for (const char *own = NULL; (own = argz_next(peer->names, peer->names_size, own));)
+        if (strcmp(own, name) == 0)
+            return true;
+    return false;
+}
+
+/* A bit for each kind of rule that there is for this peer and this label. NULL stands for any. */
+static unsigned find_kinds(struct access *access, const struct peer *peer, const uint8_t *label)
+{
+    unsigned kinds = 0;
+    pthread_mutex_lock(&access->lock);
+    for (size_t i = 0; i < access->rules.count; i++) {
+        const struct access_rule *rule = &access->rules.items[i];
+        if ((!label || memcmp(label, rule->label, sizeof rule->label) == 0) &&
+            (!peer || has_name(peer, rule->name)))
+            kinds |= 1U << rule->kind;
+    }
+    pthread_mutex_unlock(&access->lock);
+    return kinds;
 }
 
 bool access_is_owner(const struct access *access, const struct peer *peer)
@@ -120,19 +210,104 @@ bool access_is_owner(const struct access *access, const struct peer *peer)
     return peer->uid == access->owner || peer->uid == 0;
 }
 
-static bool names_peer(const struct access_rule *rule, const struct peer *peer)
+bool access_is_shared(struct access *access)
 {
-    for (size_t i = 0; rule->is_group && i < peer->group_count; i++)
-        if (peer->groups[i] == rule->id)
-            return true;
-    return !rule->is_group && peer->uid == rule->id;
+    return find_kinds(access, NULL, NULL) & ~(1U << CONFIG_AUDIT_EACH);
 }
 
-bool access_allows(const struct access *access, const struct peer *peer, const uint8_t *label)
+bool access_allows(struct access *access, const struct peer *peer, const uint8_t *label)
 {
-    for (size_t i = 0; i < access->count; i++)
-        if (names_peer(&access->rules[i], peer) &&
-            (!label || memcmp(label, access->rules[i].label, STORE_LABEL_SIZE) == 0))
+    return access_is_owner(access, peer) || find_kinds(access, peer, label);
+}
+
+enum permission access_permission(struct access *access, const struct peer *peer, const uint8_t *label)
+{
+    unsigned kinds = find_kinds(access, peer, label);
+    if (kinds & 1U << CONFIG_ALLOW || access_is_owner(access, peer))
+        return PERMIT_ALL;
+    return kinds & 1U << CONFIG_ALLOW_USE ? PERMIT_USE : PERMIT_NOTHING;
+}
+
+bool access_logs_each(struct access *access, const uint8_t *label)
+{
+    return find_kinds(access, NULL, label) & 1U << CONFIG_AUDIT_EACH;
+}
+
+static bool is_in_store(struct store *store, const uint8_t *label)
+{
+    struct store_token token;
+    CK_RV rv = CKR_OK;
+    for (uint32_t slot = 0; slot < STORE_MAX_TOKENS && rv != CKR_TOKEN_NOT_PRESENT; slot++)
+        if ((rv = store_token_read(store, slot, &token)) == CKR_OK &&
+            memcmp(token.label, label, sizeof token.label) == 0)
             return true;
-    return access_is_owner(access, peer);
+    return false;
+}
+
+void access_warn_of_labels(const struct access_rules *rules, struct store *store)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        char label[STORE_LABEL_SIZE + 1] = "";
+        memcpy(label, rules->items[i].label, STORE_LABEL_SIZE);
+        if (rules->items[i].kind == CONFIG_AUDIT_EACH && !is_in_store(store, rules->items[i].label))
+            server_say("GPUHSM_AUDIT_EACH: no token has the label \"%s\" yet", text_trim(label));
+    }
+}
+
+/* ---- Wrong PINs */
+
+static struct guesser *find_guesser_inlock(struct access *access, const struct peer *peer, CK_SLOT_ID slot)
+{
+    struct guesser *guesser = LIST_FIRST(&access->guessers);
+    while (guesser && (guesser->slot != slot || strcmp(guesser->name, peer_name(peer)) != 0))
+        guesser = LIST_NEXT(guesser, in_access);
+    return guesser;
+}
+
+/* The record is made here, so that no try goes uncounted for lack of memory. */
+CK_RV access_may_try_pin(struct access *access, const struct peer *peer, CK_SLOT_ID slot)
+{
+    size_t name_size = strlen(peer_name(peer)) + 1;
+    pthread_mutex_lock(&access->lock);
+    struct guesser *guesser = find_guesser_inlock(access, peer, slot);
+    if (!guesser && (guesser = calloc(1, sizeof *guesser + name_size))) {
+        guesser->slot = slot;
+        memcpy(guesser->name, peer_name(peer), name_size);
+        LIST_INSERT_HEAD(&access->guessers, guesser, in_access);
+    }
+    uint64_t until = guesser ? guesser->locked_until : 0, now = clock_now();
+    pthread_mutex_unlock(&access->lock);
+    if (!guesser)
+        return fail(CKR_HOST_MEMORY, "no memory to count a try of the PIN");
+    if (now < until)
+        return fail(CKR_PIN_LOCKED,
+                    "after too many wrong PINs, %s must wait %ju s, or for a reload of the daemon",
+                    peer_name(peer), (uintmax_t)((until - now) / SECONDS + 1));
+    return CKR_OK;
+}
+
+void access_note_try(struct access *access, const struct peer *peer, CK_SLOT_ID slot, bool right)
+{
+    pthread_mutex_lock(&access->lock);
+    struct guesser *guesser = find_guesser_inlock(access, peer, slot);
+    if (guesser && right) {
+        guesser->wrong_pins = guesser->locked_until = 0;
+    } else if (guesser && ++guesser->wrong_pins >= STORE_PIN_TRIES) {
+        unsigned long doublings = guesser->wrong_pins - STORE_PIN_TRIES;
+        guesser->locked_until =
+            clock_now() + (FIRST_LOCKOUT << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS));
+    }
+    pthread_mutex_unlock(&access->lock);
+}
+
+size_t access_count_locked_out(struct access *access)
+{
+    size_t count = 0;
+    uint64_t now = clock_now();
+    pthread_mutex_lock(&access->lock);
+    for (struct guesser *guesser = LIST_FIRST(&access->guessers); guesser;
+         guesser = LIST_NEXT(guesser, in_access))
+        count += now < guesser->locked_until;
+    pthread_mutex_unlock(&access->lock);
+    return count;
 }

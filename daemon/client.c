@@ -3,6 +3,8 @@
 #include "common/quota.h"
 #include "common/secret.h"
 #include "crypto/random.h"
+#include "daemon/audit/keys.h"
+#include "daemon/supervisor.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -11,16 +13,11 @@
 /* Enough parts of batches to keep a GPU busy, and few enough that another client's soon gets its turn. */
 enum { LARGE_FRAMES_AT_ONCE = 8 };
 
-static bool may_use(const void *context, const uint8_t *label)
-{
-    const struct client *client = context;
-    return access_allows(&client->server->access, &client->peer, label);
-}
-
 static void client_free(struct client *client)
 {
     if (client->application)
         application_free(client->application);
+    audit_client_end(client);
     quota_close(client->quota);
     peer_clear(&client->peer);
     sem_destroy(&client->large_frames);
@@ -42,10 +39,11 @@ static struct client *client_new(struct server *server, const struct peer *peer,
                                .holders = 1 };
     sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
     sem_init(&client->cpu_heavy_calls, 0, server->cores);
-    struct application_limits limits = { server->config->client_sessions, generation,
-                                         access_is_owner(&server->access, peer) ? NULL : may_use, client };
-    if (client->quota && peer_copy(&client->peer, peer) &&
-        random_bytes(client->ticket, sizeof client->ticket) == CKR_OK &&
+    struct application_limits limits = { .sessions = server->config->client_sessions,
+                                         .generation = generation };
+    bool has_peer = peer_copy(&client->peer, peer);
+    supervisor_set_limits(client, &limits);
+    if (client->quota && has_peer && random_bytes(client->ticket, sizeof client->ticket) == CKR_OK &&
         application_new(server->backend, &limits, &client->application) == CKR_OK)
         return client;
     client_free(client);

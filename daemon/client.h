@@ -6,12 +6,20 @@
 #include "remote/wire/message.h"
 #include "token/application.h"
 
+/* What the audit log keeps for a client. It starts zeroed. */
+struct audit_client {
+    atomic_bool has_lines;
+    /* Its session keys and public keys share a record for each token and kind. The list only grows. */
+    _Atomic(struct key_record *) shared;
+};
+
 struct client {
     struct server *server;
     uint64_t number; /* for the logs */
     struct peer peer;
     uint8_t ticket[WIRE_TICKET_SIZE];
     struct application *application;
+    struct audit_client audit;
     struct quota *quota;
     sem_t large_frames, cpu_heavy_calls; /* limit how many run at once; further calls wait */
 

@@ -1,7 +1,7 @@
 #include "daemon/dispatch.h"
 
 #include "common/quota.h"
-#include "daemon/audit.h"
+#include "daemon/audit/calls.h"
 #include "daemon/invoke.h"
 #include "pkcs11/call.h"
 
@@ -102,7 +102,7 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
     uint64_t generation = revokes_for_others(call) ? store_generation(server->backend->store) : 0;
     uint64_t start = call->row->traits & WIRE_ENDS ? clock_now() : 0;
     struct audit_entry entry;
-    audit_begin(&entry, call);
+    audit_begin(&entry, client, call);
 
     reason[0] = '\0';
     log_capture(call->row->traits & WIRE_NO_REASON ? NULL : reason, WIRE_REASON_SIZE);
@@ -112,10 +112,10 @@ static CK_RV run(const struct adapter_context *context, struct wire_call *call, 
     log_capture(NULL, 0);
 
     const struct wire_value *output = wire_call_find(call, &wire_kind_OUTPUT);
-    metrics_count_call(&server->metrics);
+    metrics_count_call(&server->metrics, rv == CKR_HOST_MEMORY ? CKR_DEVICE_MEMORY : rv);
     if (start && rv == CKR_OK && (!output || output->data))
         metrics_count_latency(&server->metrics, clock_now() - start);
-    audit_end(&entry, client, rv);
+    audit_end(&entry, rv);
     if (generation && generation != store_generation(server->backend->store)) {
         client_refresh_all(server);
         wait_out_leases(server);

@@ -42,9 +42,11 @@ ADAPTER(batch, CK_SESSION_HANDLE session, CK_FLAGS flags, const struct wire_batc
                                                           [FUNCTION_DECRYPT] =
                                                               vendor_functions.decrypt_batch };
     const struct batch_requests *requests = &batch->requests;
-    context->client->server->metrics.batches++;
-    context->client->server->metrics.batch_requests += requests->count;
-    return functions[batch->function](session, requests->first, requests->count, requests->item_size, flags);
+    CK_RV rv =
+        functions[batch->function](session, requests->first, requests->count, requests->item_size, flags);
+    if (rv == CKR_OK || rv == GPUHSM_REQUEST_FAILED)
+        metrics_count_batch(&context->client->server->metrics, requests);
+    return rv;
 }
 
 ADAPTER(create_objects, CK_SESSION_HANDLE session, const struct gpuhsm_template *templates, CK_ULONG count,
@@ -168,7 +170,7 @@ ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
 {
     if (!status)
         return bad_arguments("get_daemon_status");
-    metrics_read(&context->client->server->metrics, status);
+    metrics_read(context->client->server, status);
     return CKR_OK;
 }
 

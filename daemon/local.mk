@@ -2,8 +2,14 @@ noinst_LTLIBRARIES += libserver.la
 libserver_la_SOURCES = \
 	daemon/access.c \
 	daemon/access.h \
-	daemon/audit.c \
-	daemon/audit.h \
+	daemon/audit/calls.c \
+	daemon/audit/calls.h \
+	daemon/audit/keys.c \
+	daemon/audit/keys.h \
+	daemon/audit/line.c \
+	daemon/audit/line.h \
+	daemon/audit/log.c \
+	daemon/audit/log.h \
 	daemon/client.c \
 	daemon/client.h \
 	daemon/connection.c \
@@ -18,8 +24,11 @@ libserver_la_SOURCES = \
 	daemon/metrics.h \
 	daemon/server.c \
 	daemon/server.h \
+	daemon/supervisor.c \
+	daemon/supervisor.h \
 	daemon/workers.c \
 	daemon/workers.h
+libserver_la_LIBADD = $(JANSSON_LIBS)
 
 # It has the layers linked in, and does not load the module.
 bin_PROGRAMS += gpuhsmd

@@ -1,5 +1,5 @@
 /* gpuhsmd (docs/reference/daemon.md). */
-#include "daemon/audit.h"
+#include "daemon/audit/log.h"
 #include "daemon/client.h"
 #include "daemon/listener.h"
 #include "daemon/workers.h"
@@ -9,24 +9,27 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 enum { EXIT_USAGE = 2, GO_ON = -1 };
 
-static const char help[] = "Usage: gpuhsmd --socket PATH --store DIR [OPTION...]\n"
-                           "Serve the tokens of a store, and the GPU, to many processes. A program uses\n"
-                           "them through libgpuhsm.so with GPUHSM_SOCKET=PATH, and cannot read their keys.\n"
-                           "\n"
-                           "  --socket PATH  Listen here; not needed with socket activation\n"
-                           "  --store DIR    The store\n"
-                           "  --audit FILE   Append the audit log here, and not to standard error\n"
-                           "  --conf FILE    Read the settings of gpuhsm.conf(5) from here\n"
-                           "  --help, --version\n"
-                           "\n"
-                           "It runs in the foreground. SIGTERM or SIGINT finishes the calls in flight and\n"
-                           "ends it; a second ends it at once.\n";
+static const char help[] =
+    "Usage: gpuhsmd --socket PATH --store DIR [OPTION...]\n"
+    "Serve the tokens of a store, and the GPU, to many processes. A program uses\n"
+    "them through libgpuhsm.so with GPUHSM_SOCKET=PATH, and cannot read their keys.\n"
+    "\n"
+    "  --socket PATH  Listen here; not needed with socket activation\n"
+    "  --store DIR    The store\n"
+    "  --audit FILE   Append the audit log here, and not to standard error\n"
+    "  --conf FILE    Read the settings of gpuhsm.conf(5) from here\n"
+    "  --help, --version\n"
+    "\n"
+    "It runs in the foreground. SIGHUP rereads the access rules and reopens the audit\n"
+    "log. SIGTERM or SIGINT finishes the calls in flight and ends it; a second ends\n"
+    "it at once.\n";
 
 /* Each option stands for its setting's variable, so that the settings are read and checked in one place. */
 static int read_options(int argc, char **argv)
@@ -99,11 +102,55 @@ static bool start_engine(struct server *server)
     return status.engine != NULL;
 }
 
+/* Takes all that can change from the settings, or nothing. */
+static bool take_settings(struct server *server, const struct listener *listener,
+                          char problem[CONFIG_PROBLEM_SIZE])
+{
+    static struct config config;
+    struct access_rules rules;
+    if (!config_read(&config, problem) || !access_read_rules(&config, &rules, problem))
+        return false;
+    if (!audit_log_reopen(server->audit_log, &config, problem)) {
+        free(rules.items);
+        return false;
+    }
+    bool was_shared = access_is_shared(&server->access);
+    access_replace(&server->access, rules);
+    store_invalidate(server->backend->store);
+    log_set_level(config.log);
+    if (listener->path && access_is_shared(&server->access) != was_shared &&
+        chmod(listener->path, was_shared ? S_IRUSR | S_IWUSR : DEFFILEMODE) != 0)
+        server_say("cannot change the mode of %s: %m", listener->path);
+    return true;
+}
+
+static void reload(struct server *server, const struct listener *listener)
+{
+    char problem[CONFIG_PROBLEM_SIZE];
+    bool taken = take_settings(server, listener, problem);
+    json_t *line = line_new("reload", taken ? CKR_OK : CKR_FUNCTION_FAILED);
+    server->metrics.reload_failed = !taken;
+    if (taken)
+        client_refresh_all(server);
+    else
+        line_set(line, "reason", line_text(problem, strlen(problem)));
+    audit_log_confirm(server->audit_log, audit_log_add(server->audit_log, line));
+    access_warn_of_labels(&server->access.rules, server->backend->store);
+    if (taken)
+        server_say("reloaded the rules and the audit log");
+    else
+        server_say("keeping the old rules and audit log: %s", problem);
+}
+
 /* Meanwhile it looks each second for keys that another process has destroyed directly in the store. */
-static void await_ending(struct server *server, const sigset_t *endings)
+static void await_ending(struct server *server, const struct listener *listener, sigset_t signals)
 {
     uint64_t refreshed = 0;
-    while (sigtimedwait(endings, NULL, &(struct timespec){ .tv_sec = 1 }) < 0) {
+    sigaddset(&signals, SIGHUP);
+    for (int taken;
+         (taken = sigtimedwait(&signals, NULL, &(struct timespec){ .tv_sec = 1 })) < 0 || taken == SIGHUP;) {
+        if (taken == SIGHUP)
+            reload(server, listener);
         const uint64_t generation = store_generation(server->backend->store);
         if (generation != refreshed)
             client_refresh_all(server);
@@ -119,14 +166,15 @@ static int serve(struct server *server)
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGINT);
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
-    if (!listener_open(&listener, server->config->socket, server->access.count > 0))
+    if (!listener_open(&listener, server->config->socket, access_is_shared(&server->access)))
         return EXIT_FAILURE;
     struct workers *workers = workers_start(server, listener.socket);
     if (!workers)
         server_say("cannot start serving: %m");
+    access_warn_of_labels(&server->access.rules, server->backend->store);
     bool served = workers && start_engine(server);
     if (served)
-        await_ending(server, &endings);
+        await_ending(server, &listener, endings);
     pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
     if (workers)
         workers_stop(workers);
@@ -143,8 +191,6 @@ static struct server *prepare(void)
         server_say("%s", problem);
     else if (config.store[0] == '\0')
         server_say("there is no store to serve; name one with --store");
-    else if (!audit_is_writable(&config))
-        server_say("cannot write to the audit log %s: %m", config.audit);
     else if (!(server = server_new(&config, problem)))
         server_say("cannot start: %s", problem);
     return server;
@@ -156,6 +202,10 @@ int main(int argc, char **argv)
     if (status != GO_ON)
         return status;
     harden();
+    sigset_t hangup; /* one that comes during the start waits, and one during the stop is dropped */
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &hangup, NULL);
     struct server *server = prepare();
     if (!server)
         return EXIT_FAILURE;

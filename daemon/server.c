@@ -2,6 +2,7 @@
 
 #include "common/escape.h"
 #include "common/threads.h"
+#include "daemon/audit/keys.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +23,9 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
     settings.gpus = config->gpus ? config->gpus : CONFIG_MOST_GPUS;
     metrics_init(&server->metrics);
     sem_init(&server->stretching, 0, server->cores / 2 + 1);
-    if (access_init(&server->access, config->allow, problem)) {
+    if (access_init(&server->access, config, problem) &&
+        (server->audit_log = audit_log_open(config, problem)) &&
+        (server->audit_keys = audit_keys_start(server->audit_log, server->cores))) {
         problem[0] = '\0';
         log_capture(problem, CONFIG_PROBLEM_SIZE);
         CK_RV rv = backend_open(&settings, true, &server->backend);
@@ -39,6 +42,8 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
 void server_free(struct server *server)
 {
     backend_close(server->backend);
+    audit_keys_stop(server->audit_keys);
+    audit_log_close(server->audit_log);
     access_clear(&server->access);
     sem_destroy(&server->stretching);
     pthread_mutex_destroy(&server->clients_lock);

@@ -22,6 +22,8 @@ struct server {
     struct backend *backend;
     const struct config *config;
     struct access access;
+    struct audit_log *audit_log;
+    struct audit_keys *audit_keys;
     struct metrics metrics;
     sem_t stretching; /* limits runs of Argon2id, which takes a core and much memory */
     uint32_t cores;

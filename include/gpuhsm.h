@@ -79,8 +79,11 @@ struct gpuhsm_status {
 #define GPUHSM_START_GPU 0x1UL
 
 #define GPUHSM_LATENCY_BUCKETS 24
+#define GPUHSM_ERROR_CODES 128
+#define GPUHSM_OPERATION_KINDS 128
+#define GPUHSM_NAME_SIZE 32
 
-/* The daemon's own metrics. All but the numbers of clients and connections count from its start. */
+/* The daemon's own metrics. All count from its start, except those of how things are now. */
 struct gpuhsm_daemon_status {
     CK_ULONG size; /* as in struct gpuhsm_status */
 
@@ -101,6 +104,20 @@ struct gpuhsm_daemon_status {
      */
     uint64_t latency_sum; /* in microseconds */
     uint64_t latency[GPUHSM_LATENCY_BUCKETS];
+
+    uint64_t failed_batch_requests;
+    uint64_t locked_user_pins, locked_so_pins; /* now, in all the store's tokens */
+    uint64_t locked_out_peers;                 /* use-only peers that must now wait after wrong PINs */
+    uint64_t reload_failed;                    /* 1 if the last SIGHUP left the old rules in force */
+
+    /* errors[i] calls and requests of batches have given error_codes[i]. A code of 0 ends the list. */
+    uint64_t error_codes[GPUHSM_ERROR_CODES];
+    uint64_t errors[GPUHSM_ERROR_CODES];
+
+    /* Uses of a key that succeeded, by names such as "RSA" and "C_Sign". A count of 0 ends the list. */
+    uint64_t operations[GPUHSM_OPERATION_KINDS];
+    char operation_algorithms[GPUHSM_OPERATION_KINDS][GPUHSM_NAME_SIZE];
+    char operation_functions[GPUHSM_OPERATION_KINDS][GPUHSM_NAME_SIZE];
 };
 
 /* The most requests in one batch. */

@@ -81,8 +81,11 @@ static CK_RV get_daemon_status(struct gpuhsm_daemon_status *status)
         return rv;
     if (!call_is_remote())
         return CKR_FUNCTION_NOT_SUPPORTED;
-    status->size = sizeof(*status);
-    return call_forward(WIRE_get_daemon_status, status);
+    struct gpuhsm_daemon_status whole = { .size =
+                                              status->size < sizeof(whole) ? status->size : sizeof(whole) };
+    if ((rv = call_forward(WIRE_get_daemon_status, &whole)) == CKR_OK)
+        memcpy(status, &whole, whole.size);
+    return rv;
 }
 
 /* ---- Batches */
@@ -202,7 +205,7 @@ static CK_RV vendor_check_backup(struct gpuhsm_backup *backup)
     if (call_is_remote())
         return valid ? forward_check_backup(backup) : call_check(__func__, false);
     CK_RV rv = call_begin(&call, valid);
-    if (rv == CKR_OK && valid && (rv = backup_check(&file, &summary)) == CKR_OK)
+    if (rv == CKR_OK && valid && (rv = backup_check(call.application, &file, &summary)) == CKR_OK)
         describe(&summary, backup);
     return call_end(&call, rv);
 }

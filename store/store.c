@@ -69,3 +69,8 @@ uint64_t store_generation(struct store *store)
         look_under_lock(store);
     return watch_generation(&store->watch, &store->file);
 }
+
+void store_invalidate(struct store *store)
+{
+    store->watch.changes++;
+}

@@ -40,4 +40,7 @@ void store_close(struct store *store);
  */
 uint64_t store_generation(struct store *store);
 
+/* Makes that result grow in this process, so that all who keep a copy look again. */
+void store_invalidate(struct store *store);
+
 #endif

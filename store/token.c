@@ -140,10 +140,8 @@ CK_RV store_token_init(struct store *store, uint32_t slot, bool blank,
     return rv == CKR_OK ? replace(store, &old, label, so_pin, pin_size) : rv;
 }
 
-CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
-                  const void *pin, size_t pin_size, struct store_key **key)
+static CK_RV log_in(struct pin_attempt attempt, const void *pin, size_t pin_size, struct store_key **key)
 {
-    struct pin_attempt attempt = { .store = store, .token = token, .role = role };
     CK_RV rv = pin_attempt_run(&attempt, pin, pin_size);
 
     if (key)
@@ -153,10 +151,26 @@ CK_RV store_login(struct store *store, const struct store_token_id *token, enum 
     return rv;
 }
 
-CK_RV store_login_renew(struct store *store, const struct store_token_id *token, struct store_key *login,
-                        const void *pin, size_t pin_size)
+CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
+                  const void *pin, size_t pin_size, struct store_key **key)
 {
-    struct pin_attempt attempt = { .store = store, .token = token, .role = login->role };
+    return log_in((struct pin_attempt){ .store = store, .token = token, .role = role }, pin, pin_size, key);
+}
+
+CK_RV store_login_uncounted(struct store *store, const struct store_token_id *token, const void *pin,
+                            size_t pin_size, struct store_key **key)
+{
+    return log_in(
+        (struct pin_attempt){ .store = store, .token = token, .role = STORE_USER, .uncounted = true }, pin,
+        pin_size, key);
+}
+
+CK_RV store_login_renew(struct store *store, const struct store_token_id *token, struct store_key *login,
+                        const void *pin, size_t pin_size, bool counted)
+{
+    struct pin_attempt attempt = {
+        .store = store, .token = token, .role = login->role, .uncounted = !counted
+    };
     CK_RV rv = record_begin_access(&(struct store_access){ store, *token, login }, TRANSACTION_READ);
 
     if (rv != CKR_OK ||

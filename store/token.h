@@ -78,9 +78,13 @@ struct store_key;
 MUST_CHECK CK_RV store_login(struct store *store, const struct store_token_id *token, enum store_role role,
                              const void *pin, size_t pin_size, struct store_key **key);
 
-/* Renews a stale login, checking the PIN as store_login does. Any other gives CKR_USER_ALREADY_LOGGED_IN. */
+/* The same for the user's PIN, but neither raises nor clears the count. The caller must bound the tries. */
+MUST_CHECK CK_RV store_login_uncounted(struct store *store, const struct store_token_id *token,
+                                       const void *pin, size_t pin_size, struct store_key **key);
+
+/* Renews a stale login, checking the PIN as one of those does. Any other gives CKR_USER_ALREADY_LOGGED_IN. */
 MUST_CHECK CK_RV store_login_renew(struct store *store, const struct store_token_id *token,
-                                   struct store_key *login, const void *pin, size_t pin_size);
+                                   struct store_key *login, const void *pin, size_t pin_size, bool counted);
 
 /* Clears the count of wrong PINs, and so a lock, given the right one. The store must be writable. */
 MUST_CHECK CK_RV store_pin_unlock(struct store *store, const struct store_token_id *token,

@@ -19,14 +19,25 @@
 #include "token/operation/async.h"
 
 struct backend;
+struct supervisor;
+
+enum permission {
+    PERMIT_NOTHING,
+    PERMIT_USE, /* to use the token's keys and read its objects, but to change nothing and take no key out */
+    PERMIT_ALL,
+};
 
 /* What the daemon sets for each of its clients. */
 struct application_limits {
     size_t sessions;     /* open at once */
     uint32_t generation; /* no handle is valid in the generations that follow its own */
-    /* Whether it may use the token with this padded label. NULL allows all, and the blank one too. */
-    bool (*may_use)(const void *context, const uint8_t *label);
-    const void *context;
+    /*
+     * What it may do to the token with this padded label, or with a null one, to any. After a change, call
+     * store_invalidate. Without this function it may do all, also to the blank token.
+     */
+    enum permission (*permission)(void *context, const uint8_t *label);
+    const struct supervisor *supervisor;
+    void *context;
 };
 
 struct application {

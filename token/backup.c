@@ -28,8 +28,12 @@ CK_RV backup_write(struct session *session, const struct store_backup_file *file
     return rv;
 }
 
-CK_RV backup_check(const struct store_backup_file *file, struct store_backup_summary *summary)
+CK_RV backup_check(const struct application *application, const struct store_backup_file *file,
+                   struct store_backup_summary *summary)
 {
+    const struct application_limits *limits = &application->limits;
+    if (limits->permission && limits->permission(limits->context, NULL) != PERMIT_ALL)
+        return fail(CKR_ACTION_PROHIBITED, "the daemon's settings let this user restore no token");
     CK_RV rv = check_passphrase(file, 0);
     return rv == CKR_OK ? store_backup_check(file, summary) : rv;
 }

@@ -8,7 +8,8 @@
 MUST_CHECK CK_RV backup_write(struct session *session, const struct store_backup_file *file,
                               struct store_backup_summary *summary);
 
-MUST_CHECK CK_RV backup_check(const struct store_backup_file *file, struct store_backup_summary *summary);
+MUST_CHECK CK_RV backup_check(const struct application *application, const struct store_backup_file *file,
+                              struct store_backup_summary *summary);
 
 /* As store_backup_restore, into the slot with this id. */
 MUST_CHECK CK_RV backup_restore(struct application *application, CK_SLOT_ID id,

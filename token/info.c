@@ -50,7 +50,7 @@ CK_RV info_list_slots(struct application *application, struct output ids)
 CK_RV info_get_slot(struct application *application, CK_SLOT_ID id, CK_SLOT_INFO *info)
 {
     struct slot *slot = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv != CKR_OK)
         return rv;
     char description[sizeof info->slotDescription];
@@ -84,19 +84,20 @@ static void describe_blank(struct slot *slot, CK_TOKEN_INFO *info)
     long sessions = slot->sessions;
     long read_only = slot->read_only_sessions;
     long read_write = read_only > 0 ? sessions - read_only : sessions;
-    *info = (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED |
-                                      CKF_ASYNC_SESSION_SUPPORTED,
-                             .ulMaxSessionCount = slot->application->limits.sessions,
-                             .ulSessionCount = (CK_ULONG)sessions,
-                             .ulMaxRwSessionCount = slot->application->limits.sessions,
-                             .ulRwSessionCount = read_write > 0 ? (CK_ULONG)read_write : 0,
-                             .ulMaxPinLen = LIMIT_PIN_MAX,
-                             .ulMinPinLen = LIMIT_PIN_MIN,
-                             .ulTotalPublicMemory = CK_UNAVAILABLE_INFORMATION,
-                             .ulFreePublicMemory = CK_UNAVAILABLE_INFORMATION,
-                             .ulTotalPrivateMemory = CK_UNAVAILABLE_INFORMATION,
-                             .ulFreePrivateMemory = CK_UNAVAILABLE_INFORMATION,
-                             .firmwareVersion = own_version() };
+    *info =
+        (CK_TOKEN_INFO){ .flags = CKF_RNG | CKF_LOGIN_REQUIRED | CKF_RESTORE_KEY_NOT_NEEDED |
+                                  CKF_ASYNC_SESSION_SUPPORTED | (slot->use_only ? CKF_WRITE_PROTECTED : 0),
+                         .ulMaxSessionCount = slot->application->limits.sessions,
+                         .ulSessionCount = (CK_ULONG)sessions,
+                         .ulMaxRwSessionCount = slot->application->limits.sessions,
+                         .ulRwSessionCount = read_write > 0 ? (CK_ULONG)read_write : 0,
+                         .ulMaxPinLen = LIMIT_PIN_MAX,
+                         .ulMinPinLen = LIMIT_PIN_MIN,
+                         .ulTotalPublicMemory = CK_UNAVAILABLE_INFORMATION,
+                         .ulFreePublicMemory = CK_UNAVAILABLE_INFORMATION,
+                         .ulTotalPrivateMemory = CK_UNAVAILABLE_INFORMATION,
+                         .ulFreePrivateMemory = CK_UNAVAILABLE_INFORMATION,
+                         .firmwareVersion = own_version() };
     SET_TEXT(info->label, "");
     SET_TEXT(info->manufacturerID, PACKAGE_NAME);
     SET_TEXT(info->model, PACKAGE_NAME);
@@ -107,7 +108,7 @@ static void describe_blank(struct slot *slot, CK_TOKEN_INFO *info)
 CK_RV info_get_token(struct application *application, CK_SLOT_ID id, CK_TOKEN_INFO *info)
 {
     struct slot *slot = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv == CKR_OK)
         rv = slot_refresh(slot);
     if (rv != CKR_OK)
@@ -126,7 +127,7 @@ CK_RV info_get_token(struct application *application, CK_SLOT_ID id, CK_TOKEN_IN
 CK_RV info_list_mechanisms(struct application *application, CK_SLOT_ID id, struct output types)
 {
     struct slot *slot = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv == CKR_OK)
         rv = output_reserve(types, mechanism_count);
     for (size_t i = 0; rv == CKR_OK && types.items && i < mechanism_count; i++)
@@ -139,7 +140,7 @@ CK_RV info_get_mechanism(struct application *application, CK_SLOT_ID id, CK_MECH
 {
     struct slot *slot = NULL;
     const struct mechanism *mechanism = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv == CKR_OK)
         rv = mechanism_find(type, 0, &mechanism);
     if (rv != CKR_OK)

@@ -17,6 +17,7 @@ libtoken_la_SOURCES = \
 	token/session.h \
 	token/slot.c \
 	token/slot.h \
+	token/supervisor.h \
 	token/mechanism/curves/curves.c \
 	token/mechanism/curves/curves.h \
 	token/mechanism/curves/ec.c \
@@ -76,4 +77,6 @@ libtoken_la_SOURCES = \
 	token/operation/message.c \
 	token/operation/message.h \
 	token/operation/operation.c \
-	token/operation/operation.h
+	token/operation/operation.h \
+	token/operation/usage.c \
+	token/operation/usage.h

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "token/limits.h"
+#include "token/supervisor.h"
 
 #include <string.h>
 
@@ -90,7 +91,9 @@ CK_RV login_init_pin(struct session *session, struct bytes pin)
 
 CK_RV login_change_pin(struct session *session, struct bytes old_pin, struct bytes new_pin)
 {
-    CK_RV rv = session_check_writable(session);
+    CK_RV rv = slot_refresh(session->slot);
+    if (rv == CKR_OK)
+        rv = session_check_writable(session);
     if (rv == CKR_OK)
         rv = check_new_pin(new_pin);
     if (rv != CKR_OK)
@@ -130,7 +133,7 @@ static CK_RV finish_login(struct session *session, const struct store_token_id *
     struct slot *slot = session->slot;
     pthread_mutex_lock(&slot->lock);
     CK_RV rv = session_check_open(session);
-    if (rv == CKR_OK && memcmp(slot->token.instance, token->instance, STORE_INSTANCE_SIZE) != 0)
+    if (rv == CKR_OK && memcmp(slot->token.id.instance, token->instance, STORE_INSTANCE_SIZE) != 0)
         rv = fail(CKR_DEVICE_REMOVED, "the token was initialised again during the login");
     if (rv == CKR_OK)
         rv = slot_log_in_inlock(slot, role, key);
@@ -144,10 +147,36 @@ CK_RV login_resume(struct session *session, const struct store_token_id *token, 
     return rv == CKR_OK ? finish_login(session, token, ROLE_USER, key) : rv;
 }
 
+/*
+ * Tries a PIN for a new login, or to renew the view's. A use-only application must not be able to lock the
+ * token for everyone, so its tries are counted against itself alone.
+ */
+static CK_RV try_pin(struct slot *slot, const struct view *view, enum role role, bool renews,
+                     struct bytes pin, struct store_key **key)
+{
+    const struct application_limits *limits = &slot->application->limits;
+    const struct store_token_id *token = &view->access.token;
+    bool counted = !slot->use_only;
+    if (!counted && role == ROLE_SO)
+        return fail(CKR_TOKEN_WRITE_PROTECTED, "this user has just lost the right to be the SO");
+    CK_RV rv = counted ? CKR_OK : limits->supervisor->may_try_pin(limits->context, slot->id);
+    if (rv != CKR_OK)
+        return rv;
+    if (renews)
+        rv = store_login_renew(slot->store, token, view->key, pin.data, pin.size, counted);
+    else if (counted)
+        rv = store_login(slot->store, token, store_role_of(role), pin.data, pin.size, key);
+    else
+        rv = store_login_uncounted(slot->store, token, pin.data, pin.size, key);
+    if (!counted && (rv == CKR_OK || rv == CKR_PIN_INCORRECT))
+        limits->supervisor->note_try(limits->context, slot->id, rv == CKR_OK);
+    return rv;
+}
+
 /* Some applications log in for each new session. One that still gives the former PIN keeps what it has. */
 static CK_RV renew_login(struct slot *slot, const struct view *view, struct bytes pin)
 {
-    CK_RV rv = store_login_renew(view->access.store, &view->access.token, view->key, pin.data, pin.size);
+    CK_RV rv = try_pin(slot, view, role_of(view->login), true, pin, NULL);
     if (rv == CKR_OK)
         slot_renew_login(slot);
     if (rv == STORE_FORMER_PIN || rv == CKR_USER_ALREADY_LOGGED_IN)
@@ -164,8 +193,7 @@ static CK_RV log_in(struct session *session, enum role role, struct bytes pin)
     if (rv == CKR_OK && role_of(view.login) == role && pin.size >= LIMIT_PIN_MIN)
         rv = renew_login(session->slot, &view, pin);
     else if (rv == CKR_OK && (rv = slot_may_log_in(session->slot, role)) == CKR_OK &&
-             (rv = store_login(view.access.store, &view.access.token, store_role_of(role), pin.data, pin.size,
-                               &key)) == CKR_OK)
+             (rv = try_pin(session->slot, &view, role, false, pin, &key)) == CKR_OK)
         rv = finish_login(session, &view.access.token, role, key);
     store_key_release(key);
     view_end(&view);
@@ -185,7 +213,7 @@ static CK_RV authenticate_inlock(struct session *session, struct bytes pin)
     struct view view;
     CK_RV rv = begin_attempt(session->slot, pin, &view);
     if (rv == CKR_OK)
-        rv = store_login(view.access.store, &view.access.token, STORE_USER, pin.data, pin.size, NULL);
+        rv = try_pin(session->slot, &view, ROLE_USER, false, pin, NULL);
     view_end(&view);
     if (rv == CKR_OK)
         waiting->grant.needs_pin = false;

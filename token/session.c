@@ -11,7 +11,7 @@
 CK_RV session_open(struct application *application, CK_SLOT_ID id, CK_FLAGS flags, CK_SESSION_HANDLE *handle)
 {
     struct slot *slot = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv != CKR_OK)
         return rv;
     if (!(flags & CKF_SERIAL_SESSION))
@@ -69,7 +69,7 @@ CK_RV session_close(struct session *session)
 CK_RV session_close_all(struct application *application, CK_SLOT_ID id)
 {
     struct slot *slot = NULL;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = slot_get_to_use(application, id, &slot);
     if (rv != CKR_OK)
         return rv;
     struct session *session = NULL;
@@ -184,7 +184,8 @@ CK_RV session_check_open(struct session *session)
 
 CK_RV session_check_writable(const struct session *session)
 {
-    if (session->read_only)
+    CK_RV rv = slot_check_permission(session->slot);
+    if (rv == CKR_OK && session->read_only)
         return fail(CKR_SESSION_READ_ONLY, "the token cannot be changed in a read-only session");
-    return CKR_OK;
+    return rv;
 }

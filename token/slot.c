@@ -5,6 +5,7 @@
 #include "store/removals.h"
 #include "token/backend.h"
 #include "token/object/registry.h"
+#include "token/supervisor.h"
 
 #include <string.h>
 
@@ -17,18 +18,20 @@ CK_RV slot_count(struct application *application, size_t *count)
 }
 
 /* token is NULL for the blank one. */
-static bool may_use(const struct application *application, const struct store_token *token)
+static enum permission permission_for(const struct application *application, const struct store_token *token)
 {
     const struct application_limits *limits = &application->limits;
-    return !limits->may_use || (token && limits->may_use(limits->context, token->label));
+    if (!limits->permission)
+        return PERMIT_ALL;
+    return token ? limits->permission(limits->context, token->label) : PERMIT_NOTHING;
 }
 
 bool slot_is_allowed(struct application *application, CK_SLOT_ID id)
 {
     struct store_token token;
-    return may_use(application, NULL) ||
+    return permission_for(application, NULL) != PERMIT_NOTHING ||
            (store_token_read(application->backend->store, (uint32_t)id, &token) == CKR_OK &&
-            may_use(application, &token));
+            permission_for(application, &token) != PERMIT_NOTHING);
 }
 
 static CK_RV make_slot(struct application *application, CK_SLOT_ID id)
@@ -50,7 +53,7 @@ static CK_RV make_slot(struct application *application, CK_SLOT_ID id)
     return rv;
 }
 
-CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slot)
+CK_RV slot_get_to_use(struct application *application, CK_SLOT_ID id, struct slot **slot)
 {
     *slot = NULL;
     if (id >= STORE_MAX_TOKENS || !application->slots[id]) {
@@ -65,7 +68,21 @@ CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slo
             return rv;
     }
     *slot = application->slots[id];
-    return application->limits.may_use ? slot_refresh(*slot) : CKR_OK;
+    return application->limits.permission ? slot_refresh(*slot) : CKR_OK;
+}
+
+CK_RV slot_check_permission(const struct slot *slot)
+{
+    if (slot->use_only)
+        return fail(CKR_TOKEN_WRITE_PROTECTED,
+                    "the daemon's settings let this user only use the token's keys");
+    return CKR_OK;
+}
+
+CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slot)
+{
+    CK_RV rv = slot_get_to_use(application, id, slot);
+    return rv == CKR_OK && *slot ? slot_check_permission(*slot) : rv;
 }
 
 /* The new login is published first,
@@ -104,6 +121,15 @@ void slot_free(struct slot *slot)
     memory_free_aligned(slot);
 }
 
+static void apply_limits_inlock(struct slot *slot, enum permission permission)
+{
+    const struct application_limits *limits = &slot->application->limits;
+    slot->use_only = permission != PERMIT_ALL;
+    slot->logs_each = limits->supervisor && limits->supervisor->logs_each(limits->context, slot->token.label);
+    if (slot->use_only && role_of(slot->login) == ROLE_SO)
+        log_out_inlock(slot);
+}
+
 CK_RV slot_refresh(struct slot *slot)
 {
     uint64_t generation = store_generation(slot->store);
@@ -117,14 +143,16 @@ CK_RV slot_refresh(struct slot *slot)
         return rv;
 
     pthread_mutex_lock(&slot->lock);
-    if (!may_use(slot->application, blank ? NULL : &token)) {
+    enum permission permission = permission_for(slot->application, blank ? NULL : &token);
+    if (permission == PERMIT_NOTHING) {
+        slot->use_only = true;
         forget_token_inlock(slot);
         pthread_mutex_unlock(&slot->lock);
         return fail(CKR_SLOT_ID_INVALID, "the daemon's settings do not allow this user slot %lu", slot->id);
     }
     if (generation > slot->checked) { /* or else another thread has read something newer */
         if (!slot->blank &&
-            (blank || memcmp(token.id.instance, slot->token.instance, STORE_INSTANCE_SIZE) != 0)) {
+            (blank || memcmp(token.id.instance, slot->token.id.instance, STORE_INSTANCE_SIZE) != 0)) {
             log_info("the token in slot %lu has been replaced: its login and handles end here", slot->id);
             forget_token_inlock(slot);
         }
@@ -133,7 +161,8 @@ CK_RV slot_refresh(struct slot *slot)
             log_out_inlock(slot);
         }
         slot->blank = blank;
-        slot->token = token.id;
+        slot->token = token;
+        apply_limits_inlock(slot, permission);
         slot->checked = generation;
     }
     pthread_mutex_unlock(&slot->lock);
@@ -145,7 +174,7 @@ CK_RV view_begin(struct slot *slot, struct view *view)
 {
     CK_RV rv = slot_refresh(slot);
     pthread_mutex_lock(&slot->lock);
-    *view = (struct view){ .access = { .store = slot->store, .token = slot->token, .key = slot->key },
+    *view = (struct view){ .access = { .store = slot->store, .token = slot->token.id, .key = slot->key },
                            .key = store_key_hold(slot->key),
                            .login = slot->login,
                            .blank = slot->blank };
@@ -201,6 +230,8 @@ static CK_RV refuse_so(void)
 CK_RV slot_may_log_in(struct slot *slot, enum role role)
 {
     enum role present = role_of(slot->login);
+    if (role == ROLE_SO && slot->use_only)
+        return slot_check_permission(slot);
     if (present != ROLE_PUBLIC)
         return fail(present == role ? CKR_USER_ALREADY_LOGGED_IN : CKR_USER_ANOTHER_ALREADY_LOGGED_IN,
                     "the %s is already logged in", present == ROLE_SO ? "SO" : "user");
@@ -247,7 +278,7 @@ CK_RV slot_check(struct application *application, CK_SLOT_ID id, struct store_ch
 {
     struct slot *slot = NULL;
     struct view view;
-    CK_RV rv = slot_get(application, id, &slot);
+    CK_RV rv = (check->repair ? slot_get : slot_get_to_use)(application, id, &slot);
     if (rv != CKR_OK)
         return rv;
     if ((rv = view_begin(slot, &view)) == CKR_OK && !view.blank)

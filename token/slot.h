@@ -24,13 +24,15 @@ struct slot {
     _Atomic uint64_t login;    /* a count of logins and logouts, times ROLES, plus the role; never 0 */
     _Atomic uint64_t checked;  /* the store's generation at which `token` was read */
     _Atomic uint64_t removals; /* how far the store's list of them has been followed */
+    atomic_bool use_only;      /* the application has PERMIT_USE */
+    atomic_bool logs_each;     /* see token/supervisor.h */
 
     alignas(64) atomic_long sessions; /* reaches and leaves 0 only under the lock */
     atomic_long read_only_sessions;   /* -1 while the SO is logged in, which bars them */
 
     pthread_mutex_t lock; /* guards the rest */
     bool blank;
-    struct store_token_id token;
+    struct store_token token;
     struct store_key *key; /* NULL unless someone is logged in */
     struct object_list session_objects;
     struct object_list token_objects; /* those that have a handle */
@@ -56,7 +58,15 @@ MUST_CHECK CK_RV slot_count(struct application *application, size_t *count);
 /* Whether the application's limits let it use the slot. If not, the slot is invalid for it. */
 bool slot_is_allowed(struct application *application, CK_SLOT_ID id);
 
+/*
+ * A use-only application is refused by slot_get, by session_check_writable and as the SO, and every change to
+ * a token needs one of those three. slot_get_to_use is for the calls that are known to change nothing.
+ */
 MUST_CHECK CK_RV slot_get(struct application *application, CK_SLOT_ID id, struct slot **slot);
+MUST_CHECK CK_RV slot_get_to_use(struct application *application, CK_SLOT_ID id, struct slot **slot);
+
+/* CKR_TOKEN_WRITE_PROTECTED if the application was use-only at the slot's last refresh. */
+MUST_CHECK CK_RV slot_check_permission(const struct slot *slot);
 
 /* NULL is ignored. */
 void slot_free(struct slot *slot);

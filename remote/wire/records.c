@@ -81,5 +81,7 @@ RECORD(STATUS, COUNTERS(cpu_operations), COUNTERS(gpu_operations), COUNTERS(gpu_
 RECORD(DAEMON_STATUS, COUNTERS(microseconds), COUNTERS(clients), COUNTERS(connections), COUNTERS(calls),
        COUNTERS(refused_connections), COUNTERS(dropped_connections), COUNTERS(wrong_pins),
        COUNTERS(lost_audit_records), COUNTERS(batches), COUNTERS(batch_requests), COUNTERS(latency_sum),
-       COUNTERS(latency));
+       COUNTERS(latency), COUNTERS(failed_batch_requests), COUNTERS(locked_user_pins),
+       COUNTERS(locked_so_pins), COUNTERS(locked_out_peers), COUNTERS(reload_failed), COUNTERS(error_codes),
+       COUNTERS(errors), COUNTERS(operations), BYTES(operation_algorithms), BYTES(operation_functions));
 #undef TYPE

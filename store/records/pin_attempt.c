@@ -126,7 +126,7 @@ static CK_RV count_and_check(struct pin_attempt *attempt, struct store_token *to
 
     if (attempt->unlock && !store->file.writable)
         return refuse(attempt, CKR_TOKEN_WRITE_PROTECTED, "can be unlocked only by who may write the store");
-    if (guess->former != FORMER_YES && failures < STORE_PIN_TRIES) {
+    if (!attempt->uncounted && guess->former != FORMER_YES && failures < STORE_PIN_TRIES) {
         (void)save_failures(attempt, failures + 1);
         if ((rv = sql_begin(&store->sql)) != CKR_OK)
             return rv;
@@ -139,10 +139,11 @@ static CK_RV count_and_check(struct pin_attempt *attempt, struct store_token *to
     bool right = rv == CKR_OK;
     if (right)
         rv = keyring_open(store, token, attempt->key);
-    CK_RV saved = save_failures(attempt, right ? 0 : failures);
+    CK_RV saved =
+        attempt->uncounted ? sql_finish(&store->sql, CKR_OK) : save_failures(attempt, right ? 0 : failures);
     if (rv == CKR_OK && attempt->unlock)
         rv = saved;
-    if (rv == CKR_OK && saved == CKR_OK && attempt->record.format == 1)
+    if (rv == CKR_OK && saved == CKR_OK && store->file.writable && attempt->record.format == 1)
         upgrade(attempt, token, guess->stretched);
     return rv == CKR_OK ? sql_begin(&store->sql) : rv;
 }
@@ -212,7 +213,7 @@ static CK_RV run(struct pin_attempt *attempt, struct guess *guess)
     if (rv != CKR_PIN_INCORRECT)
         return rv;
     if (guess->former == FORMER_UNKNOWN && look_among_former(&attempt->record, guess) == CKR_OK &&
-        guess->former == FORMER_YES && (rv = give_back(attempt)) != CKR_OK)
+        guess->former == FORMER_YES && !attempt->uncounted && (rv = give_back(attempt)) != CKR_OK)
         return rv;
     return guess->former == FORMER_YES
                ? refuse(attempt, STORE_FORMER_PIN, "has been changed from the one given")

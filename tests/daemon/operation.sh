@@ -94,6 +94,7 @@ the_audit_log_has_logins_and_changes_and_no_secret() {
     python3 - <<'END'
 import json, os
 lines = [json.loads(line) for name in ("rotated", "audit") for line in open(name)]
+lines = [line for line in lines if line["call"] != "client_end"]
 assert all(line["uid"] == os.getuid() and line["token"] == "web" for line in lines), lines
 calls = [line["call"] for line in lines]
 assert {"C_InitToken", "C_InitPIN", "write_backup"} <= set(calls), calls

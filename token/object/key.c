@@ -2,17 +2,22 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "token/supervisor.h"
 
 #include <stdlib.h>
 
-CK_RV key_new(struct application *application, const struct key_family *family, const struct attrs *attrs,
-              CK_ULONG *handle)
+CK_RV key_new(struct application *application, const struct store_token *token,
+              const struct object_kind *kind, const struct attrs *attrs, CK_ULONG *handle)
 {
+    const struct supervisor *supervisor = application->limits.supervisor;
     struct key *key = malloc(sizeof *key);
     if (!key)
         return fail(CKR_HOST_MEMORY, "no memory for a key");
-    *key = (struct key){ .family = family, .owners = 1 };
-    CK_RV rv = family->prepare(application->backend, attrs, &key->material);
+    *key = (struct key){ .family = kind->family, .owners = 1 };
+    CK_RV rv = kind->family->prepare(application->backend, attrs, &key->material);
+    if (rv == CKR_OK && supervisor &&
+        !(key->usage = supervisor->open_usage(application->limits.context, token, kind, attrs)))
+        rv = fail(CKR_HOST_MEMORY, "no memory to count the uses of a key");
     if (rv == CKR_OK)
         rv = handles_add(application->keys, key, CKR_DEVICE_MEMORY, &key->handle);
     *handle = key->handle;
@@ -21,6 +26,17 @@ CK_RV key_new(struct application *application, const struct key_family *family, 
     else
         key_destroy(key);
     return rv;
+}
+
+void key_rename(struct application *application, CK_ULONG handle, const struct object_kind *kind,
+                const struct attrs *attrs)
+{
+    const struct key *key = handles_pin(application->keys, handle);
+    if (!key)
+        return;
+    if (key->usage)
+        key->usage->supervisor->rename_usage(key->usage, kind, attrs);
+    handles_unpin(application->keys, handle);
 }
 
 CK_ULONG key_share(struct application *application, CK_ULONG handle)
@@ -50,5 +66,7 @@ void key_destroy(void *item)
     struct key *key = item;
     if (key->material)
         key->family->release(key->material);
+    if (key->usage)
+        key->usage->supervisor->close_usage(key->usage);
     free(key);
 }

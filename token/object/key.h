@@ -10,6 +10,8 @@
 
 #include <stdatomic.h>
 
+struct object_kind;
+
 /* What all the keys of one CKA_KEY_TYPE have in common. */
 struct key_family {
     CK_KEY_TYPE type;
@@ -21,13 +23,18 @@ struct key_family {
 struct key {
     const struct key_family *family;
     void *material;
+    struct usage *usage; /* NULL without a supervisor */
     CK_ULONG handle;
     atomic_size_t owners;
 };
 
 /* The caller becomes the first owner. */
-MUST_CHECK CK_RV key_new(struct application *application, const struct key_family *family,
-                         const struct attrs *attrs, CK_ULONG *handle);
+MUST_CHECK CK_RV key_new(struct application *application, const struct store_token *token,
+                         const struct object_kind *kind, const struct attrs *attrs, CK_ULONG *handle);
+
+/* Tells the supervisor that the key's label or id may have changed. 0 is ignored. */
+void key_rename(struct application *application, CK_ULONG handle, const struct object_kind *kind,
+                const struct attrs *attrs);
 
 /* Adds an owner, unless the key has lost its last one. Returns the handle, or else 0. */
 CK_ULONG key_share(struct application *application, CK_ULONG handle);

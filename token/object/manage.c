@@ -122,6 +122,8 @@ static CK_RV check_action(struct session *session, const struct object *object, 
     CK_RV rv = permit != CKA_COPYABLE && object->id ? registry_may_write(session, object->kind) : CKR_OK;
     if (rv != CKR_OK)
         return rv;
+    if (permit == CKA_MODIFIABLE && object->masked) /* its attributes are not those to write back */
+        return fail(CKR_TOKEN_WRITE_PROTECTED, "the daemon's rules have just changed; try again");
     if (!attrs_get_bool(&object->attrs, permit, true))
         return fail(CKR_ACTION_PROHIBITED, "%s is false for object %#lx", rules_name(permit), object->handle);
     bool guarded = attrs_get_bool(&object->attrs, CKA_TRUSTED, false) && !is_so(session);
@@ -170,7 +172,10 @@ CK_RV manage_copy(struct session *session, CK_OBJECT_HANDLE handle, struct templ
     if (rv == CKR_OK && draft.kind->has_secrets && source->is_private &&
         !attrs_get_bool(&draft.attrs, CKA_PRIVATE, false))
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "the copy of a %s cannot shed CKA_PRIVATE", draft.kind->name);
-    if (rv == CKR_OK && draft.kind->family)
+    /* The uses of a shared key are logged as the original's, which suits only a session's copy. */
+    bool logged_apart =
+        session->slot->application->limits.supervisor && attrs_get_bool(&draft.attrs, CKA_TOKEN, false);
+    if (rv == CKR_OK && draft.kind->family && !logged_apart)
         rv = object_prepare_key(source, &draft.key);
     if (rv == CKR_OK)
         rv = registry_add(session, &draft, 1, made);

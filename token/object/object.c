@@ -117,20 +117,31 @@ static void make_room_for(const struct object *loaded)
     object_unpin(object);
 }
 
+/* All that keeps a key in, through copies, wrapping and deriving, then holds for this one. */
+static CK_RV mask(const struct object_kind *kind, struct attrs *attrs)
+{
+    CK_RV rv = kind->has_secrets ? attrs_set_bool(attrs, CKA_SENSITIVE, true) : CKR_OK;
+    return rv == CKR_OK && kind->has_secrets ? attrs_set_bool(attrs, CKA_EXTRACTABLE, false) : rv;
+}
+
 /* Leaves the object unloaded if the login has changed since the view was taken. */
 static CK_RV load(struct object *object, const struct view *view)
 {
     struct store_object stored = { 0 };
     const struct object_kind *kind = NULL;
+    bool masked = object->slot->use_only;
     CK_RV rv = store_object_read(&view->access, object->id, &stored);
     if (rv == CKR_OK && !(kind = rules_kind_of(&stored.attrs)))
         rv = fail(CKR_DEVICE_ERROR, "object %#lx is of a kind that this version does not know",
                   object->handle);
-    if (rv == CKR_OK && (rv = rules_check_stored(kind, &stored.attrs)) == CKR_OK) {
+    if (rv == CKR_OK && (rv = rules_check_stored(kind, &stored.attrs)) == CKR_OK &&
+        (!masked || (rv = mask(kind, &stored.attrs)) == CKR_OK)) {
         pthread_rwlock_wrlock(&object->lock);
         if (object->slot->login == view->login && !object->gone) {
             object->withheld = stored.withheld;
+            object->masked = masked;
             object_install_inlock(object, kind, &stored.attrs, stored.revision);
+            key_rename(object->slot->application, object->key, kind, &object->attrs);
         } else {
             object->revision = 0;
         }
@@ -152,7 +163,8 @@ static CK_RV check_against_store(struct object *object, uint64_t generation)
         rv = CKR_OBJECT_HANDLE_INVALID;
     if (rv == CKR_OK && object->id && cached)
         rv = store_object_revision(&view.access, object->id, &stored);
-    if (rv == CKR_OK && object->id && (!cached || stored != cached))
+    if (rv == CKR_OK && object->id &&
+        (!cached || stored != cached || object->masked != object->slot->use_only))
         rv = load(object, &view);
     view_end(&view);
 
@@ -221,12 +233,15 @@ static CK_RV prepare_once(struct object *object)
     CK_RV rv = CKR_OK;
     CK_ULONG key = 0;
     pthread_mutex_lock(&object->loading);
+    pthread_mutex_lock(&object->slot->lock);
+    struct store_token token = object->slot->token;
+    pthread_mutex_unlock(&object->slot->lock);
     pthread_rwlock_rdlock(&object->lock);
     if (object->revision && !object->key) {
         if (object->withheld)
             rv =
                 fail(CKR_USER_NOT_LOGGED_IN, "key %#lx is sealed in the store until a login", object->handle);
-        else if ((rv = key_new(object->slot->application, object->kind->family, &object->attrs, &key)) ==
+        else if ((rv = key_new(object->slot->application, &token, object->kind, &object->attrs, &key)) ==
                  CKR_OK)
             object->key = key;
     }

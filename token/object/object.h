@@ -28,6 +28,7 @@ struct object {
     _Atomic CK_FLAGS policy;                  /* a summary of the attributes that govern use */
     _Atomic CK_ULONG key;                     /* the prepared key, or 0 */
     atomic_bool gone;                         /* it has lost its handle */
+    atomic_bool masked; /* loaded for a use-only application, to which no token's key is extractable */
 
     atomic_int kept_grants; /* see grant_keep */
 

@@ -6,6 +6,7 @@
 #include "token/operation/batch.h"
 
 #include "common/log.h"
+#include "common/secret.h"
 #include "common/threads.h"
 #include "queue/queue.h"
 #include "token/backend.h"
@@ -35,6 +36,7 @@ struct segment {
     size_t single_count;
     _Atomic uint64_t generation; /* the store's, as last seen */
     _Atomic CK_RV store_failure; /* so that the requests do not each wait for a store that is stuck */
+    _Atomic uint64_t mark;       /* see struct usage_state */
     alignas(64) atomic_size_t next_single;
     alignas(64) atomic_bool failed;
 };
@@ -56,10 +58,10 @@ static void set_status(struct segment *segment, struct gpuhsm_request *request, 
 
 /* ---- As single calls */
 
-static CK_RV run_single(const struct segment *segment, struct gpuhsm_request *request)
+static CK_RV run_single(struct segment *segment, struct gpuhsm_request *request)
 {
     struct session *session = segment->table.session;
-    struct operation operation = { .function = segment->table.function };
+    struct operation operation = { .function = segment->table.function, .usage.mark = &segment->mark };
     if (batch_has_unknown_members(request, segment->requests.item_size))
         return fail(CKR_ARGUMENTS_BAD, "a request sets a member that this version does not know");
     if (!request->mechanism)
@@ -196,6 +198,39 @@ static void finish(void *context, size_t index, CK_RV rv, const uint8_t *block)
     set_status(segment, request, rv == CKR_OK ? rsa_finish_block(&call, block) : rv);
 }
 
+/* Before the queue runs, since an output may overwrite its input. A batch's lines are confirmed at its end.
+ */
+static bool log_queued(struct segment *segment, const struct batch_key *entry,
+                       const struct gpuhsm_request *request)
+{
+    struct slot *slot = segment->table.session->slot;
+    return !slot->logs_each ||
+           usage_log(slot, entry->key, entry->operation.mechanism,
+                     &(struct usage_state){ .use = entry->operation.usage.use, .mark = &segment->mark },
+                     (struct bytes){ request->input, request->input_size }) == CKR_OK;
+}
+
+/* Once for each key, so that the threads which feed the queue count nothing. */
+static void count_queued(struct segment *segment)
+{
+    struct batch_keys *table = &segment->table;
+    const bool any_failed = segment->failed;
+    if (!table->session->slot->application->limits.supervisor)
+        return;
+    for (size_t i = 0; i < segment->length; i++) {
+        if (!segment->keys[i])
+            continue;
+        struct batch_key *entry = &table->items[segment->entry_indices[i]];
+        if (any_failed && batch_request_at(&segment->requests, i)->status != CKR_OK)
+            entry->failed++;
+        else
+            entry->done++;
+    }
+    for (const struct batch_key *entry = table->items; entry < table->items + table->count; entry++)
+        if (entry->done + entry->failed > 0)
+            usage_count(entry->key, entry->operation.usage.use, entry->done, entry->failed);
+}
+
 /* Chooses each request's path until the table of keys is full, and returns how many it got through. */
 static size_t sort_requests(struct segment *segment)
 {
@@ -210,7 +245,7 @@ static size_t sort_requests(struct segment *segment)
             __builtin_prefetch(batch_request_at(&requests, i + PREFETCH_DISTANCE));
         if (request->mechanism && !batch_has_unknown_members(request, requests.item_size))
             entry = batch_keys_find(&segment->table, request->key, request->mechanism);
-        if (entry && is_plain(entry, request)) {
+        if (entry && is_plain(entry, request) && log_queued(segment, entry, request)) {
             segment->keys[i] = entry->queued;
             segment->entry_indices[i] = (uint16_t)(entry - segment->table.items);
         } else {
@@ -232,12 +267,26 @@ static void run_segments(struct segment *segment)
                                      .fill = fill,
                                      .finish = finish,
                                      .context = segment };
-        if (segment->single_count < batch.count)
+        if (segment->single_count < batch.count) {
             queue_run_batch(backend->queue, &batch);
+            count_queued(segment);
+        }
         batch_keys_clear(&segment->table);
         run_singles(segment, backend);
         segment->requests.first = batch_request_at(&segment->requests, batch.count);
         segment->requests.count -= batch.count;
+    }
+}
+
+/* No result leaves that the audit log should have, and may lack. */
+static void withhold_unless_logged(struct segment *segment, const struct batch_requests *requests)
+{
+    CK_RV rv = usage_confirm(segment->table.session->slot, segment->mark);
+    for (size_t i = 0; rv != CKR_OK && i < requests->count; i++) {
+        struct gpuhsm_request *request = batch_request_at(requests, i);
+        if (request->status == CKR_OK && request->output && segment->table.function != FUNCTION_VERIFY)
+            secret_wipe(request->output, request->output_size);
+        set_status(segment, request, rv);
     }
 }
 
@@ -267,6 +316,7 @@ CK_RV batch_run(struct session *session, enum function function, struct batch_re
         run_segments(&segment);
     else
         rv = fail(CKR_HOST_MEMORY, "no memory for a batch of %zu requests", requests.count);
+    withhold_unless_logged(&segment, &requests);
     free((void *)segment.keys);
     free(segment.entry_indices);
     free(segment.singles);

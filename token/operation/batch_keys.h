@@ -16,6 +16,7 @@ struct batch_key {
     uint64_t hash;
     struct queue_key *queued; /* NULL unless the pair is RSA, allowed, and needs no PIN */
     const struct key *key;    /* pinned if queued is set */
+    size_t done, failed;      /* of its requests that went through the queue */
     struct operation operation;
 };
 

@@ -71,6 +71,7 @@ void operation_reset(struct operation *operation)
     drop_state(operation);
     if (operation->mechanism && operation->mechanism->hash && operation->mechanism->hash->sponge)
         digest_clear(&operation->digest);
+    usage_clear(&operation->usage);
     secret_free(operation->parts.data);
     secret_wipe(operation, sizeof *operation);
 }
@@ -85,16 +86,10 @@ void operation_wipe_if_lapsed(struct slot *slot, struct operation *operation)
 }
 
 /* Pins the key, if the operation has one. */
-static CK_RV pin_key(struct slot *slot, const struct grant *grant, const void **material)
+static CK_RV pin_key(struct slot *slot, const struct grant *grant, const struct key **key)
 {
-    *material = NULL;
-    if (!grant->key)
-        return CKR_OK;
-    const struct key *key = handles_pin(slot->application->keys, grant->key);
-    if (!key)
-        return grant_lost_key(slot, grant);
-    *material = key->material;
-    return CKR_OK;
+    *key = grant->key ? handles_pin(slot->application->keys, grant->key) : NULL;
+    return *key || !grant->key ? CKR_OK : grant_lost_key(slot, grant);
 }
 
 static void unpin_key(struct slot *slot, const struct grant *grant)
@@ -108,17 +103,18 @@ static CK_RV set_up(struct session *session, struct operation *operation, enum f
                     const CK_MECHANISM *given, CK_OBJECT_HANDLE key)
 {
     const struct function_rule *rule = &function_rules[use];
-    const void *material = NULL;
+    const struct key *prepared = NULL;
+    operation->usage.use = rule->flag;
     CK_RV rv = mechanism_find(given->mechanism, rule->flag, &operation->mechanism);
     if (rv == CKR_OK && rule->permit)
         rv = object_grant(session, key, use, operation->mechanism, &operation->grant);
     if (rv == CKR_OK)
-        rv = pin_key(session->slot, &operation->grant, &material);
+        rv = pin_key(session->slot, &operation->grant, &prepared);
     if (rv != CKR_OK)
         return rv;
     if (operation->mechanism->hash)
         digest_init(&operation->digest, operation->mechanism->hash);
-    rv = operation->mechanism->scheme->begin(operation, given, material);
+    rv = operation->mechanism->scheme->begin(operation, given, prepared ? prepared->material : NULL);
     unpin_key(session->slot, &operation->grant);
     return rv;
 }
@@ -191,15 +187,30 @@ static CK_RV call_scheme(struct session *session, struct operation *operation, c
     };
     if (input.size == 0)
         call.input.data = (const uint8_t *)""; /* schemes need not expect a null pointer */
-    CK_RV rv = pin_key(session->slot, &operation->grant, &call.material);
+    const struct key *key = NULL;
+    CK_RV rv = pin_key(session->slot, &operation->grant, &key);
     if (rv != CKR_OK)
         return rv;
+    call.material = key ? key->material : NULL;
+    /* A cipher gives results before its last step, which need never come. */
+    bool gives_result = step->output.length ? step->output.items != NULL : step->type != STEP_UPDATE;
+    if (gives_result)
+        rv = usage_log(session->slot, key, operation->mechanism, &operation->usage, step->input);
+    if (rv != CKR_OK) {
+        unpin_key(session->slot, &operation->grant);
+        return rv;
+    }
     if (step->type == STEP_UPDATE)
         rv = scheme->update(&call);
     else if (step->defer_as && session->asynchronous && async_can_take(&call))
         rv = async_begin(session, step->defer_as, &call, &operation->pending);
     else
         rv = scheme->finish(&call);
+    if (gives_result && rv != CKR_BUFFER_TOO_SMALL && !operation->usage.counted) {
+        bool done = rv == CKR_OK || rv == CKR_PENDING;
+        usage_count(key, operation->usage.use, done, !done);
+        operation->usage.counted = true;
+    }
     unpin_key(session->slot, &operation->grant);
     return rv;
 }
@@ -275,7 +286,10 @@ CK_RV operation_run_step(struct session *session, struct operation *operation, c
     CK_RV rv = grant_check(session->slot, &operation->grant);
     if (rv == CKR_OK)
         rv = (step->type == STEP_UPDATE ? run_update : run_last_step)(session, operation, step);
-    bool goes_on = step->type == STEP_UPDATE || (step->output.length && !step->output.items);
+    bool asks_size = step->output.length && !step->output.items;
+    bool goes_on = step->type == STEP_UPDATE || asks_size;
+    if (rv == CKR_OK && step->type == STEP_UPDATE && !asks_size)
+        usage_add_input(session->slot, &operation->usage, step->input);
     if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
         operation_reset(operation);
     return rv;
@@ -309,7 +323,7 @@ CK_RV operation_derive(struct session *session, const CK_MECHANISM *given, CK_OB
                        struct buffer *secret)
 {
     const struct mechanism *mechanism = NULL;
-    const void *material = NULL;
+    const struct key *base = NULL;
     struct grant grant = { 0 };
     CK_RV rv = mechanism_find(given->mechanism, CKF_DERIVE, &mechanism);
     if (rv == CKR_OK)
@@ -317,10 +331,15 @@ CK_RV operation_derive(struct session *session, const CK_MECHANISM *given, CK_OB
     if (rv == CKR_OK && grant.needs_pin)
         rv = fail(CKR_USER_NOT_LOGGED_IN, "a key that needs the PIN for each use cannot derive");
     if (rv == CKR_OK)
-        rv = pin_key(session->slot, &grant, &material);
+        rv = pin_key(session->slot, &grant, &base);
     if (rv != CKR_OK)
         return rv;
-    rv = mechanism->scheme->derive(mechanism, given, material, size, secret);
+    rv = usage_log(session->slot, base, mechanism, &(struct usage_state){ .use = CKF_DERIVE },
+                   (struct bytes){ 0 });
+    if (rv == CKR_OK && base) {
+        rv = mechanism->scheme->derive(mechanism, given, base->material, size, secret);
+        usage_count(base, CKF_DERIVE, rv == CKR_OK, rv != CKR_OK);
+    }
     unpin_key(session->slot, &grant);
     return rv;
 }

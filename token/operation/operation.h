@@ -6,6 +6,7 @@
 #include "crypto/rsa/pss.h"
 #include "token/mechanism/table.h"
 #include "token/operation/grant.h"
+#include "token/operation/usage.h"
 
 struct session;
 
@@ -40,6 +41,7 @@ struct operation {
     const struct mechanism *mechanism; /* NULL while none is active */
     enum function function;
     struct grant grant;
+    struct usage_state usage;
     size_t max_input; /* unless the mechanism hashes */
     size_t max_output;
     bool in_parts;
@@ -97,7 +99,8 @@ MUST_CHECK CK_RV operation_derive(struct session *session, const CK_MECHANISM *g
 /* Points operation->state at zeroed secret memory, which lasts as long as the operation. */
 MUST_CHECK CK_RV operation_new_state(struct operation *operation, size_t size);
 
-/* Makes an idle operation a copy of one that has had no input. The original's count covers the copy's grant. */
+/* Makes an idle operation a copy of one that has had no input. The original's count covers the copy's grant.
+ */
 MUST_CHECK CK_RV operation_copy(struct operation *copy, const struct operation *original);
 
 /* If its grant has lapsed, wipes what it made of its key. Its next step says so. NULL is ignored. */

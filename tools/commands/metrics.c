@@ -8,6 +8,15 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Then it needs no escaping in any of the formats. */
+static void make_plain(char name[GPUHSM_NAME_SIZE])
+{
+    name[GPUHSM_NAME_SIZE - 1] = '\0';
+    for (; *name != '\0'; name++)
+        if (*name < ' ' || *name > '~' || *name == '"' || *name == '\\')
+            *name = '?';
+}
+
 bool metrics_read(const struct module *module, struct metrics *metrics)
 {
     metrics->engines.size = sizeof(metrics->engines);
@@ -16,6 +25,10 @@ bool metrics_read(const struct module *module, struct metrics *metrics)
 
     if (rv == CKR_OK)
         rv = module->vendor->get_daemon_status(&metrics->daemon);
+    for (size_t i = 0; rv == CKR_OK && i < GPUHSM_OPERATION_KINDS; i++) {
+        make_plain(metrics->daemon.operation_algorithms[i]);
+        make_plain(metrics->daemon.operation_functions[i]);
+    }
     if (rv == CKR_FUNCTION_NOT_SUPPORTED)
         output_error("only a daemon has metrics; set GPUHSM_SOCKET");
     else if (rv != CKR_OK)
@@ -45,6 +58,35 @@ static double percentile(const uint64_t *counts, uint64_t total, uint64_t percen
     return total > 0 ? INFINITY : NAN;
 }
 
+static uint64_t count_errors(const struct gpuhsm_daemon_status *daemon)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < GPUHSM_ERROR_CODES; i++)
+        total += daemon->errors[i];
+    return total;
+}
+
+static size_t count_rows(const struct gpuhsm_daemon_status *daemon)
+{
+    size_t count = 0;
+
+    while (count < GPUHSM_OPERATION_KINDS && daemon->operations[count] > 0)
+        count++;
+    return count;
+}
+
+/* What an earlier reading had for a row of a later one. */
+static uint64_t count_before(const struct gpuhsm_daemon_status *first,
+                             const struct gpuhsm_daemon_status *last, size_t row)
+{
+    for (size_t i = 0; i < GPUHSM_OPERATION_KINDS; i++)
+        if (strcmp(first->operation_algorithms[i], last->operation_algorithms[row]) == 0 &&
+            strcmp(first->operation_functions[i], last->operation_functions[row]) == 0)
+            return first->operations[i];
+    return 0;
+}
+
 bool metrics_measure(const struct module *module, struct rates *rates)
 {
     struct metrics first;
@@ -64,6 +106,11 @@ bool metrics_measure(const struct module *module, struct rates *rates)
     uint64_t gpu_public = GROWTH(engines.gpu_public_operations);
 
     rates->calls = (double)(GROWTH(daemon.calls) - 2) / seconds; /* less this command's own two calls */
+    rates->errors = (double)(count_errors(&rates->last.daemon) - count_errors(&first.daemon)) / seconds;
+    for (size_t i = 0; i < count_rows(&rates->last.daemon); i++)
+        rates->operations[i] =
+            (double)(rates->last.daemon.operations[i] - count_before(&first.daemon, &rates->last.daemon, i)) /
+            seconds;
     rates->gpu_operations = (double)GROWTH(engines.gpu_operations) / seconds;
     rates->cpu_operations = (double)GROWTH(engines.cpu_operations) / seconds;
     rates->public_operations = (double)(gpu_public + GROWTH(engines.cpu_public_operations)) / seconds;
@@ -87,6 +134,14 @@ void metrics_print_text(const struct rates *rates)
            daemon->connections, daemon->microseconds / 1000000);
     printf("Rates:   %.0f calls/s; RSA private %.0f/s on the GPU and %.0f/s on the CPU, public %.0f/s\n",
            rates->calls, rates->gpu_operations, rates->cpu_operations, rates->public_operations);
+    for (size_t i = 0; i < count_rows(daemon); i++)
+        printf("%-9s%s %s %.0f/s, %" PRIu64 " in all\n", i == 0 ? "Uses:" : "",
+               daemon->operation_algorithms[i], daemon->operation_functions[i], rates->operations[i],
+               daemon->operations[i]);
+    printf("Errors:  %.0f/s, %" PRIu64 " in all", rates->errors, count_errors(daemon));
+    for (size_t i = 0; i < GPUHSM_ERROR_CODES && daemon->error_codes[i] != CKR_OK; i++)
+        printf("%s %" PRIu64 " of %#" PRIx64, i == 0 ? ":" : ",", daemon->errors[i], daemon->error_codes[i]);
+    putchar('\n');
     if (!isnan(rates->flight_size))
         printf("Flights: %.1f requests each, on %" PRIu64 " GPU%s\n", rates->flight_size,
                engines->gpus_running, engines->gpus_running == 1 ? "" : "s");
@@ -98,13 +153,42 @@ void metrics_print_text(const struct rates *rates)
     printf("Faults:  %" PRIu64 " GPU results, %" PRIu64 " GPUs, %" PRIu64 " wrong PINs, %" PRIu64
            " audit records lost\n",
            engines->gpu_faults, engines->gpus_failed, daemon->wrong_pins, daemon->lost_audit_records);
+    printf("Locked:  %" PRIu64 " user PINs, %" PRIu64 " SO PINs, %" PRIu64 " use-only peers\n",
+           daemon->locked_user_pins, daemon->locked_so_pins, daemon->locked_out_peers);
     printf("Peers:   %" PRIu64 " refused, %" PRIu64 " dropped\n", daemon->refused_connections,
            daemon->dropped_connections);
+    if (daemon->reload_failed)
+        puts("Reload:  the last one failed, so the old rules still hold; the daemon's log says why");
 }
 
 static json_t *rounded(double value)
 {
     return output_json_number(round(value * 1000) / 1000);
+}
+
+static json_t *errors_json(const struct gpuhsm_daemon_status *daemon)
+{
+    json_t *errors = json_object();
+    char code[sizeof "0x" + 16];
+
+    for (size_t i = 0; i < GPUHSM_ERROR_CODES && daemon->error_codes[i] != CKR_OK; i++) {
+        snprintf(code, sizeof(code), "%#" PRIx64, daemon->error_codes[i]);
+        json_object_set_new(errors, code, json_integer((json_int_t)daemon->errors[i]));
+    }
+    return errors;
+}
+
+static json_t *operations_json(const struct rates *rates)
+{
+    const struct gpuhsm_daemon_status *daemon = &rates->last.daemon;
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < count_rows(daemon); i++)
+        json_array_append_new(rows, json_pack("{ss ss so sI}", "algorithm", daemon->operation_algorithms[i],
+                                              "function", daemon->operation_functions[i], "per_s",
+                                              rounded(rates->operations[i]), "total",
+                                              (json_int_t)daemon->operations[i]));
+    return rows;
 }
 
 json_t *metrics_json(const struct rates *rates)
@@ -113,7 +197,7 @@ json_t *metrics_json(const struct rates *rates)
     const struct gpuhsm_status *engines = &rates->last.engines;
 
     /* clang-format off */
-    return json_pack("{so sI sI so so so so so so so so so sI sI sI sI sI sI sI}",
+    return json_pack("{so sI sI so so so so so so so so so sI sI sI sI sI sI sI so so so sI sI sI sI sI sI sb}",
         "uptime_s", rounded((double)daemon->microseconds / 1e6),
         "clients", (json_int_t)daemon->clients,
         "connections", (json_int_t)daemon->connections,
@@ -132,7 +216,17 @@ json_t *metrics_json(const struct rates *rates)
         "wrong_pins", (json_int_t)daemon->wrong_pins,
         "lost_audit_records", (json_int_t)daemon->lost_audit_records,
         "refused_connections", (json_int_t)daemon->refused_connections,
-        "dropped_connections", (json_int_t)daemon->dropped_connections);
+        "dropped_connections", (json_int_t)daemon->dropped_connections,
+        "operations", operations_json(rates),
+        "errors_per_s", rounded(rates->errors),
+        "errors", errors_json(daemon),
+        "batches", (json_int_t)daemon->batches,
+        "batch_requests", (json_int_t)daemon->batch_requests,
+        "failed_batch_requests", (json_int_t)daemon->failed_batch_requests,
+        "locked_user_pins", (json_int_t)daemon->locked_user_pins,
+        "locked_so_pins", (json_int_t)daemon->locked_so_pins,
+        "locked_out_peers", (json_int_t)daemon->locked_out_peers,
+        "reload_failed", daemon->reload_failed != 0);
     /* clang-format on */
 }
 
@@ -191,7 +285,23 @@ bool metrics_print_prometheus(const struct metrics *metrics)
     print_metric("calls_total", "counter", "Calls of all kinds.", daemon->calls);
     print_metric("batches_total", "counter", "Batches, or parts of large ones.", daemon->batches);
     print_metric("batch_requests_total", "counter", "The requests in them.", daemon->batch_requests);
+    print_metric("failed_batch_requests_total", "counter", "Those of them that failed.",
+                 daemon->failed_batch_requests);
+    print_head("errors_total", "counter", "Calls and requests of batches that failed, by return code.");
+    for (size_t i = 0; i < GPUHSM_ERROR_CODES && daemon->error_codes[i] != CKR_OK; i++)
+        printf("gpuhsm_errors_total{code=\"%#" PRIx64 "\"} %" PRIu64 "\n", daemon->error_codes[i],
+               daemon->errors[i]);
+    print_head("operations_total", "counter", "Uses of a key that succeeded.");
+    for (size_t i = 0; i < count_rows(daemon); i++)
+        printf("gpuhsm_operations_total{algorithm=\"%s\",function=\"%s\"} %" PRIu64 "\n",
+               daemon->operation_algorithms[i], daemon->operation_functions[i], daemon->operations[i]);
     print_metric("wrong_pins_total", "counter", "Wrong PINs.", daemon->wrong_pins);
+    print_metric("locked_user_pins", "gauge", "Tokens whose user PIN is locked.", daemon->locked_user_pins);
+    print_metric("locked_so_pins", "gauge", "Tokens whose SO PIN is locked.", daemon->locked_so_pins);
+    print_metric("locked_out_peers", "gauge", "Use-only peers that must wait after wrong PINs.",
+                 daemon->locked_out_peers);
+    print_metric("reload_failed", "gauge", "1 if the last SIGHUP left the old rules in force.",
+                 daemon->reload_failed);
     print_metric("lost_audit_records_total", "counter", "Lines that the audit log did not take.",
                  daemon->lost_audit_records);
     print_metric("refused_connections_total", "counter", "Denied access, or over a limit.",

@@ -15,9 +15,10 @@ struct metrics {
 /* What happened between two readings. A mean or a latency is NAN if nothing happened that has one. */
 struct rates {
     struct metrics last;
-    double calls, gpu_operations, cpu_operations, public_operations; /* a second */
-    double flight_size, batch_size;                                  /* means */
-    double mean_ms, median_ms, p99_ms;                               /* the last two are upper bounds */
+    double calls, errors, operations[GPUHSM_OPERATION_KINDS]; /* a second; the rows are those of last */
+    double gpu_operations, cpu_operations, public_operations; /* a second */
+    double flight_size, batch_size;                           /* means */
+    double mean_ms, median_ms, p99_ms;                        /* the last two are upper bounds */
 };
 
 /* Each is false after saying what is wrong. metrics_measure takes a second. */

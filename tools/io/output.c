@@ -54,19 +54,9 @@ void output_list(const char *lines, uint64_t count)
 
 json_t *output_json_string(const void *text, size_t size)
 {
-    static const char replacement[] = "\ufffd";
-    char *valid = malloc(strlen(replacement) * size + 1), *end = valid;
+    char *valid = malloc(UTF8_REPAIRED_SIZE(size) + 1);
+    json_t *string = valid != NULL ? json_stringn_nocheck(valid, utf8_repair(text, size, valid)) : NULL;
 
-    if (valid == NULL)
-        return NULL;
-    for (size_t done = 0; done < size;) {
-        const uint8_t *at = (const uint8_t *)text + done;
-        size_t length = utf8_decode(at, size - done, &(uint32_t){ 0 });
-
-        end = length > 0 ? mempcpy(end, at, length) : stpcpy(end, replacement);
-        done += length > 0 ? length : 1;
-    }
-    json_t *string = json_stringn_nocheck(valid, (size_t)(end - valid));
     free(valid);
     return string;
 }

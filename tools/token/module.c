@@ -103,7 +103,7 @@ const char *module_error(CK_RV rv)
         { CKR_DEVICE_ERROR, "the store, the engine or the daemon failed; GPUHSM_LOG=error says how", "" },
         { CKR_DEVICE_MEMORY, "no room in the token, on its disk or in the daemon", "no room: " },
         { CKR_DEVICE_REMOVED, "the token is gone", "" },
-        { CKR_TOKEN_WRITE_PROTECTED, "the store is read-only", "the store is read-only: " },
+        { CKR_TOKEN_WRITE_PROTECTED, "the token is read-only", "the token is read-only: " },
         { CKR_PIN_INCORRECT, "the PIN is wrong", NULL },
         { CKR_PIN_LOCKED, "the PIN is locked", NULL },
         { CKR_PIN_LEN_RANGE, "the PIN is too short or too long", NULL },

@@ -378,7 +378,7 @@ TEST(a_stale_login_reads_what_it_had_and_changes_nothing)
         struct bytes after = read_file(fixture->path);
         CHECK_BYTES(after.data, after.size, before.data, before.size);
 
-        OK(store_login_renew(stale.store, &stale.token, stale.key, TEXT(NEW_PIN)));
+        OK(store_login_renew(stale.store, &stale.token, stale.key, TEXT(NEW_PIN), true));
         OK(sample_read(&fresh, sample_create(&stale, KIND_PRIVATE, "new"), KIND_PRIVATE, "new"));
     }
 }
@@ -565,7 +565,7 @@ TEST(a_secret_ends_with_its_pin)
     CHECK_EQ(try_resume(fixture, 0, "peer", first), CKR_USER_NOT_LOGGED_IN);
     CHECK_EQ(try_resume(fixture, 0, "peer", secret_of(&other)), CKR_USER_NOT_LOGGED_IN);
     OK(try_resume(fixture, 0, "peer", secret_of(&changer)));
-    OK(store_login_renew(fixture->store, &other.token, other.key, TEXT(NEW_PIN)));
+    OK(store_login_renew(fixture->store, &other.token, other.key, TEXT(NEW_PIN), true));
     const uint8_t *second = secret_of(&other);
     OK(try_resume(fixture, 0, "peer", second));
 
