@@ -64,6 +64,38 @@
 #define CKK_SHA3_512_HMAC 0x39UL
 #endif
 
+/* HKDF */
+#ifndef CKK_HKDF
+#define CKK_HKDF 0x42UL
+#endif
+#ifndef CKM_HKDF_DERIVE
+#define CKM_HKDF_DERIVE 0x402aUL
+#define CKM_HKDF_DATA 0x402bUL
+#define CKM_HKDF_KEY_GEN 0x402cUL
+#endif
+#ifndef CKF_HKDF_SALT_NULL
+#define CKF_HKDF_SALT_NULL 0x1UL
+#define CKF_HKDF_SALT_DATA 0x2UL
+#define CKF_HKDF_SALT_KEY 0x4UL
+#endif
+
+/* CK_HKDF_PARAMS and CK_RSA_AES_KEY_WRAP_PARAMS. No macro tells whether p11-kit has them. */
+struct cryptoki_hkdf_params {
+    CK_BBOOL bExtract, bExpand;
+    CK_MECHANISM_TYPE prfHashMechanism;
+    CK_ULONG ulSaltType;
+    CK_BYTE *pSalt;
+    CK_ULONG ulSaltLen;
+    CK_OBJECT_HANDLE hSaltKey;
+    CK_BYTE *pInfo;
+    CK_ULONG ulInfoLen;
+};
+
+struct cryptoki_rsa_aes_params {
+    CK_ULONG ulAESKeyBits;
+    CK_RSA_PKCS_OAEP_PARAMS *pOAEPParams;
+};
+
 /* ML-DSA and ML-KEM */
 #ifndef CKA_PARAMETER_SET
 #define CKA_PARAMETER_SET 0x61dUL

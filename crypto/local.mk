@@ -3,6 +3,8 @@ noinst_LTLIBRARIES += libhsmcrypto.la
 libhsmcrypto_la_SOURCES = \
 	crypto/aes.c \
 	crypto/aes.h \
+	crypto/cmac.c \
+	crypto/cmac.h \
 	crypto/ct.h \
 	crypto/der.c \
 	crypto/der.h \

@@ -1,8 +1,9 @@
 /* Entry points: objects, searches, and generating, wrapping and deriving keys. */
 #include "pkcs11/call.h"
+#include "token/exchange/deriving.h"
+#include "token/exchange/wrapping.h"
 #include "token/object/manage.h"
 #include "token/object/search.h"
-#include "token/object/wrapping.h"
 
 CK_RV C_CreateObject(CK_SESSION_HANDLE session, CK_ATTRIBUTE *items, CK_ULONG length, CK_OBJECT_HANDLE *made)
 {
@@ -158,6 +159,6 @@ CK_RV C_DeriveKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_
     struct call call;
     CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
     if (rv == CKR_OK)
-        rv = wrapping_derive(call.session, mechanism, base_key, (struct template){ items, length }, key);
+        rv = deriving_derive(call.session, mechanism, base_key, (struct template){ items, length }, key);
     return call_end(&call, rv);
 }

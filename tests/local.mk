@@ -100,7 +100,9 @@ test_programs += \
 	tests/module/backup \
 	tests/module/batch \
 	tests/module/cancellation \
+	tests/module/curve_vectors \
 	tests/module/curves \
+	tests/module/deriving \
 	tests/module/digests \
 	tests/module/ecdh \
 	tests/module/guest \

@@ -14,7 +14,9 @@ enum {
     LIMIT_ATTRIBUTE_SIZE = 16 << 20, /* bytes in one value, or in an OAEP label */
     LIMIT_OBJECT_SIZE = 33 << 19,    /* bytes in all the values of one object or template */
     LIMIT_SECRET_SIZE = 1 << 16,     /* bytes in a generic secret */
-    LIMIT_WRAPPING_OVERHEAD = 1024, /* the most that wrapping adds to a key: a block of the largest RSA key */
+    LIMIT_KEY_WRAP_DATA = 16 << 20,  /* bytes that C_Encrypt takes with AES key wrap */
+    LIMIT_WRAPPING_OVERHEAD =
+        1024 + 16,                  /* the most that wrapping adds: the largest RSA block, and RFC 5649's */
     LIMIT_SESSIONS = 1 << 18,       /* open at once in one application */
     LIMIT_IDLE_OBJECTS = 1024,      /* cached token objects that were only read; then the oldest goes */
     LIMIT_OBJECT_HANDLES = 1 << 20, /* session objects, and token objects that an application has found */

@@ -18,6 +18,12 @@ libtoken_la_SOURCES = \
 	token/slot.c \
 	token/slot.h \
 	token/supervisor.h \
+	token/exchange/deriving.c \
+	token/exchange/deriving.h \
+	token/exchange/parent.c \
+	token/exchange/parent.h \
+	token/exchange/wrapping.c \
+	token/exchange/wrapping.h \
 	token/mechanism/curves/curves.c \
 	token/mechanism/curves/curves.h \
 	token/mechanism/curves/ec.c \
@@ -32,12 +38,16 @@ libtoken_la_SOURCES = \
 	token/mechanism/pkcs8.c \
 	token/mechanism/pkcs8.h \
 	token/mechanism/rsa.h \
+	token/mechanism/rsa_aes_wrap.c \
 	token/mechanism/rsa_keys.c \
 	token/mechanism/rsa_schemes.c \
 	token/mechanism/secret/aes_cbc.c \
+	token/mechanism/secret/aes_cmac.c \
 	token/mechanism/secret/aes_ctr.c \
+	token/mechanism/secret/aes_derive.c \
 	token/mechanism/secret/aes_gcm.c \
 	token/mechanism/secret/aes_wrap.c \
+	token/mechanism/secret/hkdf.c \
 	token/mechanism/secret/hmac.c \
 	token/mechanism/secret/keys.c \
 	token/mechanism/secret/keys.h \
@@ -45,6 +55,8 @@ libtoken_la_SOURCES = \
 	token/mechanism/table.h \
 	token/object/certificate.c \
 	token/object/certificate.h \
+	token/object/derive_roles.c \
+	token/object/derive_roles.h \
 	token/object/index.c \
 	token/object/index.h \
 	token/object/key.c \
@@ -64,8 +76,6 @@ libtoken_la_SOURCES = \
 	token/object/template.h \
 	token/object/wrap_roles.c \
 	token/object/wrap_roles.h \
-	token/object/wrapping.c \
-	token/object/wrapping.h \
 	token/operation/async.c \
 	token/operation/async.h \
 	token/operation/batch.c \

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "crypto/openssl/context.h"
 
+#include <openssl/objects.h>
 #include <openssl/provider.h>
 #include <stdbool.h>
 #include <string.h>
@@ -13,6 +14,7 @@
  */
 struct engine_st;
 __attribute__((weak)) struct engine_st *ENGINE_get_digest_engine(int nid);
+__attribute__((weak)) struct engine_st *ENGINE_get_cipher_engine(int nid);
 __attribute__((weak)) int ENGINE_finish(struct engine_st *engine);
 
 /* Names are separated by colons. */
@@ -53,18 +55,28 @@ void *direct_provider_context(void)
     return OSSL_PROVIDER_get0_provider_ctx(crypto_context_provider());
 }
 
-CK_RV direct_check_hash(int nid, const char *algorithm)
+static CK_RV check_no_engine(struct engine_st *(*find)(int nid), int nid, const char *algorithm)
 {
-    if (!ENGINE_get_digest_engine)
+    if (!find)
         return CKR_OK;
     crypto_context_enter();
-    struct engine_st *engine = ENGINE_get_digest_engine(nid);
+    struct engine_st *engine = find(nid);
     if (engine)
         ENGINE_finish(engine);
     crypto_context_leave();
     if (engine)
         return fail(CKR_FUNCTION_FAILED,
-                    "the application's ENGINE has taken over a hash, and would see a private %s key",
-                    algorithm);
+                    "the application's ENGINE has taken over %s, and would see the key of %s",
+                    OBJ_nid2sn(nid), algorithm);
     return CKR_OK;
+}
+
+CK_RV direct_check_hash(int nid, const char *algorithm)
+{
+    return check_no_engine(ENGINE_get_digest_engine, nid, algorithm);
+}
+
+CK_RV direct_check_cipher(int nid, const char *algorithm)
+{
+    return check_no_engine(ENGINE_get_cipher_engine, nid, algorithm);
 }

@@ -22,9 +22,10 @@ const OSSL_DISPATCH *direct_function(struct direct_algorithm *algorithm, int fun
 void *direct_provider_context(void);
 
 /*
- * Some of the provider's algorithms hash their private key through EVP, with no way round an ENGINE that
- * offers that hash. This refuses with CKR_FUNCTION_FAILED if there is one.
+ * Some of the provider's algorithms hand their key to a hash or a cipher through EVP, with no way round an
+ * ENGINE that offers it. These refuse with CKR_FUNCTION_FAILED if there is one.
  */
 MUST_CHECK CK_RV direct_check_hash(int nid, const char *algorithm);
+MUST_CHECK CK_RV direct_check_cipher(int nid, const char *algorithm);
 
 #endif

@@ -1,5 +1,4 @@
 test_programs += tests/daemon/audit tests/daemon/clients tests/daemon/faults tests/daemon/roles tests/daemon/wire
-test_programs += tests/module/curve_vectors
 test_scripts += tests/daemon/operation.sh
 noinst_HEADERS += tests/daemon/settings.h tests/daemon/support.h
 tests_daemon_audit_LDADD = $(LDADD) $(JANSSON_LIBS)
@@ -25,6 +24,7 @@ through_daemon = \
 	tests/module/cancellation \
 	tests/module/curve_vectors \
 	tests/module/curves \
+	tests/module/deriving \
 	tests/module/digests \
 	tests/module/ecdh \
 	tests/module/guest \

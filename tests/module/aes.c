@@ -1,7 +1,8 @@
-/* AES keys, and CBC, CTR and GCM against OpenSSL. */
+/* AES keys, and their modes and MACs against OpenSSL and published answers. */
+#include "tests/support/requests.h"
 #include "tests/support/secrets.h"
 
-enum { BLOCK = 16, MODES = 4, UNTOUCHED = 0xa5 };
+enum { BLOCK = 16, MODES = 5 };
 
 struct direction {
     CK_C_EncryptInit init;
@@ -19,6 +20,8 @@ static CK_MECHANISM *random_mode(size_t mode)
     static const CK_ULONG tag_bits[] = { 32, 64, 96, 104, 112, 120, 128 };
     if (mode < 2)
         return mech_with(mode == 0 ? CKM_AES_CBC : CKM_AES_CBC_PAD, bytes_random(BLOCK));
+    if (mode == 3)
+        return mech_with(CKM_AES_ECB, (struct bytes){ 0 });
     if (mode == 2) /* with a carry to come */
         return mech_ctr(bytes_join(bytes_random(7), bytes_filled(9, 0xff)), 128);
     return mech_gcm(bytes_random(test_random_below(2) ? 12 : 1 + test_random_below(128)),
@@ -71,14 +74,27 @@ TEST(every_mode_agrees_with_openssl_whole_in_parts_and_in_place)
         for (size_t i = 0; i < MODES * TEST_COUNT(sizes); i++) {
             CK_MECHANISM *mechanism = random_mode(i % MODES);
             size_t size = sizes[i / MODES];
-            struct bytes plain =
-                bytes_random(mechanism->mechanism == CKM_AES_CBC ? size / BLOCK * BLOCK : size);
+            bool in_blocks = mechanism->mechanism == CKM_AES_CBC || mechanism->mechanism == CKM_AES_ECB;
+            struct bytes plain = bytes_random(in_blocks ? size / BLOCK * BLOCK : size);
             struct bytes sealed = ref_aes(mechanism, value, plain);
             test_context("%#lx, key of %zu, %lu bytes", mechanism->mechanism, key_size, plain.size);
             check_direction(session, ENCRYPTING, mechanism, key, plain, sealed);
             check_direction(session, DECRYPTING, mechanism, key, sealed, plain);
         }
     }
+}
+
+static struct bytes in_a_batch(__typeof__(vendor->sign_batch) run, CK_SESSION_HANDLE session,
+                               CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key, struct bytes in)
+{
+    struct gpuhsm_request request = { .mechanism = mechanism,
+                                      .key = key,
+                                      .input = in.data,
+                                      .input_size = in.size,
+                                      .output = test_alloc(USUAL_SIZE),
+                                      .output_size = USUAL_SIZE };
+    CHECK_OK(run(session, &request, 1, sizeof request, 0));
+    return request_output(&request);
 }
 
 static CK_RV try_whole(CK_SESSION_HANDLE session, struct direction way, CK_MECHANISM *mechanism,
@@ -89,6 +105,113 @@ static CK_RV try_whole(CK_SESSION_HANDLE session, struct direction way, CK_MECHA
     CK_RV rv = way.whole(session, in.data, in.size, out.data, &(CK_ULONG){ out.size });
     CHECK(rv == CKR_OK || bytes_equal(out, bytes_filled(out.size, UNTOUCHED)));
     return rv;
+}
+
+/* NIST SP 800-38A, F.1.1; RFC 3394, 4.1; RFC 5649, 6. */
+TEST(ecb_and_key_wrap_give_the_published_answers_also_in_batches)
+{
+    static const struct {
+        CK_MECHANISM_TYPE type;
+        const char *key, *plain, *sealed;
+    } cases[] = {
+        { CKM_AES_ECB, "2b7e151628aed2a6abf7158809cf4f3c", "6bc1bee22e409f96e93d7e117393172a",
+          "3ad77bb40d7a3660a89ecaf32466ef97" },
+        { CKM_AES_KEY_WRAP, "000102030405060708090a0b0c0d0e0f", "00112233445566778899aabbccddeeff",
+          "1fa68b0a8112b447aef34bd8fb5a7b829d3e862371d2cfe5" },
+        { CKM_AES_KEY_WRAP_KWP, "5840df6e29b02af1ab493b705bf16ea1ae8338f4dcc176a8",
+          "c37b7e6492584340bed12207808941155068f738",
+          "138bdeaa9b8fa7fc61f97742e72248ee5ae6ae5360d1ae6a5f54f373fa543b6a" },
+        { CKM_AES_KEY_WRAP_KWP, "5840df6e29b02af1ab493b705bf16ea1ae8338f4dcc176a8", "466f7250617369",
+          "afbeb0f07dfbf5419200f2ccb50bb24f" },
+    };
+    CK_SESSION_HANDLE session = requests_start();
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        CK_MECHANISM *mechanism = MECH(cases[i].type);
+        CK_OBJECT_HANDLE key = secret_import(session, CKK_AES, bytes_of_hex(cases[i].key), NO_ATTRS);
+        struct bytes plain = bytes_of_hex(cases[i].plain), sealed = bytes_of_hex(cases[i].sealed);
+        test_context("case %zu", i);
+        check_direction(session, ENCRYPTING, mechanism, key, plain, sealed);
+        check_direction(session, DECRYPTING, mechanism, key, sealed, plain);
+        CHECK_SAME(in_a_batch(vendor->encrypt_batch, session, mechanism, key, plain), sealed);
+        CHECK_SAME(in_a_batch(vendor->decrypt_batch, session, mechanism, key, sealed), plain);
+    }
+}
+
+TEST(key_wrap_takes_long_data_and_refuses_damage_and_broken_units)
+{
+    struct bytes value = bytes_random(32), plain = bytes_random(5000);
+    CK_MECHANISM *bare = mech_with(CKM_AES_KEY_WRAP, bytes_random(8)), *padded = MECH(CKM_AES_KEY_WRAP_KWP);
+    struct bytes sealed = ref_aes(bare, value, plain);
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE key = secret_import(session, CKK_AES, value, NO_ATTRS);
+    check_direction(session, ENCRYPTING, bare, key, plain, sealed);
+    check_direction(session, DECRYPTING, bare, key, sealed, plain);
+    CHECK_EQ(try_whole(session, DECRYPTING, bare, key, bytes_damaged(sealed, 9)), CKR_ENCRYPTED_DATA_INVALID);
+    CHECK_EQ(try_whole(session, ENCRYPTING, bare, key, bytes_random(20)), CKR_DATA_LEN_RANGE);
+    CHECK_EQ(try_whole(session, ENCRYPTING, padded, key, TEXT("")), CKR_DATA_LEN_RANGE);
+    CHECK_EQ(try_whole(session, ENCRYPTING, padded, key, bytes_filled((16 << 20) + 1, 0)),
+             CKR_DATA_LEN_RANGE);
+    CHECK_EQ(try_whole(session, DECRYPTING, padded, key, bytes_random(20)), CKR_ENCRYPTED_DATA_LEN_RANGE);
+    CHECK_EQ(p11->C_EncryptInit(session, MECH(CKM_AES_KEY_WRAP_PAD), key), CKR_MECHANISM_INVALID);
+}
+
+static CK_MECHANISM *cmac_of_size(CK_ULONG size)
+{
+    return mech_with(CKM_AES_CMAC_GENERAL, bytes_copy(&size, sizeof size));
+}
+
+static void check_cmac(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key,
+                       struct bytes data, struct bytes want)
+{
+    CHECK_SAME(client_sign(session, mechanism, key, data), want);
+    CHECK_SAME(in_a_batch(vendor->sign_batch, session, mechanism, key, data), want);
+    CHECK_OK(p11->C_SignInit(session, mechanism, key));
+    client_feed(p11->C_SignUpdate, session, data);
+    CHECK_SAME(client_final(p11->C_SignFinal, session), want);
+    CHECK_OK(client_verify(session, mechanism, key, data, want));
+    CHECK_EQ(client_verify(session, mechanism, key, data, bytes_damaged(want, want.size - 1)),
+             CKR_SIGNATURE_INVALID);
+    CHECK_EQ(client_verify(session, mechanism, key, data, bytes_copy(want.data, want.size - 1)),
+             CKR_SIGNATURE_LEN_RANGE);
+
+    CHECK_OK(p11_3_2->C_MessageSignInit(session, mechanism, key));
+    for (int message = 0; message < 2; message++) {
+        struct bytes mac = bytes_filled(BLOCK, 0);
+        CHECK_OK(p11_3_2->C_SignMessage(session, NULL, 0, data.data, data.size, mac.data, &mac.size));
+        CHECK_SAME(mac, want);
+    }
+    CHECK_OK(p11_3_2->C_SignMessageBegin(session, NULL, 0)); /* which the end abandons */
+    CHECK_OK(p11_3_2->C_MessageSignFinal(session));
+}
+
+/* RFC 4493, 4. */
+TEST(cmac_gives_the_published_answers_by_every_interface)
+{
+    static const struct {
+        size_t size;
+        const char *mac;
+    } cases[] = { { 0, "bb1d6929e95937287fa37d129b756746" },
+                  { 16, "070a16b46b4d4144f79bdd9dd04a287c" },
+                  { 40, "dfa66747de9ae63030ca32611497c827" } };
+    struct bytes data =
+        bytes_of_hex("6bc1bee22e409f96e93d7e117393172aae2d8a571e03ac9c9eb76fac45af8e5130c81c46a35ce411");
+    CK_SESSION_HANDLE session = requests_start();
+    CK_OBJECT_HANDLE key =
+        secret_import(session, CKK_AES, bytes_of_hex("2b7e151628aed2a6abf7158809cf4f3c"), NO_ATTRS);
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        struct bytes part = bytes_copy(data.data, cases[i].size), mac = bytes_of_hex(cases[i].mac);
+        check_cmac(session, MECH(CKM_AES_CMAC), key, part, mac);
+        check_cmac(session, cmac_of_size(12), key, part, bytes_copy(mac.data, 12));
+    }
+    FOR_EACH_AES_SIZE (size) {
+        struct bytes value = bytes_random(size);
+        check_cmac(session, MECH(CKM_AES_CMAC), secret_import(session, CKK_AES, value, NO_ATTRS), data,
+                   ref_mac("CMAC", test_format("AES-%zu-CBC", 8 * size), value, data));
+    }
+    CHECK_EQ(p11->C_SignInit(session, cmac_of_size(0), key), CKR_MECHANISM_PARAM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, cmac_of_size(17), key), CKR_MECHANISM_PARAM_INVALID);
+    check_parameter_sizes(session, p11->C_SignInit, MECH(CKM_AES_CMAC), key);
+    check_parameter_sizes(session, p11->C_SignInit, cmac_of_size(8), key);
 }
 
 TEST(cbc_refuses_broken_blocks_and_bad_padding)

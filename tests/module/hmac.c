@@ -17,14 +17,6 @@ static const struct {
     { CKM_SHA3_512_HMAC, CKM_SHA3_512_HMAC_GENERAL, CKK_SHA3_512_HMAC },
 };
 
-static struct bytes ref_hmac(const struct hash *hash, struct bytes key, struct bytes data)
-{
-    struct bytes mac = bytes_filled(hash->size, 0);
-    CHECK(EVP_Q_mac(NULL, "HMAC", NULL, hash->name, NULL, key.data, key.size, data.data, data.size, mac.data,
-                    mac.size, NULL));
-    return mac;
-}
-
 static CK_MECHANISM *general(const struct hash *hash, CK_ULONG size)
 {
     return mech_with(macs[hash - hashes].general, bytes_copy(&size, sizeof(size)));
@@ -55,7 +47,7 @@ TEST(macs_agree_with_openssl_for_keys_around_the_block_size)
     FOR_EACH_HASH_WITH_SHA3 (hash) {
         for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
             struct bytes value = bytes_random(sizes[i]), data = bytes_random(test_random_below(1 + 100 * i));
-            struct bytes want = ref_hmac(hash, value, data);
+            struct bytes want = ref_mac("HMAC", hash->name, value, data);
             CK_OBJECT_HANDLE key = secret_import(
                 session, i % 2 ? macs[hash - hashes].key_type : CKK_GENERIC_SECRET, value, NO_ATTRS);
             size_t cut = 1 + test_random_below(hash->size);
@@ -111,7 +103,7 @@ TEST(generated_secrets_differ)
         values[i] = client_get(session, key, CKA_VALUE);
         CHECK_EQ(values[i].size, 47);
         CHECK_SAME(client_sign(session, MECH(CKM_SHA256_HMAC), key, TEXT("m")),
-                   ref_hmac(SHA256_HASH, values[i], TEXT("m")));
+                   ref_mac("HMAC", SHA256_HASH->name, values[i], TEXT("m")));
     }
     CHECK(!bytes_equal(values[0], values[1]));
 }

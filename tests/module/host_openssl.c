@@ -51,6 +51,19 @@ static void use_all_but_eddsa(CK_SESSION_HANDLE session)
     use_curve(session, X448);
 }
 
+/* OpenSSL's CMAC and HKDF would hand their keys to an ENGINE's AES and SHA-256. */
+static void check_cmac_and_hkdf(CK_RV want)
+{
+    CK_SESSION_HANDLE session = client_open(READ_WRITE);
+    struct bytes value = bytes_filled(16, 1);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_AES_CMAC), secret_import(session, CKK_AES, value, NO_ATTRS)),
+             want);
+    CHECK_EQ(client_derive(session, mech_hkdf(CKM_HKDF_DERIVE, value, value),
+                           secret_import(session, CKK_HKDF, value, NO_ATTRS), NO_ATTRS)
+                 .rv,
+             want);
+}
+
 static void work_without_providers(void *unused)
 {
     (void)unused;
@@ -59,6 +72,7 @@ static void work_without_providers(void *unused)
     CHECK(!EVP_MD_fetch(NULL, "SHA512", NULL));
     CK_SESSION_HANDLE session = client_start_in_child();
     use_all_but_eddsa(session);
+    check_cmac_and_hkdf(CKR_OK);
     use_curve(session, ED25519);
     use_curve(session, ED448);
 }
@@ -148,6 +162,7 @@ static void work_under_an_engine(void *unused)
                                 NO_ATTRS, &pair),
                  CKR_FUNCTION_FAILED);
     }
+    check_cmac_and_hkdf(CKR_FUNCTION_FAILED);
     CHECK_EQ(engine_calls, 0);
 
     /* The mock is live. */

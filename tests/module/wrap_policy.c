@@ -4,7 +4,7 @@
 
 #define KWP MECH(CKM_AES_KEY_WRAP_KWP)
 #define BOTH_ROLES A_TRUE(CKA_WRAP), A_TRUE(CKA_DECRYPT)
-#define A_NESTED(type, nested) ((CK_ATTRIBUTE){ type, (nested).items, (nested).count * sizeof(CK_ATTRIBUTE) })
+#define RSA_AES mech_rsa_aes(256, mech_oaep(SHA256_HASH, SHA256_HASH, TEXT("")))
 
 static struct made try_aes(CK_SESSION_HANDLE session, struct attrs more)
 {
@@ -20,6 +20,13 @@ static CK_OBJECT_HANDLE aes(CK_SESSION_HANDLE session, struct attrs more)
 static CK_MECHANISM *cbc(void)
 {
     return mech_with(CKM_AES_CBC, bytes_filled(16, 0));
+}
+
+static CK_SESSION_HANDLE start_as_so(void)
+{
+    CK_SESSION_HANDLE session = client_start_public();
+    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    return session;
 }
 
 TEST(only_an_extractable_key_is_wrapped_and_only_by_a_wrapping_key)
@@ -55,8 +62,7 @@ TEST(a_key_that_demands_trust_leaves_only_under_a_key_of_the_so)
 {
     struct attrs trusted = ATTRS(A_TRUE(CKA_TOKEN), A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED),
                                  A_TRUE(CKA_WRAP), A_FALSE(CKA_UNWRAP));
-    CK_SESSION_HANDLE session = client_start_public();
-    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    CK_SESSION_HANDLE session = start_as_so();
     aes(session, trusted);
     CHECK_EQ(try_aes(session, attrs_with(trusted, ATTRS(BOTH_ROLES))).rv, CKR_TEMPLATE_INCONSISTENT);
     session = client_login(client_restart());
@@ -80,8 +86,7 @@ TEST(a_trusted_key_that_guards_what_it_unwraps_takes_cbc_only_if_told_to)
                                  A_NESTED(CKA_UNWRAP_TEMPLATE, guard));
     struct attrs wanted = secret_attrs(CKK_AES, ATTRS(A_FALSE(CKA_PRIVATE)));
     CK_MECHANISM *padded = mech_with(CKM_AES_CBC_PAD, bytes_filled(16, 0));
-    CK_SESSION_HANDLE session = client_start_public();
-    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    CK_SESSION_HANDLE session = start_as_so();
     CK_OBJECT_HANDLE kek = aes(session, trusted),
                      plain = client_copy(session, kek, ATTRS(A_FALSE(CKA_TRUSTED)));
     CK_OBJECT_HANDLE key = aes(session, ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_EXTRACTABLE)));
@@ -94,6 +99,79 @@ TEST(a_trusted_key_that_guards_what_it_unwraps_takes_cbc_only_if_told_to)
 
     kek = aes(session, attrs_with(trusted, ATTRS(A_ULONG(CKA_ALLOWED_MECHANISMS, CKM_AES_CBC_PAD))));
     CHECK_OK(client_unwrap(session, padded, kek, client_wrap(session, padded, kek, key), wanted).rv);
+}
+
+TEST(a_trusted_wrapping_key_runs_its_cipher_for_nothing_else)
+{
+    struct attrs guard = ATTRS(A_FALSE(CKA_EXTRACTABLE));
+    struct attrs roles = ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_ENCRYPT),
+                               A_TRUE(CKA_SIGN), A_TRUE(CKA_VERIFY), A_TRUE(CKA_DERIVE));
+    CK_MECHANISM *ciphers[] = { MECH(CKM_AES_ECB), cbc(), mech_ctr(bytes_filled(16, 0), 32),
+                                MECH(CKM_AES_KEY_WRAP), KWP };
+    CK_SESSION_HANDLE session = start_as_so();
+    CK_OBJECT_HANDLE keks[] = {
+        aes(session, attrs_with(roles, ATTRS(A_TRUE(CKA_WRAP)))),
+        aes(session, attrs_with(roles, ATTRS(A_TRUE(CKA_DECRYPT), A_NESTED(CKA_UNWRAP_TEMPLATE, guard))))
+    };
+    CHECK_OK(p11->C_Logout(session));
+    client_login(session);
+    for (size_t i = 0; i < TEST_COUNT(keks); i++) {
+        for (size_t j = 0; j < TEST_COUNT(ciphers); j++) {
+            CHECK_EQ(p11->C_EncryptInit(session, ciphers[j], keks[i]), CKR_KEY_FUNCTION_NOT_PERMITTED);
+            CHECK_EQ(p11->C_DecryptInit(session, ciphers[j], keks[i]), CKR_KEY_FUNCTION_NOT_PERMITTED);
+        }
+        CHECK_EQ(p11->C_SignInit(session, MECH(CKM_AES_CMAC), keks[i]), CKR_KEY_FUNCTION_NOT_PERMITTED);
+        CHECK_EQ(p11->C_VerifyInit(session, MECH(CKM_AES_CMAC), keks[i]), CKR_KEY_FUNCTION_NOT_PERMITTED);
+        CHECK_EQ(client_derive(session, mech_encrypt_data(bytes_random(16)), keks[i], ATTRS(READABLE)).rv,
+                 CKR_KEY_FUNCTION_NOT_PERMITTED);
+        CHECK_EQ(client_unwrap(session, MECH(CKM_AES_ECB), keks[i], bytes_random(16),
+                               secret_attrs(CKK_AES, NO_ATTRS))
+                     .rv,
+                 CKR_MECHANISM_INVALID);
+    }
+}
+
+TEST(a_key_that_hides_what_it_unwraps_does_not_decrypt_it)
+{
+    struct attrs guard = ATTRS(A_TRUE(CKA_SENSITIVE)), guarding = ATTRS(A_NESTED(CKA_UNWRAP_TEMPLATE, guard));
+    CK_SESSION_HANDLE session = client_start();
+    client_check_attrs(session, aes(session, guarding), ATTRS(A_FALSE(CKA_DECRYPT), A_FALSE(CKA_SIGN)));
+    CHECK_EQ(p11->C_DecryptInit(session, KWP, aes(session, attrs_with(guarding, ATTRS(A_TRUE(CKA_DECRYPT))))),
+             CKR_KEY_FUNCTION_NOT_PERMITTED);
+}
+
+TEST(the_user_cannot_unwrap_a_trusted_key_with_other_roles)
+{
+    CK_SESSION_HANDLE session = start_as_so();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_WRAP),
+                                              A_TRUE(CKA_EXTRACTABLE), A_TRUE(CKA_WRAP_WITH_TRUSTED)));
+    CHECK_OK(client_try_wrap(session, KWP, kek, kek));
+    CHECK_OK(p11->C_Logout(session));
+    CHECK_EQ(client_try_wrap(client_login(session), KWP, kek, kek), CKR_KEY_NOT_WRAPPABLE);
+}
+
+TEST(a_key_that_demands_trust_leaves_by_rsa_aes_or_in_broken_blocks_only_if_the_so_says_so)
+{
+    struct attrs trusted = ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_WRAP));
+    struct attrs guarded =
+        ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_EXTRACTABLE), A_TRUE(CKA_WRAP_WITH_TRUSTED));
+    struct attrs public_key = ref_public_attrs(ref_usual_key(), trusted);
+    CK_SESSION_HANDLE session = start_as_so();
+    CK_OBJECT_HANDLE kek = aes(session, trusted), whole = aes(session, guarded);
+    CK_OBJECT_HANDLE for_cbc =
+        aes(session, attrs_with(trusted, ATTRS(A_ULONG(CKA_ALLOWED_MECHANISMS, CKM_AES_CBC))));
+    CK_OBJECT_HANDLE for_rsa_aes = client_create(
+        session, attrs_with(public_key, ATTRS(A_ULONG(CKA_ALLOWED_MECHANISMS, CKM_RSA_AES_KEY_WRAP))));
+    CK_OBJECT_HANDLE keys[] = { secret_import(session, CKK_GENERIC_SECRET, bytes_random(20), guarded),
+                                client_create(session, ref_private_attrs(ref_usual_key(), guarded)) };
+    CHECK_OK(client_try_wrap(session, cbc(), kek, whole));
+    for (size_t i = 0; i < TEST_COUNT(keys); i++) {
+        CHECK_EQ(client_try_wrap(session, cbc(), kek, keys[i]), CKR_MECHANISM_INVALID);
+        CHECK_EQ(client_try_wrap(session, RSA_AES, client_create(session, public_key), keys[i]),
+                 CKR_MECHANISM_INVALID);
+        CHECK_OK(client_try_wrap(session, cbc(), for_cbc, keys[i]));
+        CHECK_OK(client_try_wrap(session, RSA_AES, for_rsa_aes, keys[i]));
+    }
 }
 
 TEST(a_stored_keys_templates_bind_what_it_wraps_and_unwraps)
@@ -196,6 +274,9 @@ TEST(a_key_that_is_made_with_both_roles_has_them_and_never_wraps_a_sensitive_key
         test_context("key %zu", i);
         client_check_attrs(session, made[i], attrs);
         check_wraps_nothing_sensitive(session, KWP, made[i]);
+        CHECK_EQ(
+            client_decrypt(session, KWP, made[i], client_encrypt(session, KWP, made[i], TEXT("data"))).size,
+            4);
         check_wraps_nothing_sensitive(session, cbc(), made[i]);
         check_wraps_nothing_sensitive(session, cbc(),
                                       client_copy(session, made[i], ATTRS(A_FALSE(CKA_DECRYPT))));
@@ -221,6 +302,7 @@ TEST(a_pair_whose_private_half_can_decrypt_keeps_its_template_and_wraps_nothing_
                                  &pair));
         client_check_attrs(session, pair.private_key, asked[i]);
         check_wraps_nothing_sensitive(session, MECH(CKM_RSA_PKCS), pair.public_key);
+        check_wraps_nothing_sensitive(session, RSA_AES, pair.public_key);
         check_wraps_nothing_sensitive(session, MECH(CKM_RSA_PKCS),
                                       client_copy(session, pair.public_key, NO_ATTRS));
     }
@@ -232,7 +314,7 @@ TEST(an_imported_key_with_both_roles_has_no_mechanism_for_both)
     CK_OBJECT_HANDLE kek = secret_import(session, CKK_AES, bytes_random(16), ATTRS(BOTH_ROLES));
     CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
     CHECK_OK(client_try_wrap(session, KWP, kek, key));
-    CHECK_EQ(p11->C_DecryptInit(session, KWP, kek), CKR_MECHANISM_INVALID);
+    CHECK_EQ(p11->C_DecryptInit(session, KWP, kek), CKR_KEY_FUNCTION_NOT_PERMITTED);
     CHECK_EQ(client_try_wrap(session, cbc(), kek, key), CKR_KEY_FUNCTION_NOT_PERMITTED);
     CHECK_EQ(client_try_copy(session, kek, ATTRS(A_FALSE(CKA_DECRYPT))), CKR_TEMPLATE_INCONSISTENT);
 }
@@ -245,6 +327,10 @@ TEST(the_other_half_of_a_wrapping_key_does_not_decrypt_by_default)
     CK_OBJECT_HANDLE key = aes(session, ATTRS(A_TRUE(CKA_EXTRACTABLE)));
     CHECK_OK(client_generate(session, attrs_with(size, ATTRS(A_TRUE(CKA_WRAP))), NO_ATTRS, &pair));
     CHECK_OK(client_try_wrap(session, MECH(CKM_RSA_PKCS), pair.public_key, key));
+    CHECK_OK(client_unwrap(session, RSA_AES, pair.private_key,
+                           client_wrap(session, RSA_AES, pair.public_key, key),
+                           secret_attrs(CKK_AES, NO_ATTRS))
+                 .rv);
     CHECK_EQ(p11->C_DecryptInit(session, MECH(CKM_RSA_PKCS), pair.private_key),
              CKR_KEY_FUNCTION_NOT_PERMITTED);
     CHECK_EQ(client_try_copy(session, pair.private_key, ATTRS(A_TRUE(CKA_DECRYPT))), CKR_ATTRIBUTE_READ_ONLY);

@@ -162,6 +162,47 @@ TEST(private_keys_travel_as_openssls_pkcs8)
     }
 }
 
+TEST(rsa_aes_is_oaep_and_then_rfc_5649)
+{
+    const struct ref_key *rsa = ref_usual_key();
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE public_key = client_create(session, ref_public_attrs(rsa, ATTRS(A_TRUE(CKA_WRAP))));
+    struct kek kek = { session, .key = ref_import(session, rsa).private_key };
+    CK_MECHANISM *oaep = mech_oaep(SHA256_HASH, &hashes[HASH_SHA1], TEXT("label"));
+    struct attrs wanted = ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, CKK_RSA));
+    CK_OBJECT_HANDLE key = client_create(session, ref_private_attrs(rsa, ATTRS(A_TRUE(CKA_EXTRACTABLE))));
+    FOR_EACH_AES_SIZE (size) {
+        CK_MECHANISM *mechanism = mech_rsa_aes(8 * size, oaep);
+        struct bytes wrapped = client_wrap(session, mechanism, public_key, key);
+        struct bytes temporary = ref_decrypt(rsa, oaep, bytes_copy(wrapped.data, rsa->size));
+        struct bytes again = client_wrap(session, mechanism, public_key, key);
+        CHECK_EQ(temporary.size, size);
+        CHECK(!bytes_equal(ref_decrypt(rsa, oaep, bytes_copy(again.data, rsa->size)), temporary));
+        CHECK_SAME(bytes_copy(wrapped.data + rsa->size, wrapped.size - rsa->size),
+                   ref_aes(MECH(CKM_AES_KEY_WRAP_KWP), temporary, pkcs8_of(rsa->pkey)));
+        ref_check_signs(session, key_of(client_unwrap(session, mechanism, kek.key, wrapped, wanted)), rsa);
+    }
+
+    /* The key and the wrapping of RFC 5649, 6. */
+    struct bytes head =
+        ref_encrypt(rsa, oaep, bytes_of_hex("5840df6e29b02af1ab493b705bf16ea1ae8338f4dcc176a8"));
+    struct bytes tail = bytes_of_hex("afbeb0f07dfbf5419200f2ccb50bb24f"), wrapped = bytes_join(head, tail);
+    CK_MECHANISM *mechanism = mech_rsa_aes(192, oaep);
+    CHECK_SAME(client_get(session, key_of(unwrap_secret(kek, mechanism, wrapped, NO_ATTRS)), CKA_VALUE),
+               TEXT("ForPasi"));
+    struct bytes bad[] = { bytes_damaged(wrapped, 100), bytes_damaged(wrapped, rsa->size),
+                           bytes_join(ref_encrypt(rsa, oaep, bytes_random(20)), tail),
+                           bytes_join(ref_encrypt(rsa, oaep, bytes_random(40)), tail) };
+    for (size_t i = 0; i < TEST_COUNT(bad); i++)
+        CHECK_EQ(unwrap_secret(kek, mechanism, bad[i], NO_ATTRS).rv, CKR_WRAPPED_KEY_INVALID);
+    CHECK_EQ(unwrap_secret(kek, mechanism, tail, NO_ATTRS).rv, CKR_WRAPPED_KEY_LEN_RANGE);
+    CHECK_EQ(unwrap_secret(kek, mechanism, bytes_join(wrapped, TEXT("x")), NO_ATTRS).rv,
+             CKR_WRAPPED_KEY_LEN_RANGE);
+    CHECK_EQ(client_try_wrap(session, mech_rsa_aes(129, oaep), public_key, key), CKR_MECHANISM_PARAM_INVALID);
+    CHECK_EQ(client_try_wrap(session, mech_rsa_aes(128, MECH(CKM_RSA_PKCS_OAEP)), public_key, key),
+             CKR_MECHANISM_PARAM_INVALID);
+}
+
 TEST(a_wrapped_key_cannot_be_moved_to_another_curve)
 {
     struct kek kek = kek_new(client_start(), 16);

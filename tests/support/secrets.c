@@ -75,9 +75,40 @@ CK_MECHANISM *mech_gcm(struct bytes iv, struct bytes associated, CK_ULONG tag_bi
     return mech_with(CKM_AES_GCM, bytes_copy(&parameters, sizeof(parameters)));
 }
 
+CK_MECHANISM *mech_encrypt_data(struct bytes data)
+{
+    CK_KEY_DERIVATION_STRING_DATA parameters = { data.data, data.size };
+    return mech_with(CKM_AES_ECB_ENCRYPT_DATA, bytes_copy(&parameters, sizeof(parameters)));
+}
+
+CK_MECHANISM *mech_hkdf(CK_MECHANISM_TYPE type, struct bytes salt, struct bytes info)
+{
+    struct cryptoki_hkdf_params parameters = { CK_TRUE,   CK_TRUE,   CKM_SHA256,        CKF_HKDF_SALT_DATA,
+                                               salt.data, salt.size, CK_INVALID_HANDLE, info.data,
+                                               info.size };
+    return mech_with(type, bytes_copy(&parameters, sizeof(parameters)));
+}
+
+CK_MECHANISM *mech_rsa_aes(CK_ULONG aes_bits, const CK_MECHANISM *oaep)
+{
+    struct cryptoki_rsa_aes_params parameters = { aes_bits, oaep->pParameter };
+    return mech_with(CKM_RSA_AES_KEY_WRAP, bytes_copy(&parameters, sizeof(parameters)));
+}
+
+struct bytes ref_mac(const char *name, const char *with, struct bytes key, struct bytes data)
+{
+    CK_BYTE mac[EVP_MAX_MD_SIZE];
+    size_t size = 0;
+    CHECK(EVP_Q_mac(NULL, name, NULL, with, NULL, key.data, key.size, data.data, data.size, mac, sizeof(mac),
+                    &size));
+    return bytes_copy(mac, size);
+}
+
 static const char *mode_of(CK_MECHANISM_TYPE type)
 {
     switch (type) {
+    case CKM_AES_ECB:
+        return "ECB";
     case CKM_AES_CBC:
     case CKM_AES_CBC_PAD:
         return "CBC";
@@ -106,7 +137,7 @@ struct bytes ref_aes(const CK_MECHANISM *mechanism, struct bytes key, struct byt
     CHECK(EVP_EncryptInit_ex2(context, cipher, NULL, NULL, NULL));
     CHECK(!gcm || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)gcm->ulIvLen, NULL) > 0);
     CHECK(EVP_EncryptInit_ex2(context, NULL, key.data, gcm ? gcm->pIv : iv, NULL));
-    CHECK(type != CKM_AES_CBC || EVP_CIPHER_CTX_set_padding(context, 0));
+    CHECK((type != CKM_AES_CBC && type != CKM_AES_ECB) || EVP_CIPHER_CTX_set_padding(context, 0));
     CHECK(!gcm || EVP_EncryptUpdate(context, NULL, &size, gcm->pAAD, (int)gcm->ulAADLen));
     CHECK(EVP_EncryptUpdate(context, out, &size, plain.data, (int)plain.size));
     CHECK(EVP_EncryptFinal_ex(context, out + size, &last));

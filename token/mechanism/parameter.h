@@ -41,11 +41,13 @@ struct parameter_layout {
 #define PARAMETER_POINTER(type, name, length, used)                                                          \
     PARAMETER_FIELDS(DATA, type, name, .length_offset = offsetof(type, length), .is_used = (used))
 
-#define PARAMETER_LAYOUT(name, type, ...)                                                                    \
+#define PARAMETER_DEFINE(storage, name, type, ...)                                                           \
     _Static_assert(sizeof(type) <= PARAMETER_MAX_SIZE, #type " is too large");                               \
     static const struct parameter_member name##_members[] = { __VA_ARGS__ };                                 \
-    static const struct parameter_layout name = { sizeof(type), name##_members,                              \
-                                                  sizeof name##_members / sizeof name##_members[0] }
+    storage struct parameter_layout name = { sizeof(type), name##_members,                                   \
+                                             sizeof name##_members / sizeof name##_members[0] }
+#define PARAMETER_LAYOUT(name, type, ...) PARAMETER_DEFINE(static const, name, type, __VA_ARGS__)
+#define PARAMETER_SHARED_LAYOUT(name, type, ...) PARAMETER_DEFINE(const, name, type, __VA_ARGS__)
 
 /* A parameter that is one NUMBER, or one array of BYTES. */
 #define PARAMETER_SINGLE(name, kind, type)                                                                   \

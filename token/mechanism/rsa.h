@@ -1,4 +1,4 @@
-/* RSA: its keys as objects (rsa_keys.c) and its mechanisms (rsa_schemes.c). */
+/* RSA: its keys as objects (rsa_keys.c) and its mechanisms (rsa_schemes.c, rsa_aes_wrap.c). */
 #ifndef TOKEN_MECHANISM_RSA_H
 #define TOKEN_MECHANISM_RSA_H
 
@@ -17,7 +17,9 @@ extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];
 extern const struct key_family rsa_family;
 
 extern const struct scheme rsa_generation_scheme, rsa_pkcs1_scheme, rsa_pss_scheme, rsa_oaep_scheme,
-    rsa_raw_scheme;
+    rsa_raw_scheme, rsa_aes_wrap_scheme;
+
+extern const struct parameter_layout rsa_oaep_layout;
 
 /* Whether the function raises a block to the public exponent, and not to the private one. */
 bool rsa_is_public(enum function function);

@@ -215,11 +215,11 @@ static bool has_label(const void *parameter)
     return ((const CK_RSA_PKCS_OAEP_PARAMS *)parameter)->source == CKZ_DATA_SPECIFIED;
 }
 
-PARAMETER_LAYOUT(oaep_layout, CK_RSA_PKCS_OAEP_PARAMS,
-                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, hashAlg),
-                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, mgf),
-                 PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, source),
-                 PARAMETER_POINTER(CK_RSA_PKCS_OAEP_PARAMS, pSourceData, ulSourceDataLen, has_label));
+PARAMETER_SHARED_LAYOUT(rsa_oaep_layout, CK_RSA_PKCS_OAEP_PARAMS,
+                        PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, hashAlg),
+                        PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, mgf),
+                        PARAMETER_MEMBER(NUMBER, CK_RSA_PKCS_OAEP_PARAMS, source),
+                        PARAMETER_POINTER(CK_RSA_PKCS_OAEP_PARAMS, pSourceData, ulSourceDataLen, has_label));
 
 static CK_RV check_label(const CK_RSA_PKCS_OAEP_PARAMS *asked)
 {
@@ -273,7 +273,7 @@ static CK_RV unpad_oaep(const struct scheme_call *call, const uint8_t *block)
 static const struct rsa_padding oaep_padding = { .pad = pad_oaep, .unpad = unpad_oaep };
 
 const struct scheme rsa_oaep_scheme = { .family = &rsa_family,
-                                        .parameter = &oaep_layout,
+                                        .parameter = &rsa_oaep_layout,
                                         .begin = begin_oaep,
                                         .finish = finish,
                                         .padding = &oaep_padding };

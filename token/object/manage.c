@@ -70,7 +70,8 @@ CK_RV manage_generate_secret(struct session *session, const CK_MECHANISM *given,
         rv = mechanism_read_parameter(mechanism, given, NULL, 0);
     if (rv == CKR_OK)
         rv = template_secret_kind(template, mechanism->scheme->family->type, &draft.kind);
-    if (rv == CKR_OK && draft.kind->family->type != mechanism->scheme->family->type)
+    if (rv == CKR_OK && draft.kind->family->type != mechanism->scheme->family->type &&
+        draft.kind->subtype != mechanism->scheme->family->type)
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "%s does not make a %s", mechanism->name, draft.kind->name);
     if (rv == CKR_OK)
         rv = start_generating(session, mechanism, template, &draft);

@@ -2,8 +2,10 @@
 
 #include "common/handles.h"
 #include "common/log.h"
+#include "token/object/derive_roles.h"
 #include "token/object/key.h"
 #include "token/object/registry.h"
+#include "token/object/wrap_roles.h"
 
 #include <stdlib.h>
 
@@ -56,7 +58,9 @@ void object_unpin(struct object *object)
 static CK_FLAGS policy_of(const struct attrs *attrs)
 {
     const struct attr *allowed = attrs_find(attrs, CKA_ALLOWED_MECHANISMS);
-    CK_FLAGS policy = allowed && allowed->size > 0 ? POLICY_SOME_MECHANISMS : 0;
+    bool limited =
+        (allowed && allowed->size > 0) || wrap_roles_is_limited(attrs) || derive_roles_is_confined(attrs);
+    CK_FLAGS policy = limited ? POLICY_SOME_MECHANISMS : 0;
     if (attrs_get_bool(attrs, CKA_ALWAYS_AUTHENTICATE, false))
         policy |= POLICY_ALWAYS_AUTHENTICATE;
     for (const struct function_rule *rule = function_rules; rule < function_rules + FUNCTION_RULES; rule++)
@@ -259,16 +263,17 @@ CK_RV object_prepare_key(struct object *object, CK_ULONG *key)
     return rv;
 }
 
-static CK_RV check_allowed(struct object *object, const struct mechanism *mechanism)
+static CK_RV check_allowed(struct object *object, enum function function, const struct mechanism *mechanism)
 {
     CK_RV rv = lock_current(object);
     if (rv != CKR_OK)
         return rv;
-    bool found = rules_allow_mechanism(&object->attrs, mechanism->type);
+    if (!rules_allow_mechanism(&object->attrs, mechanism->type))
+        rv = fail(CKR_MECHANISM_INVALID, "%s is not in the key's CKA_ALLOWED_MECHANISMS", mechanism->name);
+    else if ((rv = wrap_roles_check_function(&object->attrs, function, mechanism)) == CKR_OK)
+        rv = derive_roles_check_function(&object->attrs, function);
     pthread_rwlock_unlock(&object->lock);
-    if (!found)
-        return fail(CKR_MECHANISM_INVALID, "%s is not in the key's CKA_ALLOWED_MECHANISMS", mechanism->name);
-    return CKR_OK;
+    return rv;
 }
 
 static CK_RV grant_use(struct object *object, enum function function, const struct mechanism *mechanism,
@@ -283,7 +288,7 @@ static CK_RV grant_use(struct object *object, enum function function, const stru
     if (!(policy & function_rules[function].flag))
         return fail(CKR_KEY_FUNCTION_NOT_PERMITTED, "this %s does not have %s set", kind->name,
                     rules_name(function_rules[function].permit));
-    CK_RV rv = policy & POLICY_SOME_MECHANISMS ? check_allowed(object, mechanism) : CKR_OK;
+    CK_RV rv = policy & POLICY_SOME_MECHANISMS ? check_allowed(object, function, mechanism) : CKR_OK;
     if (rv != CKR_OK)
         return rv;
     grant->object = object->handle;

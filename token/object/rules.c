@@ -53,6 +53,7 @@ static const struct object_kind kinds[] = {
     { "private Montgomery key", XDH_PRIVATE, CKO_PRIVATE_KEY, CKA_KEY_TYPE,        CKK_EC_MONTGOMERY,  true,  &montgomery_family, ecx_complete },
     { "secret AES key",      AES,           CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_AES,            true,  &aes_family,     secret_complete },
     { "generic secret",      GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_GENERIC_SECRET, true,  &generic_family, secret_complete },
+    { "secret HKDF key",     GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_HKDF,           true,  &generic_family, secret_complete },
     { "secret HMAC key",     GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_SHA_1_HMAC,     true,  &generic_family, secret_complete },
     { "secret HMAC key",     GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_SHA224_HMAC,    true,  &generic_family, secret_complete },
     { "secret HMAC key",     GENERIC,       CKO_SECRET_KEY,  CKA_KEY_TYPE,         CKK_SHA256_HMAC,    true,  &generic_family, secret_complete },
@@ -125,7 +126,7 @@ const struct attribute_rule attribute_rules[] = {
 
     ROW(CKA_ENCRYPT,                    RSA_PUBLIC | AES,          BOOL,     CHANGEABLE,                     true),
     ROW(CKA_ENCRYPT,                    CURVE_PUBLIC | GENERIC,    BOOL,     CHANGEABLE,                     false),
-    ROW(CKA_VERIFY,                     RSA_PUBLIC | EC_PUBLIC | GENERIC, BOOL, CHANGEABLE,                  true),
+    ROW(CKA_VERIFY,                     RSA_PUBLIC | EC_PUBLIC | SECRET_KEYS, BOOL, CHANGEABLE,              true),
     ROW(CKA_VERIFY,                     XDH_PUBLIC,                BOOL,     CHANGEABLE,                     false),
     ROW(CKA_VERIFY_RECOVER,             RSA_PUBLIC,                BOOL,     CHANGEABLE,                     true),
     ROW(CKA_VERIFY_RECOVER,             CURVE_PUBLIC,              BOOL,     CHANGEABLE,                     false),
@@ -133,7 +134,7 @@ const struct attribute_rule attribute_rules[] = {
 
     ROW(CKA_DECRYPT,                    RSA_PRIVATE | AES,         BOOL,     TO_FALSE,                       true),
     ROW(CKA_DECRYPT,                    CURVE_PRIVATE | GENERIC,   BOOL,     CHANGEABLE,                     false),
-    ROW(CKA_SIGN,                       RSA_PRIVATE | EC_PRIVATE | GENERIC, BOOL, CHANGEABLE,                true),
+    ROW(CKA_SIGN,                       RSA_PRIVATE | EC_PRIVATE | SECRET_KEYS, BOOL, CHANGEABLE,            true),
     ROW(CKA_SIGN,                       XDH_PRIVATE,               BOOL,     CHANGEABLE,                     false),
     ROW(CKA_SIGN_RECOVER,               RSA_PRIVATE,               BOOL,     CHANGEABLE,                     true),
     ROW(CKA_SIGN_RECOVER,               CURVE_PRIVATE,             BOOL,     CHANGEABLE,                     false),
@@ -165,8 +166,6 @@ const struct attribute_rule attribute_rules[] = {
     ROW(CKA_VALUE,                      SECRET_KEYS,               BYTES,    NEEDED | DERIVED | RULE_SECRET, 0),
     ROW(CKA_VALUE_LEN,                  SECRET_KEYS,               ULONG,    RULE_NO_DEFAULT,                0),
     ROW(CKA_CHECK_VALUE,                SECRET_KEYS,               BYTES,    RULE_NO_DEFAULT,                0),
-    ROW(CKA_SIGN,                       AES,                       BOOL,     CHANGEABLE,                     false),
-    ROW(CKA_VERIFY,                     AES,                       BOOL,     CHANGEABLE,                     false),
 
     ROW(CKA_WRAP_TEMPLATE,              PUBLIC_KEYS | SECRET_KEYS, TEMPLATE, FIXED,                          0),
     ROW(CKA_UNWRAP_TEMPLATE,            HIDDEN_KEYS,               TEMPLATE, FIXED,                          0),

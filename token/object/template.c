@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "crypto/random.h"
 #include "token/limits.h"
+#include "token/object/derive_roles.h"
 #include "token/object/wrap_roles.h"
 
 #include <openssl/crypto.h>
@@ -98,7 +99,7 @@ static CK_RV missing(CK_ATTRIBUTE_TYPE type)
     return fail(CKR_TEMPLATE_INCOMPLETE, "the template lacks %s", rules_name(type));
 }
 
-static CK_RV read_ulong(struct template template, CK_ATTRIBUTE_TYPE type, CK_ULONG *number)
+CK_RV template_read_ulong(struct template template, CK_ATTRIBUTE_TYPE type, CK_ULONG *number)
 {
     for (size_t i = 0; i < template.length; i++) {
         if (template.items[i].type != type)
@@ -118,13 +119,13 @@ CK_RV template_kind(struct template template, const struct object_kind **kind)
     CK_ULONG subtype = 0;
     CK_RV rv = template_check(template);
     if (rv == CKR_OK)
-        rv = read_ulong(template, CKA_CLASS, &class);
+        rv = template_read_ulong(template, CKA_CLASS, &class);
     if (rv != CKR_OK)
         return rv;
     const struct object_kind *any = rules_kind_in_class(class);
     if (!any)
         return fail(CKR_ATTRIBUTE_VALUE_INVALID, "the token holds no objects of class %#lx", class);
-    rv = read_ulong(template, any->subtype_attribute, &subtype);
+    rv = template_read_ulong(template, any->subtype_attribute, &subtype);
     if (rv == CKR_OK && !(*kind = rules_kind(class, subtype)))
         rv = fail(CKR_ATTRIBUTE_VALUE_INVALID, "the token holds no objects of class %#lx with %s %#lx", class,
                   rules_name(any->subtype_attribute), subtype);
@@ -136,7 +137,7 @@ CK_RV template_secret_kind(struct template template, CK_KEY_TYPE usual, const st
     CK_KEY_TYPE type = usual;
     CK_RV rv = template_check(template);
     if (rv == CKR_OK && template_has(template, CKA_KEY_TYPE))
-        rv = read_ulong(template, CKA_KEY_TYPE, &type);
+        rv = template_read_ulong(template, CKA_KEY_TYPE, &type);
     if (rv == CKR_OK && !(*kind = rules_kind(CKO_SECRET_KEY, type)))
         rv = fail(CKR_TEMPLATE_INCONSISTENT, "the token has no secret keys of type %#lx", type);
     return rv;
@@ -164,6 +165,19 @@ struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
 {
     const struct attr *attr = attrs_find(attrs, type);
     return attr ? (struct bytes){ attr->value, attr->size } : (struct bytes){ 0 };
+}
+
+const struct attrs *attr_template(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
+{
+    static const struct attrs none;
+    const struct attr *attr = attrs_find(attrs, type);
+    return attr && attr->nested ? attr->nested : &none;
+}
+
+bool attr_template_hides(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
+{
+    const struct attrs *imposed = attr_template(attrs, type);
+    return attrs_get_bool(imposed, CKA_SENSITIVE, false) || !attrs_get_bool(imposed, CKA_EXTRACTABLE, true);
 }
 
 /* It borrows the value. */
@@ -345,6 +359,8 @@ CK_RV template_apply(struct template template, enum template_use use, bool by_so
         rv = wrap_roles_separate(attrs, use == TEMPLATE_CREATE);
     if (rv == CKR_OK && makes_new(use))
         rv = add_defaults(use, kind, attrs);
+    if (rv == CKR_OK && makes_new(use))
+        rv = derive_roles_separate(attrs, template, use == TEMPLATE_CREATE);
     if (rv == CKR_OK)
         rv = wrap_roles_check(attrs, had_both_roles);
     if (rv == CKR_OK && use != TEMPLATE_MODIFY)

@@ -22,6 +22,8 @@ MUST_CHECK CK_RV template_check(struct template template);
 
 bool template_has(struct template template, CK_ATTRIBUTE_TYPE type);
 
+MUST_CHECK CK_RV template_read_ulong(struct template template, CK_ATTRIBUTE_TYPE type, CK_ULONG *number);
+
 /* An item's value in the form in which objects keep it. It points into the item or at a constant. */
 struct bytes template_value(const CK_ATTRIBUTE *item);
 
@@ -33,6 +35,12 @@ bool attr_equals(const struct attr *attr, const struct attr *other);
 
 /* An attribute's value, or no bytes if it is absent. */
 struct bytes attr_bytes(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type);
+
+/* A nested template, such as CKA_WRAP_TEMPLATE. It is empty if it is absent. */
+const struct attrs *attr_template(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type);
+
+/* Whether a nested template makes the keys that it is applied to unreadable. */
+bool attr_template_hides(const struct attrs *attrs, CK_ATTRIBUTE_TYPE type);
 
 /* The kind of object that a template for C_CreateObject describes. */
 MUST_CHECK CK_RV template_kind(struct template template, const struct object_kind **kind);

@@ -2,8 +2,8 @@
 #ifndef TOKEN_OBJECT_WRAP_ROLES_H
 #define TOKEN_OBJECT_WRAP_ROLES_H
 
-#include "token/mechanism/table.h"
 #include "token/object/template.h"
+#include "token/operation/operation.h"
 
 /*
  * Only the token sets it, on a wrapping key that it made and that can decrypt, itself or through its private
@@ -24,11 +24,15 @@ MUST_CHECK CK_RV wrap_roles_separate_pair(struct attrs *public_key, struct attrs
 /* Checks a key that is new, or changed from one that had both roles or not. */
 MUST_CHECK CK_RV wrap_roles_check(const struct attrs *attrs, bool had_both);
 
-/* Refuses to wrap a sensitive key in a way that C_Decrypt could undo. flags are the mechanism's. */
-MUST_CHECK CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, CK_FLAGS flags,
+/* Refuses to wrap a sensitive key in a way that could give it away. */
+MUST_CHECK CK_RV wrap_roles_check_use(const struct attrs *wrapping_key, const struct mechanism *mechanism,
                                       const struct attrs *key);
 
-/* Refuses a mechanism for wrapping or unwrapping that would get round a trusted key's unwrap template. */
-MUST_CHECK CK_RV wrap_roles_check_mechanism(const struct attrs *key, const struct mechanism *mechanism);
+/* Whether this is an AES key that wraps, or hides what it unwraps. The next function limits only those. */
+bool wrap_roles_is_limited(const struct attrs *key);
+
+/* Refuses a use of a key that would open its wrappings, or get round its unwrap template. */
+MUST_CHECK CK_RV wrap_roles_check_function(const struct attrs *key, enum function function,
+                                           const struct mechanism *mechanism);
 
 #endif

@@ -75,6 +75,38 @@ static struct bytes draw_ecdh(struct reader *input)
     return bytes_copy(&ecdh, sizeof ecdh);
 }
 
+static struct bytes draw_rsa_aes(struct reader *input)
+{
+    struct cryptoki_rsa_aes_params both = { .ulAESKeyBits = draw_near(input, 256) };
+
+    both.pOAEPParams = (void *)draw_oaep(input).data;
+    return bytes_copy(&both, sizeof both);
+}
+
+static struct bytes draw_encrypt_data(struct reader *input, bool chains)
+{
+    struct bytes data = draw_bytes(input, bytes_filled(2 * BLOCK, 1));
+    CK_KEY_DERIVATION_STRING_DATA ecb = { data.data, data.size };
+    CK_AES_CBC_ENCRYPT_DATA_PARAMS cbc = { .pData = data.data, .length = data.size };
+
+    return chains ? bytes_copy(&cbc, sizeof cbc) : bytes_copy(&ecb, sizeof ecb);
+}
+
+static struct bytes draw_hkdf(struct reader *input)
+{
+    struct bytes salt = draw_bytes(input, TEXT("salt")), info = draw_bytes(input, TEXT("info"));
+    struct cryptoki_hkdf_params hkdf = {
+        .pSalt = salt.data, .ulSaltLen = salt.size, .pInfo = info.data, .ulInfoLen = info.size
+    };
+
+    hkdf.bExtract = !reader_get_u8(input);
+    hkdf.bExpand = !reader_get_u8(input);
+    hkdf.prfHashMechanism = draw_near(input, CKM_SHA256);
+    hkdf.ulSaltType = draw_near(input, CKF_HKDF_SALT_DATA);
+    hkdf.hSaltKey = draw_number(input);
+    return bytes_copy(&hkdf, sizeof hkdf);
+}
+
 /* The parameters with no pointers in them, which may then be changed into any bytes. */
 static struct bytes draw_flat(struct reader *input, CK_MECHANISM_TYPE type)
 {
@@ -86,6 +118,7 @@ static struct bytes draw_flat(struct reader *input, CK_MECHANISM_TYPE type)
     case CKM_AES_CBC:
     case CKM_AES_CBC_PAD:
         return bytes_filled(BLOCK, 0);
+    case CKM_AES_CMAC_GENERAL:
     case CKM_SHA_1_HMAC_GENERAL:
     case CKM_SHA224_HMAC_GENERAL:
     case CKM_SHA256_HMAC_GENERAL:
@@ -100,14 +133,33 @@ static struct bytes draw_flat(struct reader *input, CK_MECHANISM_TYPE type)
     }
 }
 
+static struct bytes draw_parameter(struct reader *input, CK_MECHANISM_TYPE type)
+{
+    switch (type) {
+    case CKM_RSA_PKCS_OAEP:
+        return draw_oaep(input);
+    case CKM_RSA_AES_KEY_WRAP:
+        return draw_rsa_aes(input);
+    case CKM_AES_GCM:
+        return draw_gcm(input);
+    case CKM_AES_ECB_ENCRYPT_DATA:
+    case CKM_AES_CBC_ENCRYPT_DATA:
+        return draw_encrypt_data(input, type == CKM_AES_CBC_ENCRYPT_DATA);
+    case CKM_HKDF_DERIVE:
+    case CKM_HKDF_DATA:
+        return draw_hkdf(input);
+    case CKM_ECDH1_DERIVE:
+        return draw_ecdh(input);
+    default:
+        return draw_bytes(input, draw_flat(input, type));
+    }
+}
+
 CK_MECHANISM *draw_mechanism(struct reader *input)
 {
     uint64_t row = draw_number(input);
     CK_MECHANISM_TYPE type = row < mechanisms_offered() ? offered[row] : draw_number(input);
-    struct bytes parameter = type == CKM_RSA_PKCS_OAEP  ? draw_oaep(input)
-                             : type == CKM_AES_GCM      ? draw_gcm(input)
-                             : type == CKM_ECDH1_DERIVE ? draw_ecdh(input)
-                                                        : draw_bytes(input, draw_flat(input, type));
+    struct bytes parameter = draw_parameter(input, type);
 
     if (parameter.data)
         parameter = bytes_copy(parameter.data, parameter.size - draw_below(input, parameter.size + 1));

@@ -1,4 +1,7 @@
-/* AES-CBC, bare and with the padding of PKCS#7. The state between calls holds nothing of the key. */
+/*
+ * AES-CBC, bare and with the padding of PKCS#7, and ECB, which is the same without an IV. The state between
+ * calls holds nothing of the key.
+ */
 #include "token/mechanism/secret/keys.h"
 
 #include "common/log.h"
@@ -43,8 +46,10 @@ static void copy_text(const struct scheme_call *call, size_t start, size_t size,
 
 static CK_RV run_in_place(const struct scheme_call *call, const uint8_t *iv, uint8_t *blocks, size_t size)
 {
+    bool chains = call->operation->mechanism->scheme != &aes_ecb_scheme;
     struct aes_setup setup =
-        secret_aes_setup(call->operation, call->material, AES_MODE_CBC, (struct bytes){ iv, BLOCK });
+        secret_aes_setup(call->operation, call->material, chains ? AES_MODE_CBC : AES_MODE_ECB,
+                         chains ? (struct bytes){ iv, BLOCK } : (struct bytes){ 0 });
     return aes_once(&setup, blocks, size, blocks);
 }
 
@@ -90,7 +95,8 @@ static CK_RV begin(struct operation *operation, const CK_MECHANISM *given, const
     CK_RV rv = operation_new_state(operation, sizeof(struct cbc));
     if (rv != CKR_OK)
         return rv;
-    return mechanism_read_parameter(operation->mechanism, given, ((struct cbc *)operation->state)->iv, BLOCK);
+    return mechanism_read_parameter(operation->mechanism, given, ((struct cbc *)operation->state)->iv,
+                                    operation->mechanism->scheme->parameter ? BLOCK : 0);
 }
 
 static CK_RV update(const struct scheme_call *call)
@@ -103,6 +109,10 @@ static CK_RV finish(const struct scheme_call *call)
     CK_RV rv = check_whole_blocks(call, 0);
     return rv == CKR_OK ? update(call) : rv;
 }
+
+const struct scheme aes_ecb_scheme = {
+    .family = &aes_family, .begin = begin, .update = update, .finish = finish
+};
 
 const struct scheme aes_cbc_scheme = { .family = &aes_family,
                                        .parameter = &layout,

@@ -7,6 +7,7 @@
 #include "token/object/template.h"
 #include "token/operation/operation.h"
 
+#include <openssl/crypto.h>
 #include <string.h>
 
 static bool is_aes(const struct attrs *attrs)
@@ -55,6 +56,12 @@ CK_RV secret_complete(struct attrs *attrs)
                : rv;
 }
 
+CK_RV secret_set_value(struct attrs *attrs, const uint8_t *value, size_t size)
+{
+    CK_RV rv = attrs_set_secret(attrs, CKA_VALUE, value, size);
+    return rv == CKR_OK ? secret_complete(attrs) : rv;
+}
+
 CK_RV secret_wanted_size(const struct attrs *attrs, size_t *size)
 {
     *size = attrs_get_ulong(attrs, CKA_VALUE_LEN, 0);
@@ -72,9 +79,9 @@ CK_RV secret_generate(struct attrs *attrs)
     uint8_t *value = secret_alloc(size);
     rv = value ? random_bytes(value, size) : fail(CKR_HOST_MEMORY, "no memory for a secret key");
     if (rv == CKR_OK)
-        rv = attrs_set_secret(attrs, CKA_VALUE, value, size);
+        rv = secret_set_value(attrs, value, size);
     secret_free(value);
-    return rv == CKR_OK ? secret_complete(attrs) : rv;
+    return rv;
 }
 
 struct aes_setup secret_aes_setup(const struct operation *operation, const void *material, enum aes_mode mode,
@@ -89,17 +96,48 @@ struct aes_setup secret_aes_setup(const struct operation *operation, const void 
                                .iv_size = iv.size };
 }
 
-static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **material)
+CK_RV secret_read_mac_size(struct operation *operation, const CK_MECHANISM *given, size_t full)
 {
-    (void)backend;
+    const struct mechanism *mechanism = operation->mechanism;
+    CK_ULONG size = full;
+    CK_RV rv =
+        mechanism_read_parameter(mechanism, given, &size, mechanism->scheme->parameter ? sizeof size : 0);
+    if (rv == CKR_OK && (size == 0 || size > full))
+        rv = fail(CKR_MECHANISM_PARAM_INVALID, "%s gives 1 to %zu bytes", mechanism->name, full);
+    operation->max_output = size;
+    return rv;
+}
+
+CK_RV secret_finish_mac(const struct scheme_call *call, const uint8_t *mac)
+{
+    size_t size = call->operation->max_output;
+    if (call->operation->function == FUNCTION_SIGN)
+        return output_put(call->output, mac, size);
+    CK_RV rv = mechanism_check_signature_size(call, size);
+    if (rv == CKR_OK && CRYPTO_memcmp(mac, call->signature.data, size) != 0)
+        rv = fail(CKR_SIGNATURE_INVALID, "the MAC is not of this data");
+    return rv;
+}
+
+CK_RV secret_new_material(const struct attrs *attrs, struct secret_material **material)
+{
     struct bytes value = attr_bytes(attrs, CKA_VALUE);
-    struct secret_material *key = secret_alloc(sizeof *key + value.size);
+    struct secret_material *key = *material = secret_alloc(sizeof *key + value.size);
     if (!key)
         return fail(CKR_HOST_MEMORY, "no memory for a secret key");
     key->size = value.size;
-    memcpy(key->value, value.data, value.size);
-    *material = key;
+    if (value.size > 0)
+        memcpy(key->value, value.data, value.size);
     return CKR_OK;
+}
+
+static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **material)
+{
+    (void)backend;
+    struct secret_material *key = NULL;
+    CK_RV rv = secret_new_material(attrs, &key);
+    *material = key;
+    return rv;
 }
 
 const struct key_family aes_family = {
@@ -117,5 +155,10 @@ static const struct key_family generic_family_in_bits = { .type = CKK_GENERIC_SE
                                                           .min_size = 8,
                                                           .max_size = 8 * LIMIT_SECRET_SIZE };
 
+static const struct key_family hkdf_family = { .type = CKK_HKDF,
+                                               .min_size = 1,
+                                               .max_size = LIMIT_SECRET_SIZE };
+
+const struct scheme hkdf_generation_scheme = { .family = &hkdf_family };
 const struct scheme aes_generation_scheme = { .family = &aes_family };
 const struct scheme generic_generation_scheme = { .family = &generic_family_in_bits };

@@ -1,55 +1,18 @@
-#include "token/object/wrapping.h"
+#include "token/exchange/wrapping.h"
 
 #include "common/log.h"
 #include "common/secret.h"
 #include "crypto/key_wrap.h"
+#include "token/exchange/parent.h"
 #include "token/limits.h"
 #include "token/mechanism/pkcs8.h"
 #include "token/mechanism/secret/keys.h"
-#include "token/object/manage.h"
-#include "token/object/registry.h"
 #include "token/object/wrap_roles.h"
 
 #include <openssl/crypto.h>
-#include <string.h>
-
-/*
- * A check value tells much about a short key, and each longer cut of the same secret would then give away one
- * byte more. So a hidden key is never cut shorter than this.
- */
-enum { SHORTEST_HIDDEN_CUT = 16 };
-
-/* The key that does the work, copied without its secrets so that no two objects are locked at once. */
-struct parent {
-    const struct mechanism *mechanism;
-    struct attrs attrs;
-};
-
-static CK_RV read_parent(struct session *session, enum function use, const CK_MECHANISM *given,
-                         CK_OBJECT_HANDLE handle, struct parent *parent)
-{
-    struct object *object = NULL;
-    struct grant grant;
-    CK_RV rv = mechanism_find(given->mechanism, function_rules[use].flag, &parent->mechanism);
-    if (rv == CKR_OK)
-        rv = object_grant(session, handle, use, parent->mechanism, &grant);
-    if (rv == CKR_OK)
-        rv = object_open(session, handle, &object);
-    if (rv != CKR_OK)
-        return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
-    if (use == FUNCTION_DERIVE && !object->kind->has_secrets)
-        rv = fail(CKR_KEY_TYPE_INCONSISTENT, "nothing can be derived from a %s", object->kind->name);
-    else
-        rv = wrap_roles_check_mechanism(&object->attrs, parent->mechanism);
-    for (size_t i = 0; rv == CKR_OK && i < object->attrs.count; i++)
-        if (!object->attrs.items[i].secret)
-            rv = attrs_set(&parent->attrs, &object->attrs.items[i]);
-    object_close(object);
-    return rv;
-}
 
 /* Wrapping and unwrapping have codes of their own for the key that does the work. */
-static CK_RV parent_key_error(CK_RV rv, enum function use)
+static CK_RV key_error(CK_RV rv, enum function use)
 {
     if (rv == CKR_KEY_HANDLE_INVALID)
         return use == FUNCTION_WRAP ? CKR_WRAPPING_KEY_HANDLE_INVALID : CKR_UNWRAPPING_KEY_HANDLE_INVALID;
@@ -59,22 +22,15 @@ static CK_RV parent_key_error(CK_RV rv, enum function use)
     return rv;
 }
 
-static const struct attrs *nested_template(const struct parent *parent, CK_ATTRIBUTE_TYPE type)
-{
-    static const struct attrs none;
-    const struct attr *attr = attrs_find(&parent->attrs, type);
-    return attr && attr->nested ? attr->nested : &none;
-}
-
 /* Wrapping */
 
 static CK_RV check_may_wrap(const struct parent *parent, const struct object *key)
 {
-    const struct attrs *demands = nested_template(parent, CKA_WRAP_TEMPLATE);
+    const struct attrs *demands = attr_template(&parent->attrs, CKA_WRAP_TEMPLATE);
     if (!key->kind->family)
         return fail(CKR_KEY_HANDLE_INVALID, "object %#lx is a %s, not a key", key->handle, key->kind->name);
     if (!key->kind->has_secrets ||
-        (key->kind->class == CKO_PRIVATE_KEY && parent->mechanism->scheme->family != &aes_family))
+        (key->kind->class == CKO_PRIVATE_KEY && parent->mechanism->scheme->padding))
         return fail(CKR_KEY_NOT_WRAPPABLE, "%s does not wrap a %s", parent->mechanism->name, key->kind->name);
     if (!attrs_get_bool(&key->attrs, CKA_EXTRACTABLE, false))
         return fail(CKR_KEY_UNEXTRACTABLE, "CKA_EXTRACTABLE is false for key %#lx", key->handle);
@@ -89,7 +45,7 @@ static CK_RV check_may_wrap(const struct parent *parent, const struct object *ke
     }
     if (key->withheld)
         return fail(CKR_USER_NOT_LOGGED_IN, "key %#lx is sealed in the store until a login", key->handle);
-    return wrap_roles_check_use(&parent->attrs, parent->mechanism->flags, &key->attrs);
+    return wrap_roles_check_use(&parent->attrs, parent->mechanism, &key->attrs);
 }
 
 static CK_RV encode(const struct mechanism *mechanism, const struct object *key, struct buffer *plain)
@@ -113,7 +69,11 @@ static CK_RV read_key(struct session *session, const struct parent *parent, CK_O
     CK_RV rv = object_open(session, handle, &key);
     if (rv != CKR_OK)
         return rv == CKR_OBJECT_HANDLE_INVALID ? CKR_KEY_HANDLE_INVALID : rv;
-    if ((rv = check_may_wrap(parent, key)) == CKR_OK)
+    /* Unwrapped, it would be a copy with any roles, and would open what the original wraps. */
+    if (key->kind->has_secrets && attrs_get_bool(&key->attrs, CKA_TRUSTED, false) &&
+        role_of(session->slot->login) != ROLE_SO)
+        rv = fail(CKR_KEY_NOT_WRAPPABLE, "only the SO can wrap a trusted key");
+    else if ((rv = check_may_wrap(parent, key)) == CKR_OK)
         rv = encode(parent->mechanism, key, plain);
     object_close(key);
     return rv;
@@ -131,7 +91,7 @@ static CK_RV encrypt(struct session *session, const CK_MECHANISM *given, CK_OBJE
     if (rv == CKR_OK)
         rv = output_put(wrapped, out, size);
     secret_free(out);
-    return parent_key_error(rv, FUNCTION_WRAP);
+    return key_error(rv, FUNCTION_WRAP);
 }
 
 CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE wrapping_key,
@@ -139,8 +99,7 @@ CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJEC
 {
     struct parent parent = { 0 };
     struct buffer plain = { 0 };
-    CK_RV rv =
-        parent_key_error(read_parent(session, FUNCTION_WRAP, given, wrapping_key, &parent), FUNCTION_WRAP);
+    CK_RV rv = key_error(parent_read(session, FUNCTION_WRAP, given, wrapping_key, &parent), FUNCTION_WRAP);
     if (rv == CKR_OK)
         rv = read_key(session, &parent, key, &plain);
     if (rv == CKR_OK)
@@ -150,43 +109,7 @@ CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *given, CK_OBJEC
     return rv;
 }
 
-/* Unwrapping and deriving */
-
-/* The caller's template and the parent's are applied as one, so they must not disagree. */
-static CK_RV start_child(struct session *session, const struct attrs *imposed, struct template template,
-                         enum template_use use, struct draft *draft)
-{
-    CK_ATTRIBUTE items[LIMIT_TEMPLATE_LENGTH];
-    CK_RV rv = template_check_length(template.length);
-    if (rv != CKR_OK || (rv = template_check_length(template.length + imposed->count)) != CKR_OK)
-        return rv;
-    struct template joined = { items, 0 };
-    for (size_t i = 0; i < template.length; i++)
-        items[joined.length++] = template.items[i];
-    for (size_t i = 0; i < imposed->count; i++)
-        items[joined.length++] =
-            (CK_ATTRIBUTE){ imposed->items[i].type, imposed->items[i].value, imposed->items[i].size };
-
-    rv = use == TEMPLATE_UNWRAP ? template_kind(joined, &draft->kind)
-                                : template_secret_kind(joined, CKK_GENERIC_SECRET, &draft->kind);
-    if (rv == CKR_OK && !draft->kind->has_secrets)
-        rv = fail(CKR_TEMPLATE_INCONSISTENT, "a %s cannot be unwrapped", draft->kind->name);
-    return rv == CKR_OK ? manage_start_draft(session, joined, use, draft) : rv;
-}
-
-static CK_RV check_cut(const struct attrs *attrs, size_t size)
-{
-    if (size < SHORTEST_HIDDEN_CUT && !rules_reveal(attrs, &(struct attr){ .secret = true }))
-        return fail(CKR_KEY_SIZE_RANGE, "a hidden key cannot be cut to fewer than %d bytes",
-                    SHORTEST_HIDDEN_CUT);
-    return CKR_OK;
-}
-
-static CK_RV set_secret(struct attrs *attrs, const uint8_t *value, size_t size)
-{
-    CK_RV rv = attrs_set_secret(attrs, CKA_VALUE, value, size);
-    return rv == CKR_OK ? secret_complete(attrs) : rv;
-}
+/* Unwrapping */
 
 /*
  * Whether what follows a key is only the zeros that filled its last unit. The answer is kept to RFC 3394,
@@ -212,9 +135,9 @@ static CK_RV decode(struct reader plain, const struct mechanism *mechanism, stru
         size = size ? size : plain.size;
         const uint8_t *value = reader_get(&plain, size);
         if (value && plain.size > 0 && !is_filling(mechanism, plain))
-            rv = check_cut(&draft->attrs, size);
+            rv = parent_check_cut(&draft->attrs, size);
         if (value && rv == CKR_OK)
-            rv = set_secret(&draft->attrs, value, size);
+            rv = secret_set_value(&draft->attrs, value, size);
     }
     if (rv == CKR_OK && (plain.failed || (plain.size > 0 && plain.size >= unit)))
         return fail(CKR_WRAPPED_KEY_LEN_RANGE, "the wrapped key is not as long as it should be");
@@ -243,44 +166,15 @@ CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given, CK_OBJ
 {
     struct parent parent = { 0 };
     struct draft draft = { 0 };
-    CK_RV rv = read_parent(session, FUNCTION_UNWRAP, given, unwrapping_key, &parent);
+    CK_RV rv = parent_read(session, FUNCTION_UNWRAP, given, unwrapping_key, &parent);
     if (rv == CKR_OK)
-        rv = start_child(session, nested_template(&parent, CKA_UNWRAP_TEMPLATE), template, TEMPLATE_UNWRAP,
-                         &draft);
+        rv = parent_start_child(session, attr_template(&parent.attrs, CKA_UNWRAP_TEMPLATE), template,
+                                TEMPLATE_UNWRAP, &draft);
     if (rv == CKR_OK)
         rv = unwrap_into(session, given, unwrapping_key, wrapped, parent.mechanism, &draft);
     if (rv == CKR_OK)
         rv = registry_add(session, &draft, 1, made);
     attrs_clear(&draft.attrs);
     attrs_clear(&parent.attrs);
-    return parent_key_error(rv, FUNCTION_UNWRAP);
-}
-
-CK_RV wrapping_derive(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE base_key,
-                      struct template template, CK_OBJECT_HANDLE *made)
-{
-    struct parent parent = { 0 };
-    struct draft draft = { 0 };
-    struct buffer secret = { 0 };
-    size_t size = 0;
-    CK_RV rv = read_parent(session, FUNCTION_DERIVE, given, base_key, &parent);
-    if (rv == CKR_OK)
-        rv = start_child(session, nested_template(&parent, CKA_DERIVE_TEMPLATE), template, TEMPLATE_GENERATE,
-                         &draft);
-    if (rv == CKR_OK && (rv = secret_wanted_size(&draft.attrs, &size)) == CKR_OK && size > 0)
-        rv = check_cut(&draft.attrs, size);
-    if (size == 0 && draft.kind && draft.kind->family == &aes_family)
-        size = aes_family.max_size;
-    if (rv == CKR_OK)
-        rv = operation_derive(session, given, base_key, size, &secret);
-    if (rv == CKR_OK)
-        rv = set_secret(&draft.attrs, secret.data, secret.size);
-    if (rv == CKR_OK)
-        rv = manage_set_history(&draft.attrs, &parent.attrs);
-    if (rv == CKR_OK)
-        rv = registry_add(session, &draft, 1, made);
-    buffer_clear(&secret);
-    attrs_clear(&draft.attrs);
-    attrs_clear(&parent.attrs);
-    return rv;
+    return key_error(rv, FUNCTION_UNWRAP);
 }

@@ -1,6 +1,6 @@
-/* Keys that leave the token under another key, come back, or are made from one. */
-#ifndef TOKEN_OBJECT_WRAPPING_H
-#define TOKEN_OBJECT_WRAPPING_H
+/* Keys that leave the token under another key, or come back. */
+#ifndef TOKEN_EXCHANGE_WRAPPING_H
+#define TOKEN_EXCHANGE_WRAPPING_H
 
 #include "token/object/template.h"
 #include "token/session.h"
@@ -10,7 +10,5 @@ MUST_CHECK CK_RV wrapping_wrap(struct session *session, const CK_MECHANISM *give
 MUST_CHECK CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given,
                                  CK_OBJECT_HANDLE unwrapping_key, struct bytes wrapped,
                                  struct template template, CK_OBJECT_HANDLE *made);
-MUST_CHECK CK_RV wrapping_derive(struct session *session, const CK_MECHANISM *given,
-                                 CK_OBJECT_HANDLE base_key, struct template template, CK_OBJECT_HANDLE *made);
 
 #endif
