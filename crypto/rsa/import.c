@@ -14,7 +14,7 @@ enum {
 
 #define inconsistent(...) fail(CKR_TEMPLATE_INCONSISTENT, "inconsistent RSA key: " __VA_ARGS__)
 
-static CK_RV read_modulus(struct rsa_key *key, struct rsa_integer modulus)
+static CK_RV read_modulus(struct rsa_key *key, struct rsa_integer modulus, int min_bits)
 {
     const BIGNUM *n = key->parts[RSA_N];
 
@@ -23,8 +23,8 @@ static CK_RV read_modulus(struct rsa_key *key, struct rsa_integer modulus)
     CK_RV rv = rsa_key_read_part(key, RSA_N, modulus, RSA_MAX_BYTES);
     if (rv != CKR_OK)
         return rv;
-    if (BN_num_bits(n) < RSA_MIN_BITS)
-        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "an RSA modulus has %d to %d bits, not %d", RSA_MIN_BITS,
+    if (BN_num_bits(n) < min_bits)
+        return fail(CKR_ATTRIBUTE_VALUE_INVALID, "an RSA modulus has %d to %d bits, not %d", min_bits,
                     RSA_MAX_BITS, BN_num_bits(n));
     return BN_is_odd(n) ? CKR_OK : fail(CKR_ATTRIBUTE_VALUE_INVALID, "the RSA modulus is even");
 }
@@ -45,13 +45,12 @@ static CK_RV read_public_exponent(struct rsa_key *key, struct rsa_integer expone
 /* All but the public exponent. */
 static CK_RV read_parts(struct rsa_key *key, const struct rsa_integer *parts, bool *is_private)
 {
-    CK_RV rv = read_modulus(key, parts[RSA_N]);
-
     *is_private = false;
-    for (enum rsa_part part = RSA_D; rv == CKR_OK && part < RSA_PARTS; part++) {
-        rv = rsa_key_read_part(key, part, parts[part], (size_t)BN_num_bytes(key->parts[RSA_N]));
+    for (enum rsa_part part = RSA_D; part < RSA_PARTS; part++)
         *is_private |= parts[part].data != NULL;
-    }
+    CK_RV rv = read_modulus(key, parts[RSA_N], *is_private ? RSA_MIN_BITS : RSA_MIN_VERIFYING_BITS);
+    for (enum rsa_part part = RSA_D; rv == CKR_OK && part < RSA_PARTS; part++)
+        rv = rsa_key_read_part(key, part, parts[part], (size_t)BN_num_bytes(key->parts[RSA_N]));
     return rv;
 }
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 enum { RSA_MIN_BITS = 1024, RSA_MAX_BITS = 8192, RSA_MAX_BYTES = RSA_MAX_BITS / 8 };
+enum { RSA_MIN_VERIFYING_BITS = 512 }; /* of a public key, for old signatures */
 
 enum rsa_part { RSA_N, RSA_E, RSA_D, RSA_P, RSA_Q, RSA_DP, RSA_DQ, RSA_QINV, RSA_PARTS };
 

@@ -221,11 +221,24 @@ TEST(factors_must_be_distinct_primes_in_their_own_places)
         session, ref_private_attrs(ref_key_of_primes(ref_key_new(512, 512, F4, 0)->n, key->q, F4), NO_ATTRS));
 }
 
+TEST(a_short_public_key_verifies_and_hides_nothing)
+{
+    const struct ref_key *key = ref_key_new(256, 256, F4, 0);
+    CK_MECHANISM *mechanism = MECH(CKM_SHA256_RSA_PKCS);
+    CK_SESSION_HANDLE session = client_start();
+    CK_OBJECT_HANDLE object = client_create(session, ref_public_attrs(key, NO_ATTRS));
+    struct bytes signature = ref_sign(key, mechanism, TEXT("old"));
+    CHECK_OK(client_verify(session, mechanism, object, TEXT("old"), signature));
+    CHECK_EQ(client_verify(session, mechanism, object, TEXT("new"), signature), CKR_SIGNATURE_INVALID);
+    CHECK_OK(p11->C_EncryptInit(session, MECH(CKM_RSA_PKCS), object));
+    CHECK_EQ(client_try_output(p11->C_Encrypt, session, TEXT("secret")), CKR_KEY_SIZE_RANGE);
+}
+
 TEST(keys_out_of_range_or_incomplete_are_refused)
 {
     const struct ref_key *key = ref_usual_key(), *small = ref_key_new(512, 511, F4, 0);
     CK_ATTRIBUTE wrong[] = {
-        A_BYTES(CKA_MODULUS, ref_bytes(small->n)),
+        A_BYTES(CKA_MODULUS, bytes_filled(64, 0x7f)),
         A_BYTES(CKA_MODULUS, bytes_join(TEXT("\1"), bytes_filled(1024, 0xff))),
         A_BYTES(CKA_MODULUS, bytes_filled(256, 0xfe)),
         A_TEXT(CKA_PUBLIC_EXPONENT, "\1"),

@@ -8,8 +8,8 @@
 /* The material of a prepared key. */
 struct rsa_material {
     struct rsa_key *key;
-    struct queue_key *queued_private, *queued_public;
-    _Atomic(struct async_list *) async_steps; /* NULL until a step on the key has been deferred */
+    struct queue_key *queued_private, *queued_public; /* NULL for a public key below RSA_MIN_BITS */
+    _Atomic(struct async_list *) async_steps;         /* NULL until a step on the key has been deferred */
 };
 
 extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];

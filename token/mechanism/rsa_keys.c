@@ -126,9 +126,10 @@ static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **
         return fail(CKR_HOST_MEMORY, "no memory for an RSA key");
     read_parts(attrs, parts);
     CK_RV rv = rsa_key_load(parts, &rsa->key);
-    if (rv == CKR_OK)
+    bool queued = rv == CKR_OK && rsa_key_bits(rsa->key) >= RSA_MIN_BITS;
+    if (queued)
         rv = queue_key_new(backend->queue, QUEUE_RSA_PRIVATE, rsa->key, &rsa->queued_private);
-    if (rv == CKR_OK)
+    if (queued && rv == CKR_OK)
         rv = queue_key_new(backend->queue, QUEUE_RSA_PUBLIC, rsa->key, &rsa->queued_public);
     if (rv == CKR_OK)
         *material = rsa;

@@ -65,6 +65,8 @@ CK_RV rsa_fill_block(const struct scheme_call *call, uint8_t *block)
         return take_block(call, call->signature, block);
     if (function_rules[function].output_varies)
         return take_block(call, call->input, block);
+    if (function == FUNCTION_ENCRYPT && rsa_key_bits(key_of(call->material)) < RSA_MIN_BITS)
+        return fail(CKR_KEY_SIZE_RANGE, "a key of fewer than %d bits only verifies", RSA_MIN_BITS);
     return call->operation->mechanism->scheme->padding->pad(call, block);
 }
 
@@ -89,8 +91,9 @@ static CK_RV finish(const struct scheme_call *call)
     const struct rsa_material *rsa = call->material;
     uint8_t block[RSA_MAX_BYTES];
     CK_RV rv = rsa_fill_block(call, block);
+    struct queue_key *queued = rsa_queued(rsa, call->operation->function);
     if (rv == CKR_OK)
-        rv = queue_run(rsa_queued(rsa, call->operation->function), block, block);
+        rv = queued ? queue_run(queued, block, block) : rsa_key_public(rsa->key, block, block);
     if (rv == CKR_OK)
         rv = rsa_finish_block(call, block);
     secret_wipe(block, block_size(call));

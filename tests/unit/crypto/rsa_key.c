@@ -143,7 +143,7 @@ TEST(missing_and_unfit_parts_are_refused)
     }
     CHECK(BN_clear_bit(n, 0));
     check_refused(&fixture, PUBLIC_PARTS, CKR_ATTRIBUTE_VALUE_INVALID);
-    CHECK(BN_set_bit(n, 0) && BN_clear_bit(n, RSA_MIN_BITS - 1));
+    CHECK(BN_set_bit(n, 0) && BN_mask_bits(n, RSA_MIN_VERIFYING_BITS - 1));
     check_refused(&fixture, PUBLIC_PARTS, CKR_ATTRIBUTE_VALUE_INVALID);
     CHECK(BN_set_bit(n, RSA_MAX_BITS - 1));
     CHECK_EQ(rsa_key_bits(fixture_import(&fixture, PUBLIC_PARTS)), RSA_MAX_BITS);
