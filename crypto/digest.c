@@ -59,6 +59,26 @@ const struct digest_algorithm *digest_by_mgf(CK_RSA_PKCS_MGF_TYPE mgf)
     return *algorithm;
 }
 
+const uint8_t *digest_oid(const struct digest_algorithm *algorithm, size_t *size)
+{
+    enum { OID_OFFSET = 6 };
+
+    *size = algorithm->prefix[OID_OFFSET - 1];
+    return algorithm->prefix + OID_OFFSET;
+}
+
+const struct digest_algorithm *digest_by_oid(const uint8_t *oid, size_t size)
+{
+    for (const struct digest_algorithm *const *algorithm = algorithms; *algorithm != NULL; algorithm++) {
+        size_t own_size = 0;
+        const uint8_t *own = digest_oid(*algorithm, &own_size);
+
+        if (own_size == size && memcmp(own, oid, size) == 0)
+            return *algorithm;
+    }
+    return NULL;
+}
+
 #define CALL(digest, name, ID)                                                                               \
     OSSL_FUNC_digest_##name(direct_function((digest)->algorithm->sponge, OSSL_FUNC_DIGEST_##ID))
 

@@ -30,12 +30,16 @@ struct digest_algorithm {
 extern const struct digest_algorithm digest_sha1, digest_sha224, digest_sha256, digest_sha384, digest_sha512;
 extern const struct digest_algorithm digest_sha3_224, digest_sha3_256, digest_sha3_384, digest_sha3_512;
 
-/* With 256 and 512 bits of output, as in ML-DSA. The two functions below do not find them. */
+/* With 256 and 512 bits of output, as in ML-DSA. The digest_by functions do not find them. */
 extern const struct digest_algorithm digest_shake128, digest_shake256;
 
 /* By CKM_SHA256 or CKG_MGF1_SHA256 and their like. NULL if there is none. */
 const struct digest_algorithm *digest_by_mechanism(CK_MECHANISM_TYPE mechanism);
 const struct digest_algorithm *digest_by_mgf(CK_RSA_PKCS_MGF_TYPE mgf);
+
+/* The contents of an object identifier, and the reverse. */
+const uint8_t *digest_oid(const struct digest_algorithm *algorithm, size_t *size);
+const struct digest_algorithm *digest_by_oid(const uint8_t *oid, size_t size);
 
 /* Give one that is abandoned before digest_final to digest_clear. */
 struct digest {

@@ -57,4 +57,6 @@ libhsmcrypto_la_SOURCES = \
 	crypto/rsa/pkcs1.h \
 	crypto/rsa/private.c \
 	crypto/rsa/pss.c \
-	crypto/rsa/pss.h
+	crypto/rsa/pss.h \
+	crypto/rsa/pss_key.c \
+	crypto/rsa/pss_key.h

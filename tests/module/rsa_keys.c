@@ -1,7 +1,9 @@
 /* Which RSA keys the token takes and makes: every valid one, and no inconsistent one. */
 #include "tests/support/reference.h"
+#include "tests/support/secrets.h"
 
 #include <openssl/core_names.h>
+#include <openssl/x509.h>
 
 #define F4 "10001"
 
@@ -313,4 +315,104 @@ TEST(a_refused_generation_leaves_neither_half)
     CHECK_ONE_OF(client_generate(session, good, ATTRS(A_TEXT(CKA_PRIME_1, "\7")), &pair),
                  CKR_TEMPLATE_INCONSISTENT, CKR_ATTRIBUTE_READ_ONLY);
     CHECK_EQ(client_count(session, NO_ATTRS), 0);
+}
+
+/* ---- Keys that are only for PSS */
+
+/* The AlgorithmIdentifiers of RFC 4055: free, with every default, and with SHA-256 and 32 bytes of salt. */
+#define ID_PSS "06092a864886f70d01010a"
+#define ID_SHA256 "300d06096086480165030402010500"
+#define PSS_FREE "300b" ID_PSS
+#define PSS_DEFAULTS "300d" ID_PSS "3000"
+#define PSS_SHA256 "3041" ID_PSS "3034a00f" ID_SHA256 "a11c301a06092a864886f70d010108" ID_SHA256 "a203020120"
+
+/* An RSA-2048 key's SubjectPublicKeyInfo or PrivateKeyInfo, with another algorithm at this offset. */
+static struct bytes with_algorithm(struct bytes der, size_t offset, const char *algorithm)
+{
+    enum { RSA_ENCRYPTION_SIZE = 15 };
+    struct bytes rest = { der.data + offset + RSA_ENCRYPTION_SIZE, der.size - offset - RSA_ENCRYPTION_SIZE };
+    struct bytes changed =
+        bytes_join(bytes_join(bytes_copy(der.data, offset), bytes_of_hex(algorithm)), rest);
+    changed.data[2] = (CK_BYTE)((changed.size - 4) >> 8);
+    changed.data[3] = (CK_BYTE)(changed.size - 4);
+    return changed;
+}
+
+static CK_ATTRIBUTE pss_key_info(const char *algorithm)
+{
+    struct bytes der = bytes_filled(1000, 0);
+    der.size = (CK_ULONG)i2d_PUBKEY(ref_usual_key()->pkey, &(CK_BYTE *){ der.data });
+    return A_BYTES(CKA_PUBLIC_KEY_INFO, with_algorithm(der, 4, algorithm));
+}
+
+static void check_bound_to_sha256(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key)
+{
+    const struct hash *sha256 = SHA256_HASH, *sha1 = &hashes[HASH_SHA1];
+    CK_MECHANISM *pss = mech_pss(sha256->pss, sha256, sha256, 33);
+    CHECK(ref_verify(ref_usual_key(), pss, TEXT("m"), client_sign(session, pss, key, TEXT("m"))));
+    CHECK_EQ(p11->C_SignInit(session, mech_pss(CKM_RSA_PKCS_PSS, sha256, sha256, 31), key),
+             CKR_MECHANISM_PARAM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, mech_pss(CKM_RSA_PKCS_PSS, sha1, sha256, 32), key),
+             CKR_MECHANISM_PARAM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, mech_pss(CKM_RSA_PKCS_PSS, sha256, sha1, 32), key),
+             CKR_MECHANISM_PARAM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_MECHANISM_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_X_509), key), CKR_MECHANISM_INVALID);
+    CHECK_EQ(p11->C_DecryptInit(session, mech_oaep(sha1, sha1, TEXT("")), key), CKR_MECHANISM_INVALID);
+}
+
+TEST(a_pss_key_keeps_its_limits_through_unwrapping_wrapping_and_the_store)
+{
+    CK_SESSION_HANDLE session = client_start();
+    CK_MECHANISM *kwp = MECH(CKM_AES_KEY_WRAP_KWP);
+    struct bytes secret = bytes_random(32), der = bytes_filled(2000, 0);
+    CK_OBJECT_HANDLE kek = secret_import(session, CKK_AES, secret, ATTRS(A_TRUE(CKA_WRAP)));
+    PKCS8_PRIV_KEY_INFO *info = EVP_PKEY2PKCS8(ref_usual_key()->pkey);
+    der.size = (CK_ULONG)i2d_PKCS8_PRIV_KEY_INFO(info, &(CK_BYTE *){ der.data });
+    PKCS8_PRIV_KEY_INFO_free(info);
+    der = with_algorithm(der, 7, PSS_SHA256);
+    CHECK(EVP_PKEY_is_a(ref_keep(d2i_AutoPrivateKey(NULL, &(const CK_BYTE *){ der.data }, (long)der.size)),
+                        "RSA-PSS"));
+
+    struct bytes wrapped = ref_aes(kwp, secret, der);
+    struct attrs attrs = ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, CKK_RSA),
+                               A_TRUE(CKA_TOKEN), A_TEXT(CKA_LABEL, "pss"));
+    CHECK_EQ(client_unwrap(session, kwp, kek, wrapped, attrs_with(attrs, ATTRS(pss_key_info(PSS_FREE)))).rv,
+             CKR_TEMPLATE_INCONSISTENT);
+    CK_OBJECT_HANDLE key = key_of(client_unwrap(session, kwp, kek, wrapped, attrs));
+    CK_MECHANISM_TYPE allowed[] = { CKM_RSA_PKCS_PSS, CKM_SHA256_RSA_PKCS_PSS };
+    client_check_attrs(session, key,
+                       ATTRS(pss_key_info(PSS_SHA256), { CKA_ALLOWED_MECHANISMS, allowed, sizeof allowed }));
+    CHECK_SAME(client_wrap(session, kwp, kek, key), wrapped);
+    session = client_login(client_restart());
+    check_bound_to_sha256(session, client_find(session, LABELLED("pss")));
+}
+
+TEST(a_pss_key_is_bound_as_its_algorithm_says_whatever_its_list_allows)
+{
+    CK_SESSION_HANDLE session = client_start();
+    const struct ref_key *usual = ref_usual_key();
+    const struct hash *sha1 = &hashes[HASH_SHA1], *sha3 = &hashes[HASH_SHA3_256];
+    CK_MECHANISM_TYPE all[] = { CKM_RSA_PKCS_PSS, CKM_SHA256_RSA_PKCS_PSS, CKM_RSA_PKCS, CKM_RSA_X_509,
+                                CKM_RSA_PKCS_OAEP };
+    check_bound_to_sha256(
+        session,
+        client_create(session, ref_private_attrs(usual, ATTRS(pss_key_info(PSS_SHA256),
+                                                              { CKA_ALLOWED_MECHANISMS, all, sizeof all }))));
+
+    CK_OBJECT_HANDLE key = client_create(session, ref_private_attrs(usual, ATTRS(pss_key_info(PSS_FREE))));
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_SHA256_RSA_PKCS), key), CKR_MECHANISM_INVALID);
+    CHECK_OK(p11->C_SignInit(session, mech_pss(sha3->pss, sha3, sha1, 0), key));
+    key = client_create(session, ref_public_attrs(usual, ATTRS(pss_key_info(PSS_DEFAULTS))));
+    CHECK_EQ(p11->C_VerifyInit(session, mech_pss(sha1->pss, sha1, sha1, 19), key),
+             CKR_MECHANISM_PARAM_INVALID);
+    CHECK_OK(p11->C_VerifyInit(session, mech_pss(sha1->pss, sha1, sha1, 20), key));
+
+    /* MD5, a negative salt, a salt that does not fit, another trailer, and NULL. */
+    static const char *const bad[] = { "301d" ID_PSS "3010a00e300c06082a864886f70d02050500",
+                                       "3012" ID_PSS "3005a2030201ff", "3013" ID_PSS "3006a20402020100",
+                                       "3012" ID_PSS "3005a303020102", "300d" ID_PSS "0500" };
+    for (size_t i = 0; i < TEST_COUNT(bad); i++)
+        CHECK_EQ(client_try_create(session, ref_public_attrs(usual, ATTRS(pss_key_info(bad[i])))),
+                 CKR_ATTRIBUTE_VALUE_INVALID);
 }

@@ -17,8 +17,7 @@ static struct bytes rest_of(struct reader reader)
     return (struct bytes){ reader.data, reader.size };
 }
 
-/* The contents of the key's AlgorithmIdentifier. */
-static struct reader algorithm_of(const struct attrs *attrs)
+struct reader pkcs8_algorithm_of(const struct attrs *attrs)
 {
     struct reader whole = reader_of(attr_bytes(attrs, CKA_PUBLIC_KEY_INFO));
     struct reader info = der_get(&whole, DER_SEQUENCE);
@@ -44,7 +43,6 @@ static void put_rsa(struct buffer *out, const struct attrs *attrs)
 
 static CK_RV get_rsa(struct reader algorithm, struct reader *in, struct attrs *attrs)
 {
-    (void)algorithm;
     struct reader key = der_get(in, DER_SEQUENCE);
     CK_RV rv = CKR_OK;
     der_get(&key, DER_INTEGER);
@@ -53,7 +51,9 @@ static CK_RV get_rsa(struct reader algorithm, struct reader *in, struct attrs *a
         CK_ATTRIBUTE item = { rsa_part_types[part], (void *)number.data, number.size };
         rv = number.size == 0 ? malformed() : template_derive(attrs, item.type, template_value(&item));
     }
-    return rv == CKR_OK && !reader_done(&key) ? malformed() : rv;
+    if (rv != CKR_OK)
+        return rv;
+    return reader_done(&key) ? rsa_set_public_key_info(attrs, algorithm) : malformed();
 }
 
 /* ECPrivateKey (RFC 5915, 3). The curve is named once, in the algorithm. */
@@ -123,7 +123,7 @@ static const struct format *format_of(const struct attrs *attrs)
 CK_RV pkcs8_encode(const struct attrs *attrs, struct buffer *out)
 {
     const struct format *format = format_of(attrs);
-    struct reader algorithm = algorithm_of(attrs);
+    struct reader algorithm = pkcs8_algorithm_of(attrs);
     if (!format || algorithm.failed)
         return fail(CKR_KEY_NOT_WRAPPABLE, "the key has no form in PKCS#8");
     der_put_integer(out, NULL, 0);
@@ -153,5 +153,5 @@ CK_RV pkcs8_decode(struct reader *in, struct attrs *attrs)
     CK_RV rv = format && !key.failed ? format->get(algorithm, &key, attrs) : malformed();
     if (rv == CKR_OK)
         rv = reader_done(&key) ? rules_kind_of(attrs)->complete(attrs) : malformed();
-    return rv == CKR_OK && !have_same_oid(algorithm, algorithm_of(attrs)) ? malformed() : rv;
+    return rv == CKR_OK && !have_same_oid(algorithm, pkcs8_algorithm_of(attrs)) ? malformed() : rv;
 }

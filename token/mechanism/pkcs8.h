@@ -5,6 +5,10 @@
 #include "common/buffer.h"
 #include "token/object/template.h"
 
+/* The contents of the AlgorithmIdentifier in a key's CKA_PUBLIC_KEY_INFO. Without one, the reader has failed.
+ */
+struct reader pkcs8_algorithm_of(const struct attrs *attrs);
+
 /* Fills an empty buffer. */
 MUST_CHECK CK_RV pkcs8_encode(const struct attrs *attrs, struct buffer *out);
 

@@ -10,6 +10,8 @@ struct rsa_material {
     struct rsa_key *key;
     struct queue_key *queued_private, *queued_public; /* NULL for a public key below RSA_MIN_BITS */
     _Atomic(struct async_list *) async_steps;         /* NULL until a step on the key has been deferred */
+    bool pss_only;                                    /* its CKA_PUBLIC_KEY_INFO names id-RSASSA-PSS */
+    struct pss_params pss_limits;
 };
 
 extern const CK_ATTRIBUTE_TYPE rsa_part_types[RSA_PARTS];
@@ -30,6 +32,10 @@ struct queue_key *rsa_queued(const struct rsa_material *rsa, enum function funct
 /* The two halves of a call: before the key is applied to the block, and after. */
 MUST_CHECK CK_RV rsa_fill_block(const struct scheme_call *call, uint8_t *block);
 MUST_CHECK CK_RV rsa_finish_block(const struct scheme_call *call, const uint8_t *block);
+
+/* For a key that has its public numbers. algorithm is the contents of an AlgorithmIdentifier, kept only for
+ * PSS. */
+MUST_CHECK CK_RV rsa_set_public_key_info(struct attrs *attrs, struct reader algorithm);
 
 /* Refuses an imported key whose parts disagree, and adds the parts that it lacks. */
 MUST_CHECK CK_RV rsa_complete(struct attrs *attrs);

@@ -2,9 +2,10 @@
 
 #include "common/secret.h"
 #include "crypto/der.h"
+#include "crypto/rsa/pss_key.h"
 #include "queue/queue.h"
 #include "token/backend.h"
-#include "token/object/template.h"
+#include "token/mechanism/pkcs8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,14 +29,17 @@ static void read_parts(const struct attrs *attrs, struct rsa_integer parts[RSA_P
 }
 
 /* SubjectPublicKeyInfo (RFC 5280, 4.1) around an RSAPublicKey (RFC 8017, A.1.1). */
-static CK_RV set_public_key_info(struct attrs *attrs)
+CK_RV rsa_set_public_key_info(struct attrs *attrs, struct reader algorithm)
 {
     static const uint8_t rsa_encryption[] = { 0x30, 0x0d, 0x06, 0x09, 0x2a, 0x86, 0x48, 0x86,
                                               0xf7, 0x0d, 0x01, 0x01, 0x01, 0x05, 0x00 };
     struct bytes n = attr_bytes(attrs, CKA_MODULUS), e = attr_bytes(attrs, CKA_PUBLIC_EXPONENT);
     struct buffer der = { 0 };
 
-    buffer_put(&der, rsa_encryption, sizeof rsa_encryption);
+    if (pss_key_is(algorithm))
+        der_put(&der, DER_SEQUENCE, algorithm.data, algorithm.size);
+    else
+        buffer_put(&der, rsa_encryption, sizeof rsa_encryption);
     size_t bit_string = der.size;
     buffer_put_u8(&der, 0); /* no unused bits */
     size_t sequence = der.size;
@@ -72,7 +76,26 @@ static CK_RV describe(struct attrs *attrs, const struct rsa_key *key)
     for (enum rsa_part part = 0; rv == CKR_OK && part < RSA_PARTS; part++)
         if (rsa_key_part(key, part))
             rv = set_part(attrs, rsa_part_types[part], rsa_key_part(key, part));
-    return rv == CKR_OK ? set_public_key_info(attrs) : rv;
+    return rv == CKR_OK ? rsa_set_public_key_info(attrs, pkcs8_algorithm_of(attrs)) : rv;
+}
+
+/* The schemes enforce the limits whatever the list says, but clients tell such a key by its list. */
+static CK_RV list_pss_mechanisms(struct attrs *attrs, const struct rsa_key *key)
+{
+    struct pss_params limits;
+    CK_RV rv = pss_key_read_limits(pkcs8_algorithm_of(attrs), &limits);
+    if (rv == CKR_OK && limits.hash && !pss_fits(&limits, rsa_key_bits(key)))
+        rv = fail(CKR_ATTRIBUTE_VALUE_INVALID, "the RSA-PSS key is too small for its own hash and salt");
+    if (rv != CKR_OK || attr_bytes(attrs, CKA_ALLOWED_MECHANISMS).size > 0)
+        return rv;
+    struct buffer list = { 0 };
+    for (const struct mechanism *row = mechanisms; row < mechanisms + mechanism_count; row++)
+        if (row->scheme == &rsa_pss_scheme && (!row->hash || !limits.hash || row->hash == limits.hash))
+            buffer_put(&list, &row->type, sizeof row->type);
+    rv = list.failed ? fail(CKR_HOST_MEMORY, "no memory for a list of mechanisms")
+                     : attrs_set_ulongs(attrs, CKA_ALLOWED_MECHANISMS, list.data, list.size);
+    buffer_clear(&list);
+    return rv;
 }
 
 CK_RV rsa_complete(struct attrs *attrs)
@@ -83,6 +106,8 @@ CK_RV rsa_complete(struct attrs *attrs)
     CK_RV rv = rsa_key_import(parts, &key);
     if (rv == CKR_OK)
         rv = describe(attrs, key);
+    if (rv == CKR_OK && pss_key_is(pkcs8_algorithm_of(attrs)))
+        rv = list_pss_mechanisms(attrs, key);
     rsa_key_free(key);
     return rv;
 }
@@ -125,7 +150,10 @@ static CK_RV prepare(struct backend *backend, const struct attrs *attrs, void **
     if (!rsa)
         return fail(CKR_HOST_MEMORY, "no memory for an RSA key");
     read_parts(attrs, parts);
+    rsa->pss_only = pss_key_is(pkcs8_algorithm_of(attrs));
     CK_RV rv = rsa_key_load(parts, &rsa->key);
+    if (rv == CKR_OK && rsa->pss_only)
+        rv = pss_key_read_limits(pkcs8_algorithm_of(attrs), &rsa->pss_limits);
     bool queued = rv == CKR_OK && rsa_key_bits(rsa->key) >= RSA_MIN_BITS;
     if (queued)
         rv = queue_key_new(backend->queue, QUEUE_RSA_PRIVATE, rsa->key, &rsa->queued_private);

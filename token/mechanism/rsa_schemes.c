@@ -3,6 +3,7 @@
 
 #include "common/secret.h"
 #include "crypto/rsa/pkcs1.h"
+#include "crypto/rsa/pss_key.h"
 #include "queue/queue.h"
 #include "token/limits.h"
 #include "token/operation/operation.h"
@@ -100,12 +101,16 @@ static CK_RV finish(const struct scheme_call *call)
     return rv;
 }
 
-static void set_limits(struct operation *operation, const void *material, size_t overhead)
+/* For every padding but PSS. */
+static CK_RV set_limits(struct operation *operation, const void *material, size_t overhead)
 {
+    if (((const struct rsa_material *)material)->pss_only)
+        return fail(CKR_MECHANISM_INVALID, "an RSA-PSS key does not take %s", operation->mechanism->name);
     size_t size = rsa_key_size(key_of(material));
     bool unpads = function_rules[operation->function].output_varies;
     operation->max_input = unpads ? size : size - overhead;
     operation->max_output = unpads ? size - overhead : size;
+    return CKR_OK;
 }
 
 static CK_RV find_hashes(CK_MECHANISM_TYPE hash_type, CK_RSA_PKCS_MGF_TYPE mgf_type,
@@ -122,8 +127,8 @@ static CK_RV find_hashes(CK_MECHANISM_TYPE hash_type, CK_RSA_PKCS_MGF_TYPE mgf_t
 
 static CK_RV begin_pkcs1(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
-    set_limits(operation, material, PKCS1_OVERHEAD);
-    return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
+    CK_RV rv = mechanism_read_parameter(operation->mechanism, given, NULL, 0);
+    return rv == CKR_OK ? set_limits(operation, material, PKCS1_OVERHEAD) : rv;
 }
 
 static CK_RV pad_pkcs1(const struct scheme_call *call, uint8_t *block)
@@ -188,7 +193,7 @@ static CK_RV begin_pss(struct operation *operation, const CK_MECHANISM *given, c
                     pss->hash->name, asked.sLen);
     operation->max_input = pss->hash->size;
     operation->max_output = rsa_key_size(key_of(material));
-    return CKR_OK;
+    return pss_key_check(&((const struct rsa_material *)material)->pss_limits, pss);
 }
 
 static CK_RV pad_pss(const struct scheme_call *call, uint8_t *block)
@@ -252,8 +257,7 @@ static CK_RV begin_oaep(struct operation *operation, const CK_MECHANISM *given, 
         return rv;
     if (oaep_overhead(oaep) > rsa_key_size(key_of(material)))
         return fail(CKR_KEY_SIZE_RANGE, "the key is too small for OAEP with %s", hash->name);
-    set_limits(operation, material, oaep_overhead(oaep));
-    return CKR_OK;
+    return set_limits(operation, material, oaep_overhead(oaep));
 }
 
 static CK_RV pad_oaep(const struct scheme_call *call, uint8_t *block)
@@ -285,8 +289,8 @@ const struct scheme rsa_oaep_scheme = { .family = &rsa_family,
 
 static CK_RV begin_raw(struct operation *operation, const CK_MECHANISM *given, const void *material)
 {
-    set_limits(operation, material, 0);
-    return mechanism_read_parameter(operation->mechanism, given, NULL, 0);
+    CK_RV rv = mechanism_read_parameter(operation->mechanism, given, NULL, 0);
+    return rv == CKR_OK ? set_limits(operation, material, 0) : rv;
 }
 
 static void widen(const struct scheme_call *call, uint8_t *block)
