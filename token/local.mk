@@ -66,6 +66,8 @@ libtoken_la_SOURCES = \
 	token/object/nss.h \
 	token/object/object.c \
 	token/object/object.h \
+	token/object/profile.c \
+	token/object/profile.h \
 	token/object/registry.c \
 	token/object/registry.h \
 	token/object/rules.c \

@@ -35,6 +35,7 @@ struct slot {
     struct store_token token;
     struct store_key *key; /* NULL unless someone is logged in */
     struct object_list session_objects;
+    struct object_list profiles;      /* among the session objects, once they have been searched for */
     struct object_list token_objects; /* those that have a handle */
     struct index objects_by_id;       /* the same */
 };

@@ -300,3 +300,29 @@ TEST(nss_trust_is_stored_and_can_change)
     session = client_restart();
     client_check_attrs(session, client_find(session, name), ATTRS(A_ULONG(server_auth, distrusted)));
 }
+
+TEST(profiles_are_found_only_by_their_class_and_never_change)
+{
+    CK_SESSION_HANDLE session = client_start_public();
+    CK_ATTRIBUTE class = A_ULONG(CKA_CLASS, CKO_PROFILE);
+    struct attrs baseline = ATTRS(class, A_TRUE(CKA_TOKEN), A_ULONG(CKA_PROFILE_ID, CKP_BASELINE_PROVIDER));
+    CK_OBJECT_HANDLE profile = client_find(session, baseline);
+    client_find(session, ATTRS(class, A_ULONG(CKA_PROFILE_ID, CKP_EXTENDED_PROVIDER)));
+    client_find(session, ATTRS(class, A_ULONG(CKA_PROFILE_ID, CKP_AUTHENTICATION_TOKEN)));
+    CHECK_EQ(client_count(session, ATTRS(class)), 3);
+    CHECK_EQ(client_count(session, NO_ATTRS), 0);
+    CHECK_EQ(client_count(session, attrs_without(baseline, CKA_CLASS)), 0);
+
+    client_login(session);
+    CHECK_EQ(p11->C_DestroyObject(session, profile), CKR_ACTION_PROHIBITED);
+    CHECK_EQ(client_set(session, profile, LABELLED("mine")), CKR_ACTION_PROHIBITED);
+    CHECK_EQ(client_try_copy(session, profile, NO_ATTRS), CKR_ACTION_PROHIBITED);
+    CHECK_EQ(client_try_create(session, baseline), CKR_ATTRIBUTE_VALUE_INVALID);
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), profile), CKR_KEY_HANDLE_INVALID);
+    CHECK_OK(p11->C_CloseSession(session));
+    CHECK_EQ(client_find(session = client_open(READ_WRITE), baseline), profile);
+
+    CHECK_OK(p11->C_CloseSession(session));
+    client_make_token(client_slot, "again");
+    CHECK_EQ(client_count(client_open(READ_WRITE), ATTRS(class)), 3);
+}

@@ -63,7 +63,6 @@ struct bytes client_get(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_A
 CK_RV client_try_get(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type);
 /* Checks that the object has all of these values. */
 void client_check_attrs(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, struct attrs want);
-/* Counts the matches, apart from the profile objects that a token may have of its own. */
 size_t client_count(CK_SESSION_HANDLE session, struct attrs match);
 /* The one match. */
 CK_OBJECT_HANDLE client_find(CK_SESSION_HANDLE session, struct attrs match);

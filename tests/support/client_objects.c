@@ -75,8 +75,7 @@ static size_t search(CK_SESSION_HANDLE session, struct attrs match, CK_OBJECT_HA
 size_t client_count(CK_SESSION_HANDLE session, struct attrs match)
 {
     CK_OBJECT_HANDLE last = CK_INVALID_HANDLE;
-    size_t own = match.count > 0 ? 0 : search(session, ATTRS(A_ULONG(CKA_CLASS, CKO_PROFILE)), &last);
-    return search(session, match, &last) - own;
+    return search(session, match, &last);
 }
 
 CK_OBJECT_HANDLE client_find(CK_SESSION_HANDLE session, struct attrs match)

@@ -50,7 +50,7 @@ static void cancel(struct object *object)
 }
 
 /* A session object has an owner, and a token object an id. */
-static void link_inlock(struct object *object, uint64_t id, struct session *owner)
+static void link_inlock(struct object *object, uint64_t id, struct object_list *owner)
 {
     struct slot *slot = object->slot;
     object->id = id;
@@ -59,7 +59,7 @@ static void link_inlock(struct object *object, uint64_t id, struct session *owne
         index_add(&slot->objects_by_id, object);
     } else {
         LIST_INSERT_HEAD(&slot->session_objects, object, in_slot);
-        LIST_INSERT_HEAD(&owner->objects, object, in_session);
+        LIST_INSERT_HEAD(owner, object, in_session);
     }
     handles_publish(slot->application->objects, object->handle);
     object_unpin(object); /* it stays while the slot is locked */
@@ -136,7 +136,7 @@ static CK_OBJECT_HANDLE link_draft_inlock(struct session *session, const struct 
         object_install_inlock(object, draft->kind, &draft->attrs, STORE_FIRST_REVISION);
     if (!id || view->key == slot->key) /* a stored key must not stay usable past a logout */
         object->key = key_share(slot->application, draft->key);
-    link_inlock(object, id, session);
+    link_inlock(object, id, &session->objects);
     return handle;
 }
 
@@ -169,6 +169,17 @@ CK_RV registry_add(struct session *session, struct draft *drafts, size_t count, 
     }
     pthread_mutex_unlock(&session->slot->lock);
     view_end(&view);
+    return rv;
+}
+
+CK_RV registry_add_profile_inlock(struct slot *slot, struct draft *draft)
+{
+    struct object *object = NULL;
+    CK_RV rv = reserve(slot, &draft->attrs, &object);
+    if (object) {
+        object_install_inlock(object, draft->kind, &draft->attrs, STORE_FIRST_REVISION);
+        link_inlock(object, 0, &slot->profiles);
+    }
     return rv;
 }
 

@@ -24,6 +24,9 @@ MUST_CHECK CK_RV registry_may_add(struct session *session, const struct draft *d
 MUST_CHECK CK_RV registry_add(struct session *session, struct draft *drafts, size_t count,
                               CK_OBJECT_HANDLE *handles);
 
+/* Gives a handle to an object that is in no store and belongs to no session. */
+MUST_CHECK CK_RV registry_add_profile_inlock(struct slot *slot, struct draft *draft);
+
 /* The handle of a token object, or 0 if it has none yet. */
 CK_OBJECT_HANDLE registry_find(struct slot *slot, uint64_t id);
 

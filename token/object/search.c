@@ -3,6 +3,7 @@
 #include "common/handles.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "token/object/profile.h"
 #include "token/object/registry.h"
 
 #include <stdlib.h>
@@ -71,12 +72,17 @@ static CK_RV list_session_objects_inlock(struct slot *slot, struct search *searc
 {
     size_t room = 0;
     struct object *object = NULL;
+    /* Clients that list a token, or empty it, expect only what they could have put there. */
+    bool wants_profiles = attrs_get_ulong(&search->wanted, CKA_CLASS, CKO_DATA) == CKO_PROFILE;
+    CK_RV rv = wants_profiles ? profile_add_all_inlock(slot) : CKR_OK;
+    if (rv != CKR_OK)
+        return rv;
     LIST_FOREACH(object, &slot->session_objects, in_slot)
     {
         pthread_rwlock_rdlock(&object->lock);
         bool match = matches(&object->attrs, &search->wanted);
         pthread_rwlock_unlock(&object->lock);
-        if (!match)
+        if (!match || (object->kind->class == CKO_PROFILE && !wants_profiles))
             continue;
         if (search->handle_count == room) {
             room = 2 * room + 4;
