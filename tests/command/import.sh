@@ -333,6 +333,7 @@ check dnssec_key ec.key 13
 check dnssec_key ed.key 15
 check dotnet_xml
 check key_from rsa.key rsa -outform PVK "${OLD[@]}" "${PASS[@]}"
+check key_from rsa.key rsa -outform MSBLOB
 check a_certificate_that_spells_its_key_otherwise
 check certificates_from cat root.crt ec.crt middle.crt
 check certificates_from openssl x509 -in ec.crt -outform DER

@@ -117,6 +117,7 @@ check refuses_output damaged sed '3s/./!/' ec.key
 check refuses_output truncated sed 3d rsa.key
 check refuses_output mixes certificate_and iconv -t UTF-16LE ec.key
 check refuses_output mixes certificate_and openssl pkey -in ec.key -outform DER
+check refuses_output mixes certificate_and echo '{"kty": "OKP", "d": "AQAB"}'
 check refuses_output mixes utf16_then_plain
 check refuses_output 'UTF-16 needs a byte-order mark' iconv -t UTF-16LE ec.key
 check refuses_output 'UTF-16 needs a byte-order mark' iconv -t UTF-16BE ec.key

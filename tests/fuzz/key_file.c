@@ -129,7 +129,7 @@ static void seed_other_forms(void)
         struct buffer bytes = { 0 };
 
         CHECK(keyfile_decode_base64(binaries[i], strlen(binaries[i]), &bytes));
-        fuzz_seed(bytes.data, bytes.size);
+        seed_from(out, BIO_write(out, bytes.data, (int)bytes.size) > 0);
         buffer_clear(&bytes);
     }
     BIO_free(out);
@@ -157,8 +157,10 @@ static void seed_with(EVP_PKEY *key)
     if (!EVP_PKEY_is_a(key, "ED25519"))
         seed_from(out, PEM_write_bio_PrivateKey_traditional(out, key, EVP_aes_128_cbc(), passphrase,
                                                             (int)strlen(PASSPHRASE), NULL, NULL));
-    if (EVP_PKEY_is_a(key, "RSA"))
-        seed_from(out, i2b_PVK_bio(out, key, 0, NULL, NULL));
+    if (EVP_PKEY_is_a(key, "RSA")) {
+        seed_from(out, i2b_PVK_bio(out, key, 0, NULL, NULL) > 0);
+        seed_from(out, i2b_PrivateKey_bio(out, key) > 0);
+    }
     seed_from(out, write_two_entries(out, key, certificate));
     PKCS12_free(plain);
     PKCS12_free(sealed);
@@ -190,10 +192,4 @@ void fuzz_one(struct reader *input)
     read_as(path, KEYFILE_NO_SECRET);
     read_as(path, KEYFILE_HEX);
     read_as(path, KEYFILE_BASE64);
-
-    /* Through base64, most changes would not reach OpenSSH's fields. */
-    struct keyfile file = { .path = path };
-    const struct buffer bytes = { .data = (uint8_t *)input->data, .size = input->size };
-    CHECK(!keyfile_read_openssh(&file, &bytes) || file.is_private);
-    keyfile_clear(&file);
 }

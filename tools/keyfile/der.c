@@ -28,11 +28,12 @@ ASN1_SEQUENCE(ONE_ASYMMETRIC_KEY) = {
     ASN1_IMP_OPT(ONE_ASYMMETRIC_KEY, public_key, ASN1_BIT_STRING, 1),
 } static_ASN1_SEQUENCE_END(ONE_ASYMMETRIC_KEY)
 
-static EVP_PKEY *decode(const uint8_t *data, size_t size, int selection)
+EVP_PKEY *keyfile_decode_as(const char *format, const uint8_t *data, size_t size, int selection)
 /* clang-format on */
 {
     EVP_PKEY *key = NULL;
-    OSSL_DECODER_CTX *decoder = OSSL_DECODER_CTX_new_for_pkey(&key, "DER", NULL, NULL, selection, NULL, NULL);
+    OSSL_DECODER_CTX *decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&key, format, NULL, NULL, selection, NULL, NULL);
 
     if (decoder != NULL)
         (void)OSSL_DECODER_from_data(decoder, &data, &size);
@@ -46,12 +47,12 @@ EVP_PKEY *keyfile_decode_key(const uint8_t *der, size_t size, int selection)
     ONE_ASYMMETRIC_KEY *parts = (void *)ASN1_item_d2i(NULL, &(const uint8_t *){ der }, (long)size, item);
 
     if (parts == NULL)
-        return decode(der, size, selection);
+        return keyfile_decode_as("DER", der, size, selection);
 
     ONE_ASYMMETRIC_KEY version_1 = { .algorithm = parts->algorithm, .private_key = parts->private_key };
     uint8_t *plain = NULL;
     int plain_size = ASN1_item_i2d((ASN1_VALUE *)&version_1, &plain, item);
-    EVP_PKEY *key = plain_size > 0 ? decode(plain, (size_t)plain_size, selection) : NULL;
+    EVP_PKEY *key = plain_size > 0 ? keyfile_decode_as("DER", plain, (size_t)plain_size, selection) : NULL;
 
     if (parts->public_key != NULL)
         key = keyfile_check_raw_half(key, ASN1_STRING_get0_data(parts->public_key),

@@ -7,6 +7,7 @@
 #include <openssl/pkcs12.h>
 
 #define KEYFILE_DAMAGED "truncated or damaged, or no key or certificate of a known kind"
+#define KEYFILE_OPENSSH_MAGIC "openssh-key-v1"
 #define KEYFILE_SEVERAL_KEYS "holds more than one key; put each in a file of its own"
 
 /* keyfile.c. The first two take over their argument, on failure too. NULL is one that did not decode. */
@@ -29,6 +30,8 @@ MUST_CHECK bool keyfile_decode_base64(const char *text, size_t size, struct buff
 MUST_CHECK bool keyfile_read_der(struct keyfile *file, const struct buffer *bytes, bool *is_der);
 /* An unencrypted key of any kind, or NULL. selection is EVP_PKEY_PUBLIC_KEY or EVP_PKEY_KEYPAIR. */
 EVP_PKEY *keyfile_decode_key(const uint8_t *der, size_t size, int selection);
+/* The same in a format that OpenSSL has this name for. */
+EVP_PKEY *keyfile_decode_as(const char *format, const uint8_t *data, size_t size, int selection);
 
 /* encrypted.c. A decryptor tries one passphrase, which may be NULL, and returns what it opened or NULL. */
 typedef void *keyfile_decryptor(const void *encrypted, const char *passphrase, int size);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MAGIC "openssh-key-v1"
 #define DAMAGED "the OpenSSH key is truncated or damaged"
 
 enum { MAX_NAME = 64, ED25519_SIZE = 32 };
@@ -84,7 +83,7 @@ bool keyfile_read_openssh_public(struct keyfile *file, const struct buffer *byte
 bool keyfile_read_openssh(struct keyfile *file, const struct buffer *bytes)
 {
     struct reader from = { .data = bytes->data, .size = bytes->size };
-    const uint8_t *magic = reader_get(&from, sizeof(MAGIC));
+    const uint8_t *magic = reader_get(&from, sizeof(KEYFILE_OPENSSH_MAGIC));
     char cipher[MAX_NAME], type[MAX_NAME];
 
     get_name(&from, cipher);
@@ -93,7 +92,7 @@ bool keyfile_read_openssh(struct keyfile *file, const struct buffer *bytes)
     uint32_t count = reader_get_u32(&from);
     struct reader public_key = get_section(&from), private_key = get_section(&from);
 
-    if (from.failed || memcmp(magic, MAGIC, sizeof(MAGIC)) != 0 || count != 1)
+    if (from.failed || memcmp(magic, KEYFILE_OPENSSH_MAGIC, sizeof(KEYFILE_OPENSSH_MAGIC)) != 0 || count != 1)
         return keyfile_refuse(file, DAMAGED);
     /* ssh-keygen writes an Ed25519 key in no format but its own. */
     if (strcmp(cipher, "none") != 0)

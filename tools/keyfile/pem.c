@@ -168,9 +168,24 @@ static bool read_openssh_lines(struct keyfile *file, const char *text)
     return ok;
 }
 
-static bool read_other_text(struct keyfile *file, char *text)
+static bool has_other_private_key(const char *text)
+{
+    return strstr(text, "PuTTY-User-Key-File") != NULL || strstr(text, "Private-key-format:") != NULL ||
+           strstr(text, "<InverseQ>") != NULL ||
+           (strstr(text, "\"kty\"") != NULL && strstr(text, "\"d\"") != NULL);
+}
+
+static bool read_any_text(struct keyfile *file, char *text)
 {
     text += strspn(text, "\n");
+    if (strstr(text, BEGIN) != NULL) {
+        /* Overlooking that key would import its certificate alone, and report success. */
+        bool has_other = has_other_private_key(text);
+
+        return read_pem(file, text) &&
+               (file->is_private || !has_other ||
+                keyfile_refuse(file, "mixes PEM with a key in another format; import each part by itself"));
+    }
     if (strstr(text, "PuTTY-User-Key-File") != NULL || strstr(text, "BEGIN SSH2 ENCRYPTED") != NULL)
         return keyfile_refuse(file, "cannot import a key of PuTTY or ssh.com; convert it with "
                                     "puttygen FILE -O private-openssh -o NEW");
@@ -190,14 +205,24 @@ static bool read_other_text(struct keyfile *file, char *text)
     return read_pem(file, text);
 }
 
+static bool has_magic(const struct buffer *bytes, size_t offset, const char *magic)
+{
+    return bytes->size > offset + strlen(magic) && memcmp(bytes->data + offset, magic, strlen(magic)) == 0;
+}
+
 bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
 {
-    static const uint8_t pvk_magic[] = { 0x1e, 0xf1, 0xb5, 0xb0 };
+    enum { BLOB_HEADER_SIZE = 8 };
     struct buffer text = { 0 }, inner = { 0 };
     size_t size = bytes->size;
 
-    if (size > sizeof(pvk_magic) && memcmp(bytes->data, pvk_magic, sizeof(pvk_magic)) == 0)
+    if (has_magic(bytes, 0, KEYFILE_OPENSSH_MAGIC))
+        return keyfile_read_openssh(file, bytes);
+    if (has_magic(bytes, 0, "\x1e\xf1\xb5\xb0"))
         return keyfile_read_pvk(file, bytes);
+    /* CryptoAPI's PRIVATEKEYBLOB, as in .NET's .snk files. */
+    if (has_magic(bytes, 0, "\x07\x02") && has_magic(bytes, BLOB_HEADER_SIZE, "RSA2"))
+        return keyfile_add_key(file, keyfile_decode_as("MSBLOB", bytes->data, size, EVP_PKEY_KEYPAIR), true);
     bool is_der, ok = keyfile_read_der(file, bytes, &is_der);
     if (!ok || is_der)
         return ok;
@@ -213,7 +238,7 @@ bool keyfile_decode(struct keyfile *file, const struct buffer *bytes)
         buffer_clear(&text);
         ok = keyfile_decode(file, &inner);
     } else if (ok) {
-        ok = (strstr((char *)text.data, BEGIN) != NULL ? read_pem : read_other_text)(file, (char *)text.data);
+        ok = read_any_text(file, (char *)text.data);
     }
     buffer_clear(&text);
     buffer_clear(&inner);

@@ -63,16 +63,6 @@ static const char *choose_scheme(struct signer *signer)
                                                                                 : NULL;
 }
 
-static const char *check_authentication(const struct signer *signer)
-{
-    size_t size;
-    CK_BBOOL *always = target_attribute(signer->target, signer->key, CKA_ALWAYS_AUTHENTICATE, &size);
-    bool needed = always != NULL && *always;
-
-    free(always);
-    return needed ? "it needs the PIN for each signature (CKA_ALWAYS_AUTHENTICATE)" : NULL;
-}
-
 /* Of the named GPU engines, only CUDA verifies. */
 static bool check_engine(const struct signer *signer)
 {
@@ -99,8 +89,8 @@ bool signer_open(struct signer *signer)
     signer->key_type = target_number(target, signer->key, CKA_KEY_TYPE);
 
     const char *problem = choose_scheme(signer);
-    if (problem == NULL && !signer->verifies)
-        problem = check_authentication(signer);
+    if (problem == NULL && target_flag(target, signer->key, CKA_ALWAYS_AUTHENTICATE))
+        problem = "it needs the PIN for each signature (CKA_ALWAYS_AUTHENTICATE)";
     if (problem == NULL) {
         /* Better one refusal now than one for each item. Batches ignore the operation that this leaves. */
         CK_RV rv = (signer->verifies ? p11->C_VerifyInit : p11->C_SignInit)(target->session,
