@@ -95,7 +95,8 @@ json_t *jwk_of_key(const EVP_PKEY *key)
               (required = json_dumps(jwk, JSON_COMPACT | JSON_SORT_KEYS)) != NULL &&
               EVP_Digest(required, strlen(required), thumbprint, NULL, EVP_sha256(), NULL) &&
               set_bytes(jwk, "kid", thumbprint, sizeof(thumbprint)) &&
-              json_object_update_new(jwk, json_pack("{ss ss*}", "use", kind->use, "alg", algorithm)) == 0;
+              json_object_set_new(jwk, "use", json_string(kind->use)) == 0 &&
+              (algorithm == NULL || json_object_set_new(jwk, "alg", json_string(algorithm)) == 0);
 
     free(required);
     if (ok)

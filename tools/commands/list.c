@@ -62,8 +62,10 @@ static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE obje
         "curve", kind.curve != NULL ? kind.curve->name : NULL,
         "uri", uri);
     /* clang-format on */
+    json_t *protection = json_protection(target, object, class);
 
-    json_object_update_new(json, json_protection(target, object, class));
+    json_object_update(json, protection);
+    json_decref(protection);
     free(uri);
     free(label);
     return output_json(json, 0);

@@ -84,14 +84,14 @@ static bool set_label(const struct target *target, CK_OBJECT_HANDLE object, CK_A
 
 /*
  * PKCS#11 changes one object at a time, so a failure puts the old labels back. So does a label that another
- * process has taken meanwhile.
+ * process has taken meanwhile. The part that was named goes last, so that a killed command can be repeated.
  */
 static bool rename_parts(struct renaming *renaming)
 {
     const struct target *target = &renaming->target;
     CK_ATTRIBUTE *old = calloc(renaming->count, sizeof(*old));
     bool ok = old != NULL;
-    size_t done = 0, size;
+    size_t left = renaming->count, size;
 
     for (size_t i = 0; ok && i < renaming->count; i++) {
         void *label = target_attribute(target, renaming->parts[i], CKA_LABEL, &size);
@@ -102,10 +102,10 @@ static bool rename_parts(struct renaming *renaming)
     if (!ok)
         output_error("cannot read the labels from token \"%s\"", target->label);
     signals_hold();
-    while (ok && done < renaming->count && (ok = set_label(target, renaming->parts[done], &renaming->label)))
-        done++;
+    while (ok && left > 0 && (ok = set_label(target, renaming->parts[left - 1], &renaming->label)))
+        left--;
     ok = ok && label_is_free(renaming);
-    for (size_t i = 0; !ok && i < done; i++) {
+    for (size_t i = left; !ok && old != NULL && i < renaming->count; i++) {
         if (!set_label(target, renaming->parts[i], &old[i]))
             output_error("a part has kept the new label; run the command again to rename the others");
     }

@@ -79,7 +79,7 @@ static bool name_algorithm(struct signing *signing)
     bool ok = verifier != NULL &&
               EVP_DigestVerifyInit_ex(verifier, &context, signing->hash != NULL ? signing->hash->name : NULL,
                                       NULL, NULL, signing->key->public_key, NULL) == 1 &&
-              (!signing->pss || choose_pss(signing, context)) &&
+              (!signing->pss || (signing->hash != NULL && choose_pss(signing, context))) &&
               EVP_PKEY_CTX_get_params(context, wanted) > 0 && OSSL_PARAM_modified(wanted);
 
     X509_ALGOR_free(signing->algorithm);
