@@ -16,7 +16,9 @@ through_daemon = \
 	tests/clients/examples.sh \
 	tests/clients/pkcs11-tool.sh \
 	tests/command/backup.sh \
+	tests/command/certificates.sh \
 	tests/command/check.sh \
+	tests/command/names.sh \
 	tests/module/aes \
 	tests/module/async \
 	tests/module/backup \
