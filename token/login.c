@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static CK_RV check_new_pin(struct bytes pin)
+CK_RV login_check_new_pin(struct bytes pin)
 {
     if (pin.size < LIMIT_PIN_MIN || pin.size > LIMIT_PIN_MAX)
         return fail(CKR_PIN_LEN_RANGE, "a PIN has %d to %d bytes", LIMIT_PIN_MIN, LIMIT_PIN_MAX);
@@ -63,7 +63,7 @@ CK_RV login_init_token(struct application *application, CK_SLOT_ID id, struct by
     pthread_mutex_lock(&slot->lock);
     bool blank = slot->blank;
     pthread_mutex_unlock(&slot->lock);
-    rv = blank ? check_new_pin(pin) : check_attempt(pin);
+    rv = blank ? login_check_new_pin(pin) : check_attempt(pin);
     if (rv != CKR_OK)
         return rv;
 
@@ -82,7 +82,7 @@ CK_RV login_init_pin(struct session *session, struct bytes pin)
     if (rv == CKR_OK && role_of(view.login) != ROLE_SO)
         rv = fail(CKR_USER_NOT_LOGGED_IN, "only the SO can set the user's PIN");
     if (rv == CKR_OK)
-        rv = check_new_pin(pin);
+        rv = login_check_new_pin(pin);
     if (rv == CKR_OK)
         rv = store_pin_init(view.access.store, &view.access.token, view.key, pin.data, pin.size);
     view_end(&view);
@@ -95,7 +95,7 @@ CK_RV login_change_pin(struct session *session, struct bytes old_pin, struct byt
     if (rv == CKR_OK)
         rv = session_check_writable(session);
     if (rv == CKR_OK)
-        rv = check_new_pin(new_pin);
+        rv = login_check_new_pin(new_pin);
     if (rv != CKR_OK)
         return rv;
     struct view view;

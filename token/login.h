@@ -5,6 +5,8 @@
 #include "token/bytes.h"
 #include "token/session.h"
 
+MUST_CHECK CK_RV login_check_new_pin(struct bytes pin);
+
 MUST_CHECK CK_RV login_init_token(struct application *application, CK_SLOT_ID id, struct bytes pin,
                                   const uint8_t label[STORE_LABEL_SIZE]);
 MUST_CHECK CK_RV login_init_pin(struct session *session, struct bytes pin);

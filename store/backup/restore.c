@@ -5,7 +5,6 @@
 #include "store/backup/backup.h"
 
 #include "common/log.h"
-#include "crypto/random.h"
 #include "store/backup/archive.h"
 #include "store/backup/losses.h"
 #include "store/records/encoding.h"
@@ -119,22 +118,6 @@ CK_RV store_backup_check(const struct store_backup_file *file, struct store_back
     return rv;
 }
 
-/* Clients tell tokens apart by serial number, so a copy beside its original gets a new one. */
-static CK_RV choose_serial(struct store *store, uint32_t count, struct store_token *token)
-{
-    for (uint32_t slot = 0; slot < count; slot++) {
-        struct store_token other;
-        CK_RV rv = record_get_token(store, slot, &other);
-
-        if (rv != CKR_OK && !transaction_found_damage(store, rv))
-            return rv;
-        if (rv == CKR_OK && slot != token->id.slot &&
-            memcmp(other.serial, token->serial, STORE_SERIAL_SIZE) == 0)
-            return random_hex_digits(token->serial, sizeof token->serial);
-    }
-    return CKR_OK;
-}
-
 static CK_RV put_token(struct store *store, struct restoration *restore,
                        const struct store_restore_target *target, uint32_t count)
 {
@@ -143,7 +126,7 @@ static CK_RV put_token(struct store *store, struct restoration *restore,
 
     token->id.slot = target->slot;
     memcpy(token->label, target->label, sizeof token->label);
-    if ((rv = choose_serial(store, count, token)) != CKR_OK ||
+    if ((rv = record_choose_serial(store, count, token)) != CKR_OK ||
         (rv = record_replace_pin(store, &token->id, STORE_SO, &restore->pins[STORE_SO])) != CKR_OK ||
         (token->has_user_pin &&
          (rv = record_replace_pin(store, &token->id, STORE_USER, &restore->pins[STORE_USER])) != CKR_OK))

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "crypto/digest.h"
+#include "crypto/random.h"
 #include "store/object.h"
 #include "store/records/token_key.h"
 #include "store/sqlite/schema.h"
@@ -213,6 +214,21 @@ CK_RV record_check_blank_slot(const struct store *store, uint32_t slot, uint32_t
                     store->file.path);
     if (count == STORE_MAX_TOKENS)
         return fail(CKR_DEVICE_MEMORY, "the store %s has its limit of %u tokens", store->file.path, count);
+    return CKR_OK;
+}
+
+CK_RV record_choose_serial(struct store *store, uint32_t count, struct store_token *token)
+{
+    for (uint32_t slot = 0; slot < count; slot++) {
+        struct store_token other;
+        CK_RV rv = record_get_token(store, slot, &other);
+
+        if (rv != CKR_OK && !transaction_found_damage(store, rv))
+            return rv;
+        if (rv == CKR_OK && slot != token->id.slot &&
+            memcmp(other.serial, token->serial, STORE_SERIAL_SIZE) == 0)
+            return random_hex_digits(token->serial, sizeof token->serial);
+    }
     return CKR_OK;
 }
 

@@ -66,6 +66,9 @@ MUST_CHECK CK_RV record_get_instance(struct store *store, const struct store_tok
 /* Whether slot is the blank one in a store of count tokens. Refuses as store_token_init describes. */
 MUST_CHECK CK_RV record_check_blank_slot(const struct store *store, uint32_t slot, uint32_t count);
 
+/* Clients tell tokens apart by serial number, so a copy beside its original gets a new one. */
+MUST_CHECK CK_RV record_choose_serial(struct store *store, uint32_t count, struct store_token *token);
+
 /*
  * Begins a transaction on a token's objects, checks that the token is still the caller's instance, and brings
  * the key's keyring up to date. A stale login may only read.

@@ -8,26 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct password_source password_new_pin = { "new PIN", "--new-pin-file", "GPUHSM_NEW_PIN" };
-
 struct request {
     const char *token, *pin_file, *so_pin_file, *new_pin_file;
     bool yes, so, reset, unlock;
     char *pin, *new_pin; /* the one to log in with, and the one to set */
 };
-
-/* Checked here too, so that a PIN which the token would refuse stops the command before its first change. */
-static char *read_new_pin(const struct password_source *source, const char *file, const char *label,
-                          const CK_TOKEN_INFO *info)
-{
-    char *pin = password_read(source, file, label, PASSWORD_NEW);
-
-    if (pin == NULL || (strlen(pin) >= info->ulMinPinLen && strlen(pin) <= info->ulMaxPinLen))
-        return pin;
-    output_error("the %s must have %lu to %lu bytes", source->name, info->ulMinPinLen, info->ulMaxPinLen);
-    secret_free(pin);
-    return NULL;
-}
 
 static bool report_change(const struct target *target, CK_RV rv)
 {
@@ -58,11 +43,11 @@ static bool initialise(struct request *request, const struct module *module)
         return false;
     labels_unpad(label, name);
     if (!(info.flags & CKF_TOKEN_INITIALIZED))
-        request->pin = read_new_pin(&password_so_pin, request->so_pin_file, name, &info);
+        request->pin = target_read_new_pin(&password_so_pin, request->so_pin_file, name, &info);
     else if (output_confirm(request->yes, "erase the existing token \"%s\" and all its keys", name))
         request->pin = target_read_pin(&info, CKU_SO, request->so_pin_file);
     if (request->pin == NULL ||
-        (request->new_pin = read_new_pin(&password_pin, request->pin_file, name, &info)) == NULL)
+        (request->new_pin = target_read_new_pin(&password_pin, request->pin_file, name, &info)) == NULL)
         return false;
 
     CK_RV rv = module->p11->C_InitToken(slot, (CK_UTF8CHAR *)request->pin, strlen(request->pin), label);
@@ -115,8 +100,8 @@ static bool change_pin(struct request *request, const struct module *module)
     if (!target_open(&target, module, request->token, NULL, CKF_RW_SESSION) ||
         (request->pin = read_pin(request, &target, user)) == NULL ||
         !target_login_with(&target, user, request->pin) ||
-        (request->new_pin =
-             read_new_pin(&password_new_pin, request->new_pin_file, target.label, &target.info)) == NULL)
+        (request->new_pin = target_read_new_pin(&password_new_pin, request->new_pin_file, target.label,
+                                                &target.info)) == NULL)
         return false;
     if (request->reset)
         return set_user_pin(&target, request->new_pin);

@@ -16,6 +16,7 @@
 
 const struct password_source password_pin = { "PIN", "--pin-file", "GPUHSM_PIN" };
 const struct password_source password_so_pin = { "SO PIN", "--so-pin-file", "GPUHSM_SO_PIN" };
+const struct password_source password_new_pin = { "new PIN", "--new-pin-file", "GPUHSM_NEW_PIN" };
 const struct password_source password_passphrase = { "passphrase", "--passphrase-file", "GPUHSM_PASSPHRASE" };
 
 static char *copy(const struct password_source *source, const char *text)

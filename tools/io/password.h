@@ -14,7 +14,7 @@ struct password_source {
     const char *variable; /* "GPUHSM_PIN"; may be NULL */
 };
 
-extern const struct password_source password_pin, password_so_pin, password_passphrase;
+extern const struct password_source password_pin, password_so_pin, password_new_pin, password_passphrase;
 
 /* A new one is typed twice, or is the only line of its file. */
 enum password_use { PASSWORD_EXISTING, PASSWORD_NEW };

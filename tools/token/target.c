@@ -232,6 +232,18 @@ char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *
                          PASSWORD_EXISTING);
 }
 
+char *target_read_new_pin(const struct password_source *source, const char *file, const char *label,
+                          const CK_TOKEN_INFO *info)
+{
+    char *pin = password_read(source, file, label, PASSWORD_NEW);
+
+    if (pin == NULL || (strlen(pin) >= info->ulMinPinLen && strlen(pin) <= info->ulMaxPinLen))
+        return pin;
+    output_error("the %s must have %lu to %lu bytes", source->name, info->ulMinPinLen, info->ulMaxPinLen);
+    secret_free(pin);
+    return NULL;
+}
+
 /* What a refused login has left of the tries. */
 static const char *tries_advice(const struct target *target, CK_USER_TYPE user, CK_RV rv)
 {

@@ -45,6 +45,11 @@ bool target_has_format_1(const struct target *target);
 /* As password_read for a token's present PIN, but warns first if only one try is left. */
 MUST_CHECK char *target_read_pin(const CK_TOKEN_INFO *info, CK_USER_TYPE user, const char *pin_file);
 
+/* The same for a PIN to set. One that the token would refuse stops the command before its first change. */
+struct password_source;
+MUST_CHECK char *target_read_new_pin(const struct password_source *source, const char *file,
+                                     const char *label, const CK_TOKEN_INFO *info);
+
 /* As CKU_USER or CKU_SO. Without pin_file, the user's PIN may come from a URI's pin-source. */
 MUST_CHECK bool target_login(const struct target *target, CK_USER_TYPE user, const char *pin_file);
 MUST_CHECK bool target_login_with(const struct target *target, CK_USER_TYPE user, const char *pin);
