@@ -255,6 +255,46 @@ struct gpuhsm_check {
     char saved[1024];
 };
 
+/* For migrate_token's report: the object fails a comparison with its check value or its other half. */
+#define GPUHSM_UNVERIFIED (CKR_VENDOR_DEFINED | 0x47480020UL)
+
+/* Likewise: the key is kept, but the wrapping rules let it do less than its attributes say. */
+#define GPUHSM_WRAPS_NOTHING_SENSITIVE (CKR_VENDOR_DEFINED | 0x47480021UL)
+#define GPUHSM_NEEDS_KEY_WRAP                                                                                \
+    (CKR_VENDOR_DEFINED | 0x47480022UL)                       /* RFC 3394 or 5649, for a sensitive key       \
+                                                               */
+#define GPUHSM_ONLY_WRAPS (CKR_VENDOR_DEFINED | 0x47480023UL) /* and unwraps, since it is trusted */
+
+/* A new token and its objects. The callbacks run in the calling thread, and must not call the module. */
+struct gpuhsm_migration {
+    CK_ULONG size; /* set this to sizeof(struct gpuhsm_migration) */
+
+    /* Padded as in CK_TOKEN_INFO. The serial number is replaced if another token has it. */
+    CK_UTF8CHAR label[32];
+    CK_UTF8CHAR serial[16];
+    const CK_UTF8CHAR *so_pin, *pin;
+    CK_ULONG so_pin_size, pin_size;
+
+    CK_ULONG count; /* of objects, up to 1,048,576 */
+    void *context;
+
+    /*
+     * Gives each object in turn, or returns 0 to leave it out. The template lasts until the next callback. It
+     * is as for C_CreateObject, but may set CKA_LOCAL, CKA_KEY_GEN_MECHANISM, CKA_ALWAYS_SENSITIVE,
+     * CKA_NEVER_EXTRACTABLE and CKA_TRUSTED.
+     */
+    int (*get)(void *context, CK_ULONG index, struct gpuhsm_template *object);
+
+    /*
+     * finding is one of the four codes above, or the error for which the object is left out. keep_reasons
+     * gives the cause. The result matters for GPUHSM_UNVERIFIED alone, where 0 leaves the object out.
+     */
+    int (*report)(void *context, CK_ULONG index, CK_RV finding);
+
+    /* Comes last, before anything is written. 0 gives CKR_FUNCTION_CANCELED. */
+    int (*confirm)(void *context);
+};
+
 struct gpuhsm_functions {
     CK_VERSION version;
     CK_ULONG size; /* of this table, in the module */
@@ -318,6 +358,12 @@ struct gpuhsm_functions {
      * thread ends, or calls this with NULL. It needs no C_Initialize.
      */
     CK_RV (*keep_reasons)(char *reason, CK_ULONG size);
+
+    /*
+     * Makes a token in the blank slot from another's objects, in one transaction, after trying each key. It
+     * needs write access to the store. The daemon has no such call, so its clients get CKR_ACTION_PROHIBITED.
+     */
+    CK_RV (*migrate_token)(CK_SLOT_ID slot, const struct gpuhsm_migration *migration);
 };
 
 #ifdef __cplusplus

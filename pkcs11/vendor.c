@@ -9,6 +9,7 @@
 #include "token/backup.h"
 #include "token/limits.h"
 #include "token/login.h"
+#include "token/migration.h"
 #include "token/object/manage.h"
 #include "token/object/registry.h"
 #include "token/operation/batch.h"
@@ -309,6 +310,21 @@ static CK_RV vendor_unlock_pin(CK_SLOT_ID slot, CK_USER_TYPE user, const CK_UTF8
     return call_end(&call, rv);
 }
 
+/* Its caller vouches for each key's history, so it is for the store's owner alone. */
+static CK_RV migrate_token(CK_SLOT_ID slot, const struct gpuhsm_migration *migration)
+{
+    struct call call;
+    if (call_is_remote())
+        return fail(CKR_ACTION_PROHIBITED,
+                    "a token is migrated into the store itself, not through the daemon");
+    CK_RV rv =
+        call_begin(&call, migration && GPUHSM_HAS(migration, confirm) && migration->so_pin &&
+                              migration->pin && migration->get && migration->report && migration->confirm);
+    if (rv == CKR_OK)
+        rv = migration_run(call.application, slot, migration);
+    return call_end(&call, rv);
+}
+
 static CK_RV keep_reasons(char *reason, CK_ULONG size)
 {
     if (reason && size == 0)
@@ -338,4 +354,5 @@ struct gpuhsm_functions vendor_functions = {
     .preview_restore = preview_restore,
     .replace_token = replace_token,
     .keep_reasons = keep_reasons,
+    .migrate_token = migrate_token,
 };

@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += libstore.la
 libstore_la_SOURCES = \
 	store/attrs.c \
 	store/attrs.h \
+	store/import.c \
+	store/import.h \
 	store/object.c \
 	store/object.h \
 	store/removals.c \

@@ -90,6 +90,8 @@ libclient_la_SOURCES = \
 	tests/support/requests.h \
 	tests/support/secrets.c \
 	tests/support/secrets.h \
+	tests/support/softhsm.c \
+	tests/support/softhsm.h \
 	tests/support/values.c \
 	tests/support/values.h
 
@@ -112,6 +114,7 @@ test_programs += \
 	tests/module/key_policy \
 	tests/module/limits \
 	tests/module/messages \
+	tests/module/migration \
 	tests/module/misuse \
 	tests/module/model \
 	tests/module/objects \

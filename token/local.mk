@@ -13,6 +13,8 @@ libtoken_la_SOURCES = \
 	token/limits.h \
 	token/login.c \
 	token/login.h \
+	token/migration.c \
+	token/migration.h \
 	token/session.c \
 	token/session.h \
 	token/slot.c \

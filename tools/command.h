@@ -29,6 +29,7 @@ extern const struct command delete_command;
 extern const struct command pin_command;
 extern const struct command backup_command;
 extern const struct command restore_command;
+extern const struct command migrate_command;
 extern const struct command check_command;
 extern const struct command status_command;
 extern const struct command sign_command, verify_command, bench_command;

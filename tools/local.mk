@@ -46,6 +46,7 @@ gpuhsm_SOURCES = \
 	tools/commands/list.c \
 	tools/commands/metrics.c \
 	tools/commands/metrics.h \
+	tools/commands/migrate.c \
 	tools/commands/rename.c \
 	tools/commands/show.c \
 	tools/commands/status.c \
@@ -74,6 +75,12 @@ gpuhsm_SOURCES = \
 	tools/sign/signer.h \
 	tools/sign/stream.c \
 	tools/sign/stream.h \
+	tools/softhsm/database.c \
+	tools/softhsm/database.h \
+	tools/softhsm/record.c \
+	tools/softhsm/record.h \
+	tools/softhsm/source.c \
+	tools/softhsm/source.h \
 	tools/token/curve.c \
 	tools/token/curve.h \
 	tools/token/description.c \
@@ -104,4 +111,4 @@ gpuhsm_SOURCES = \
 # What the command needs beyond the libraries of the module.
 command_libs = $(JANSSON_LIBS) $(P11_KIT_LIBS) -lm
 # The module comes first, because p11-kit exports a C_GetFunctionList too.
-gpuhsm_LDADD = libgpuhsm.la libcommon.la $(LIBCRYPTO_LIBS) $(command_libs)
+gpuhsm_LDADD = libgpuhsm.la libcommon.la $(LIBCRYPTO_LIBS) $(SQLITE_LIBS) $(command_libs)

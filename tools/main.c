@@ -11,25 +11,10 @@
 #include <sys/resource.h>
 
 static const struct command *const commands[] = {
-    &init_command,
-    &list_command,
-    &generate_command,
-    &import_command,
-    &export_command,
-    &show_command,
-    &rename_command,
-    &request_command,
-    &certify_command,
-    &delete_command,
-    &pin_command,
-    &backup_command,
-    &restore_command,
-    &check_command,
-    &status_command,
-    &sign_command,
-    &verify_command,
-    &bench_command,
-    NULL,
+    &init_command,   &list_command,   &generate_command, &import_command,  &export_command,
+    &show_command,   &rename_command, &request_command,  &certify_command, &delete_command,
+    &pin_command,    &backup_command, &restore_command,  &migrate_command, &check_command,
+    &status_command, &sign_command,   &verify_command,   &bench_command,   NULL,
 };
 
 static void print_help(FILE *stream)

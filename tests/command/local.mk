@@ -8,6 +8,7 @@ test_scripts += \
 	tests/command/import_refusals.sh \
 	tests/command/installed.sh \
 	tests/command/manage.sh \
+	tests/command/migrate.sh \
 	tests/command/names.sh \
 	tests/command/outputs.sh \
 	tests/command/passwords.sh \
@@ -16,7 +17,8 @@ test_scripts += \
 	tests/command/sign.sh \
 	tests/command/key_usage.sh
 EXTRA_DIST += tests/data/backup-format-1.bin tests/data/every-kind-format-1.bin tests/data/every-kind-format-1.sql \
-	tests/data/every-kind-format-2.bin tests/data/every-kind-format-2.sql tests/support/command.sh
+	tests/data/every-kind-format-2.bin tests/data/every-kind-format-2.sql tests/data/softhsm.sql \
+	tests/support/command.sh
 
 check_LTLIBRARIES += tests/command/faulty_module.la
 tests_command_faulty_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere

@@ -50,6 +50,12 @@ fuzzers += tests/fuzz/settings
 tests_fuzz_settings_LDADD = $(fuzz_libs)
 tests_fuzz_settings_LDFLAGS = $(fuzz_flags)
 
+fuzzers += tests/fuzz/softhsm
+tests_fuzz_softhsm_LDADD = $(fuzz_libs) $(command_libs)
+tests_fuzz_softhsm_LDFLAGS = $(fuzz_flags)
+tests_fuzz_softhsm_SOURCES = tests/fuzz/softhsm.c tools/softhsm/database.c tools/softhsm/record.c \
+	tools/softhsm/source.c tools/io/output.c
+
 fuzzers += tests/fuzz/store
 tests_fuzz_store_LDADD = $(fuzz_libs)
 tests_fuzz_store_LDFLAGS = $(fuzz_flags)

@@ -1,37 +1,7 @@
 /* The same calls on gpuhsm and on SoftHSM give the same answers, where the specification leaves no choice. */
+#include "tests/support/softhsm.h"
 #include "tests/support/reference_curves.h"
 #include "tests/support/secrets.h"
-
-#include <glob.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-static const char *softhsm_path(void)
-{
-    const char *named = getenv("TEST_SOFTHSM");
-    glob_t found;
-    if (named && *named)
-        return named;
-    if (glob("/usr/{,local/}lib*/{,*/}softhsm/libsofthsm2.so", GLOB_BRACE, NULL, &found) != 0)
-        SKIP("SoftHSM is not installed");
-    const char *path = test_format("%s", found.gl_pathv[0]);
-    globfree(&found);
-    return path;
-}
-
-static CK_SESSION_HANDLE softhsm_start(void)
-{
-    const char *path = softhsm_path(), *settings = test_format("%s/softhsm2.conf", test_scratch_dir());
-    FILE *file = fopen(settings, "w");
-    CHECK(file);
-    fprintf(file, "directories.tokendir = %s\nlog.level = ERROR\n", test_scratch_dir());
-    CHECK_EQ(fclose(file), 0);
-    test_setenv("SOFTHSM2_CONF", settings);
-    client_load(path);
-    client_initialize();
-    client_make_token(0, TOKEN_LABEL);
-    return client_login(client_open(READ_WRITE));
-}
 
 /* The answers of one module, in order. */
 static struct answer {
@@ -53,7 +23,7 @@ static void compare(void (*script)(CK_SESSION_HANDLE))
 {
     uint64_t seed = test_random();
     for (side = 0; side < 2; side++) {
-        CK_SESSION_HANDLE session = side == 0 ? softhsm_start() : client_start();
+        CK_SESSION_HANDLE session = side == 0 ? softhsm_start(test_scratch_dir()) : client_start();
         test_context("%s", side == 0 ? "SoftHSM" : "gpuhsm");
         test_random_seed(seed, "");
         answer_count[side] = 0;

@@ -29,6 +29,12 @@ bool wrap_roles_has_both(const struct attrs *attrs)
     return is_aes(attrs) && wraps(attrs) && attrs_get_bool(attrs, CKA_DECRYPT, false);
 }
 
+bool wrap_roles_can_decrypt(const struct attrs *private_key)
+{
+    return attrs_get_bool(private_key, CKA_DECRYPT, false) ||
+           rules_allow_mechanism(private_key, CKM_RSA_X_509);
+}
+
 static bool wraps_nothing_sensitive(const struct attrs *attrs)
 {
     return attrs_get_bool(attrs, CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, false);
@@ -77,7 +83,7 @@ CK_RV wrap_roles_separate_pair(struct attrs *public_key, struct attrs *private_k
     bool decrypts = attrs_get_bool(private_key, CKA_DECRYPT, false);
     if (rv == CKR_OK && !decrypts && !template_has(private_template, CKA_ALLOWED_MECHANISMS))
         rv = forbid_raw_rsa(private_key);
-    if (rv == CKR_OK && (decrypts || rules_allow_mechanism(private_key, CKM_RSA_X_509)))
+    if (rv == CKR_OK && wrap_roles_can_decrypt(private_key))
         rv = attrs_set_bool(public_key, CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, true);
     return rv;
 }

@@ -14,6 +14,9 @@
 /* Whether this is an AES key with both CKA_WRAP and CKA_DECRYPT. */
 bool wrap_roles_has_both(const struct attrs *attrs);
 
+/* Whether a private RSA key decrypts, if only by a raw signature. */
+bool wrap_roles_can_decrypt(const struct attrs *private_key);
+
 /* For a new key, before it gets its defaults. The table of rules lets it gain neither role later. */
 MUST_CHECK CK_RV wrap_roles_separate(struct attrs *attrs, bool imported);
 

@@ -41,7 +41,7 @@ bool module_open(struct module *module, bool explain)
 
     CK_RV rv = C_GetInterface(name, &version, &interface, 0);
     if (rv != CKR_OK || C_GetFunctionList(&p11) != CKR_OK ||
-        !GPUHSM_HAS((const struct gpuhsm_functions *)interface->pFunctionList, keep_reasons)) {
+        !GPUHSM_HAS((const struct gpuhsm_functions *)interface->pFunctionList, migrate_token)) {
         output_error("the installed libgpuhsm.so does not belong to this command");
         return false;
     }
