@@ -2,6 +2,7 @@
 
 #include "common/secret.h"
 
+#include <endian.h>
 #include <string.h>
 
 /* With the allocator's header, this and each doubling of it just fill a block. */
@@ -35,9 +36,9 @@ bool buffer_reserve(struct buffer *buffer, size_t size)
 }
 
 /* Appends size bytes for the caller to write, and returns them, or NULL. */
-static uint8_t *buffer_append(struct buffer *buffer, size_t size)
+static inline uint8_t *buffer_append(struct buffer *buffer, size_t size)
 {
-    if (!buffer_reserve(buffer, size))
+    if ((buffer->failed || size >= buffer->capacity - buffer->size) && !buffer_reserve(buffer, size))
         return NULL;
     buffer->size += size;
     return buffer->data + buffer->size - size;
@@ -58,13 +59,15 @@ void buffer_put(struct buffer *buffer, const void *data, size_t size)
         memcpy(room, data, size);
 }
 
-static void write_integer(uint8_t *room, uint64_t value, size_t size)
+static inline void write_integer(uint8_t *room, uint64_t value, size_t size)
 {
-    for (; room != NULL && size > 0; value >>= 8)
-        room[--size] = (uint8_t)value;
+    uint64_t big = htobe64(value);
+
+    if (room != NULL)
+        memcpy(room, (uint8_t *)&big + sizeof big - size, size);
 }
 
-static void buffer_put_integer(struct buffer *buffer, uint64_t value, size_t size)
+static inline void buffer_put_integer(struct buffer *buffer, uint64_t value, size_t size)
 {
     write_integer(buffer_append(buffer, size), value, size);
 }
@@ -111,7 +114,7 @@ void buffer_clear(struct buffer *buffer)
     *buffer = (struct buffer){ 0 };
 }
 
-const uint8_t *reader_get(struct reader *reader, size_t size)
+static inline const uint8_t *reader_take(struct reader *reader, size_t size)
 {
     const uint8_t *data = reader->data;
 
@@ -126,14 +129,19 @@ const uint8_t *reader_get(struct reader *reader, size_t size)
     return data;
 }
 
-static uint64_t reader_get_integer(struct reader *reader, size_t size)
+const uint8_t *reader_get(struct reader *reader, size_t size)
 {
-    const uint8_t *data = reader_get(reader, size);
-    uint64_t value = 0;
+    return reader_take(reader, size);
+}
 
-    for (size_t i = 0; data != NULL && i < size; i++)
-        value = value << 8 | data[i];
-    return value;
+static inline uint64_t reader_get_integer(struct reader *reader, size_t size)
+{
+    const uint8_t *data = reader_take(reader, size);
+    uint64_t big = 0;
+
+    if (data != NULL)
+        memcpy((uint8_t *)&big + sizeof big - size, data, size);
+    return be64toh(big);
 }
 
 void reader_copy(struct reader *reader, void *out, size_t size)

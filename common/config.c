@@ -225,7 +225,7 @@ static const struct setting settings[] = {
     { .name = PREFIX "ALLOW_USE", .parse = parse_rule },
     { .name = PREFIX "ALLOW_STATUS", .parse = parse_rule },
     { .name = PREFIX "CLIENT_SESSIONS", NUMBER(client_sessions, 1 << 16, 1 << 18) },
-    { .name = PREFIX "CLIENT_CALLS", NUMBER(client_calls, 256, 4096) },
+    { .name = PREFIX "CLIENT_CALLS", NUMBER(client_calls, 8192, 1 << 16) },
     { .name = PREFIX "CLIENT_MIB", NUMBER(client_mebibytes, 1024, 1 << 20) },
     { .name = PREFIX "CLIENT_WRONG_PINS", NUMBER(client_wrong_pins, 5, 1000) },
 };

@@ -38,6 +38,11 @@ void quota_use(struct quota *quota)
     in_use = quota;
 }
 
+bool quota_is_low(const struct quota *quota)
+{
+    return quota->used > quota->limit / 4 * 3;
+}
+
 bool quota_charge(size_t size, struct quota **charged)
 {
     struct quota *quota = *charged = any_quota ? in_use : NULL;

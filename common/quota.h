@@ -20,6 +20,9 @@ void quota_close(struct quota *quota);
 /* For this thread's allocations from now on. With NULL, as at first, they are not counted. */
 void quota_use(struct quota *quota);
 
+/* Whether less than a quarter of it is left. */
+bool quota_is_low(const struct quota *quota);
+
 /* For allocators. *charged may become NULL, and is to be passed back with the same size. */
 bool quota_charge(size_t size, struct quota **charged);
 void quota_refund(struct quota *charged, size_t size);

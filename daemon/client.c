@@ -5,13 +5,18 @@
 #include "crypto/random.h"
 #include "daemon/audit/keys.h"
 #include "daemon/supervisor.h"
+#include "store/removals.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Enough parts of batches to keep a GPU busy, and few enough that another client's soon gets its turn. */
-enum { LARGE_FRAMES_AT_ONCE = 8 };
+/* One thread at a time serves a connection, so a client may have one for every two cores. */
+static uint32_t most_connections(const struct server *server)
+{
+    return (uint32_t)wire_at_most(wire_at_most(server->cores / 2 + 1, WIRE_MAX_CONNECTIONS),
+                                  server->config->client_calls);
+}
 
 static void client_free(struct client *client)
 {
@@ -20,9 +25,6 @@ static void client_free(struct client *client)
     audit_client_end(client);
     quota_close(client->quota);
     peer_clear(&client->peer);
-    sem_destroy(&client->large_frames);
-    sem_destroy(&client->cpu_heavy_calls);
-    pthread_mutex_destroy(&client->pin_lock);
     secret_free(client);
 }
 
@@ -34,11 +36,8 @@ static struct client *client_new(struct server *server, const struct peer *peer,
     uint64_t memory = (uint64_t)server->config->client_mebibytes << 20;
     *client = (struct client){ .server = server,
                                .quota = quota_new(wire_at_most(memory, PTRDIFF_MAX)),
-                               .pin_lock = PTHREAD_MUTEX_INITIALIZER,
                                .connections = 1,
                                .holders = 1 };
-    sem_init(&client->large_frames, 0, LARGE_FRAMES_AT_ONCE);
-    sem_init(&client->cpu_heavy_calls, 0, server->cores);
     struct application_limits limits = { .sessions = server->config->client_sessions,
                                          .generation = generation };
     bool has_peer = peer_copy(&client->peer, peer);
@@ -77,7 +76,7 @@ static struct client *join(struct server *server, const struct peer *peer, const
     struct client *client = LIST_FIRST(&server->clients);
     while (client && !is_creator(client, peer, ticket))
         client = LIST_NEXT(client, in_server);
-    if (client && client->connections > 0 && client->connections < server->config->client_calls) {
+    if (client && client->connections > 0 && client->connections < most_connections(server)) {
         client->connections++;
         client->holders++;
     } else {
@@ -90,11 +89,16 @@ static struct client *join(struct server *server, const struct peer *peer, const
 struct client *client_admit(struct server *server, const struct peer *peer,
                             const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
+    if (!access_allows(&server->access, peer, NULL)) {
+        *welcome = (struct wire_welcome){ .rv = CKR_DEVICE_ERROR,
+                                          .reason = "its settings allow this user no token" };
+        return NULL;
+    }
     bool joins = greeting->purpose == WIRE_JOIN;
     struct client *client =
         joins ? join(server, peer, greeting->ticket) : create(server, peer, greeting->generation);
     *welcome = (struct wire_welcome){ .rv = client ? CKR_OK : CKR_DEVICE_ERROR,
-                                      .connections = (uint32_t)server->config->client_calls };
+                                      .connections = most_connections(server) };
     if (client)
         memcpy(welcome->ticket, client->ticket, sizeof welcome->ticket);
     else
@@ -102,6 +106,11 @@ struct client *client_admit(struct server *server, const struct peer *peer,
                  joins ? "this process has no such client with room for a connection"
                        : "it is out of memory");
     return client;
+}
+
+bool client_is_allowed(struct client *client)
+{
+    return access_allows(&client->server->access, &client->peer, NULL);
 }
 
 static void release(struct client *client, uint32_t connections)
@@ -143,4 +152,32 @@ void client_refresh_all(struct server *server)
         next = hold_next(server, client);
         release(client, 0);
     }
+}
+
+static bool has_lost_anything_inlock(struct server *server)
+{
+    struct store *store = server->backend->store;
+    uint64_t ids[REMOVALS_AT_ONCE];
+    bool lost = false;
+    for (size_t count = 1; count > 0; lost |= count > 0)
+        if (store_removals(store, &server->removals_seen, ids, &count) != CKR_OK)
+            return true;
+    for (uint32_t slot = 0; slot < STORE_MAX_TOKENS; slot++) {
+        struct store_token token = { 0 }, *seen = &server->tokens_seen[slot];
+        CK_RV rv = store_token_read(store, slot, &token);
+        lost |= token.last_reset != seen->last_reset ||
+                memcmp(token.id.instance, seen->id.instance, sizeof token.id.instance) != 0;
+        *seen = token;
+        if (rv == CKR_TOKEN_NOT_PRESENT)
+            break;
+    }
+    return lost;
+}
+
+void client_refresh_if_due(struct server *server)
+{
+    pthread_mutex_lock(&server->refresh_lock);
+    if (has_lost_anything_inlock(server))
+        client_refresh_all(server);
+    pthread_mutex_unlock(&server->refresh_lock);
 }

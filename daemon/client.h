@@ -3,6 +3,7 @@
 #define DAEMON_CLIENT_H
 
 #include "daemon/server.h"
+#include "daemon/workers.h"
 #include "remote/wire/message.h"
 #include "token/application.h"
 
@@ -21,14 +22,13 @@ struct client {
     struct application *application;
     struct audit_client audit;
     struct quota *quota;
-    sem_t large_frames, cpu_heavy_calls; /* limit how many run at once; further calls wait */
+    struct task_queues tasks;
+    _Atomic uint32_t large_frames; /* under way */
 
-    pthread_mutex_t pin_lock; /* guards the next two, and is held while a PIN is stretched */
-    unsigned long wrong_pins; /* in a row */
+    unsigned long wrong_pins; /* in a row. These two belong to its one task of WORK_PIN */
     uint64_t last_wrong_at;
 
-    _Atomic uint32_t active; /* connections that have a thread */
-    uint32_t connections;
+    _Atomic uint32_t connections;
     uint32_t holders; /* its connections, and each client_refresh_all that is at it */
     LIST_ENTRY(client) in_server;
 };
@@ -37,10 +37,16 @@ struct client {
 struct client *client_admit(struct server *server, const struct peer *peer,
                             const struct wire_greeting *greeting, struct wire_welcome *welcome);
 
+/* Whether the rules let it in. */
+bool client_is_allowed(struct client *client);
+
 /* For each connection that was admitted, when it has ended. */
 void client_leave(struct client *client);
 
 /* Wipes what every client, an idle one too, still holds of keys and logins that have ended. */
 void client_refresh_all(struct server *server);
+
+/* The same, if the store has lost a key, a token or a user's PIN since the last time. */
+void client_refresh_if_due(struct server *server);
 
 #endif

@@ -1,221 +1,418 @@
 #include "daemon/connection.h"
 
-#include "common/quota.h"
+#include "common/clock.h"
+#include "common/handles.h"
 #include "common/secret.h"
-#include "daemon/dispatch.h"
-#include "remote/transport.h"
+#include "daemon/requests.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-/* A thread stays this long with a connection that has gone quiet, so that a busy one never passes through
- * epoll. */
-#define LINGER (50 * MILLISECONDS)
-
-/* And this long without sleeping, if there are cores to spare. */
-#define SPIN (150 * MICROSECONDS)
+#include <sys/epoll.h>
 
 /* After the daemon is told to stop, how long it still takes further parts of batches that have begun. */
 #define LONGEST_DRAIN (60 * SECONDS)
 
-struct workspace {
-    struct buffer request, reply;
-    struct arena arena;
-    bool continues; /* the next part of a batch is due */
+/* After so many rounds of reading and writing, other connections get their turn. */
+enum { ROUNDS_AT_ONCE = 8 };
+
+/* With those of enum connection_signal. */
+enum { OWNED = 1 << 2, READABLE = 1 << 3, WRITABLE = 1 << 4, HUNG_UP = 1 << 5, FINISHED = 1 << 6 };
+
+#define CONNECTION_OF(pointer, member)                                                                       \
+    ((struct daemon_connection *)(void *)((char *)(pointer)-offsetof(struct daemon_connection, member)))
+
+struct daemon_connection {
+    struct connection_host *host;
+    CK_ULONG id;
+    struct peer peer;
+    struct task turn;
+    _Atomic uint32_t signals;
+    atomic_bool wants_tick;
+
+    /* The rest is its owner's. */
+    struct transport transport;
+    struct client *client; /* NULL until it has greeted */
+    struct requests requests;
+    struct inbox inbox;
+    struct buffer out;
+    size_t sent;
+    uint64_t expects_since; /* more of a frame that has begun; 0 if it does not */
+    uint64_t active_at;
+    bool stranger, readable, blocked, watches_writes, said_goodbye, closed;
 };
 
-static uint64_t deadline_of(const struct daemon_connection *connection)
+CK_ULONG connection_id(const struct daemon_connection *connection)
 {
-    return clock_now() + connection->server->config->timeout * SECONDS;
+    return connection->id;
 }
 
-static bool drop(const struct daemon_connection *connection, const char *fault)
+static bool has_outlasted_timeout(const struct daemon_connection *connection, uint64_t since)
 {
-    connection->server->metrics.dropped_connections++;
-    return fail(false, "a connection of process %d is closed: %s", connection->peer.pid, fault);
+    return clock_now() > since + connection->host->server->config->timeout * SECONDS;
 }
 
-/* A peer that has gone is at no fault. */
-static bool check(const struct daemon_connection *connection, enum transport_status status)
+static bool watch(struct daemon_connection *connection, int change, bool writes)
 {
-    return status == TRANSPORT_TIMED_OUT ? drop(connection, "it has stalled") : status == TRANSPORT_DONE;
+    connection->watches_writes = writes;
+    return workers_watch(connection->host->workers, change, connection->transport.socket, connection->id,
+                         EPOLLIN | EPOLLRDHUP | EPOLLET | (writes ? EPOLLOUT : 0));
 }
 
-static bool send_frame(const struct daemon_connection *connection, struct buffer *frame, uint64_t deadline)
+/* ---- Closing */
+
+static void settle_stranger(struct daemon_connection *connection)
 {
-    size_t sent = 0;
-    if (!wire_frame_end(frame))
-        return drop(connection, "the reply is too large");
-    return check(connection, transport_send(connection->socket, frame, &sent, deadline));
+    connection->host->strangers -= connection->stranger;
+    connection->stranger = false;
 }
 
-/* A peer sends its next request only when it has the reply, so a frame is all that there is to read. */
-static bool receive_header(const struct daemon_connection *connection, struct buffer *frame, size_t largest,
-                           uint64_t deadline)
+static void close_now(struct daemon_connection *connection)
 {
-    if (!check(connection, transport_receive(connection->socket, frame, WIRE_HEADER_SIZE, deadline)))
-        return false;
-    return wire_frame_size(frame) <= largest || drop(connection, "a message is too large");
+    if (connection->closed)
+        return;
+    connection->closed = true;
+    connection->transport.close(&connection->transport);
+    inbox_clear(&connection->inbox);
+    buffer_clear(&connection->out);
+    settle_stranger(connection);
+    if (connection->client)
+        requests_abandon(&connection->requests);
 }
 
-static bool receive_body(const struct daemon_connection *connection, struct buffer *frame, uint64_t deadline)
+static void drop(struct daemon_connection *connection, const char *fault)
 {
-    size_t size = wire_frame_size(frame);
-    if (!check(connection, transport_receive(connection->socket, frame, size, deadline)))
-        return false;
-    return frame->size == size || drop(connection, "a message is longer than it says");
+    connection->host->server->metrics.dropped_connections++;
+    log_error("a connection of process %d is closed: %s", connection->peer.pid, fault);
+    close_now(connection);
+}
+
+/* It stays owned, so that later signals do nothing. */
+static void end(struct daemon_connection *connection)
+{
+    struct connection_host *host = connection->host;
+    struct peer peer = connection->peer;
+    host->server->metrics.connections--;
+    if (connection->client) {
+        requests_trim(&connection->requests);
+        client_leave(connection->client);
+    }
+    handles_remove(host->connections, connection->id);
+    host->count_out(host, &peer);
+    peer_clear(&peer);
+}
+
+void connection_free(void *connection)
+{
+    free(connection);
 }
 
 /* ---- Greetings */
 
 /* It never waits: a new socket has room for so little. */
-static bool send_welcome(const struct daemon_connection *connection, const struct wire_welcome *welcome)
+static void send_welcome(struct server *server, struct transport *transport, const struct peer *peer,
+                         const struct wire_welcome *welcome)
 {
     struct buffer frame = { 0 };
+    if (welcome->rv != CKR_OK) {
+        server->metrics.refused_connections++;
+        log_error("process %d of %s is refused: %s", peer->pid, peer_name(peer), welcome->reason);
+    }
     wire_frame_begin(&frame);
     wire_put_welcome(&frame, welcome);
-    bool sent = send_frame(connection, &frame, 0);
+    if (wire_frame_end(&frame))
+        transport->write(transport, frame.data, frame.size, &(size_t){ 0 });
     buffer_clear(&frame);
-    if (welcome->rv != CKR_OK) {
-        connection->server->metrics.refused_connections++;
-        log_error("process %d of user %u is refused: %s", connection->peer.pid, connection->peer.uid,
-                  welcome->reason);
-    }
-    return sent;
 }
 
-void connection_refuse(struct daemon_connection *connection, const char *reason)
+void connection_turn_away(struct server *server, struct transport *transport, const struct peer *peer,
+                          const char *reason, bool passing)
 {
-    struct wire_welcome welcome = { .rv = CKR_DEVICE_ERROR };
+    struct wire_welcome welcome = { .rv = CKR_DEVICE_ERROR, .passing = passing };
     snprintf(welcome.reason, sizeof welcome.reason, "%s", reason);
-    send_welcome(connection, &welcome);
+    send_welcome(server, transport, peer, &welcome);
+    transport->close(transport);
 }
 
-static bool greet(struct daemon_connection *connection, struct buffer *frame)
+/* Whatever the log's level, but at most once a minute: such a module tries again at each call. */
+static void report_version(struct server *server, const struct peer *peer)
 {
+    uint64_t now = clock_now(), due = server->version_report_due;
+    if (now >= due && atomic_compare_exchange_strong(&server->version_report_due, &due, now + 60 * SECONDS))
+        server_say("process %d of %s is refused: its libgpuhsm.so is of another version. Upgrade that, and "
+                   "restart the process",
+                   peer->pid, peer_name(peer));
+}
+
+static void announce(struct requests *requests, bool in_worker);
+
+static void greet(struct daemon_connection *connection, const struct buffer *frame)
+{
+    struct server *server = connection->host->server;
     struct wire_greeting greeting;
     struct wire_welcome welcome = { .rv = CKR_OK };
-    uint64_t deadline = deadline_of(connection);
-    if (!receive_header(connection, frame, WIRE_MAX_GREETING, deadline) ||
-        !receive_body(connection, frame, deadline))
-        return false;
-    enum wire_verdict verdict = wire_get_greeting(wire_frame_body(frame), &greeting);
-    if (verdict == WIRE_MALFORMED)
-        return drop(connection, "its greeting is malformed");
-    if (verdict == WIRE_INCOMPATIBLE) {
-        connection_refuse(connection, "the module is of another version or word size");
-        return false;
+    enum wire_verdict verdict =
+        frame->failed ? WIRE_MALFORMED : wire_get_greeting(wire_frame_body(frame), &greeting);
+    if (verdict == WIRE_MALFORMED) {
+        drop(connection, "its greeting is malformed");
+        return;
     }
-    if (greeting.purpose != WIRE_PROBE)
-        connection->client = client_admit(connection->server, &connection->peer, &greeting, &welcome);
-    bool sent = send_welcome(connection, &welcome);
+    if (verdict == WIRE_INCOMPATIBLE)
+        welcome =
+            (struct wire_welcome){ .rv = CKR_DEVICE_ERROR, .reason = "the module is of another version" };
+    else if (greeting.purpose != WIRE_PROBE)
+        connection->client = client_admit(server, &connection->peer, &greeting, &welcome);
+    if (verdict == WIRE_INCOMPATIBLE && !connection->stranger)
+        report_version(server, &connection->peer);
+    send_welcome(server, &connection->transport, &connection->peer, &welcome);
     secret_wipe(&greeting, sizeof greeting);
     secret_wipe(&welcome, sizeof welcome);
-    return sent && connection->client;
-}
-
-/* ---- Requests */
-
-static bool answer(struct daemon_connection *connection, struct workspace *space, uint64_t deadline)
-{
-    size_t size = wire_frame_size(&space->request), have = space->request.size;
-    quota_use(connection->client->quota);
-    bool fits = size <= have || buffer_reserve(&space->request, size - have);
-    quota_use(NULL);
-
-    enum dispatch_outcome outcome = DISPATCH_ANSWERED;
-    wire_frame_begin(&space->reply);
-    if (fits ? !receive_body(connection, &space->request, deadline)
-             : !check(connection, transport_skip(connection->socket, size - have, deadline)))
-        return false;
-    if (fits)
-        outcome =
-            dispatch(connection->client, wire_frame_body(&space->request), &space->arena, &space->reply);
+    settle_stranger(connection);
+    connection->expects_since = 0;
+    if (connection->client)
+        requests_init(&connection->requests, connection->client, connection->host->workers, announce);
     else
-        dispatch_refuse(connection->client, &space->reply);
-    if (outcome == DISPATCH_MALFORMED)
-        return drop(connection, "a request is malformed");
-    space->continues = outcome == DISPATCH_CONTINUES;
-    return send_frame(connection, &space->reply, deadline_of(connection));
+        close_now(connection);
 }
 
-static bool serve_request(struct daemon_connection *connection, struct workspace *space)
+/* Returns whether more has to be read. */
+static bool take_greeting(struct daemon_connection *connection)
 {
-    uint64_t deadline = deadline_of(connection);
-    if (!receive_header(connection, &space->request, WIRE_MAX_FRAME, deadline))
+    struct buffer frame = { 0 };
+    if (inbox_peek(&connection->inbox, &(uint32_t){ 0 }) > WIRE_MAX_GREETING) {
+        drop(connection, "its greeting is malformed");
+    } else if (inbox_has_frame(&connection->inbox)) {
+        inbox_take(&connection->inbox, &frame);
+        greet(connection, &frame);
+        buffer_clear(&frame);
+    } else if (inbox_reserve(&connection->inbox)) {
+        return true;
+    } else {
+        drop(connection, "the daemon is out of memory");
+    }
+    return false;
+}
+
+/* ---- Reading and writing */
+
+/* Returns whether more has to be read. */
+static bool take_requests(struct daemon_connection *connection)
+{
+    enum admission admission = requests_admit(&connection->requests, &connection->inbox);
+    if (admission == ADMISSION_MALFORMED)
+        drop(connection, "a request is malformed");
+    else if (admission == ADMISSION_NO_MEMORY)
+        drop(connection, "the daemon is out of memory");
+    return admission == ADMISSION_HUNGRY;
+}
+
+/* A peer may take as long as it likes to read: its limits bound what waits for it. Returns whether any left.
+ */
+static bool write_replies(struct daemon_connection *connection)
+{
+    struct buffer *out = &connection->out;
+    uint32_t before = connection->requests.count;
+    while (!connection->closed && !connection->blocked) {
+        if (connection->sent == out->size) {
+            connection->sent = 0;
+            wire_frame_reset(out);
+            requests_take_replies(&connection->requests, out);
+        }
+        if (out->failed)
+            drop(connection, "a reply is too large, or the daemon is out of memory");
+        if (out->size == 0)
+            break;
+        enum transport_status status =
+            connection->transport.write(&connection->transport, out->data + connection->sent,
+                                        out->size - connection->sent, &connection->sent);
+        connection->blocked = status == TRANSPORT_BLOCKED;
+        if (status == TRANSPORT_BROKEN)
+            close_now(connection);
+    }
+    if (!connection->closed && connection->blocked != connection->watches_writes &&
+        !watch(connection, EPOLL_CTL_MOD, connection->blocked))
+        drop(connection, "the daemon is out of memory");
+    return connection->requests.count < before;
+}
+
+/* A daemon that is stopping waits only for calls that it has begun, and for the rest of their batches. */
+static bool takes_requests(const struct daemon_connection *connection)
+{
+    uint64_t stopped_at = connection->host->server->stopped_at;
+    return !stopped_at ||
+           (connection->requests.open_batches > 0 && clock_now() < stopped_at + LONGEST_DRAIN &&
+            !has_outlasted_timeout(connection, connection->active_at));
+}
+
+static void wind_down(struct daemon_connection *connection)
+{
+    if (connection->client && connection->requests.count == 0 && !connection->blocked &&
+        !connection->said_goodbye) {
+        connection->said_goodbye = true;
+        wire_frame_begin(&connection->out);
+        buffer_put_u32(&connection->out, WIRE_GOODBYE);
+        if (wire_frame_end(&connection->out))
+            write_replies(connection);
+    }
+    if (connection->blocked ? has_outlasted_timeout(connection, connection->active_at)
+                            : connection->requests.count == 0)
+        close_now(connection);
+}
+
+/* One read, and what follows from it. Returns whether another round is due. */
+static bool run_round(struct daemon_connection *connection)
+{
+    bool takes = !connection->said_goodbye && takes_requests(connection), hungry = false;
+    if (takes && !connection->client)
+        hungry = take_greeting(connection);
+    if (connection->client && !connection->closed && (takes || connection->requests.starved))
+        hungry = take_requests(connection) && takes;
+    bool made_room = connection->client && write_replies(connection) && !hungry;
+    if (connection->closed)
         return false;
-    bool large = wire_frame_size(&space->request) > WIRE_SMALL_FRAME;
-    if (large) {
-        dispatch_wait(&connection->client->large_frames);
-        deadline = deadline_of(connection);
-    }
-    bool answered = answer(connection, space, deadline);
-    wire_frame_reset(&space->request);
-    wire_frame_reset(&space->reply);
-    arena_reset(&space->arena);
-    if (large)
-        sem_post(&connection->client->large_frames);
-    return answered;
+    if (!takes && !made_room)
+        wind_down(connection);
+
+    bool reads = hungry && connection->readable;
+    if (connection->client && (!hungry || inbox_is_empty(&connection->inbox)))
+        connection->expects_since = 0;
+    else if (connection->client && (reads || !connection->expects_since))
+        connection->expects_since = connection->active_at;
+    if (!reads)
+        return made_room;
+    enum transport_status status = inbox_fill(&connection->inbox, &connection->transport);
+    connection->readable = status == TRANSPORT_READY;
+    if (status == TRANSPORT_BROKEN)
+        close_now(connection);
+    return true;
 }
 
-static bool serve_requests(struct daemon_connection *connection, struct workspace *space)
+/* ---- Signals */
+
+static void take_signals(struct daemon_connection *connection, uint32_t signals)
 {
-    for (;;) {
-        uint64_t until = space->continues ? deadline_of(connection) : clock_now() + LINGER;
-        if (server_has_cores_to_spare(connection->server))
-            transport_spin(connection->socket, clock_now() + SPIN);
-        enum transport_status status = transport_receive(connection->socket, &space->request, 1, until);
-        if (status != TRANSPORT_DONE)
-            return status == TRANSPORT_TIMED_OUT;
-        if (!serve_request(connection, space))
-            return false;
-        uint64_t stopped_at = connection->server->stopped_at;
-        if (stopped_at && (!space->continues || clock_now() > stopped_at + LONGEST_DRAIN))
-            return true;
+    if (signals & (READABLE | WRITABLE | FINISHED))
+        connection->active_at = clock_now_coarse();
+    if (signals & READABLE)
+        connection->readable = true;
+    if (signals & WRITABLE)
+        connection->blocked = false;
+    if ((signals & CONNECTION_RECHECK) && connection->client && !connection->closed &&
+        !client_is_allowed(connection->client)) {
+        connection->host->server->metrics.refused_connections++;
+        log_error("client %ju is cut off: no rule lets it in any more",
+                  (uintmax_t)connection->client->number);
+        close_now(connection);
     }
+    if (signals & HUNG_UP)
+        close_now(connection);
+    if (signals & FINISHED)
+        requests_collect(&connection->requests);
 }
 
-bool connection_serve(struct daemon_connection *connection)
+/* Closes it if it has stalled, and gives back the memory that it is not using. */
+static void tick(struct daemon_connection *connection)
 {
-    struct workspace space = { 0 };
-    connection->server->active++;
-    bool goes_on = connection->client || greet(connection, &space.request);
-    wire_frame_reset(&space.request);
-    if (goes_on) {
-        connection->client->active++;
-        goes_on = serve_requests(connection, &space);
-        connection->client->active--;
-    }
-    buffer_clear(&space.request);
-    buffer_clear(&space.reply);
-    arena_clear(&space.arena);
-    connection->server->active--;
-    return goes_on;
+    struct pollfd arrived = { connection->transport.socket, POLLIN, 0 }; /* while the daemon was stopped */
+    if (connection->expects_since && has_outlasted_timeout(connection, connection->expects_since) &&
+        poll(&arrived, 1, 0) == 0)
+        drop(connection, "it has stalled");
+    if (connection->client)
+        requests_trim(&connection->requests);
+    if (inbox_is_empty(&connection->inbox))
+        inbox_clear(&connection->inbox);
+    if (connection->out.size == 0)
+        buffer_clear(&connection->out);
 }
 
-struct daemon_connection *connection_new(struct server *server, int socket)
+static void pass_turn(struct daemon_connection *connection)
+{
+    workers_post(connection->host->workers, &connection->turn);
+}
+
+static void serve(struct daemon_connection *connection)
+{
+    struct connection_host *host = connection->host;
+    for (uint32_t rounds = 0; rounds < ROUNDS_AT_ONCE; rounds++) {
+        uint32_t signals = atomic_exchange(&connection->signals, OWNED);
+        take_signals(connection, signals);
+        bool again = !connection->closed && run_round(connection);
+        if (!connection->closed && (signals & CONNECTION_TICK))
+            tick(connection);
+        if (connection->closed && connection->requests.count == 0) {
+            end(connection);
+            return;
+        }
+        if (!connection->wants_tick &&
+            (signals != (OWNED | CONNECTION_TICK) || connection->expects_since || host->server->stopped_at)) {
+            connection->wants_tick = true;
+            host->set_timer(host);
+        }
+        if (!again && atomic_compare_exchange_strong(&connection->signals, &(uint32_t){ OWNED }, 0))
+            return;
+        if (rounds > 0)
+            workers_wake(host->workers);
+    }
+    pass_turn(connection);
+}
+
+static void take_turn(struct task *turn)
+{
+    serve(CONNECTION_OF(turn, turn));
+}
+
+/* Returns whether the caller has become the owner. If not, the connection may be gone. */
+static bool raise_signals(struct daemon_connection *connection, uint32_t signals)
+{
+    return !(atomic_fetch_or(&connection->signals, signals | OWNED) & OWNED);
+}
+
+static void announce(struct requests *requests, bool in_worker)
+{
+    struct daemon_connection *connection = CONNECTION_OF(requests, requests);
+    if (raise_signals(connection, FINISHED))
+        (in_worker ? serve : pass_turn)(connection);
+}
+
+void connection_handle(struct daemon_connection *connection, uint32_t events)
+{
+    if (raise_signals(connection, (events & EPOLLIN ? READABLE : 0) | (events & EPOLLOUT ? WRITABLE : 0) |
+                                      (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR) ? HUNG_UP : 0)))
+        serve(connection);
+}
+
+void connection_signal(struct daemon_connection *connection, enum connection_signal signal)
+{
+    if ((signal != CONNECTION_TICK || atomic_exchange(&connection->wants_tick, false)) &&
+        raise_signals(connection, signal))
+        pass_turn(connection);
+}
+
+void connection_start(struct connection_host *host, struct transport transport, const struct peer *peer,
+                      bool stranger)
 {
     struct daemon_connection *connection = malloc(sizeof *connection);
-    if (!connection) {
-        close(socket);
-        return NULL;
+    uint64_t now = clock_now();
+    if (connection)
+        *connection = (struct daemon_connection){ .host = host,
+                                                  .turn = { .run = take_turn },
+                                                  .signals = OWNED | READABLE,
+                                                  .transport = transport,
+                                                  .expects_since = now,
+                                                  .stranger = stranger };
+    if (!connection || !peer_copy(&connection->peer, peer) ||
+        handles_add(host->connections, connection, CKR_HOST_MEMORY, &connection->id) != CKR_OK) {
+        connection_turn_away(host->server, &transport, peer, "it is out of memory", false);
+        if (connection)
+            peer_clear(&connection->peer);
+        free(connection);
+        host->count_out(host, peer);
+        return;
     }
-    *connection = (struct daemon_connection){ .server = server, .socket = socket };
-    server->metrics.connections++;
-    if (peer_read(socket, &connection->peer) && access_allows(&server->access, &connection->peer, NULL))
-        return connection;
-    connection_refuse(connection, "its settings allow this user no token");
-    connection_free(connection);
-    return NULL;
-}
-
-void connection_free(struct daemon_connection *connection)
-{
-    close(connection->socket);
-    if (connection->client)
-        client_leave(connection->client);
-    peer_clear(&connection->peer);
-    connection->server->metrics.connections--;
-    free(connection);
+    handles_unpin(host->connections, connection->id);
+    host->server->metrics.connections++;
+    host->strangers += stranger;
+    if (!watch(connection, EPOLL_CTL_ADD, false))
+        drop(connection, "the daemon is out of memory");
+    pass_turn(connection);
 }

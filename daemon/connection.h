@@ -1,28 +1,50 @@
-/* One connection in the daemon. It has a thread and buffers only while it is in use. */
+/*
+ * One connection in the daemon: its greeting, and the requests that it has under way.
+ *
+ * It belongs to one thread at a time, which is the one whose signal found it free. Further signals are left
+ * for that thread. An idle connection has no thread and no buffers.
+ */
 #ifndef DAEMON_CONNECTION_H
 #define DAEMON_CONNECTION_H
 
 #include "daemon/client.h"
+#include "remote/transport.h"
 
-struct daemon_connection {
+struct daemon_connection;
+
+/* What connections need of their acceptor. */
+struct connection_host {
     struct server *server;
-    int socket;
-    struct peer peer;
-    struct client *client;                    /* NULL until it has greeted */
-    LIST_ENTRY(daemon_connection) in_workers; /* these two are the workers' */
-    bool watched;
+    struct workers *workers;
+    struct handles *connections;                     /* each adds and removes itself */
+    _Atomic uint32_t strangers;                      /* see connection_start */
+    void (*set_timer)(struct connection_host *host); /* asks for a CONNECTION_TICK within a second */
+    void (*count_out)(struct connection_host *host, const struct peer *peer);
 };
 
-/* Takes the socket. NULL if the peer has no access, and then it has been told so and closed. */
-struct daemon_connection *connection_new(struct server *server, int socket);
+enum connection_signal {
+    CONNECTION_TICK = 1 << 0,
+    CONNECTION_RECHECK = 1 << 1, /* the rules have changed, or the daemon is stopping */
+};
 
-/* Tells the peer why, before its greeting. */
-void connection_refuse(struct daemon_connection *connection, const char *reason);
+/* Takes the transport, and ends with count_out. A stranger is one that no rule names, until it has greeted.
+ */
+void connection_start(struct connection_host *host, struct transport transport, const struct peer *peer,
+                      bool stranger);
 
-/* Serves it until it falls idle, and returns true, or until it is over. */
-bool connection_serve(struct daemon_connection *connection);
+/* Tells the peer why, without reading from it, and closes the transport. */
+void connection_turn_away(struct server *server, struct transport *transport, const struct peer *peer,
+                          const char *reason, bool passing);
 
-/* Closes it. */
-void connection_free(struct daemon_connection *connection);
+/* For a worker: deals with epoll's events. */
+void connection_handle(struct daemon_connection *connection, uint32_t events);
+
+/* From any thread. */
+void connection_signal(struct daemon_connection *connection, enum connection_signal signal);
+
+CK_ULONG connection_id(const struct daemon_connection *connection);
+
+/* For the handle table. */
+void connection_free(void *connection);
 
 #endif

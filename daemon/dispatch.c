@@ -1,37 +1,113 @@
 #include "daemon/dispatch.h"
 
+#include "common/clock.h"
 #include "common/quota.h"
-#include "daemon/audit/calls.h"
 #include "daemon/invoke.h"
 #include "pkcs11/call.h"
+#include "token/mechanism/rsa.h"
 
 #define PAUSE_AFTER_WRONG_PINS (60 * SECONDS)
 
-void dispatch_wait(sem_t *semaphore)
+/* ---- Before the call */
+
+enum dispatch_verdict dispatch_read(struct dispatch *dispatch)
 {
-    while (sem_wait(semaphore) != 0)
-        continue;
+    if (dispatch->frame.failed)
+        return DISPATCH_NO_MEMORY;
+    struct reader body = wire_frame_body(&dispatch->frame);
+    reader_get_u32(&body);
+    quota_use(dispatch->client->quota);
+    enum wire_verdict verdict = wire_get_request(body, &dispatch->arena, &dispatch->call);
+    quota_use(NULL);
+    if (dispatch->arena.exhausted) {
+        arena_clear(&dispatch->arena);
+        return DISPATCH_NO_MEMORY;
+    }
+    return verdict == WIRE_VALID          ? DISPATCH_READY
+           : verdict == WIRE_INCOMPATIBLE ? DISPATCH_UNKNOWN
+                                          : DISPATCH_MALFORMED;
 }
 
-/* ---- Leases, for which see remote/client/session.h */
-
-/* Comes before the Init. So whoever changes a key and then finds no lease knows
- * that the Init will see that. */
-static void grant_lease(struct server *server)
+/* Whether it takes microseconds, since its key is at hand and the queue will do the rest. */
+static bool is_brief(struct dispatch *dispatch)
 {
-    uint64_t end = clock_now() + WIRE_LEASE, known = server->leases_end;
-    /* A little longer than needed, so that most calls only read. */
-    while (known < end && !atomic_compare_exchange_weak(&server->leases_end, &known, end + MILLISECONDS))
-        continue;
+    const struct wire_call *call = &dispatch->call;
+    bool signs_message = call->id == WIRE_C_SignMessage;
+    bool detaches =
+        dispatch->may_detach &&
+        (signs_message || (call->init.key && (call->id == WIRE_C_Sign || call->id == WIRE_C_Decrypt)));
+    if (!detaches && call->id != WIRE_check_init)
+        return false;
+    const struct key_family *family =
+        detached_find_ready(dispatch->client->application, call->values[0].number, call->init.key);
+    return detaches ? family == &rsa_family : family != NULL;
 }
 
-static void wait_out_leases(struct server *server)
+enum work_class dispatch_plan(struct dispatch *dispatch, bool loaded)
 {
-    for (uint64_t end = server->leases_end, now; (now = clock_now()) < end;)
-        clock_sleep(end - now);
+    const struct wire_call *call = &dispatch->call;
+    bool waits = audit_may_wait(dispatch->client, call);
+    dispatch->may_detach = loaded;
+    if (call->row->traits & WIRE_STRETCHES || call->row->traits & WIRE_TRIES_PIN)
+        return WORK_PIN;
+    if (call->row->traits & WIRE_CPU_HEAVY)
+        return WORK_GENERATION;
+    if (call->id == WIRE_batch || dispatch->frame.size > WIRE_SMALL_FRAME)
+        return WORK_BULK;
+    if (waits)
+        return WORK_WRITE;
+    return is_brief(dispatch) ? WORK_BRIEF : WORK_CALL;
 }
 
-/* Whether it may take from other clients a key that they could use. Each heeds its own changes itself. */
+/* ---- The call */
+
+static CK_RV invoke_with_room(struct dispatch *dispatch, const struct adapter_context *context)
+{
+    struct wire_call *call = &dispatch->call;
+    CK_RV rv = invoke(context, call);
+    struct wire_value *output = rv == CKR_BUFFER_TOO_SMALL ? wire_call_find(call, &wire_kind_OUTPUT) : NULL;
+    if (!output || !wire_widen_output(output, context->arena))
+        return rv == CKR_BUFFER_TOO_SMALL && context->arena->exhausted ? CKR_HOST_MEMORY : rv;
+    return invoke(context, call);
+}
+
+/* An operation that the step has neither ended nor taken further stays with the client. */
+static CK_RV invoke_with_init(struct dispatch *dispatch, const struct adapter_context *context)
+{
+    struct wire_call *call = &dispatch->call;
+    CK_RV rv = invoke_init(call);
+    if (rv != CKR_OK)
+        return rv;
+    rv = invoke_with_room(dispatch, context);
+    if (rv == CKR_HOST_MEMORY || ((call->row->traits & WIRE_ENDS) && wire_call_goes_on(call, rv)))
+        invoke_cancel(call);
+    return rv;
+}
+
+/*
+ * A client that keeps giving a wrong PIN would lock the token for all, and keep them from logging in
+ * meanwhile. Its calls of this class run one at a time.
+ */
+static CK_RV invoke_with_pin(const struct adapter_context *context, const struct wire_call *call)
+{
+    struct client *client = context->client;
+    if (client->wrong_pins >= client->server->config->client_wrong_pins &&
+        clock_now() < client->last_wrong_at + PAUSE_AFTER_WRONG_PINS)
+        return fail(CKR_PIN_LOCKED, "after %lu wrong PINs, the daemon gives this client one try a minute",
+                    client->wrong_pins);
+    uint64_t former_pins = client->application->former_pins;
+    CK_RV rv = invoke(context, call);
+    if (rv == CKR_PIN_INCORRECT && client->application->former_pins == former_pins) {
+        client->wrong_pins++;
+        client->last_wrong_at = clock_now();
+        client->server->metrics.wrong_pins++;
+    } else if (rv == CKR_OK) {
+        client->wrong_pins = 0;
+    }
+    return rv;
+}
+
+/* Whether it may take from other clients a key that they hold. Each heeds its own changes itself. */
 static bool revokes_for_others(const struct wire_call *call)
 {
     return call->id == WIRE_C_DestroyObject || call->id == WIRE_C_SetAttributeValue ||
@@ -39,138 +115,116 @@ static bool revokes_for_others(const struct wire_call *call)
            call->id == WIRE_check;
 }
 
-/* ---- One call */
-
-static CK_RV invoke_with_room(const struct adapter_context *context, struct wire_call *call, char *reason)
+static void write_reply(struct dispatch *dispatch, CK_RV rv, bool ran)
 {
-    CK_RV rv = invoke(context, call);
-    struct wire_value *last = &call->values[call->count - 1];
-    if (rv != CKR_BUFFER_TOO_SMALL || !wire_widen_output(last, context->arena))
-        return rv == CKR_BUFFER_TOO_SMALL && context->arena->exhausted ? CKR_HOST_MEMORY : rv;
-    reason[0] = '\0';
-    return invoke(context, call);
+    dispatch->answer.rv = rv;
+    dispatch->answer.ran = ran;
+    dispatch->answer.spins = server_has_cores_to_spare(dispatch->client->server);
+    wire_frame_begin(&dispatch->reply);
+    buffer_put_u32(&dispatch->reply, dispatch->id);
+    wire_put_reply(&dispatch->reply, &dispatch->call, &dispatch->answer);
+    dispatch->reply.failed = !wire_frame_end(&dispatch->reply);
 }
 
-static CK_RV invoke_limited(sem_t *semaphore, const struct adapter_context *context,
-                            const struct wire_call *call)
+/* The thread's calls, allocations and errors are the request's from here to leave. */
+static void enter(struct dispatch *dispatch)
 {
-    dispatch_wait(semaphore);
-    CK_RV rv = invoke(context, call);
-    sem_post(semaphore);
-    return rv;
+    dispatch->answer.reason[0] = '\0';
+    log_capture(dispatch->call.row->traits & WIRE_NO_REASON ? NULL : dispatch->answer.reason,
+                WIRE_REASON_SIZE);
+    quota_use(dispatch->client->quota);
 }
 
-/* A client that keeps giving a wrong PIN would lock the token for all, and keep them from logging in
- * meanwhile. */
-static CK_RV stretch_inlock(const struct adapter_context *context, const struct wire_call *call)
+static void leave(void)
 {
-    struct client *client = context->client;
-    bool tries = call->row->traits & WIRE_TRIES_PIN;
-    if (tries && client->wrong_pins >= client->server->config->client_wrong_pins &&
-        clock_now() < client->last_wrong_at + PAUSE_AFTER_WRONG_PINS)
-        return fail(CKR_PIN_LOCKED, "after %lu wrong PINs, the daemon gives this client one try a minute",
-                    client->wrong_pins);
-    uint64_t former_pins = client->application->former_pins;
-    CK_RV rv = invoke_limited(&client->server->stretching, context, call);
-    if (rv == CKR_PIN_INCORRECT && client->application->former_pins == former_pins) {
-        client->wrong_pins++;
-        client->last_wrong_at = clock_now();
-        client->server->metrics.wrong_pins++;
-    } else if (tries && rv == CKR_OK) {
-        client->wrong_pins = 0;
-    }
-    return rv;
-}
-
-static CK_RV invoke_within_limits(const struct adapter_context *context, struct wire_call *call, char *reason)
-{
-    struct client *client = context->client;
-    if (call->row->traits & WIRE_CPU_HEAVY)
-        return invoke_limited(&client->cpu_heavy_calls, context, call);
-    if (!(call->row->traits & WIRE_STRETCHES))
-        return invoke_with_room(context, call, reason);
-    pthread_mutex_lock(&client->pin_lock);
-    CK_RV rv = stretch_inlock(context, call);
-    pthread_mutex_unlock(&client->pin_lock);
-    return rv;
-}
-
-static CK_RV run(const struct adapter_context *context, struct wire_call *call, char reason[WIRE_REASON_SIZE])
-{
-    struct client *client = context->client;
-    struct server *server = client->server;
-    uint64_t generation = revokes_for_others(call) ? store_generation(server->backend->store) : 0;
-    uint64_t start = call->row->traits & WIRE_ENDS ? clock_now() : 0;
-    struct audit_entry entry;
-    audit_begin(&entry, client, call);
-
-    reason[0] = '\0';
-    log_capture(call->row->traits & WIRE_NO_REASON ? NULL : reason, WIRE_REASON_SIZE);
-    quota_use(client->quota);
-    CK_RV rv = invoke_within_limits(context, call, reason);
     quota_use(NULL);
     log_capture(NULL, 0);
-
-    const struct wire_value *output = wire_call_find(call, &wire_kind_OUTPUT);
-    metrics_count_call(&server->metrics, rv == CKR_HOST_MEMORY ? CKR_DEVICE_MEMORY : rv);
-    if (start && rv == CKR_OK && (!output || output->data))
-        metrics_count_latency(&server->metrics, clock_now() - start);
-    audit_end(&entry, rv);
-    if (generation && generation != store_generation(server->backend->store)) {
-        client_refresh_all(server);
-        wait_out_leases(server);
-    }
-    return rv == CKR_HOST_MEMORY ? CKR_DEVICE_MEMORY
-                                 : rv; /* it is not the application's host that lacks it */
 }
 
-/* ---- Requests */
-
-static void end_reply(const struct client *client, struct buffer *reply, const char *reason)
+static void complete(struct dispatch *dispatch, CK_RV rv)
 {
-    wire_put_reason(reply, reason);
-    buffer_put_u8(reply, server_has_cores_to_spare(client->server));
+    struct metrics *metrics = &dispatch->client->server->metrics;
+    if (rv == CKR_HOST_MEMORY) /* it is not the application's host that lacks it */
+        rv = CKR_DEVICE_MEMORY;
+    metrics_count_call(metrics, rv);
+    if (dispatch->started_at && rv == CKR_OK && !wire_call_goes_on(&dispatch->call, rv))
+        metrics_count_latency(metrics, clock_now() - dispatch->started_at);
+    audit_end(&dispatch->audit, rv);
+    write_reply(dispatch, rv, true);
 }
 
-void dispatch_refuse(const struct client *client, struct buffer *reply)
+void dispatch_run(struct dispatch *dispatch)
 {
-    char reason[WIRE_REASON_SIZE] = "";
-    log_capture(reason, sizeof reason);
-    log_error("the call does not fit in the %lu MiB that the daemon gives client %ju",
-              client->server->config->client_mebibytes, (uintmax_t)client->number);
+    struct client *client = dispatch->client;
+    struct wire_call *call = &dispatch->call;
+    const struct adapter_context context = { client, &dispatch->arena, &call->init };
+    uint64_t generation = revokes_for_others(call) ? store_generation(client->server->backend->store) : 0;
+    dispatch->started_at = call->row->traits & WIRE_ENDS ? clock_now() : 0;
+    dispatch->step.takes_any_room = call->init.present;
+    call_serve(client->application, dispatch->may_detach ? &dispatch->step : NULL);
+    audit_begin(&dispatch->audit, client, call);
+
+    CK_RV rv;
+    enter(dispatch);
+    if (call->row->traits & WIRE_TRIES_PIN)
+        rv = invoke_with_pin(&context, call);
+    else if (call->init.present && call->id != WIRE_check_init)
+        rv = invoke_with_init(dispatch, &context);
+    else
+        rv = invoke_with_room(dispatch, &context);
+    leave();
+
+    if (!(dispatch->detached = rv == CKR_PENDING))
+        complete(dispatch, rv);
+    call_serve(NULL, NULL);
+    if (generation && generation != store_generation(client->server->backend->store))
+        client_refresh_if_due(client->server);
+}
+
+void dispatch_finish(struct dispatch *dispatch, CK_RV rv)
+{
+    dispatch->detached = false;
+    enter(dispatch);
+    rv = detached_finish(&dispatch->step, rv);
+    leave();
+    complete(dispatch, rv);
+}
+
+void dispatch_refuse(struct dispatch *dispatch, enum dispatch_verdict verdict)
+{
+    const struct client *client = dispatch->client;
+    dispatch->answer.reason[0] = '\0';
+    log_capture(dispatch->answer.reason, WIRE_REASON_SIZE);
+    CK_RV rv =
+        verdict == DISPATCH_UNKNOWN
+            ? fail(CKR_FUNCTION_NOT_SUPPORTED, "the daemon is older than the module, and lacks this call")
+            : fail(CKR_DEVICE_MEMORY, "the call does not fit in the %lu MiB that the daemon gives client %ju",
+                   client->server->config->client_mebibytes, (uintmax_t)client->number);
     log_capture(NULL, 0);
-    wire_put_answer(reply, NULL, CKR_DEVICE_MEMORY);
-    end_reply(client, reply, reason);
+    metrics_count_call(&client->server->metrics, rv);
+    write_reply(dispatch, rv, false);
 }
 
-enum dispatch_outcome dispatch(struct client *client, struct reader request, struct arena *arena,
-                               struct buffer *reply)
+void dispatch_interrupt(const struct dispatch *dispatch)
 {
-    struct wire_call calls[WIRE_MAX_CALLS];
-    char reason[WIRE_REASON_SIZE];
-    quota_use(client->quota);
-    size_t count = wire_get_request(request, arena, calls);
-    quota_use(NULL);
-    if (arena->exhausted) {
-        dispatch_refuse(client, reply);
-        return DISPATCH_ANSWERED;
-    }
-    if (count == 0)
-        return DISPATCH_MALFORMED;
+    if (dispatch->call.id != WIRE_batch)
+        return;
+    call_serve(dispatch->client->application, NULL);
+    C_CloseSession(dispatch->call.values[0].number);
+    call_serve(NULL, NULL);
+}
 
-    CK_RV rv = CKR_OK;
-    call_serve(client->application);
-    for (size_t i = 0; i < count && rv == CKR_OK; i++) {
-        if (i > 0 && (calls[i].row->traits & WIRE_REPEATS))
-            grant_lease(client->server);
-        rv = run(&(struct adapter_context){ client, arena }, &calls[i], reason);
-        wire_put_answer(reply, &calls[i], rv);
-    }
-    call_serve(NULL);
-    end_reply(client, reply, rv == CKR_OK ? "" : reason);
+void dispatch_reset(struct dispatch *dispatch)
+{
+    wire_frame_reset(&dispatch->frame);
+    wire_frame_reset(&dispatch->reply);
+    arena_reset(&dispatch->arena);
+}
 
-    const struct wire_value *part = wire_call_find(&calls[0], &wire_kind_BATCH);
-    bool continues = part && ((const struct wire_batch *)part->data)->more &&
-                     (rv == CKR_OK || rv == GPUHSM_REQUEST_FAILED);
-    return continues ? DISPATCH_CONTINUES : DISPATCH_ANSWERED;
+void dispatch_clear(struct dispatch *dispatch)
+{
+    buffer_clear(&dispatch->frame);
+    buffer_clear(&dispatch->reply);
+    arena_clear(&dispatch->arena);
+    detached_clear(&dispatch->step);
 }

@@ -1,7 +1,5 @@
 #include "daemon/invoke.h"
 
-#include "common/secret.h"
-#include "crypto/rsa/key.h"
 #include "pkcs11/call.h"
 #include "pkcs11/vendor.h"
 #include "remote/backup_file.h"
@@ -19,19 +17,49 @@ static CK_RV bad_arguments(const char *name)
     return fail(CKR_ARGUMENTS_BAD, "%s: a pointer argument is wrong", name);
 }
 
-ADAPTER(async_complete, CK_SESSION_HANDLE session, const char *name, CK_BYTE *output, CK_ULONG *output_size)
+static enum function function_of(CK_FLAGS flag)
 {
-    (void)context;
-    uint8_t block[RSA_MAX_BYTES];
-    CK_ASYNC_DATA result = { .pValue = block, .ulValueLen = sizeof block };
+    return flag == CKF_SIGN ? FUNCTION_SIGN : flag == CKF_VERIFY ? FUNCTION_VERIFY : FUNCTION_DECRYPT;
+}
+
+/* To the application, its operation began earlier, and so may have ended with its login. */
+static CK_RV end_init(struct call *call, const struct wire_init *init, CK_RV rv)
+{
+    if (rv == CKR_KEY_HANDLE_INVALID && init->login && init->login != call->session->slot->login)
+        rv = fail(CKR_USER_NOT_LOGGED_IN, "the operation cannot go on: its login has ended");
+    return call_end(call, rv);
+}
+
+CK_RV invoke_init(const struct wire_call *step)
+{
     struct call call;
-    CK_RV rv = call_begin_session_as("C_AsyncComplete", &call, session, name != NULL);
+    CK_RV rv = call_begin_session_as(step->row->name, &call, step->values[0].number, true);
     if (rv == CKR_OK)
-        rv = async_complete_into(call.session, name, output_size ? &result : NULL);
+        rv = operation_begin(call.session, function_of(step->row->operation), step->init.mechanism,
+                             step->init.key);
+    return end_init(&call, &step->init, rv);
+}
+
+void invoke_cancel(const struct wire_call *step)
+{
+    C_SessionCancel(step->values[0].number, step->row->operation);
+}
+
+ADAPTER(check_init, CK_SESSION_HANDLE session, CK_FLAGS flag, struct wire_approval *approval)
+{
+    struct operation operation = { .function = function_of(flag) };
+    struct call call;
+    CK_RV rv = call_begin_session_as("check_init", &call, session, approval != NULL);
     if (rv == CKR_OK)
-        rv = output_put((struct output){ output, output_size }, block, result.ulValueLen);
-    secret_wipe(block, sizeof block);
-    return call_end(&call, rv);
+        rv = operation_set_up(call.session, &operation, context->init->mechanism, context->init->key);
+    if (rv == CKR_OK && approval) {
+        bool defers = operation.function != FUNCTION_VERIFY && operation.mechanism->scheme->padding;
+        *approval = (struct wire_approval){ .login = operation.grant.needs_login ? operation.grant.login : 0,
+                                            .needs_pin = operation.grant.needs_pin,
+                                            .room = defers ? operation.max_output : 0 };
+    }
+    operation_reset(&operation);
+    return end_init(&call, context->init, rv);
 }
 
 ADAPTER(batch, CK_SESSION_HANDLE session, CK_FLAGS flags, const struct wire_batch *batch)
@@ -195,7 +223,7 @@ ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
 #define PASS_TEMPLATES PASS_BYTES
 #define PASS_QUERY PASS_BYTES
 #define PASS_LABEL PASS_DATA
-#define PASS_NAME PASS_DATA
+#define PASS_APPROVAL PASS_DATA
 #define PASS_FILE PASS_DATA
 #define PASS_MECHANISM PASS_DATA
 #define PASS_BATCH PASS_DATA

@@ -1,5 +1,7 @@
 noinst_LTLIBRARIES += libserver.la
 libserver_la_SOURCES = \
+	daemon/acceptor.c \
+	daemon/acceptor.h \
 	daemon/access.c \
 	daemon/access.h \
 	daemon/audit/calls.c \
@@ -22,6 +24,8 @@ libserver_la_SOURCES = \
 	daemon/listener.h \
 	daemon/metrics.c \
 	daemon/metrics.h \
+	daemon/requests.c \
+	daemon/requests.h \
 	daemon/server.c \
 	daemon/server.h \
 	daemon/supervisor.c \

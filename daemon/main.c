@@ -1,8 +1,8 @@
 /* gpuhsmd (docs/reference/daemon.md). */
+#include "daemon/acceptor.h"
 #include "daemon/audit/log.h"
 #include "daemon/client.h"
 #include "daemon/listener.h"
-#include "daemon/workers.h"
 #include "queue/queue.h"
 
 #include <getopt.h>
@@ -124,16 +124,18 @@ static bool take_settings(struct server *server, const struct listener *listener
     return true;
 }
 
-static void reload(struct server *server, const struct listener *listener)
+static void reload(struct server *server, struct acceptor *acceptor, const struct listener *listener)
 {
     char problem[CONFIG_PROBLEM_SIZE];
     bool taken = take_settings(server, listener, problem);
     json_t *line = line_new("reload", taken ? CKR_OK : CKR_FUNCTION_FAILED);
     server->metrics.reload_failed = !taken;
-    if (taken)
+    if (taken) {
+        acceptor_cut_off(acceptor);
         client_refresh_all(server);
-    else
+    } else {
         line_set(line, "reason", line_text(problem, strlen(problem)));
+    }
     audit_log_confirm(server->audit_log, audit_log_add(server->audit_log, line));
     access_warn_of_labels(&server->access.rules, server->backend->store);
     if (taken)
@@ -143,17 +145,18 @@ static void reload(struct server *server, const struct listener *listener)
 }
 
 /* Meanwhile it looks each second for keys that another process has destroyed directly in the store. */
-static void await_ending(struct server *server, const struct listener *listener, sigset_t signals)
+static void await_ending(struct server *server, struct acceptor *acceptor, const struct listener *listener,
+                         sigset_t signals)
 {
     uint64_t refreshed = 0;
     sigaddset(&signals, SIGHUP);
     for (int taken;
          (taken = sigtimedwait(&signals, NULL, &(struct timespec){ .tv_sec = 1 })) < 0 || taken == SIGHUP;) {
         if (taken == SIGHUP)
-            reload(server, listener);
+            reload(server, acceptor, listener);
         const uint64_t generation = store_generation(server->backend->store);
         if (generation != refreshed)
-            client_refresh_all(server);
+            client_refresh_if_due(server);
         refreshed = generation;
     }
 }
@@ -168,16 +171,16 @@ static int serve(struct server *server)
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
     if (!listener_open(&listener, server->config->socket, access_is_shared(&server->access)))
         return EXIT_FAILURE;
-    struct workers *workers = workers_start(server, listener.socket);
-    if (!workers)
+    struct acceptor *acceptor = acceptor_start(server, listener.socket);
+    if (!acceptor)
         server_say("cannot start serving: %m");
     access_warn_of_labels(&server->access.rules, server->backend->store);
-    bool served = workers && start_engine(server);
+    bool served = acceptor && start_engine(server);
     if (served)
-        await_ending(server, &listener, endings);
+        await_ending(server, acceptor, &listener, endings);
     pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
-    if (workers)
-        workers_stop(workers);
+    if (acceptor)
+        acceptor_stop(acceptor);
     listener_close(&listener);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A connection that spins takes two, and leaves as many to the rest of the machine. */
+/* A call whose two ends spin takes two, and leaves as many to the rest of the machine. */
 enum { CORES_FOR_EACH_SPINNER = 4 };
 
 struct server *server_new(const struct config *config, char problem[CONFIG_PROBLEM_SIZE])
@@ -18,11 +18,12 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
     snprintf(problem, CONFIG_PROBLEM_SIZE, "out of memory");
     if (!server)
         return NULL;
-    *server = (struct server){ .clients_lock = PTHREAD_MUTEX_INITIALIZER, .cores = threads_count_cores() };
+    *server = (struct server){ .refresh_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .clients_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .cores = threads_count_cores() };
     struct config settings = *config;
     settings.gpus = config->gpus ? config->gpus : CONFIG_MOST_GPUS;
     metrics_init(&server->metrics);
-    sem_init(&server->stretching, 0, server->cores / 2 + 1);
     if (access_init(&server->access, config, problem) &&
         (server->audit_log = audit_log_open(config, problem)) &&
         (server->audit_keys = audit_keys_start(server->audit_log, server->cores))) {
@@ -45,14 +46,14 @@ void server_free(struct server *server)
     audit_keys_stop(server->audit_keys);
     audit_log_close(server->audit_log);
     access_clear(&server->access);
-    sem_destroy(&server->stretching);
+    pthread_mutex_destroy(&server->refresh_lock);
     pthread_mutex_destroy(&server->clients_lock);
     free(server);
 }
 
 bool server_has_cores_to_spare(const struct server *server)
 {
-    return server->active * CORES_FOR_EACH_SPINNER <= server->cores;
+    return (server->active + (server->active == 0)) * CORES_FOR_EACH_SPINNER <= server->cores;
 }
 
 void server_say(const char *format, ...)

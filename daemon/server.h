@@ -2,10 +2,12 @@
  * What all the daemon's connections share. From the outside in, the daemon is:
  *
  *   listener    the socket
+ *   acceptor    all the connections
  *   workers     threads, which exist only while there is work
- *   connection  one socket's frames, from its greeting on
+ *   connection  one socket's bytes, from its greeting on
+ *   requests    those that a connection has under way, within its client's limits
+ *   dispatch    one request's call, made through the module's own entry points
  *   client      one application, which its connections share
- *   dispatch    a request's calls, made through the module's own entry points within the client's limits
  */
 #ifndef DAEMON_SERVER_H
 #define DAEMON_SERVER_H
@@ -15,7 +17,6 @@
 #include "token/backend.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <sys/queue.h>
 
 struct server {
@@ -25,11 +26,15 @@ struct server {
     struct audit_log *audit_log;
     struct audit_keys *audit_keys;
     struct metrics metrics;
-    sem_t stretching; /* limits runs of Argon2id, which takes a core and much memory */
     uint32_t cores;
-    _Atomic uint32_t active;     /* connections that have a thread */
-    _Atomic uint64_t leases_end; /* of every Init that a client has sent ahead */
-    _Atomic uint64_t stopped_at; /* 0 until the daemon is told to stop */
+    _Atomic uint64_t version_report_due;
+    _Atomic uint64_t stopped_at;         /* 0 until the daemon is told to stop */
+    alignas(64) _Atomic uint32_t active; /* calls that have arrived and have no answer yet */
+
+    alignas(64)
+        pthread_mutex_t refresh_lock; /* guards the next two, and is held while all clients are refreshed */
+    uint64_t removals_seen;
+    struct store_token tokens_seen[STORE_MAX_TOKENS];
 
     pthread_mutex_t clients_lock; /* guards the rest, and each client's counts of connections and holders */
     LIST_HEAD(, client) clients;
@@ -44,7 +49,7 @@ void server_free(struct server *server);
 
 /*
  * Waking a core that has gone idle takes longer than all else that the daemon adds to a call. So while this
- * is true, both ends of a connection stay awake for a moment instead of sleeping at once.
+ * is true, a client stays awake for a moment instead of sleeping at once.
  */
 bool server_has_cores_to_spare(const struct server *server);
 

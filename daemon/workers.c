@@ -1,39 +1,103 @@
 #include "daemon/workers.h"
 
+#include "common/clock.h"
+#include "common/log.h"
 #include "common/threads.h"
-#include "daemon/connection.h"
 
-#include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
     SPARE_LIFETIME_MS = 1000,
-    KEPT_DESCRIPTORS = 128, /* for the store, the logs and the GPU's driver */
-    MAX_PER_USER = 16384,   /* connections, each of which may take a thread */
+    BULK_SHARE = 8, /* enough parts of batches to keep a GPU busy */
+    LEAST_CORES_TO_SPIN = 4,
+    CORES_FOR_EACH_SPINNER = 8,
+    TASKS_BETWEEN_LOOKS = 8, /* at the descriptors, when no thread is waiting for them */
+    WAKE_ID = 0,
 };
 
-#define PAUSE_AFTER_FAILURE (100 * MILLISECONDS)
+/* Waking a core that has gone idle takes longer than all else that the daemon adds to a call. */
+#define SPIN (150 * MICROSECONDS)
 
-/* Longer than most stops take, so that a passed socket keeps its new connections for the next daemon. */
-#define PAUSE_WHILE_STOPPING (250 * MILLISECONDS)
+struct class
+{
+    uint32_t limit, share; /* of tasks that run at once, in all and for one client */
+    uint32_t running;
+    STAILQ_HEAD(, task_queue) turns; /* the queues that have a task which may run */
+};
 
 struct workers {
-    struct server *server;
-    int listener, epoll, stop; /* stop becomes readable, and stays so */
-    size_t max_connections;
+    workers_handler *handle;
+    void *context;
+    int epoll, wake;
+    uint32_t most_brief, most_spinners;
+    atomic_bool has_task, woken, ending;
+    _Atomic uint32_t spinners;
+    _Atomic uint32_t visitors; /* in workers_post, whose task may be the last */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t all_ended;
-    size_t threads, waiting;
-    pthread_t last_ended; /* each thread that ends joins the one before */
+    struct class classes[WORK_CLASSES];
+    struct task_queues brief;
+    uint32_t threads, waiting, blocked; /* the last are those in tasks that are not brief */
+    pthread_t last_ended;               /* each thread that ends joins the one before */
     bool any_ended;
-    LIST_HEAD(, daemon_connection) connections;
 };
+
+/* ---- Tasks */
+
+static void offer_turn_inlock(struct class *class, struct task_queue *queue)
+{
+    if (queue->has_turn || STAILQ_EMPTY(&queue->tasks) || queue->running >= class->share)
+        return;
+    queue->has_turn = true;
+    STAILQ_INSERT_TAIL(&class->turns, queue, in_turns);
+}
+
+/* The first class with a task that may run, or WORK_CLASSES. */
+static enum work_class survey_inlock(struct workers *workers)
+{
+    enum work_class found = 0;
+    while (found < WORK_CLASSES && (STAILQ_EMPTY(&workers->classes[found].turns) ||
+                                    workers->classes[found].running >= workers->classes[found].limit))
+        found++;
+    if (workers->has_task != (found < WORK_CLASSES))
+        workers->has_task = found < WORK_CLASSES;
+    return found;
+}
+
+void workers_add(struct workers *workers, struct task_queues *queues, enum work_class class,
+                 struct task *task)
+{
+    struct task_queue *queue = &(queues ? queues : &workers->brief)->of[class];
+    pthread_mutex_lock(&workers->lock);
+    if (STAILQ_EMPTY(&queue->tasks))
+        STAILQ_INIT(&queue->tasks);
+    STAILQ_INSERT_TAIL(&queue->tasks, task, in_queue);
+    offer_turn_inlock(&workers->classes[class], queue);
+    survey_inlock(workers);
+    pthread_mutex_unlock(&workers->lock);
+}
+
+void workers_wake(struct workers *workers)
+{
+    if (workers->has_task && workers->spinners == 0 && !workers->woken &&
+        !atomic_exchange(&workers->woken, true))
+        eventfd_write(workers->wake, 1);
+}
+
+void workers_post(struct workers *workers, struct task *task)
+{
+    workers->visitors++;
+    workers_add(workers, NULL, WORK_BRIEF, task);
+    workers_wake(workers);
+    workers->visitors--;
+}
+
+/* ---- Threads */
 
 static void *work(void *argument);
 
@@ -47,96 +111,98 @@ static bool add_thread_inlock(struct workers *workers)
     return true;
 }
 
-/* Once: the thread that gets the event has the descriptor to itself. */
-static bool watch(const struct workers *workers, int change, int descriptor, void *owner)
+/* For a thread that is about to be busy. */
+static void leave_lock(struct workers *workers)
 {
-    struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .ptr = owner } };
-    return epoll_ctl(workers->epoll, change, descriptor, &event) == 0;
-}
-
-/* No user but the owner gets more than half of all the connections that there can be. */
-static bool add_connection(struct workers *workers, struct daemon_connection *connection)
-{
-    size_t all = 0, own = 0, share = workers->max_connections;
-    if (!access_is_owner(&workers->server->access, &connection->peer))
-        share /= 2;
-    pthread_mutex_lock(&workers->lock);
-    for (const struct daemon_connection *each = LIST_FIRST(&workers->connections); each;
-         each = LIST_NEXT(each, in_workers), all++)
-        own += each->peer.uid == connection->peer.uid;
-    bool room = all < workers->max_connections && own < share && own < MAX_PER_USER;
-    if (room)
-        LIST_INSERT_HEAD(&workers->connections, connection, in_workers);
+    if (workers->waiting == 0 && workers->threads - workers->blocked < workers->most_brief)
+        add_thread_inlock(workers);
     pthread_mutex_unlock(&workers->lock);
-    return room;
+    workers_wake(workers);
 }
 
-static struct daemon_connection *accept_connection(struct workers *workers)
+static void run_task_inlock(struct workers *workers, enum work_class kind)
 {
-    int socket = accept4(workers->listener, NULL, NULL, SOCK_CLOEXEC);
-    if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-        log_error("cannot accept a connection: %m");
-        clock_sleep(PAUSE_AFTER_FAILURE);
+    struct class *class = &workers->classes[kind];
+    struct task_queue *queue = STAILQ_FIRST(&class->turns);
+    struct task *task = STAILQ_FIRST(&queue->tasks);
+    uint32_t counts = kind != WORK_BRIEF;
+    STAILQ_REMOVE_HEAD(&class->turns, in_turns);
+    STAILQ_REMOVE_HEAD(&queue->tasks, in_queue);
+    queue->has_turn = false;
+    queue->running += counts;
+    class->running += counts;
+    workers->blocked += counts;
+    offer_turn_inlock(class, queue);
+    survey_inlock(workers);
+    leave_lock(workers);
+
+    task->run(task);
+    pthread_mutex_lock(&workers->lock);
+    if (!counts)
+        return;
+    queue->running--;
+    class->running--;
+    workers->blocked--;
+    offer_turn_inlock(class, queue);
+    survey_inlock(workers);
+    pthread_mutex_unlock(&workers->lock);
+    task->done(task);
+    pthread_mutex_lock(&workers->lock);
+}
+
+/* As epoll_wait, but a task counts as the event that wakes. */
+static int await_event(struct workers *workers, struct epoll_event *event, int timeout)
+{
+    int count = 0;
+    if (timeout != 0 && workers->spinners < workers->most_spinners) {
+        workers->spinners++;
+        for (uint64_t end = clock_now() + SPIN; !workers->has_task && clock_now() < end; sched_yield())
+            if ((count = epoll_wait(workers->epoll, event, 1, 0)) != 0)
+                break;
+        workers->spinners--;
+        if (count == 0 && workers->has_task)
+            return -1;
     }
-    watch(workers, EPOLL_CTL_MOD, workers->listener, &workers->listener);
-    struct daemon_connection *connection = socket >= 0 ? connection_new(workers->server, socket) : NULL;
-    if (!connection || add_connection(workers, connection))
-        return connection;
-    connection_refuse(connection, "it has no room for another connection of this user");
-    connection_free(connection);
-    return NULL;
+    if (count == 0)
+        count = epoll_wait(workers->epoll, event, 1, timeout);
+    if (count != 1 || event->data.u64 != WAKE_ID)
+        return count;
+    workers->woken = false;
+    return -1;
 }
 
-static void remove_connection(struct workers *workers, struct daemon_connection *connection)
+/* False if this thread is to end. */
+static bool take_event_inlock(struct workers *workers, bool waits)
 {
+    struct epoll_event event;
+    int timeout = !waits ? 0 : workers->waiting > 0 ? SPARE_LIFETIME_MS : -1;
+    workers->waiting += waits;
+    pthread_mutex_unlock(&workers->lock);
+    int count = await_event(workers, &event, timeout);
     pthread_mutex_lock(&workers->lock);
-    LIST_REMOVE(connection, in_workers);
-    pthread_mutex_unlock(&workers->lock);
-    connection_free(connection);
-}
-
-static void serve(struct workers *workers, struct daemon_connection *connection)
-{
-    int change = connection->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    bool goes_on = connection_serve(connection);
-    pthread_mutex_lock(&workers->lock); /* which the thread that serves it next takes first */
-    connection->watched = goes_on;
-    goes_on = goes_on && watch(workers, change, connection->socket, connection);
-    pthread_mutex_unlock(&workers->lock);
-    if (!goes_on)
-        remove_connection(workers, connection);
-}
-
-/* The owner of the next event, or NULL if this thread is to end. */
-static void *await_event_inlock(struct workers *workers)
-{
-    for (;;) {
-        struct epoll_event event;
-        int timeout = workers->waiting > 1 ? SPARE_LIFETIME_MS : -1;
-        pthread_mutex_unlock(&workers->lock);
-        int count = epoll_wait(workers->epoll, &event, 1, timeout);
+    workers->waiting -= waits;
+    if (count == 1) {
+        leave_lock(workers);
+        workers->handle(workers->context, event.data.u64, event.events);
         pthread_mutex_lock(&workers->lock);
-        if (count == 1 || (count == 0 && workers->waiting > 1)) {
-            workers->waiting--;
-            return count == 1 && !workers->server->stopped_at ? event.data.ptr : NULL;
-        }
     }
+    return count != 0 || !waits || workers->waiting == 0 || workers->has_task;
 }
 
 static void *work(void *argument)
 {
     struct workers *workers = argument;
     pthread_mutex_lock(&workers->lock);
-    for (void *owner; (owner = await_event_inlock(workers)); workers->waiting++) {
-        if (workers->waiting == 0)
-            add_thread_inlock(workers);
-        pthread_mutex_unlock(&workers->lock);
-        struct daemon_connection *connection =
-            owner == &workers->listener ? accept_connection(workers) : owner;
-        if (connection)
-            serve(workers, connection);
-        pthread_mutex_lock(&workers->lock);
+    workers->waiting--;
+    for (uint32_t turn = 1, goes_on = true; goes_on && !workers->ending; turn++) {
+        enum work_class kind = survey_inlock(workers);
+        if (kind == WORK_CLASSES || (workers->waiting == 0 && turn % TASKS_BETWEEN_LOOKS == 0))
+            goes_on = take_event_inlock(workers, kind == WORK_CLASSES);
+        else
+            run_task_inlock(workers, kind);
     }
+    if (workers->ending)
+        eventfd_write(workers->wake, 1);
     pthread_t before = workers->last_ended;
     bool joins = workers->any_ended;
     workers->last_ended = pthread_self();
@@ -149,33 +215,37 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void workers_free(struct workers *workers)
+bool workers_watch(struct workers *workers, int change, int descriptor, uint64_t id, uint32_t events)
 {
-    close(workers->epoll);
-    close(workers->stop);
-    pthread_cond_destroy(&workers->all_ended);
-    pthread_mutex_destroy(&workers->lock);
-    free(workers);
+    return epoll_ctl(workers->epoll, change, descriptor, &(struct epoll_event){ events, { .u64 = id } }) == 0;
 }
 
-struct workers *workers_start(struct server *server, int listener)
+struct workers *workers_new(uint32_t cores, workers_handler *handle, void *context)
 {
-    struct rlimit files;
-    struct workers *workers = getrlimit(RLIMIT_NOFILE, &files) == 0 ? malloc(sizeof *workers) : NULL;
+    struct workers *workers = malloc(sizeof *workers);
     if (!workers)
         return NULL;
-    *workers = (struct workers){ .server = server,
-                                 .listener = listener,
-                                 .epoll = epoll_create1(EPOLL_CLOEXEC),
-                                 .stop = eventfd(0, EFD_CLOEXEC),
-                                 .max_connections =
-                                     files.rlim_cur - wire_at_most(files.rlim_cur / 2, KEPT_DESCRIPTORS),
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .all_ended = PTHREAD_COND_INITIALIZER };
+    *workers = (struct workers){
+        .handle = handle,
+        .context = context,
+        .epoll = epoll_create1(EPOLL_CLOEXEC),
+        .wake = eventfd(0, EFD_CLOEXEC),
+        .most_brief = cores + 1,
+        .most_spinners = cores < LEAST_CORES_TO_SPIN ? 0 : 1 + (cores - 1) / CORES_FOR_EACH_SPINNER,
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+        .all_ended = PTHREAD_COND_INITIALIZER,
+        .classes = { [WORK_BRIEF] = { 1, 1 },
+                     [WORK_CALL] = { 2 * cores + 2, cores + 1 },
+                     [WORK_BULK] = { 2 * BULK_SHARE, BULK_SHARE },
+                     [WORK_WRITE] = { 2 * cores + 2, cores + 1 },
+                     [WORK_PIN] = { cores / 2 + 1, 1 },
+                     [WORK_GENERATION] = { cores + 1, cores } },
+    };
+    for (size_t i = 0; i < WORK_CLASSES; i++)
+        STAILQ_INIT(&workers->classes[i].turns);
     pthread_mutex_lock(&workers->lock);
-    bool started = epoll_ctl(workers->epoll, EPOLL_CTL_ADD, workers->stop,
-                             &(struct epoll_event){ EPOLLIN, { NULL } }) == 0 &&
-                   watch(workers, EPOLL_CTL_ADD, listener, &workers->listener) && add_thread_inlock(workers);
+    bool started = workers_watch(workers, EPOLL_CTL_ADD, workers->wake, WAKE_ID, EPOLLIN | EPOLLET) &&
+                   add_thread_inlock(workers);
     pthread_mutex_unlock(&workers->lock);
     if (started)
         return workers;
@@ -183,50 +253,21 @@ struct workers *workers_start(struct server *server, int listener)
     return NULL;
 }
 
-/*
- * Other clients must not wait for a daemon that is finishing a slow call. A refusal also answers the health
- * check, without which that call's client would give up. Such a client keeps its idle connections, because
- * with one of them it would lose the rest of its batch.
- */
-static void refuse_others_inlock(struct workers *workers)
+void workers_free(struct workers *workers)
 {
-    for (const struct daemon_connection *each = LIST_FIRST(&workers->connections); each;
-         each = LIST_NEXT(each, in_workers))
-        if (each->watched && each->client->active == 0)
-            shutdown(each->socket, SHUT_RDWR);
-    for (int left = SOMAXCONN, socket;
-         left > 0 && (socket = accept4(workers->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; left--) {
-        struct daemon_connection *connection = connection_new(workers->server, socket);
-        if (connection) {
-            connection_refuse(connection, "it is stopping");
-            connection_free(connection);
-        }
-    }
-}
-
-static bool pause_expires_inlock(struct workers *workers)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t later = (uint64_t)now.tv_nsec + PAUSE_WHILE_STOPPING;
-    struct timespec end = { now.tv_sec + (time_t)(later / SECONDS), (long)(later % SECONDS) };
-    return pthread_cond_timedwait(&workers->all_ended, &workers->lock, &end) == ETIMEDOUT;
-}
-
-void workers_stop(struct workers *workers)
-{
-    workers->server->stopped_at = clock_now();
-    eventfd_write(workers->stop, 1);
     pthread_mutex_lock(&workers->lock);
+    workers->ending = true;
+    eventfd_write(workers->wake, 1);
     while (workers->threads > 0)
-        if (pause_expires_inlock(workers))
-            refuse_others_inlock(workers);
+        pthread_cond_wait(&workers->all_ended, &workers->lock);
     pthread_mutex_unlock(&workers->lock);
-    pthread_join(workers->last_ended, NULL);
-    for (struct daemon_connection *connection = LIST_FIRST(&workers->connections), *next = NULL; connection;
-         connection = next) {
-        next = LIST_NEXT(connection, in_workers);
-        connection_free(connection);
-    }
-    workers_free(workers);
+    if (workers->any_ended)
+        pthread_join(workers->last_ended, NULL);
+    while (workers->visitors > 0)
+        sched_yield();
+    close(workers->epoll);
+    close(workers->wake);
+    pthread_cond_destroy(&workers->all_ended);
+    pthread_mutex_destroy(&workers->lock);
+    free(workers);
 }

@@ -26,7 +26,10 @@ static _Atomic(struct remote *) remote;
 
 /* The flag keeps the module from thread-local memory, for the reason given in common/quota.c. */
 static atomic_bool serving;
-static _Thread_local struct application *served;
+static _Thread_local struct {
+    struct application *application;
+    struct detached_step *step;
+} served;
 
 /* Guards the backend, and the setting of current and remote. */
 static pthread_mutex_t lifecycle_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -139,7 +142,8 @@ static CK_RV check_arguments(const char *function, bool arguments_ok)
 /* Finds whichever kind of application there is. */
 static void enter(struct call *call)
 {
-    *call = (struct call){ .application = serving ? served : NULL, .cancel_state = threads_disable_cancel() };
+    *call = (struct call){ .application = serving ? served.application : NULL,
+                           .cancel_state = threads_disable_cancel() };
     log_restart_capture();
     /* The first look keeps refused calls out of the count, where a stream of them could starve C_Finalize. */
     if (!current && !remote)
@@ -213,9 +217,26 @@ CK_RV call_forward(enum wire_id id, ...)
                                        : not_initialized(forwarded.row->name));
 }
 
-void call_serve(struct application *application)
+CK_RV call_poll(CK_SESSION_HANDLE session, const char *name, bool collects, CK_ASYNC_DATA *result)
+{
+    struct call call;
+    enter(&call);
+    return call_end(&call, call.remote ? remote_poll(call.remote, session, name, collects, result)
+                                       : not_initialized(collects ? "C_AsyncComplete" : "C_AsyncGetID"));
+}
+
+void call_serve(struct application *application, struct detached_step *step)
 {
     if (!serving)
         serving = true;
-    served = application;
+    served.application = application;
+    served.step = step;
+}
+
+void call_allow_deferring(struct step *step, const char *name)
+{
+    if (serving && served.application)
+        step->detached = served.step;
+    else
+        step->defer_as = name;
 }

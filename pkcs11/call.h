@@ -57,8 +57,17 @@ bool call_is_remote(void);
 /* The parameters are those of the call's row in remote/wire/calls.h, in exactly their types. */
 MUST_CHECK CK_RV call_forward(enum wire_id id, ...);
 
-/* In the daemon, which never calls C_Initialize: this thread's calls are that application's from now on. */
-void call_serve(struct application *application);
+/* As remote_poll. */
+MUST_CHECK CK_RV call_poll(CK_SESSION_HANDLE session, const char *name, bool collects, CK_ASYNC_DATA *result);
+
+/*
+ * In the daemon, which never calls C_Initialize: this thread's calls are that application's from now on. They
+ * give CKR_PENDING only if they have begun this step, which may be NULL.
+ */
+void call_serve(struct application *application, struct detached_step *step);
+
+/* For a step of the entry point with this name, which signs or decrypts. */
+void call_allow_deferring(struct step *step, const char *name);
 
 /* Whether a pointer and a count can be an array. */
 static inline bool is_array(const void *items, CK_ULONG length)

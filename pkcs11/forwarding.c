@@ -19,25 +19,14 @@ CK_RV forward_batch(const char *name, enum function function, CK_SESSION_HANDLE 
                     struct batch_requests requests, CK_FLAGS flags)
 {
     struct wire_batch batch = { .function = function, .requests = requests };
-    bool failed = false;
     if (!is_array(requests.first, requests.count) || batch_check(requests) != CKR_OK)
         return call_check_session(name, session, false);
-    do {
-        CK_RV rv = call_forward(WIRE_batch, session, flags, &batch);
-        if (rv != CKR_OK && rv != GPUHSM_REQUEST_FAILED) {
-            if (batch.requests.count == requests.count)
-                return rv;
-            for (size_t i = 0; i < batch.requests.count; i++) /* the parts before have run */
-                batch_request_at(&batch.requests, i)->status = rv;
-            return GPUHSM_REQUEST_FAILED;
-        }
-        failed |= rv != CKR_OK;
-        if (batch.more) {
-            batch.requests.first = batch_request_at(&batch.requests, batch.taken);
-            batch.requests.count -= batch.taken;
-        }
-    } while (batch.more);
-    return failed ? GPUHSM_REQUEST_FAILED : CKR_OK;
+    CK_RV rv = call_forward(WIRE_batch, session, flags, &batch);
+    if (batch.requests.count == 0 || batch.requests.count == requests.count)
+        return rv;
+    for (size_t i = 0; i < batch.requests.count; i++) /* the parts before have run */
+        batch_request_at(&batch.requests, i)->status = rv;
+    return GPUHSM_REQUEST_FAILED;
 }
 
 CK_RV forward_write_backup(CK_SESSION_HANDLE session, struct gpuhsm_backup *backup)

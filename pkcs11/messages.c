@@ -15,7 +15,8 @@ static CK_RV init_call(const char *name, CK_SESSION_HANDLE session, enum functio
 static CK_RV step_call(const char *name, CK_SESSION_HANDLE session, enum function function,
                        struct message_call message)
 {
-    message.step.defer_as = function == FUNCTION_SIGN ? name : NULL;
+    if (function == FUNCTION_SIGN)
+        call_allow_deferring(&message.step, name);
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, true);
     if (rv == CKR_OK)

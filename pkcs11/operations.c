@@ -22,7 +22,8 @@ static CK_RV step_call(const char *name, CK_SESSION_HANDLE session, enum functio
     bool arguments_ok = is_array(step.input.data, step.input.size) &&
                         is_array(step.signature.data, step.signature.size) &&
                         (!has_output || step.output.length);
-    step.defer_as = function == FUNCTION_SIGN || function == FUNCTION_DECRYPT ? name : NULL;
+    if (function == FUNCTION_SIGN || function == FUNCTION_DECRYPT)
+        call_allow_deferring(&step, name);
     struct call call;
     CK_RV rv = call_begin_session_as(name, &call, session, arguments_ok);
     if (rv == CKR_OK)
@@ -215,7 +216,7 @@ CK_RV C_DigestKey(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE key)
 CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC_DATA *result)
 {
     if (call_is_remote())
-        return call_forward(WIRE_async_complete, session, function, result, (CK_ULONG *)NULL);
+        return call_poll(session, (const char *)function, true, result);
     struct call call;
     CK_RV rv = call_begin_session(&call, session, function != NULL);
     if (rv == CKR_OK)
@@ -225,14 +226,15 @@ CK_RV C_AsyncComplete(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ASYNC
 
 CK_RV C_AsyncGetID(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG *id)
 {
-    FORWARD(C_AsyncGetID, session, function, id);
-    struct call call;
-    CK_RV rv = call_begin_session(&call, session, function && id);
-    if (rv == CKR_OK)
-        rv = async_check(call.session, (const char *)function);
-    if (rv == CKR_OK)
-        rv = fail(CKR_STATE_UNSAVEABLE, "a pending call cannot outlive its session");
-    return call_end(&call, rv);
+    CK_RV rv;
+    if (call_is_remote()) {
+        rv = call_poll(session, id ? (const char *)function : NULL, false, NULL);
+    } else {
+        struct call call;
+        rv = call_begin_session(&call, session, function && id);
+        rv = call_end(&call, rv == CKR_OK ? async_check(call.session, (const char *)function) : rv);
+    }
+    return rv == CKR_OK ? fail(CKR_STATE_UNSAVEABLE, "a pending call cannot outlive its session") : rv;
 }
 
 CK_RV C_AsyncJoin(CK_SESSION_HANDLE session, CK_UTF8CHAR *function, CK_ULONG id, CK_BYTE *data,

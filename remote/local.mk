@@ -5,21 +5,27 @@ libremote_la_SOURCES = \
 	remote/backup_file.h \
 	remote/transport.c \
 	remote/transport.h \
+	remote/client/approvals.c \
+	remote/client/approvals.h \
 	remote/client/connection.c \
 	remote/client/connection.h \
-	remote/client/pool.c \
-	remote/client/pool.h \
+	remote/client/handshake.c \
+	remote/client/handshake.h \
+	remote/client/link.c \
+	remote/client/link.h \
+	remote/client/operations.c \
+	remote/client/operations.h \
 	remote/client/remote.c \
 	remote/client/remote.h \
 	remote/client/request.c \
 	remote/client/request.h \
-	remote/client/session.c \
-	remote/client/session.h \
 	remote/wire/arena.c \
 	remote/wire/arena.h \
 	remote/wire/batch.c \
 	remote/wire/batch.h \
 	remote/wire/calls.h \
+	remote/wire/inbox.c \
+	remote/wire/inbox.h \
 	remote/wire/kinds.h \
 	remote/wire/layout.c \
 	remote/wire/layout.h \

@@ -1,14 +1,29 @@
-/* The transport: bytes over a Unix stream socket, with deadlines on the monotonic clock. No call raises
- * SIGPIPE. */
+/* A stream of bytes between a client and the daemon. Only transport_connect and transport_await wait, and no
+ * call raises SIGPIPE. One thread may read while another writes. */
 #ifndef REMOTE_TRANSPORT_H
 #define REMOTE_TRANSPORT_H
 
-#include "common/buffer.h"
-
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 #include <sys/un.h>
 
-/* After TRANSPORT_TIMED_OUT, a call can be repeated and goes on where it was. */
-enum transport_status { TRANSPORT_DONE, TRANSPORT_TIMED_OUT, TRANSPORT_BROKEN };
+/*
+ * A transport may hold bytes that its socket no longer shows. So wait on the socket only after
+ * TRANSPORT_BLOCKED, which may come with some bytes moved.
+ */
+enum transport_status { TRANSPORT_READY, TRANSPORT_BLOCKED, TRANSPORT_BROKEN };
+
+struct transport {
+    int socket;
+    /* Each adds to *moved. The end of the stream is TRANSPORT_BROKEN. */
+    enum transport_status (*read)(struct transport *transport, void *out, size_t room, size_t *moved);
+    enum transport_status (*write)(struct transport *transport, const void *data, size_t size, size_t *moved);
+    void (*close)(struct transport *transport);
+};
+
+/* The socket's own bytes. It takes the socket. */
+struct transport transport_plain(int socket);
 
 /* False if the path is too long. */
 bool transport_address(const char *path, struct sockaddr_un *address);
@@ -16,16 +31,10 @@ bool transport_address(const char *path, struct sockaddr_un *address);
 /* Waits at most this many nanoseconds for a listener that is behind. On failure errno says why. */
 bool transport_connect(int socket, const char *path, uint64_t timeout);
 
-/* Sends the buffer from *sent on. */
-enum transport_status transport_send(int socket, const struct buffer *bytes, size_t *sent, uint64_t deadline);
+/* Waits for any of poll's events. False if the monotonic clock reaches the deadline first. */
+bool transport_await(const struct transport *transport, short events, uint64_t deadline);
 
-/* Appends until the buffer holds at least `wanted` bytes. It takes more if they are there and fit. */
-enum transport_status transport_receive(int socket, struct buffer *bytes, size_t wanted, uint64_t deadline);
-
-/* Returns when there is something to receive or the deadline has passed, and does not sleep. */
-void transport_spin(int socket, uint64_t deadline);
-
-/* Reads this many bytes and forgets them. */
-enum transport_status transport_skip(int socket, size_t size, uint64_t deadline);
+/* The same, but it does not sleep. */
+bool transport_spin(const struct transport *transport, short events, uint64_t deadline);
 
 #endif

@@ -86,6 +86,8 @@ libtoken_la_SOURCES = \
 	token/operation/batch.h \
 	token/operation/batch_keys.c \
 	token/operation/batch_keys.h \
+	token/operation/detached.c \
+	token/operation/detached.h \
 	token/operation/grant.c \
 	token/operation/grant.h \
 	token/operation/message.c \

@@ -16,4 +16,8 @@ void remote_close(struct remote *remote);
 /* From any thread. */
 MUST_CHECK CK_RV remote_call(struct remote *remote, struct wire_call *call);
 
+/* C_AsyncComplete, or without `collects` only whether that entry point has a step pending. */
+MUST_CHECK CK_RV remote_poll(struct remote *remote, CK_SESSION_HANDLE session, const char *name,
+                             bool collects, CK_ASYNC_DATA *result);
+
 #endif

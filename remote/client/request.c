@@ -12,66 +12,65 @@ static CK_RV check_sizes(const struct wire_call *call)
     return CKR_OK;
 }
 
-static CK_RV write_request(struct buffer *frame, const struct request *request)
+static CK_RV no_memory(struct request *request)
 {
-    wire_frame_begin(frame);
-    if (request->before)
-        wire_put_call(frame, request->before);
-    wire_put_call(frame, request->call);
-    if (request->after)
-        buffer_put(frame, request->after->data, request->after->size);
-    if (!wire_frame_end(frame))
-        return fail(CKR_DEVICE_MEMORY, "%s: the arguments do not fit in memory, or in %d bytes",
-                    request->call->row->name, WIRE_MAX_FRAME);
-    return CKR_OK;
+    request_abandon(request);
+    wire_frame_reset(&request->exchange.frame);
+    return fail(CKR_DEVICE_MEMORY, "%s: the arguments do not fit in memory, or in %d bytes",
+                request->call->row->name, WIRE_MAX_FRAME);
 }
 
-/* False if the reply is malformed. */
-static bool read_reply(struct connection *connection, struct request *request, CK_RV *rv)
+CK_RV request_begin(struct request *request, struct connection *connection, enum urgency urgency)
 {
-    struct reader reply = wire_frame_body(&connection->reply);
-    char reason[WIRE_REASON_SIZE];
-    bool ran = false;
-    *rv = request->before ? wire_get_answer(&reply, NULL, &ran) : CKR_OK;
-    request->before_done = request->before && *rv == CKR_OK;
-    if (*rv == CKR_OK)
-        *rv = wire_get_answer(&reply, request->call, &ran);
-    request->refused = !ran;
-    if (*rv == CKR_OK && request->after)
-        request->after_done = wire_get_answer(&reply, NULL, &ran) == CKR_OK;
-    wire_get_reason(&reply, reason);
-    connection->spins = wire_get_flag(&reply);
-    if (*rv != CKR_OK && reason[0] != '\0')
-        log_error("%s", reason);
-    return reader_done(&reply);
-}
-
-static enum exchange try_once(struct pool *pool, struct request *request, CK_RV *rv)
-{
-    struct connection *connection = NULL;
-    enum exchange outcome = EXCHANGE_DONE;
-    if ((*rv = pool_take(pool, &connection)) != CKR_OK)
-        return outcome;
-    *rv = write_request(&connection->request, request);
-    request->refused = *rv != CKR_OK;
-    if (*rv == CKR_OK && (outcome = connection_exchange(connection)) == EXCHANGE_DONE &&
-        !read_reply(connection, request, rv))
-        outcome = EXCHANGE_LOST;
-    pool_return(pool, connection, outcome != EXCHANGE_DONE);
-    return outcome;
-}
-
-CK_RV request_send(struct pool *pool, struct request *request)
-{
+    struct buffer *frame = &request->exchange.frame;
+    request->delivery = DELIVERY_ANSWERED;
+    request->refused = true;
     CK_RV rv = check_sizes(request->call);
-    if ((request->refused = rv != CKR_OK))
+    if (rv != CKR_OK)
         return rv;
-    enum exchange outcome = try_once(pool, request, &rv);
-    if (outcome == EXCHANGE_UNSENT) /* the daemon left while the connection was idle, and may be back */
-        outcome = try_once(pool, request, &rv);
-    if (outcome == EXCHANGE_DONE)
-        return rv;
-    request->refused = request->after_done = false;
-    return fail(CKR_DEVICE_ERROR, "%s: the daemon has gone or stopped answering, and all sessions with it",
-                request->call->row->name);
+    wire_frame_begin(frame);
+    buffer_put_u32(frame, 0);
+    wire_put_request(frame, request->call);
+    if (!wire_frame_end(frame) || !connection_send(connection, &request->exchange, urgency))
+        return no_memory(request);
+    request->refused = false;
+    return CKR_PENDING;
+}
+
+CK_RV request_finish(struct request *request)
+{
+    struct exchange *exchange = &request->exchange;
+    struct wire_reply reply;
+    bool valid = false;
+    if (!exchange->settled)
+        connection_wait(exchange);
+    if (exchange->reply.size > 0) {
+        struct reader body = wire_frame_body(&exchange->reply);
+        reader_get_u32(&body);
+        valid = wire_get_reply(body, request->call, &reply);
+        connection_judge(exchange, valid, reply.spins);
+    }
+    request->delivery = connection_end(exchange);
+    if (!valid) {
+        if (request->delivery == DELIVERY_ANSWERED)
+            request->delivery = DELIVERY_UNKNOWN;
+        return CKR_DEVICE_ERROR;
+    }
+    request->refused = !reply.ran;
+    if (reply.rv != CKR_OK && reply.reason[0] != '\0')
+        log_error("%s", reply.reason);
+    return reply.rv;
+}
+
+void request_abandon(struct request *request)
+{
+    if (request->exchange.connection)
+        connection_end(&request->exchange);
+}
+
+void request_clear(struct request *request)
+{
+    request_abandon(request);
+    buffer_clear(&request->exchange.frame);
+    buffer_clear(&request->exchange.reply);
 }

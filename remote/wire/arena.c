@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* With both headers, the first chunk just fills a block of secret memory. */
-enum { ALIGNMENT = 16, FIRST_ROOM = 4096 - 64, LARGEST_STEP = 1 << 20 };
+enum { ALIGNMENT = 16, FIRST_ROOM = 2048 - 64, LARGEST_STEP = 1 << 20 };
 
 struct arena_chunk {
     struct arena_chunk *older;

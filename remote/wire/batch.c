@@ -2,6 +2,8 @@
 
 #include "remote/wire/kinds.h"
 
+enum { USUAL_REQUEST_SIZE = 64 }; /* with a digest for input */
+
 enum mechanism_tag { MECHANISM_NONE, MECHANISM_SAME, MECHANISM_NEW };
 
 /* The functions, by their numbers on the wire. */
@@ -21,13 +23,13 @@ static void put_request(struct buffer *out, const struct wire_batch *batch, size
         buffer_put_u8(out, MECHANISM_NEW);
         wire_put_mechanism(out, *last = request->mechanism);
     }
-    buffer_put_u64(out, request->key);
+    wire_put_number(out, request->key);
     wire_put_bytes(out, request->input, request->input_size, WIRE_MAX_DATA - WIRE_PART_BYTES);
     if (batch->function == FUNCTION_VERIFY) {
         wire_put_bytes(out, request->signature, request->signature_size, WIRE_PART_BYTES);
     } else {
         buffer_put_u8(out, request->output != NULL);
-        buffer_put_u64(out, request->output_size);
+        wire_put_number(out, request->output_size);
     }
 }
 
@@ -64,11 +66,13 @@ static void put_part(struct buffer *out, const struct wire_value *value)
     size_t start = out->size;
     buffer_put_u32(out, 0);
     size_t most = wire_at_most(batch->requests.count, WIRE_PART_REQUESTS);
+    buffer_reserve(out, most * USUAL_REQUEST_SIZE);
     for (batch->taken = 0; batch->taken < most && out->size - start < WIRE_PART_BYTES && !out->failed;)
         put_request(out, batch, batch->taken++, &last);
     buffer_set_u32(out, start, (uint32_t)batch->taken);
     batch->more = batch->taken < batch->requests.count;
     buffer_put_u8(out, batch->more);
+    buffer_put_u8(out, batch->continues);
 }
 
 static void get_part(struct wire_decoder *in, struct wire_value *value)
@@ -83,8 +87,11 @@ static void get_part(struct wire_decoder *in, struct wire_value *value)
         return;
     for (size_t i = 0; i < count && !in->reader.failed; i++)
         get_request(in, functions[number], &requests[i], &last);
-    *batch = (struct wire_batch){ functions[number], { requests, count, sizeof *requests }, count, false };
+    *batch = (struct wire_batch){ .function = functions[number],
+                                  .requests = { requests, count, sizeof *requests },
+                                  .taken = count };
     batch->more = wire_get_flag(&in->reader);
+    batch->continues = wire_get_flag(&in->reader);
     value->data = batch;
 }
 
@@ -109,11 +116,11 @@ static void put_outcomes(struct buffer *out, const struct wire_value *value, CK_
     for (size_t i = 0; i < batch->taken; i++)
         size += 2 * sizeof(uint64_t) +
                 (requests[i].output && requests[i].status == CKR_OK ? requests[i].output_size : 0);
-    buffer_reserve(out, size + sizeof(uint64_t)); /* and the end of the reply */
+    buffer_reserve(out, size);
     for (const struct gpuhsm_request *request = requests; request < requests + batch->taken; request++) {
-        buffer_put_u64(out, request->status);
+        wire_put_number(out, request->status);
         if (tells_size(batch, request))
-            buffer_put_u64(out, request->output_size);
+            wire_put_number(out, request->output_size);
         if (request->status == CKR_OK && request->output)
             buffer_put(out, request->output, request->output_size);
     }

@@ -11,6 +11,8 @@ struct wire_batch {
     struct batch_requests requests; /* those still to go; in the daemon, those of this part */
     size_t taken;                   /* how many of them the part holds; set as it is written */
     bool more;                      /* parts follow; likewise */
+    bool continues;                 /* parts have gone before */
+    bool failed;                    /* in the client: a request of those parts has failed */
 };
 
 #endif

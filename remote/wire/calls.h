@@ -6,7 +6,6 @@
 
 enum wire_trait {
     WIRE_TOUCHES = 1 << 0,   /* reads or changes the session's operations */
-    WIRE_REPEATS = 1 << 1,   /* an Init that a client may send ahead of the application's next one */
     WIRE_ADVANCES = 1 << 2,  /* a step, whose failure ends its operation */
     WIRE_ENDS = 1 << 3,      /* the step that does an operation's work and ends it */
     WIRE_REVOKES = 1 << 4,   /* may change what an Init answers */
@@ -15,7 +14,6 @@ enum wire_trait {
     WIRE_CPU_HEAVY = 1 << 7, /* may keep a core for seconds */
     WIRE_NO_REASON = 1 << 8, /* no reason is given, since it might leak more of a plaintext */
 
-    WIRE_BEGIN = WIRE_TOUCHES | WIRE_REPEATS,
     WIRE_STEP = WIRE_TOUCHES | WIRE_ADVANCES,
     WIRE_LAST = WIRE_STEP | WIRE_ENDS,
     WIRE_PIN = WIRE_STRETCHES | WIRE_TRIES_PIN,
@@ -23,7 +21,8 @@ enum wire_trait {
 
 /*
  * A row has the call's number, its name, its traits, the flag that names its operation to C_SessionCancel,
- * and the kinds of its arguments. Any change here or to a kind needs a new WIRE_VERSION.
+ * and the kinds of its arguments. A row can be added at any time, since a daemon answers calls that it does
+ * not know. A change to a row or a kind needs a new WIRE_VERSION.
  */
 /* clang-format off */
 #define WIRE_STANDARD_CALLS(X) \
@@ -61,13 +60,13 @@ enum wire_trait {
     X(32, C_DeriveKey,          WIRE_NO_REASON,             0,                  SESSION, MECHANISM, NUMBER, TEMPLATE, HANDLE) \
     X(33, C_SeedRandom,         0,                         0,                  SESSION, BYTES) \
     X(34, C_GenerateRandom,     0,                         0,                  SESSION, FILL) \
-    X(35, C_SignInit,           WIRE_BEGIN,                CKF_SIGN,           SESSION, MECHANISM, NUMBER) \
+    X(35, C_SignInit,           WIRE_TOUCHES,              CKF_SIGN,           SESSION, MECHANISM, NUMBER) \
     X(36, C_Sign,               WIRE_LAST,                 CKF_SIGN,           SESSION, BYTES, OUTPUT) \
     X(37, C_SignUpdate,         WIRE_STEP,                 CKF_SIGN,           SESSION, BYTES) \
     X(38, C_SignFinal,          WIRE_LAST,                 CKF_SIGN,           SESSION, OUTPUT) \
     X(39, C_SignRecoverInit,    WIRE_TOUCHES,              CKF_SIGN_RECOVER,   SESSION, MECHANISM, NUMBER) \
     X(40, C_SignRecover,        WIRE_LAST,                 CKF_SIGN_RECOVER,   SESSION, BYTES, OUTPUT) \
-    X(41, C_VerifyInit,         WIRE_BEGIN,                CKF_VERIFY,         SESSION, MECHANISM, NUMBER) \
+    X(41, C_VerifyInit,         WIRE_TOUCHES,              CKF_VERIFY,         SESSION, MECHANISM, NUMBER) \
     X(42, C_Verify,             WIRE_LAST,                 CKF_VERIFY,         SESSION, BYTES, BYTES) \
     X(43, C_VerifyUpdate,       WIRE_STEP,                 CKF_VERIFY,         SESSION, BYTES) \
     X(44, C_VerifyFinal,        WIRE_LAST,                 CKF_VERIFY,         SESSION, BYTES) \
@@ -77,7 +76,7 @@ enum wire_trait {
     X(48, C_Encrypt,            WIRE_LAST,                 CKF_ENCRYPT,        SESSION, BYTES, OUTPUT) \
     X(49, C_EncryptUpdate,      WIRE_STEP,                 CKF_ENCRYPT,        SESSION, BYTES, OUTPUT) \
     X(50, C_EncryptFinal,       WIRE_LAST,                 CKF_ENCRYPT,        SESSION, OUTPUT) \
-    X(51, C_DecryptInit,        WIRE_BEGIN,                CKF_DECRYPT,        SESSION, MECHANISM, NUMBER) \
+    X(51, C_DecryptInit,        WIRE_TOUCHES,              CKF_DECRYPT,        SESSION, MECHANISM, NUMBER) \
     X(52, C_Decrypt,            WIRE_LAST | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
     X(53, C_DecryptUpdate,      WIRE_STEP | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, BYTES, OUTPUT) \
     X(54, C_DecryptFinal,       WIRE_LAST | WIRE_NO_REASON, CKF_DECRYPT,        SESSION, OUTPUT) \
@@ -95,12 +94,11 @@ enum wire_trait {
     X(66, C_VerifyMessage,      WIRE_LAST,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
     X(67, C_VerifyMessageBegin, WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES) \
     X(68, C_VerifyMessageNext,  WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
-    X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION) \
-    X(70, C_AsyncGetID,         WIRE_TOUCHES,              0,                  SESSION, NAME, HANDLE)
+    X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION)
 
 /* Calls whose arguments have another form here than in the module. daemon/invoke.c has them. */
 #define WIRE_ADAPTED_CALLS(X) \
-    X(71, async_complete,       WIRE_TOUCHES | WIRE_NO_REASON, 0,               SESSION, NAME, OUTPUT) \
+    X(71, check_init,           0,                         0,                  SESSION, NUMBER, APPROVAL) \
     X(72, batch,                WIRE_NO_REASON,             0,                  SESSION, NUMBER, BATCH) \
     X(73, create_objects,       0,                         0,                  SESSION, TEMPLATES, LIST) \
     X(74, write_backup,         WIRE_STRETCHES,            0,                  SESSION, BYTES, PIN, BACKUP, FILE) \

@@ -47,12 +47,12 @@ struct wire_kind {
 extern const struct wire_kind wire_kind_NUMBER, wire_kind_BOOLEAN, wire_kind_SESSION, wire_kind_CALLBACK,
     wire_kind_HANDLE, wire_kind_LIST, wire_kind_FOUND;
 /* strings.c */
-extern const struct wire_kind wire_kind_BYTES, wire_kind_PIN, wire_kind_LABEL, wire_kind_NAME,
-    wire_kind_OUTPUT, wire_kind_FILL, wire_kind_FILE;
+extern const struct wire_kind wire_kind_BYTES, wire_kind_PIN, wire_kind_LABEL, wire_kind_OUTPUT,
+    wire_kind_FILL, wire_kind_FILE;
 /* records.c */
 extern const struct wire_kind wire_kind_SLOT_INFO, wire_kind_TOKEN_INFO, wire_kind_MECHANISM_INFO,
     wire_kind_SESSION_INFO, wire_kind_BACKUP, wire_kind_LOSSES, wire_kind_CHECK, wire_kind_STATUS,
-    wire_kind_DAEMON_STATUS;
+    wire_kind_APPROVAL, wire_kind_DAEMON_STATUS;
 /* templates.c, mechanism.c and batch.c */
 extern const struct wire_kind wire_kind_TEMPLATE, wire_kind_TEMPLATES, wire_kind_QUERY, wire_kind_MECHANISM,
     wire_kind_BATCH;
@@ -63,6 +63,9 @@ extern const struct wire_kind wire_kind_TEMPLATE, wire_kind_TEMPLATES, wire_kind
 void *wire_alloc(struct wire_decoder *in, size_t count, size_t size);
 
 bool wire_get_flag(struct reader *in);
+
+/* CK_UNAVAILABLE_INFORMATION stays so, whatever the size of a CK_ULONG at each end. */
+void wire_put_number(struct buffer *out, CK_ULONG number);
 CK_ULONG wire_get_number(struct reader *in);
 
 /* Whether there is data, its size, and the data. With more than limit bytes, there is none. */
@@ -71,9 +74,6 @@ void *wire_get_bytes(struct reader *in, CK_ULONG *size);
 
 /* Reads size bytes into data, and fails if it has less room than that. */
 void wire_get_into(struct reader *in, void *data, CK_ULONG size, CK_ULONG room);
-
-/* Whether an attribute's value is an array of attributes. */
-bool wire_is_nested(CK_ATTRIBUTE_TYPE type);
 
 /* A mechanism that exists. */
 void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism);

@@ -10,7 +10,7 @@ static void put_member(struct buffer *out, const struct wire_member *member, con
     switch (member->form) {
     case MEMBER_NUMBER:
         memcpy(&number, at, sizeof number);
-        buffer_put_u64(out, number);
+        wire_put_number(out, number);
         break;
     case MEMBER_COUNTERS:
         for (size_t done = 0; done < member->size; done += sizeof counter) {

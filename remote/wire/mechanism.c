@@ -36,10 +36,10 @@ static void put_structure(struct buffer *out, const struct parameter_layout *lay
         bool used = !member->is_used || member->is_used(structure);
         switch (member->form) {
         case PARAMETER_NUMBER:
-            buffer_put_u64(out, number_at(at));
+            wire_put_number(out, number_at(at));
             break;
         case PARAMETER_HANDLE:
-            buffer_put_u64(out, used ? number_at(at) : CK_INVALID_HANDLE);
+            wire_put_number(out, used ? number_at(at) : CK_INVALID_HANDLE);
             break;
         case PARAMETER_BYTES:
             buffer_put(out, at, member->size);
@@ -94,10 +94,10 @@ void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism)
 {
     const struct parameter_layout *layout = mechanism_layout(mechanism->mechanism);
     bool fits = layout && mechanism->pParameter && mechanism->ulParameterLen == layout->size;
-    buffer_put_u64(out, mechanism->mechanism);
+    wire_put_number(out, mechanism->mechanism);
     put_structure(out, layout, fits ? mechanism->pParameter : NULL);
     if (!fits)
-        buffer_put_u64(out, mechanism->ulParameterLen);
+        wire_put_number(out, mechanism->ulParameterLen);
 }
 
 CK_MECHANISM *wire_get_mechanism(struct wire_decoder *in)

@@ -1,5 +1,7 @@
 #include "remote/wire/message.h"
 
+#include "include/gpuhsm.h"
+
 #include <string.h>
 
 #define KIND(kind, index) &wire_kind_##kind
@@ -9,10 +11,6 @@
 const struct wire_row wire_rows[WIRE_IDS] = { WIRE_STANDARD_CALLS(ROW) WIRE_ADAPTED_CALLS(ROW) };
 
 static const uint8_t magic[6] = { 'g', 'p', 'u', 'h', 's', 'm' };
-
-/* Attribute values and flat parameters hold CK_ULONGs as they lie in memory,
- * so both ends must agree on that. */
-static const CK_ULONG sample = 0x01020304;
 
 void wire_frame_reset(struct buffer *frame)
 {
@@ -36,86 +34,111 @@ bool wire_frame_end(struct buffer *frame)
     return true;
 }
 
-size_t wire_frame_size(const struct buffer *frame)
-{
-    uint32_t body = reader_get_u32(&(struct reader){ .data = frame->data, .size = frame->size });
-    return WIRE_HEADER_SIZE + (size_t)wire_at_most(body, WIRE_MAX_FRAME);
-}
-
 struct reader wire_frame_body(const struct buffer *frame)
 {
     return (struct reader){ .data = frame->data + WIRE_HEADER_SIZE, .size = frame->size - WIRE_HEADER_SIZE };
 }
 
-/* ---- Greetings. Every version begins them so. */
+/* ---- Greetings. In every version they are the magic, the version and a field, whose end may be unknown. */
 
-static void put_preamble(struct buffer *out)
+static void put_reason(struct buffer *out, const char *reason)
+{
+    buffer_put_field(out, reason, strnlen(reason, WIRE_REASON_SIZE - 1));
+}
+
+static void get_reason(struct reader *in, char reason[WIRE_REASON_SIZE])
+{
+    size_t size = reader_get_u32(in);
+    wire_get_into(in, reason, size, WIRE_REASON_SIZE - 1);
+    reason[in->failed ? 0 : size] = '\0';
+}
+
+/* Returns where the field begins. */
+static size_t begin_greeting(struct buffer *out)
 {
     buffer_put(out, magic, sizeof magic);
     buffer_put_u32(out, WIRE_VERSION);
-    buffer_put_field(out, &sample, sizeof sample);
+    buffer_put_u32(out, 0);
+    return out->size;
 }
 
-static enum wire_verdict get_preamble(struct reader *in)
+static void end_greeting(struct buffer *out, size_t start)
+{
+    buffer_set_u32(out, start - sizeof(uint32_t), (uint32_t)(out->size - start));
+}
+
+/* Leaves the reader with the field. */
+static enum wire_verdict open_greeting(struct reader *in)
 {
     size_t size = 0;
     const uint8_t *start = reader_get(in, sizeof magic);
     uint32_t version = reader_get_u32(in);
-    const uint8_t *theirs = reader_get_field(in, &size);
+    const uint8_t *field = reader_get_field(in, &size);
     if (in->failed || memcmp(start, magic, sizeof magic) != 0)
         return WIRE_MALFORMED;
-    bool same = version == WIRE_VERSION && size == sizeof sample && memcmp(theirs, &sample, size) == 0;
-    return same ? WIRE_VALID : WIRE_INCOMPATIBLE;
+    *in = (struct reader){ .data = field, .size = size };
+    return version == WIRE_VERSION ? WIRE_VALID : WIRE_INCOMPATIBLE;
 }
 
 void wire_put_greeting(struct buffer *out, const struct wire_greeting *greeting)
 {
-    put_preamble(out);
+    size_t start = begin_greeting(out);
     buffer_put_u8(out, (uint8_t)greeting->purpose);
     buffer_put_u32(out, greeting->generation);
     buffer_put(out, greeting->ticket, sizeof greeting->ticket);
+    buffer_put_field(out, greeting->credential.data, greeting->credential.size);
+    end_greeting(out, start);
 }
 
 enum wire_verdict wire_get_greeting(struct reader in, struct wire_greeting *greeting)
 {
-    enum wire_verdict verdict = get_preamble(&in);
+    enum wire_verdict verdict = open_greeting(&in);
     if (verdict != WIRE_VALID)
         return verdict;
     uint8_t purpose = reader_get_u8(&in);
     greeting->purpose = (enum wire_purpose)(purpose % WIRE_PURPOSES);
     greeting->generation = reader_get_u32(&in);
     reader_copy(&in, greeting->ticket, sizeof greeting->ticket);
-    return reader_done(&in) && purpose < WIRE_PURPOSES ? WIRE_VALID : WIRE_MALFORMED;
+    greeting->credential.data = reader_get_field(&in, &greeting->credential.size);
+    bool valid = !in.failed && purpose < WIRE_PURPOSES && greeting->credential.size <= WIRE_MAX_CREDENTIAL;
+    return valid ? WIRE_VALID : WIRE_MALFORMED;
 }
 
 void wire_put_welcome(struct buffer *out, const struct wire_welcome *welcome)
 {
-    put_preamble(out);
-    buffer_put_u64(out, welcome->rv);
-    wire_put_reason(out, welcome->reason);
+    size_t start = begin_greeting(out);
+    wire_put_number(out, welcome->rv);
+    put_reason(out, welcome->reason);
+    buffer_put_u8(out, welcome->passing);
     buffer_put_u32(out, welcome->connections);
     buffer_put(out, welcome->ticket, sizeof welcome->ticket);
+    end_greeting(out, start);
 }
 
 enum wire_verdict wire_get_welcome(struct reader in, struct wire_welcome *welcome)
 {
-    enum wire_verdict verdict = get_preamble(&in);
+    enum wire_verdict verdict = open_greeting(&in);
     if (verdict != WIRE_VALID)
         return verdict;
     welcome->rv = wire_get_number(&in);
-    wire_get_reason(&in, welcome->reason);
+    get_reason(&in, welcome->reason);
+    welcome->passing = wire_get_flag(&in);
     welcome->connections = reader_get_u32(&in);
     reader_copy(&in, welcome->ticket, sizeof welcome->ticket);
-    return reader_done(&in) ? WIRE_VALID : WIRE_MALFORMED;
+    return in.failed ? WIRE_MALFORMED : WIRE_VALID;
 }
 
 /* ---- Requests */
 
 static void start_call(struct wire_call *call, enum wire_id id)
 {
-    *call = (struct wire_call){ .id = id, .row = &wire_rows[id] };
-    for (; call->row->kinds[call->count]; call->count++)
-        call->values[call->count].kind = call->row->kinds[call->count];
+    const struct wire_row *row = call->row = &wire_rows[id];
+    size_t count = 0;
+    for (; row->kinds[count]; count++)
+        call->values[count] = (struct wire_value){ .kind = row->kinds[count] };
+    call->id = id;
+    call->count = count;
+    call->init = (struct wire_init){ 0 };
 }
 
 void wire_call_collect(struct wire_call *call, enum wire_id id, va_list parameters)
@@ -137,6 +160,14 @@ void wire_call_collect(struct wire_call *call, enum wire_id id, va_list paramete
     }
 }
 
+void wire_call_make(struct wire_call *call, enum wire_id id, ...)
+{
+    va_list parameters;
+    va_start(parameters, id);
+    wire_call_collect(call, id, parameters);
+    va_end(parameters);
+}
+
 struct wire_value *wire_call_find(struct wire_call *call, const struct wire_kind *kind)
 {
     for (size_t i = 0; i < call->count; i++)
@@ -145,61 +176,75 @@ struct wire_value *wire_call_find(struct wire_call *call, const struct wire_kind
     return NULL;
 }
 
-void wire_put_call(struct buffer *out, const struct wire_call *call)
+bool wire_call_goes_on(struct wire_call *call, CK_RV rv)
+{
+    const struct wire_value *output = wire_call_find(call, &wire_kind_OUTPUT);
+    bool ends = (call->row->traits & WIRE_ENDS) && (!output || output->data);
+    return rv == CKR_BUFFER_TOO_SMALL || (rv == CKR_OK && !ends);
+}
+
+void wire_put_request(struct buffer *out, const struct wire_call *call)
 {
     buffer_put_u8(out, (uint8_t)call->id);
+    buffer_put_u8(out, call->init.present);
+    if (call->init.present) {
+        buffer_put(out, call->init.encoded.data, call->init.encoded.size);
+        wire_put_number(out, call->init.key);
+        buffer_put_u64(out, call->init.login);
+    }
     for (const struct wire_value *value = call->values; value < call->values + call->count; value++)
         if (value->kind->put_argument)
             value->kind->put_argument(out, value);
 }
 
-size_t wire_get_request(struct reader in, struct arena *arena, struct wire_call calls[WIRE_MAX_CALLS])
+static bool may_carry_init(const struct wire_row *row)
+{
+    return (row->traits & WIRE_ADVANCES) && (row->operation & (CKF_SIGN | CKF_VERIFY | CKF_DECRYPT));
+}
+
+enum wire_verdict wire_get_request(struct reader in, struct arena *arena, struct wire_call *call)
 {
     struct wire_decoder decoder = { .reader = in, .arena = arena, .frame_size = in.size };
-    size_t count = 0;
-    while (decoder.reader.size > 0 && !decoder.reader.failed && count < WIRE_MAX_CALLS) {
-        uint8_t id = reader_get_u8(&decoder.reader);
-        if (id >= WIRE_IDS || !wire_rows[id].name)
-            return 0;
-        struct wire_call *call = &calls[count++];
-        start_call(call, id);
-        for (struct wire_value *value = call->values; value < call->values + call->count; value++)
-            if (value->kind->get_argument)
-                value->kind->get_argument(&decoder, value);
+    uint8_t id = reader_get_u8(&decoder.reader);
+    if (id >= WIRE_IDS || !wire_rows[id].name)
+        return decoder.reader.failed ? WIRE_MALFORMED : WIRE_INCOMPATIBLE;
+    start_call(call, id);
+    if ((call->init.present = wire_get_flag(&decoder.reader))) {
+        call->init.mechanism = wire_get_mechanism(&decoder);
+        call->init.key = wire_get_number(&decoder.reader);
+        call->init.login = reader_get_u64(&decoder.reader);
     }
-    return reader_done(&decoder.reader) ? count : 0;
+    if (call->init.present != (id == WIRE_check_init) && !may_carry_init(call->row))
+        return WIRE_MALFORMED;
+    for (struct wire_value *value = call->values; value < call->values + call->count; value++)
+        if (value->kind->get_argument)
+            value->kind->get_argument(&decoder, value);
+    return reader_done(&decoder.reader) ? WIRE_VALID : WIRE_MALFORMED;
 }
 
 /* ---- Replies */
 
-void wire_put_answer(struct buffer *out, const struct wire_call *call, CK_RV rv)
+void wire_put_reply(struct buffer *out, const struct wire_call *call, const struct wire_reply *reply)
 {
-    buffer_put_u64(out, rv);
-    buffer_put_u8(out, call != NULL);
-    for (size_t i = 0; call && i < call->count; i++)
+    wire_put_number(out, reply->rv);
+    buffer_put_u8(out, reply->ran);
+    buffer_put_u8(out, reply->spins);
+    put_reason(out, reply->rv == CKR_OK ? "" : reply->reason);
+    for (size_t i = 0; reply->ran && i < call->count; i++)
         if (call->values[i].kind->put_result)
-            call->values[i].kind->put_result(out, &call->values[i], rv);
+            call->values[i].kind->put_result(out, &call->values[i], reply->rv);
 }
 
-CK_RV wire_get_answer(struct reader *in, const struct wire_call *call, bool *ran)
+bool wire_get_reply(struct reader in, const struct wire_call *call, struct wire_reply *reply)
 {
-    CK_RV rv = wire_get_number(in);
-    *ran = wire_get_flag(in);
-    in->failed |= !*ran && rv == CKR_OK;
-    for (size_t i = 0; call && *ran && !in->failed && i < call->count; i++)
+    reply->rv = wire_get_number(&in);
+    reply->ran = wire_get_flag(&in);
+    reply->spins = wire_get_flag(&in);
+    get_reason(&in, reply->reason);
+    in.failed |= reply->rv == CKR_PENDING ||
+                 (!reply->ran && (reply->rv == CKR_OK || reply->rv == GPUHSM_REQUEST_FAILED));
+    for (size_t i = 0; reply->ran && !in.failed && i < call->count; i++)
         if (call->values[i].kind->get_result)
-            call->values[i].kind->get_result(in, &call->values[i], rv);
-    return in->failed ? CKR_DEVICE_ERROR : rv;
-}
-
-void wire_put_reason(struct buffer *out, const char *reason)
-{
-    buffer_put_field(out, reason, strnlen(reason, WIRE_REASON_SIZE - 1));
-}
-
-void wire_get_reason(struct reader *in, char reason[WIRE_REASON_SIZE])
-{
-    size_t size = reader_get_u32(in);
-    wire_get_into(in, reason, size, WIRE_REASON_SIZE - 1);
-    reason[in->failed ? 0 : size] = '\0';
+            call->values[i].kind->get_result(&in, &call->values[i], reply->rv);
+    return reader_done(&in);
 }

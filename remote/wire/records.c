@@ -2,6 +2,7 @@
 #include "remote/wire/layout.h"
 
 #include "include/gpuhsm.h"
+#include "remote/wire/message.h"
 
 static void put_place(struct buffer *out, const struct wire_value *value)
 {
@@ -54,6 +55,10 @@ RECORD(MECHANISM_INFO, NUMBER(ulMinKeySize), NUMBER(ulMaxKeySize), NUMBER(flags)
 
 #define TYPE CK_SESSION_INFO
 RECORD(SESSION_INFO, NUMBER(slotID), NUMBER(state), NUMBER(flags), NUMBER(ulDeviceError));
+#undef TYPE
+
+#define TYPE struct wire_approval
+RECORD(APPROVAL, COUNTERS(login), COUNTERS(needs_pin), COUNTERS(room));
 #undef TYPE
 
 #define TYPE struct gpuhsm_backup

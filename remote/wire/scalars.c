@@ -19,16 +19,21 @@ bool wire_get_flag(struct reader *in)
     return flag == 1;
 }
 
+void wire_put_number(struct buffer *out, CK_ULONG number)
+{
+    buffer_put_u64(out, number == CK_UNAVAILABLE_INFORMATION ? UINT64_MAX : number);
+}
+
 CK_ULONG wire_get_number(struct reader *in)
 {
     uint64_t number = reader_get_u64(in);
-    in->failed |= (CK_ULONG)number != number;
+    in->failed |= (CK_ULONG)number != number && number != UINT64_MAX;
     return (CK_ULONG)number;
 }
 
 static void put_number(struct buffer *out, const struct wire_value *value)
 {
-    buffer_put_u64(out, value->number);
+    wire_put_number(out, value->number);
 }
 
 static void get_number(struct wire_decoder *in, struct wire_value *value)
@@ -57,7 +62,7 @@ static void get_handle_place(struct wire_decoder *in, struct wire_value *value)
 static void put_handle(struct buffer *out, const struct wire_value *value, CK_RV rv)
 {
     if (rv == CKR_OK && value->length)
-        buffer_put_u64(out, *value->length);
+        wire_put_number(out, *value->length);
 }
 
 static void get_handle(struct reader *in, const struct wire_value *value, CK_RV rv)
@@ -75,7 +80,7 @@ static void put_room(struct buffer *out, const struct wire_value *value, CK_ULON
 {
     buffer_put_u8(out, value->data != NULL);
     buffer_put_u8(out, value->length != NULL);
-    buffer_put_u64(out, room);
+    wire_put_number(out, room);
 }
 
 static void get_room(struct wire_decoder *in, struct wire_value *value, CK_ULONG most)
@@ -93,9 +98,9 @@ static void put_numbers(struct buffer *out, const struct wire_value *value, CK_R
 {
     if (!value->length || (rv != CKR_OK && rv != CKR_BUFFER_TOO_SMALL))
         return;
-    buffer_put_u64(out, *value->length);
+    wire_put_number(out, *value->length);
     for (size_t i = 0; rv == CKR_OK && value->data && i < *value->length; i++)
-        buffer_put_u64(out, ((const CK_ULONG *)value->data)[i]);
+        wire_put_number(out, ((const CK_ULONG *)value->data)[i]);
 }
 
 static void get_numbers(struct reader *in, const struct wire_value *value, CK_RV rv, CK_ULONG room)

@@ -5,13 +5,11 @@
 
 #include <string.h>
 
-enum { LONGEST_NAME = 64 }; /* above that of any entry point */
-
 void wire_put_bytes(struct buffer *out, const void *data, CK_ULONG size, size_t limit)
 {
     bool travels = data && size <= limit;
     buffer_put_u8(out, travels);
-    buffer_put_u64(out, size);
+    wire_put_number(out, size);
     if (travels && out->size + size > WIRE_MAX_FRAME)
         out->failed = true;
     else if (travels)
@@ -53,33 +51,22 @@ static void put_pin(struct buffer *out, const struct wire_value *value)
 const struct wire_kind wire_kind_BYTES = { "dn", put_input, get_input, NULL, NULL, NULL };
 const struct wire_kind wire_kind_PIN = { "dn", put_pin, get_input, NULL, NULL, NULL };
 
-/* ---- LABEL and NAME: text with no length, which ends at a zero or at the most that is read */
-
-static void put_text(struct buffer *out, const char *text, size_t longest)
-{
-    wire_put_bytes(out, text, text ? strnlen(text, longest) : 0, longest);
-}
+/* ---- LABEL: text with no length, which ends at a zero or at the most that is read */
 
 static void put_label(struct buffer *out, const struct wire_value *value)
 {
-    put_text(out, value->data, STORE_LABEL_SIZE);
+    wire_put_bytes(out, value->data, value->data ? strnlen(value->data, STORE_LABEL_SIZE) : 0, SIZE_MAX);
 }
 
-static void put_name(struct buffer *out, const struct wire_value *value)
-{
-    put_text(out, value->data, LONGEST_NAME);
-}
-
-static void get_text(struct wire_decoder *in, struct wire_value *value)
+static void get_label(struct wire_decoder *in, struct wire_value *value)
 {
     const void *text = wire_get_bytes(&in->reader, &value->number);
-    in->reader.failed |= value->number > LONGEST_NAME;
-    if (text && (value->data = wire_alloc(in, 1, LONGEST_NAME + 1)))
+    in->reader.failed |= value->number > STORE_LABEL_SIZE;
+    if (text && (value->data = wire_alloc(in, 1, STORE_LABEL_SIZE + 1)))
         memcpy(value->data, text, value->number);
 }
 
-const struct wire_kind wire_kind_LABEL = { "d", put_label, get_text, NULL, NULL, NULL };
-const struct wire_kind wire_kind_NAME = { "d", put_name, get_text, NULL, NULL, NULL };
+const struct wire_kind wire_kind_LABEL = { "d", put_label, get_label, NULL, NULL, NULL };
 
 /* ---- OUTPUT: as in PKCS#11, section 5.2. In the daemon, number is the client's room. */
 
@@ -87,7 +74,7 @@ static void put_output_room(struct buffer *out, const struct wire_value *value)
 {
     buffer_put_u8(out, value->data != NULL);
     buffer_put_u8(out, value->length != NULL);
-    buffer_put_u64(out, value->data && value->length ? *value->length : 0);
+    wire_put_number(out, value->data && value->length ? *value->length : 0);
 }
 
 static void get_output_room(struct wire_decoder *in, struct wire_value *value)
@@ -104,7 +91,7 @@ static void get_output_room(struct wire_decoder *in, struct wire_value *value)
 
 bool wire_widen_output(struct wire_value *value, struct arena *arena)
 {
-    if (value->kind != &wire_kind_OUTPUT || !value->data || !value->length || *value->length > value->number)
+    if (!value->data || !value->length || *value->length > value->number)
         return false;
     void *wider = arena_alloc(arena, *value->length);
     if (wider)
@@ -116,7 +103,7 @@ static void put_output(struct buffer *out, const struct wire_value *value, CK_RV
 {
     if (!value->length || (rv != CKR_OK && rv != CKR_BUFFER_TOO_SMALL))
         return;
-    buffer_put_u64(out, *value->length);
+    wire_put_number(out, *value->length);
     if (rv == CKR_OK && value->data)
         buffer_put(out, value->data, *value->length);
 }
@@ -140,7 +127,7 @@ const struct wire_kind wire_kind_OUTPUT = { "dl",       put_output_room, get_out
 static void put_fill_room(struct buffer *out, const struct wire_value *value)
 {
     buffer_put_u8(out, value->data && value->number <= WIRE_MAX_DATA);
-    buffer_put_u64(out, value->number);
+    wire_put_number(out, value->number);
 }
 
 static void get_fill_room(struct wire_decoder *in, struct wire_value *value)

@@ -1,15 +1,66 @@
-/* Arrays of attributes. A nested array travels as one, one level deep, and never as its bytes. */
+/*
+ * Arrays of attributes. A nested array travels as one, one level deep, and never as its bytes. Nor does a
+ * value that is made of CK_ULONGs, whose size and byte order may differ between the two ends.
+ */
 #include "remote/wire/kinds.h"
 #include "token/limits.h"
+#include "token/object/rules.h"
 
 #include "include/gpuhsm.h"
+
+#include <string.h>
 
 typedef void put_item_function(struct buffer *out, const CK_ATTRIBUTE *item);
 typedef void get_item_function(struct wire_decoder *in, CK_ATTRIBUTE *item);
 
-bool wire_is_nested(CK_ATTRIBUTE_TYPE type)
+static bool is_nested(CK_ATTRIBUTE_TYPE type)
 {
-    return type == CKA_WRAP_TEMPLATE || type == CKA_UNWRAP_TEMPLATE || type == CKA_DERIVE_TEMPLATE;
+    const struct attribute_rule *rule = rules_find(NULL, type);
+    return rule && rule->form == FORM_TEMPLATE;
+}
+
+static bool holds_numbers(CK_ATTRIBUTE_TYPE type)
+{
+    const struct attribute_rule *rule = rules_find(NULL, type);
+    return rule && (rule->form == FORM_ULONG || rule->form == FORM_ULONGS);
+}
+
+/* The size of a value, or of the room for one. That of numbers is their count, and the bytes left over. */
+static void put_size(struct buffer *out, CK_ULONG size, bool numbers)
+{
+    buffer_put_u8(out, numbers);
+    wire_put_number(out, numbers ? size / sizeof size : size);
+    if (numbers)
+        buffer_put_u8(out, size % sizeof size);
+}
+
+static CK_ULONG get_size(struct reader *in, bool *numbers)
+{
+    *numbers = wire_get_flag(in);
+    CK_ULONG size = wire_get_number(in);
+    if (!*numbers)
+        return size;
+    return wire_at_most(size, LIMIT_ATTRIBUTE_SIZE) * sizeof size +
+           wire_at_most(reader_get_u8(in), sizeof size - 1);
+}
+
+/* The value need not be aligned. Bytes that are left over do not travel, since the token refuses them. */
+static void put_data(struct buffer *out, const uint8_t *data, CK_ULONG size, bool numbers)
+{
+    if (!numbers)
+        buffer_put(out, data, size);
+    for (CK_ULONG number, at = 0; numbers && at + sizeof number <= size; at += sizeof number) {
+        memcpy(&number, data + at, sizeof number);
+        wire_put_number(out, number);
+    }
+}
+
+static void get_numbers(struct reader *in, uint8_t *data, CK_ULONG size)
+{
+    for (CK_ULONG number, at = 0; !in->failed && at + sizeof number <= size; at += sizeof number) {
+        number = wire_get_number(in);
+        memcpy(data + at, &number, sizeof number);
+    }
 }
 
 /* Whether an array travels, and its length. */
@@ -17,7 +68,7 @@ static bool put_array_head(struct buffer *out, const void *items, CK_ULONG count
 {
     bool travels = items && count <= limit;
     buffer_put_u8(out, travels);
-    buffer_put_u64(out, count);
+    wire_put_number(out, count);
     return travels;
 }
 
@@ -55,15 +106,25 @@ static void get_nested(struct wire_decoder *in, CK_ATTRIBUTE *item, get_item_fun
 
 static void put_leaf(struct buffer *out, const CK_ATTRIBUTE *item)
 {
-    buffer_put_u64(out, item->type);
-    wire_put_bytes(out, wire_is_nested(item->type) ? NULL : item->pValue, item->ulValueLen,
-                   LIMIT_ATTRIBUTE_SIZE);
+    bool travels = item->pValue && !is_nested(item->type) && item->ulValueLen <= LIMIT_ATTRIBUTE_SIZE;
+    bool numbers = travels && holds_numbers(item->type);
+    wire_put_number(out, item->type);
+    buffer_put_u8(out, travels);
+    put_size(out, item->ulValueLen, numbers);
+    out->failed |= out->size > WIRE_MAX_FRAME;
+    if (travels)
+        put_data(out, item->pValue, item->ulValueLen, numbers);
 }
 
 static void get_value(struct wire_decoder *in, CK_ATTRIBUTE *item)
 {
-    item->pValue = wire_get_bytes(&in->reader, &item->ulValueLen);
-    in->reader.failed |= item->pValue && wire_is_nested(item->type);
+    bool travels = wire_get_flag(&in->reader), numbers;
+    item->ulValueLen = get_size(&in->reader, &numbers);
+    in->reader.failed |= travels && (is_nested(item->type) || item->ulValueLen > LIMIT_ATTRIBUTE_SIZE);
+    if (travels && !numbers)
+        item->pValue = (void *)reader_get(&in->reader, item->ulValueLen);
+    else if (travels && (item->pValue = wire_alloc(in, 1, item->ulValueLen)))
+        get_numbers(&in->reader, item->pValue, item->ulValueLen);
 }
 
 static void get_leaf(struct wire_decoder *in, CK_ATTRIBUTE *item)
@@ -74,19 +135,19 @@ static void get_leaf(struct wire_decoder *in, CK_ATTRIBUTE *item)
 
 static void put_item(struct buffer *out, const CK_ATTRIBUTE *item)
 {
-    if (!wire_is_nested(item->type)) {
+    if (!is_nested(item->type)) {
         put_leaf(out, item);
         return;
     }
     bool whole = item->ulValueLen % sizeof *item == 0;
-    buffer_put_u64(out, item->type);
+    wire_put_number(out, item->type);
     put_items(out, whole ? item->pValue : NULL, item->ulValueLen / sizeof *item + !whole, put_leaf);
 }
 
 static void get_item(struct wire_decoder *in, CK_ATTRIBUTE *item)
 {
     item->type = wire_get_number(&in->reader);
-    if (wire_is_nested(item->type))
+    if (is_nested(item->type))
         get_nested(in, item, get_leaf);
     else
         get_value(in, item);
@@ -125,16 +186,17 @@ const struct wire_kind wire_kind_TEMPLATES = { "dn", put_templates, get_template
 
 /* ---- QUERY: room for values, for C_GetAttributeValue */
 
+/* In a nested array the type is the token's to fill in, but a caller that gives room has learnt it before. */
 static void put_leaf_room(struct buffer *out, const CK_ATTRIBUTE *item)
 {
     buffer_put_u8(out, item->pValue != NULL);
-    buffer_put_u64(out, item->pValue ? item->ulValueLen : 0);
+    put_size(out, item->pValue ? item->ulValueLen : 0, item->pValue && holds_numbers(item->type));
 }
 
 static void get_leaf_room(struct wire_decoder *in, CK_ATTRIBUTE *item)
 {
-    bool has_value = wire_get_flag(&in->reader);
-    item->ulValueLen = wire_at_most(wire_get_number(&in->reader), LIMIT_ATTRIBUTE_SIZE);
+    bool has_value = wire_get_flag(&in->reader), numbers;
+    item->ulValueLen = wire_at_most(get_size(&in->reader, &numbers), LIMIT_ATTRIBUTE_SIZE);
     if (has_value)
         item->pValue = wire_alloc(in, 1, item->ulValueLen);
 }
@@ -146,8 +208,8 @@ static CK_ULONG nested_room(const CK_ATTRIBUTE *item)
 
 static void put_item_room(struct buffer *out, const CK_ATTRIBUTE *item)
 {
-    buffer_put_u64(out, item->type);
-    if (wire_is_nested(item->type))
+    wire_put_number(out, item->type);
+    if (is_nested(item->type))
         put_items(out, item->pValue, nested_room(item), put_leaf_room);
     else
         put_leaf_room(out, item);
@@ -156,7 +218,7 @@ static void put_item_room(struct buffer *out, const CK_ATTRIBUTE *item)
 static void get_item_room(struct wire_decoder *in, CK_ATTRIBUTE *item)
 {
     item->type = wire_get_number(&in->reader);
-    if (wire_is_nested(item->type))
+    if (is_nested(item->type))
         get_nested(in, item, get_leaf_room);
     else
         get_leaf_room(in, item);
@@ -187,16 +249,21 @@ static bool is_filled(const CK_ATTRIBUTE *item, CK_ULONG size)
 
 static void put_leaf_answer(struct buffer *out, const CK_ATTRIBUTE *item)
 {
-    buffer_put_u64(out, item->ulValueLen);
+    bool numbers = item->ulValueLen != CK_UNAVAILABLE_INFORMATION && holds_numbers(item->type);
+    put_size(out, item->ulValueLen, numbers);
     if (is_filled(item, item->ulValueLen))
-        buffer_put(out, item->pValue, item->ulValueLen);
+        put_data(out, item->pValue, item->ulValueLen, numbers);
 }
 
 static void get_leaf_answer(struct reader *in, CK_ATTRIBUTE *item)
 {
-    CK_ULONG size = wire_get_number(in);
-    if (is_filled(item, size))
-        wire_get_into(in, item->pValue, size, item->ulValueLen);
+    bool numbers;
+    CK_ULONG size = get_size(in, &numbers);
+    in->failed |= is_filled(item, size) && size > item->ulValueLen;
+    if (is_filled(item, size) && numbers)
+        get_numbers(in, item->pValue, size);
+    else if (is_filled(item, size))
+        reader_copy(in, item->pValue, size);
     if (!in->failed)
         item->ulValueLen = size;
 }
@@ -204,9 +271,10 @@ static void get_leaf_answer(struct reader *in, CK_ATTRIBUTE *item)
 static void put_nested_answer(struct buffer *out, const CK_ATTRIBUTE *item)
 {
     const CK_ATTRIBUTE *items = item->pValue;
-    buffer_put_u64(out, item->ulValueLen);
-    for (size_t i = 0; is_filled(item, item->ulValueLen) && i < item->ulValueLen / sizeof *item; i++) {
-        buffer_put_u64(out, items[i].type);
+    CK_ULONG size = item->ulValueLen, count = size == CK_UNAVAILABLE_INFORMATION ? size : size / sizeof *item;
+    wire_put_number(out, count);
+    for (size_t i = 0; is_filled(item, size) && i < count; i++) {
+        wire_put_number(out, items[i].type);
         put_leaf_answer(out, &items[i]);
     }
 }
@@ -214,29 +282,28 @@ static void put_nested_answer(struct buffer *out, const CK_ATTRIBUTE *item)
 static void get_nested_answer(struct reader *in, CK_ATTRIBUTE *item)
 {
     CK_ATTRIBUTE *items = item->pValue;
-    CK_ULONG size = wire_get_number(in);
-    size_t count = is_filled(item, size) ? size / sizeof *item : 0;
-    in->failed |= count > nested_room(item);
-    for (size_t i = 0; i < count && !in->failed; i++) {
+    CK_ULONG count = wire_get_number(in);
+    in->failed |= is_filled(item, count) && count > nested_room(item);
+    for (size_t i = 0; is_filled(item, count) && i < count && !in->failed; i++) {
         items[i].type = wire_get_number(in);
         get_leaf_answer(in, &items[i]);
     }
     if (!in->failed)
-        item->ulValueLen = size;
+        item->ulValueLen = count == CK_UNAVAILABLE_INFORMATION ? count : count * sizeof *item;
 }
 
 static void put_answers(struct buffer *out, const struct wire_value *value, CK_RV rv)
 {
     const CK_ATTRIBUTE *items = value->data;
     for (size_t i = 0; is_answered(value, rv) && i < value->number; i++)
-        (wire_is_nested(items[i].type) ? put_nested_answer : put_leaf_answer)(out, &items[i]);
+        (is_nested(items[i].type) ? put_nested_answer : put_leaf_answer)(out, &items[i]);
 }
 
 static void get_answers(struct reader *in, const struct wire_value *value, CK_RV rv)
 {
     CK_ATTRIBUTE *items = value->data;
     for (size_t i = 0; is_answered(value, rv) && i < value->number; i++)
-        (wire_is_nested(items[i].type) ? get_nested_answer : get_leaf_answer)(in, &items[i]);
+        (is_nested(items[i].type) ? get_nested_answer : get_leaf_answer)(in, &items[i]);
 }
 
 const struct wire_kind wire_kind_QUERY = { "dn", put_query, get_query, put_answers, get_answers, NULL };

@@ -3,7 +3,9 @@
 #include "common/clock.h"
 #include "tests/support/requests.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,16 +13,18 @@
 #include <unistd.h>
 
 enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21 };
+enum { BATCH = 65536, SESSIONS = 2048, CPU_SCALE = 256 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
 
 struct load {
-    size_t processes, threads, batch; /* with no threads, a process signs once and then idles */
+    size_t processes, threads;  /* with no threads, a process signs once, idles, and signs again */
+    size_t batch, asynchronous; /* requests in a batch, or else sessions of each thread; both may be 0 */
 };
 
 /* Shared with the children. Each thread has a count on a cache line of its own. */
 static struct shared {
-    atomic_size_t ready, next_count;
+    atomic_size_t ready, signed_again, next_count;
     atomic_bool stop;
     struct {
         _Alignas(64) _Atomic uint64_t done;
@@ -78,19 +82,41 @@ static void await_gate(void)
     CHECK_EQ(read(gate[0], &nothing, 1), 0);
 }
 
+/* Signs anew in each session whose signature has come, and returns how many had. */
+static size_t poll_all(const CK_SESSION_HANDLE *sessions, struct gpuhsm_request *requests)
+{
+    size_t done = 0;
+    for (size_t i = 0; i < load.asynchronous; i++) {
+        CK_RV rv = p11_3_2->C_AsyncComplete(sessions[i], (CK_UTF8CHAR *)"C_Sign", &(CK_ASYNC_DATA){ 0 });
+        if (rv == CKR_PENDING)
+            continue;
+        CHECK_ONE_OF(rv, CKR_OK, CKR_OPERATION_NOT_INITIALIZED);
+        CHECK_EQ(request_call(sessions[i], TO_SIGN, &requests[i]), CKR_PENDING);
+        done += rv == CKR_OK;
+    }
+    return done;
+}
+
 static void *keep_signing(void *unused)
 {
     _Atomic uint64_t *done = &shared->counts[shared->next_count++].done;
-    size_t count = load.batch ? load.batch : 1;
+    size_t session_count = load.asynchronous ? load.asynchronous : 1,
+           count = load.batch ? load.batch : session_count;
     struct gpuhsm_request *requests = requests_alike(key, count);
-    CK_SESSION_HANDLE session = client_open(READ_ONLY);
+    CK_SESSION_HANDLE *sessions = test_alloc(session_count * sizeof *sessions);
+    for (size_t i = 0; i < session_count; i++)
+        sessions[i] = client_open(READ_ONLY | (load.asynchronous ? CKF_ASYNC_SESSION : 0));
     await_gate();
     do {
-        sign_once(session, requests);
-        *done += count;
+        if (!load.asynchronous)
+            sign_once(sessions[0], requests);
+        *done += load.asynchronous ? poll_all(sessions, requests) : count;
     } while (!shared->stop);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (load.asynchronous)
+            CHECK_OK(request_await(sessions[i], "C_Sign", &(CK_ASYNC_DATA){ 0 }));
         CHECK_SAME(request_output(&requests[i]), right_signature);
+    }
     return unused;
 }
 
@@ -104,8 +130,15 @@ static void be_client(void *unused)
     for (size_t i = 0; i < load.threads; i++)
         pthread_join(threads[i], NULL);
     if (load.threads == 0) {
-        sign_once(client_open(READ_ONLY), requests_alike(key, 1));
+        CK_SESSION_HANDLE session = client_open(READ_ONLY);
+        struct gpuhsm_request *request = requests_alike(key, 1);
+        sign_once(session, requests_alike(key, 1));
         await_gate();
+        sign_once(session, request);
+        shared->signed_again++;
+        CHECK_SAME(request_output(request), right_signature);
+        while (!shared->stop) /* a thousand exits would take the cores from the others */
+            clock_sleep(SECONDS);
     }
 }
 
@@ -114,7 +147,7 @@ static pid_t *start_clients(struct load wanted)
     pid_t *children = test_alloc(MOST_PROCESSES * sizeof *children);
     load = wanted;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(shared != MAP_FAILED && pipe(gate) == 0);
+    CHECK(shared != MAP_FAILED && pipe2(gate, O_CLOEXEC) == 0);
     for (size_t i = 0; i < load.processes; i++)
         children[i] = test_fork(be_client, NULL);
     while (shared->ready < load.processes * (load.threads ? load.threads : 1))
@@ -146,31 +179,45 @@ static uint64_t processor_time(pid_t process)
     return (uint64_t)time.tv_sec * SECONDS + (uint64_t)time.tv_nsec;
 }
 
-static void measure(const struct daemon *daemon, struct load wanted)
+static uint64_t clients_time(const pid_t *children)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < load.processes; i++)
+        sum += processor_time(children[i]);
+    return sum;
+}
+
+static void measure(const struct daemon *daemon, const char *name, struct load wanted)
 {
     const pid_t *children = start_clients(wanted);
     close(gate[1]);
     clock_sleep(WARM_UP);
     struct gpuhsm_status before = module_status();
-    uint64_t start = clock_now(), done = signatures(), busy = processor_time(daemon->pid);
+    uint64_t start = clock_now(), done = signatures(), serving = processor_time(daemon->pid),
+             calling = clients_time(children);
     clock_sleep(WINDOW);
     done = signatures() - done;
-    double taken = (double)(clock_now() - start),
-           cores = (double)(processor_time(daemon->pid) - busy) / taken;
+    serving = processor_time(daemon->pid) - serving;
+    calling = clients_time(children) - calling;
+    double taken = (double)(clock_now() - start);
     struct gpuhsm_status after = module_status();
     shared->stop = true;
     end_clients(children);
     uint64_t on_gpu = after.gpu_operations - before.gpu_operations,
              on_cpu = after.cpu_operations - before.cpu_operations;
-    test_note(
-        "%zu processes of %zu threads, batch %zu: %.0f a second, %.1f%% on the GPU, %.1f cores in the daemon",
-        load.processes, load.threads, load.batch, (double)done * (double)SECONDS / taken,
-        100.0 * (double)on_gpu / (double)(on_gpu + on_cpu), cores);
+    CHECK_MSG(done > 0, "%s: no call ended while it was measured", name);
+    test_note("%s: %.0f a second, %.1f%% on the GPU. Cores: %.1f in the daemon, %.1f in clients. For each, "
+              "%.2f and "
+              "%.2f us of CPU",
+              name, (double)done * (double)SECONDS / taken,
+              100.0 * (double)on_gpu / (double)(on_gpu + on_cpu), (double)serving / taken,
+              (double)calling / taken, (double)serving / (double)(done * MICROSECONDS),
+              (double)calling / (double)(done * MICROSECONDS));
 }
 
-static const struct daemon *start(void)
+static struct daemon *start(void)
 {
-    const struct daemon *daemon = daemon_start(prepare());
+    struct daemon *daemon = daemon_start(prepare());
     client_initialize();
     need_engine();
     return daemon;
@@ -179,10 +226,14 @@ static const struct daemon *start(void)
 TEST(throughput)
 {
     const struct daemon *daemon = start();
-    measure(daemon, (struct load){ 64, 8, 0 });
-    measure(daemon, (struct load){ 4, 1, 16384 });
-    measure(daemon, (struct load){ 1, 1, 16384 });
-    measure(daemon, (struct load){ 1, 256, 0 });
+    /* The CPU would take minutes for as much as fills a GPU. */
+    const size_t scale = strcmp(module_status().engine, "cpu") == 0 ? CPU_SCALE : 1;
+    measure(daemon, "one process, 1,024 blocking threads", (struct load){ 1, 1024, 0, 0 });
+    measure(daemon, "one process, 256 blocking threads", (struct load){ 1, 256, 0, 0 });
+    measure(daemon, "64 processes of 8 threads", (struct load){ 64, 8, 0, 0 });
+    measure(daemon, "one process, batches from 2 threads", (struct load){ 1, 2, BATCH / scale, 0 });
+    measure(daemon, "one process, batches from 4 threads", (struct load){ 1, 4, BATCH / scale, 0 });
+    measure(daemon, "one thread, asynchronous sessions", (struct load){ 1, 1, 0, SESSIONS / scale });
 }
 
 static int ascending(const void *first, const void *second)
@@ -231,18 +282,27 @@ TEST(one_caller)
 }
 
 /* Each has logged in and signed. The logins take most of the time. */
-TEST(idle_clients)
+TEST(idle_clients_and_a_restart)
 {
-    const struct daemon *daemon = start();
+    struct daemon *daemon = start();
     double before = (double)test_memory_of(daemon->pid).resident;
-    const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0 });
-    clock_sleep(2 * SECONDS); /* spare threads end */
+    const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0, 0 });
+    clock_sleep(3 * SECONDS); /* spare threads end, and buffers are released */
     uint64_t busy = processor_time(daemon->pid);
     clock_sleep(SECONDS);
     busy = processor_time(daemon->pid) - busy;
     test_note("%d idle clients: %.1f MiB more in the daemon, and %.3f ms of CPU in a second", MOST_PROCESSES,
               ((double)test_memory_of(daemon->pid).resident - before) / (1 << 20),
               (double)busy / (double)MILLISECONDS);
+
+    daemon_stop(daemon, SIGKILL);
+    uint64_t begun = clock_now();
     close(gate[1]);
+    daemon_start_again(daemon);
+    while (shared->signed_again < MOST_PROCESSES && clock_now() < begun + 60 * SECONDS)
+        clock_sleep(MILLISECONDS);
+    test_note("after a kill, %zu of them have signed again in %.2f s, the daemon's start included",
+              (size_t)shared->signed_again, (double)(clock_now() - begun) / (double)SECONDS);
+    shared->stop = true;
     end_clients(children);
 }

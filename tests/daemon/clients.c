@@ -114,7 +114,7 @@ static void destroy_the_aes_key(void *store)
     CHECK_OK(p11->C_DestroyObject(session, client_find(session, ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_AES)))));
 }
 
-TEST(a_destroyed_key_is_wiped_from_an_idle_client_and_from_its_init_sent_ahead)
+TEST(a_destroyed_key_is_wiped_from_an_idle_client)
 {
     const struct daemon *daemon = start_searchable_daemon();
     CK_MECHANISM *gcm = mech_gcm(bytes_random(12), TEXT(""), 128);
@@ -161,22 +161,36 @@ TEST(a_key_is_in_the_daemon_alone_and_goes_with_its_client)
     close(orders[1]);
 }
 
-/* ---- An Init that was sent ahead */
+/* ---- An Init that the client holds */
 
-/* From the second time on, the next Init travels with each signature. */
 static void sign_repeatedly(void)
 {
     for (int i = 0; i < 3; i++)
         client_sign(session, MECH(CKM_RSA_PKCS), key, TEXT("message"));
 }
 
-TEST(an_init_sent_ahead_begins_nothing_that_the_application_can_see)
+TEST(an_init_travels_with_its_step_and_a_question_about_size_signs_nothing)
 {
+    enum { ROUNDS = 100 };
+    CK_BYTE signature[USUAL_SIZE];
     start();
     uint64_t calls = daemon_metrics().calls;
+    for (int i = 0; i < ROUNDS; i++) {
+        CK_ULONG size = sizeof signature;
+        CHECK_OK(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key));
+        CHECK_OK(p11->C_Sign(session, TEXT_ARGS("m"), signature, &size));
+    }
+    CHECK(daemon_metrics().calls - calls < 2 * ROUNDS);
+    sign_repeatedly();
+    CHECK_EQ(signatures_made(), ROUNDS + 3);
+}
+
+TEST(a_held_init_behaves_as_one_that_was_sent)
+{
+    start();
+    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_ECDSA), key), CKR_KEY_TYPE_INCONSISTENT);
     sign_repeatedly();
     CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_OPERATION_NOT_INITIALIZED);
-    CHECK(daemon_metrics().calls - calls > 1 + 3 * 3 + 1); /* so one was sent ahead, and cancelled */
     sign_repeatedly();
     CHECK_EQ(p11->C_SignInit(session, NULL, CK_INVALID_HANDLE), CKR_ARGUMENTS_BAD);
     sign_repeatedly();
@@ -205,7 +219,7 @@ static void forbid_and_allow_on_order(void *unused)
     }
 }
 
-TEST(another_clients_change_overtakes_an_init_sent_ahead)
+TEST(another_clients_change_stops_the_init_or_else_its_step)
 {
     char reply = 0;
     start();
@@ -215,6 +229,9 @@ TEST(another_clients_change_overtakes_an_init_sent_ahead)
     for (int round = 0; round < 20; round++) {
         sign_repeatedly();
         CHECK(write(orders[1], "", 1) == 1 && read(replies[0], &reply, 1) == 1);
+        CK_RV rv = p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key);
+        CHECK_EQ(rv ? rv : client_try_output(p11->C_Sign, session, TEXT("m")),
+                 CKR_KEY_FUNCTION_NOT_PERMITTED);
         CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_KEY_FUNCTION_NOT_PERMITTED);
         CHECK(write(orders[1], "", 1) == 1 && read(replies[0], &reply, 1) == 1);
     }
@@ -419,13 +436,69 @@ static void sign_in_threads(void)
         pthread_join(threads[i], NULL);
 }
 
-TEST(calls_run_at_once_up_to_the_limit_and_the_rest_wait)
+TEST(calls_share_a_connection_and_those_past_the_limit_wait)
 {
     test_setenv("GPUHSM_CLIENT_CALLS", "3");
     start();
     sign_in_threads();
-    CHECK_EQ(daemon_metrics().connections, 3);
+    CHECK_EQ(daemon_metrics().connections, 1);
     CHECK_EQ(daemon_metrics().refused_connections, 0);
+}
+
+enum { FLOOD = 1500 };
+
+static CK_SESSION_HANDLE *begin_flood(struct gpuhsm_request *requests, size_t count)
+{
+    CK_SESSION_HANDLE *sessions = test_alloc(count * sizeof *sessions);
+    for (size_t i = 0; i < count; i++)
+        sessions[i] = client_open(READ_ONLY | CKF_ASYNC_SESSION);
+    for (size_t i = 0; i < count; i++)
+        CHECK_EQ(request_call(sessions[i], TO_SIGN, &requests[i]), CKR_PENDING);
+    return sessions;
+}
+
+TEST(steps_past_a_clients_memory_wait_and_each_gets_its_result)
+{
+    enum { COUNT = 600 };
+    test_setenv("GPUHSM_CLIENT_MIB", "1");
+    start();
+    struct gpuhsm_request *requests = requests_alike(key, COUNT);
+    const CK_SESSION_HANDLE *sessions = begin_flood(requests, COUNT);
+    struct bytes right = requests_usual_signature();
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK_OK(request_await(sessions[i], "C_Sign", &(CK_ASYNC_DATA){ 0 }));
+        CHECK_SAME(request_output(&requests[i]), right);
+    }
+}
+
+static void flood_with_steps(void *unused)
+{
+    key = the_key(client_start_in_child());
+    begin_flood(requests_alike(key, FLOOD), FLOOD);
+    raise(SIGKILL);
+    sleep_for_ever(unused);
+}
+
+static void flood_with_a_batch(void *unused)
+{
+    key = the_key(session = client_start_in_child());
+    vendor->sign_batch(session, requests_alike(key, 50000), 50000, sizeof(struct gpuhsm_request), 0);
+    sleep_for_ever(unused);
+}
+
+TEST(a_dead_clients_work_is_dropped)
+{
+    test_setenv("GPUHSM_ENGINE", "cpu");
+    start();
+    CHECK(waitpid(test_fork(flood_with_steps, NULL), NULL, 0) > 0);
+    WAIT_UNTIL(daemon_metrics().clients == 1);
+    uint64_t made = signatures_made();
+    CHECK(made < FLOOD);
+    pid_t child = test_fork(flood_with_a_batch, NULL);
+    WAIT_UNTIL(signatures_made() > made);
+    end_process(child);
+    WAIT_UNTIL(daemon_metrics().clients == 1);
+    CHECK(signatures_made() - made < 50000);
 }
 
 static void sign_with_no_descriptor_left(void *unused)
@@ -434,6 +507,7 @@ static void sign_with_no_descriptor_left(void *unused)
     key = the_key(client_start_in_child());
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1, 1 }), 0);
     sign_in_threads();
+    begin_flood(requests_alike(key, 200), 200);
 }
 
 TEST(a_host_out_of_descriptors_shares_the_connection_it_has)
@@ -455,7 +529,7 @@ TEST(idle_clients_hold_no_thread)
     const struct daemon *daemon = serve_token();
     key = the_key(session = user_session());
     sign_in_threads();
-    WAIT_UNTIL(has_threads(daemon, 3)); /* the main one, one that waits, and ThreadSanitizer's */
-    CHECK(daemon_metrics().connections > 1);
+    /* The main one, one that waits, the audit log's two, ThreadSanitizer's, and the queue's for each core. */
+    WAIT_UNTIL(has_threads(daemon, 5 + (nlink_t)sysconf(_SC_NPROCESSORS_ONLN)));
     ref_check_signs(session, key, ref_usual_key());
 }

@@ -4,6 +4,7 @@
 #include "tests/daemon/support.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -95,7 +96,7 @@ static void interrupt_batch(int signal)
         requests[i] =
             (struct gpuhsm_request){ .mechanism = requests[0].mechanism, .key = key, .status = CKR_CANCEL };
     CHECK_EQ(pthread_create(&thread, NULL, run_batch, NULL), 0);
-    WAIT_UNTIL(daemon_metrics().batches > 0);
+    WAIT_UNTIL(signatures_made() > 0);
     daemon_stop(daemon, signal);
     pthread_join(thread, NULL);
 }
@@ -136,6 +137,17 @@ static void say(int socket, struct bytes bytes)
     CHECK_EQ(send(socket, bytes.data, bytes.size, MSG_NOSIGNAL), bytes.size);
 }
 
+/* The body of the next frame. */
+static struct reader hear(int socket)
+{
+    uint8_t header[WIRE_HEADER_SIZE];
+    CHECK_EQ(recv(socket, header, sizeof header, MSG_WAITALL), sizeof header);
+    size_t size = reader_get_u32(&(struct reader){ .data = header, .size = sizeof header });
+    uint8_t *body = test_alloc(size);
+    CHECK_EQ(recv(socket, body, size, MSG_WAITALL), size);
+    return (struct reader){ .data = body, .size = size };
+}
+
 static struct bytes greeting_of(struct wire_greeting greeting)
 {
     struct buffer frame = { 0 };
@@ -150,13 +162,16 @@ static struct bytes greeting_of(struct wire_greeting greeting)
 static struct wire_welcome greet(int socket, struct bytes greeting)
 {
     struct wire_welcome welcome = { 0 };
-    struct buffer frame = { 0 };
     say(socket, greeting);
-    CHECK_EQ(transport_receive(socket, &frame, WIRE_HEADER_SIZE, clock_now() + 600 * SECONDS),
-             TRANSPORT_DONE);
-    CHECK_EQ(wire_get_welcome(wire_frame_body(&frame), &welcome), WIRE_VALID);
-    buffer_clear(&frame);
+    CHECK_EQ(wire_get_welcome(hear(socket), &welcome), WIRE_VALID);
     return welcome;
+}
+
+static int connect_client(const struct daemon *daemon)
+{
+    int socket = connect_raw(daemon);
+    CHECK_OK(greet(socket, greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE })).rv);
+    return socket;
 }
 
 static void check_closed(int socket)
@@ -166,6 +181,8 @@ static void check_closed(int socket)
 }
 
 #define RAW(text) ((struct bytes){ (CK_BYTE *)(text), sizeof(text) - 1 })
+#define ID "\0\0\0\7"
+#define CLOSE_ALL "\x0b\0\0\0\0\0\0\0\0\0"
 
 TEST(a_bad_message_closes_that_one_connection)
 {
@@ -176,12 +193,13 @@ TEST(a_bad_message_closes_that_one_connection)
     } faults[] = {
         { "silence", false, RAW("") },
         { "another protocol", false, RAW("GET / HTTP/1.1\r\n\r\n") },
-        { "a request for a greeting", false, RAW("\0\0\0\x09\x0b\0\0\0\0\0\0\0\0") },
-        { "an empty request", true, RAW("\0\0\0\0") },
-        { "an unknown call", true, RAW("\0\0\0\1\xff") },
-        { "a short argument", true, RAW("\0\0\0\2\x0b\0") },
-        { "a flag that is neither", true, RAW("\0\0\0\x0a\x02\0\0\0\0\0\0\0\0\x02") },
-        { "bytes after the frame", true, RAW("\0\0\0\x09\x0b\0\0\0\0\0\0\0\0more") },
+        { "a request for a greeting", false, RAW("\0\0\0\x0e" ID CLOSE_ALL) },
+        { "an empty frame", true, RAW("\0\0\0\0") },
+        { "an id alone", true, RAW("\0\0\0\4" ID) },
+        { "the id of a goodbye", true, RAW("\0\0\0\x0e\0\0\0\0" CLOSE_ALL) },
+        { "a short argument", true, RAW("\0\0\0\7" ID "\x0b\0\0") },
+        { "a flag that is neither", true, RAW("\0\0\0\x0e" ID "\x0b\2\0\0\0\0\0\0\0\0") },
+        { "bytes after the arguments", true, RAW("\0\0\0\x12" ID CLOSE_ALL "more") },
         { "an oversized frame", true, RAW("\xff\xff\xff\xff") },
         { "half a header", true, RAW("\0\0") },
         { "half a body", true, RAW("\0\1\0\0half") },
@@ -190,9 +208,7 @@ TEST(a_bad_message_closes_that_one_connection)
     test_setenv("GPUHSM_TIMEOUT", "2");
     const struct daemon *daemon = start();
     for (size_t i = 0; i < TEST_COUNT(faults); i++) {
-        sockets[i] = connect_raw(daemon);
-        if (faults[i].greets)
-            CHECK_OK(greet(sockets[i], greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE })).rv);
+        sockets[i] = faults[i].greets ? connect_client(daemon) : connect_raw(daemon);
         say(sockets[i], faults[i].message);
     }
     ref_check_signs(session, key, ref_usual_key());
@@ -205,15 +221,76 @@ TEST(a_bad_message_closes_that_one_connection)
     ref_check_signs(session, key, ref_usual_key());
 }
 
-TEST(another_version_is_told_so)
+static CK_RV hear_code(int socket, uint32_t id)
 {
-    int socket = connect_raw(serve_token());
-    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE });
-    greeting.data[WIRE_HEADER_SIZE + strlen("gpuhsm") + 3]++;
-    struct wire_welcome welcome = greet(socket, greeting);
+    struct reader reply = hear(socket);
+    CHECK_EQ(reader_get_u32(&reply), id);
+    return wire_get_number(&reply);
+}
+
+TEST(an_unknown_call_is_answered_and_so_is_the_next)
+{
+    int socket = connect_client(serve_token());
+    say(socket, RAW("\0\0\0\x08\0\0\0\1\xffnew"
+                    "\0\0\0\x0e" ID CLOSE_ALL));
+    CHECK_EQ(hear_code(socket, 1), CKR_FUNCTION_NOT_SUPPORTED);
+    CHECK_OK(hear_code(socket, 7));
+}
+
+/* How version 2 began, in both directions. */
+#define OLD_PREAMBLE "gpuhsm\0\0\0\2\0\0\0\x08\4\3\2\1\0\0\0\0"
+
+TEST(a_module_of_another_version_is_told_so_and_named_in_the_log)
+{
+    const struct daemon *daemon = serve_token();
+    int socket = connect_raw(daemon);
+    struct wire_welcome welcome = greet(socket, RAW("\0\0\0\x16" OLD_PREAMBLE));
     CHECK_EQ(welcome.rv, CKR_DEVICE_ERROR);
     CHECK_CONTAINS(welcome.reason, "version");
     check_closed(socket);
+    CHECK_CONTAINS(daemon_log(daemon), "is of another version");
+}
+
+static void answer_as_an_old_daemon(void *listener)
+{
+    for (int socket; (socket = accept(*(int *)listener, NULL, NULL)) >= 0; close(socket)) {
+        hear(socket);
+        say(socket, RAW("\0\0\0\x16" OLD_PREAMBLE));
+    }
+}
+
+TEST(a_daemon_of_another_version_is_reported_at_once)
+{
+    char reason[WIRE_REASON_SIZE];
+    struct sockaddr_un address;
+    struct daemon *daemon = daemon_start(prepare_token());
+    daemon_stop(daemon, SIGTERM);
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(transport_address(daemon->socket, &address));
+    CHECK(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
+    pid_t child = test_fork(answer_as_an_old_daemon, &listener);
+    client_initialize();
+    CHECK_OK(vendor->keep_reasons(reason, sizeof reason));
+    CK_RV rv = p11->C_GetSlotList(CK_TRUE, NULL, &(CK_ULONG){ 0 });
+    CHECK_OK(vendor->keep_reasons(NULL, 0));
+    CHECK(shutdown(listener, SHUT_RDWR) == 0 && close(listener) == 0);
+    test_wait(child);
+    CHECK_EQ(rv, CKR_DEVICE_ERROR);
+    CHECK_CONTAINS(reason, "another version");
+}
+
+TEST(a_client_that_does_not_read_is_not_read_from_and_loses_nothing)
+{
+    static const char request[] = "\0\0\0\x0e" ID CLOSE_ALL;
+    enum { SIZE = sizeof request - 1 };
+    test_setenv("GPUHSM_CLIENT_CALLS", "16");
+    int socket = connect_client(start());
+    size_t sent = 0;
+    for (struct pollfd room = { socket, POLLOUT, 0 }; poll(&room, 1, 200) == 1; sent++)
+        CHECK(sent < 1000000 && send(socket, request, SIZE, 0) == SIZE);
+    ref_check_signs(session, key, ref_usual_key());
+    while (sent-- > 0)
+        CHECK_OK(hear_code(socket, 7));
 }
 
 static struct wire_greeting joining = { .purpose = WIRE_JOIN };
@@ -262,9 +339,7 @@ TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
     pthread_t thread;
     test_setenv("GPUHSM_TIMEOUT", "2");
     struct daemon *daemon = start();
-    struct bytes greeting = greeting_of((struct wire_greeting){ .purpose = WIRE_CREATE });
-    int idle = connect_raw(daemon);
-    CHECK_OK(greet(idle, greeting).rv);
+    int idle = connect_client(daemon);
     int file = open(test_format("%s/store.db", daemon->store), O_RDWR | O_CLOEXEC);
     struct flock all = { .l_type = F_WRLCK, .l_start = LOCK_START, .l_len = LOCK_BYTES };
     CHECK_EQ(fcntl(file, F_OFD_SETLKW, &all), 0);
@@ -272,8 +347,10 @@ TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
     WAIT_UNTIL(lock_has_waiter(file));
 
     CHECK_EQ(kill(daemon->pid, SIGTERM), 0);
+    struct reader goodbye = hear(idle);
+    CHECK(reader_get_u32(&goodbye) == WIRE_GOODBYE && reader_done(&goodbye));
     check_closed(idle);
-    CHECK_CONTAINS(greet(connect_raw(daemon), (struct bytes){ greeting.data, 0 }).reason, "stopping");
+    CHECK_CONTAINS(greet(connect_raw(daemon), RAW("")).reason, "stopping");
     sleep(5); /* more than twice the timeout */
     CHECK_EQ(close(file), 0);
     pthread_join(thread, NULL);

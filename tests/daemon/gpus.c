@@ -1,7 +1,7 @@
 /* A daemon with two GPUs, against the mock.
  * It runs in this process, and the loaded module is its client. */
+#include "daemon/acceptor.h"
 #include "daemon/listener.h"
-#include "daemon/workers.h"
 #include "tests/daemon/support.h"
 #include "tests/queue/mock/fixture.h"
 
@@ -12,9 +12,9 @@ static void free_server(void *server)
     server_free(server);
 }
 
-static void stop_workers(void *workers)
+static void stop_acceptor(void *acceptor)
 {
-    workers_stop(workers);
+    acceptor_stop(acceptor);
     listener_close(&listener);
 }
 
@@ -28,9 +28,9 @@ static void serve_here(const char *store)
     CHECK_MSG(server, "%s", problem);
     test_defer(free_server, server);
     CHECK(listener_open(&listener, config->socket, false));
-    struct workers *workers = workers_start(server, listener.socket);
-    CHECK(workers);
-    test_defer(stop_workers, workers);
+    struct acceptor *acceptor = acceptor_start(server, listener.socket);
+    CHECK(acceptor);
+    test_defer(stop_acceptor, acceptor);
 }
 
 static struct gpuhsm_status sign_batches(CK_SESSION_HANDLE session)

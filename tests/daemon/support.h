@@ -46,6 +46,13 @@ static inline struct gpuhsm_daemon_status daemon_metrics(void)
     return status;
 }
 
+static inline uint64_t signatures_made(void)
+{
+    struct gpuhsm_status status = { .size = sizeof status };
+    CHECK_OK(vendor->get_status(0, &status));
+    return status.cpu_operations + status.gpu_operations;
+}
+
 /* The harness's time limit ends a wait in vain. */
 #define WAIT_UNTIL(condition)                                                                                \
     while (!(condition))                                                                                     \

@@ -1,13 +1,12 @@
 /* The wire format on its own: its bytes, and what neither end lets the other do. */
 #include "remote/wire/message.h"
 #include "tests/support/harness.h"
-#include "token/object/rules.h"
 
 #include <string.h>
 
 static struct buffer bytes;
 static struct arena arena;
-static struct wire_call sent, received[WIRE_MAX_CALLS];
+static struct wire_call sent, received;
 
 static void clear(void *unused)
 {
@@ -24,17 +23,18 @@ static void put_call(enum wire_id id, ...)
     va_end(parameters);
     buffer_rewind(&bytes);
     test_defer(clear, NULL);
-    wire_put_call(&bytes, &sent);
+    wire_put_request(&bytes, &sent);
 }
 
-static size_t receive(void)
+static bool receive(void)
 {
-    return wire_get_request((struct reader){ .data = bytes.data, .size = bytes.size }, &arena, received);
+    return wire_get_request((struct reader){ .data = bytes.data, .size = bytes.size }, &arena, &received) ==
+           WIRE_VALID;
 }
 
 TEST(a_signature_is_the_example_in_the_manual)
 {
-    static const char expected[] = "\x24"
+    static const char expected[] = "\x24\0"
                                    "\0\0\0\0\0\0\0\1"
                                    "\1\0\0\0\0\0\0\0\2hi"
                                    "\1\1\0\0\0\0\0\0\1\0";
@@ -46,13 +46,6 @@ TEST(a_signature_is_the_example_in_the_manual)
         CHECK_EQ(receive(), 0);
 }
 
-TEST(the_nested_attributes_are_those_that_the_token_follows)
-{
-    for (const struct attribute_rule *rule = attribute_rules; rule < attribute_rules + attribute_rule_count;
-         rule++)
-        CHECK_MSG(wire_is_nested(rule->type) == (rule->form == FORM_TEMPLATE), "%s", rule->name);
-}
-
 TEST(a_template_inside_a_nested_one_arrives_without_its_pointers)
 {
     CK_ATTRIBUTE innermost = { CKA_LABEL, "x", 1 },
@@ -60,14 +53,14 @@ TEST(a_template_inside_a_nested_one_arrives_without_its_pointers)
     CK_ATTRIBUTE outer = { CKA_WRAP_TEMPLATE, &inner, sizeof inner };
     put_call(WIRE_C_FindObjectsInit, 1UL, &outer, 1UL);
     CHECK_EQ(receive(), 1);
-    const CK_ATTRIBUTE *arrived = ((const CK_ATTRIBUTE *)received[0].values[1].data)->pValue;
+    const CK_ATTRIBUTE *arrived = ((const CK_ATTRIBUTE *)received.values[1].data)->pValue;
     CHECK(arrived->type == CKA_UNWRAP_TEMPLATE && !arrived->pValue &&
           arrived->ulValueLen == sizeof innermost);
 
     inner.type = CKA_UNWRAP_TEMPLATE & ~CKF_ARRAY_ATTRIBUTE; /* so that its bytes travel */
     put_call(WIRE_C_FindObjectsInit, 1UL, &outer, 1UL);
     CHECK_EQ(receive(), 1);
-    bytes.data[bytes.size - sizeof innermost - 9 - 4] = CKF_ARRAY_ATTRIBUTE >> 24;
+    bytes.data[bytes.size - sizeof innermost - 10 - 4] = CKF_ARRAY_ATTRIBUTE >> 24;
     CHECK_EQ(receive(), 0);
 }
 
@@ -92,25 +85,41 @@ TEST(a_parameter_that_no_layout_describes_never_arrives)
     for (size_t i = 0; i < TEST_COUNT(strays); i++) {
         put_call(WIRE_C_SignInit, 1UL, &strays[i], 1UL);
         CHECK_EQ(receive(), 1);
-        const CK_MECHANISM *arrived = received[0].values[1].data;
+        const CK_MECHANISM *arrived = received.values[1].data;
         CHECK(!arrived->pParameter && arrived->ulParameterLen == strays[i].ulParameterLen);
 
         put_call(WIRE_C_SignInit, 1UL, &(CK_MECHANISM){ CKM_AES_CBC, iv, 16 }, 1UL);
-        buffer_set_u32(&bytes, 1 + 8 + 1 + 4, (uint32_t)strays[i].mechanism);
+        buffer_set_u32(&bytes, 2 + 8 + 1 + 4, (uint32_t)strays[i].mechanism);
         CHECK_EQ(receive(), strays[i].mechanism == CKM_AES_CBC);
     }
 }
 
-/* An answer of CKR_OK with a length, and then plenty of data. */
-static CK_RV answer_with(CK_ULONG length)
+TEST(numbers_in_attributes_travel_alike_from_any_host)
 {
-    bool ran = false;
+    static const char expected[] = "\1\0\0\0\0\0\0\0\1"   /* one attribute */
+                                   "\0\0\0\0\x40\0\6\0\1" /* its type, and that it has a value */
+                                   "\1\0\0\0\0\0\0\0\2\0" /* of two numbers */
+                                   "\0\0\0\0\0\0\x10\x41"
+                                   "\xff\xff\xff\xff\xff\xff\xff\xff";
+    CK_ULONG list[] = { CKM_ECDSA, CK_UNAVAILABLE_INFORMATION };
+    put_call(WIRE_C_FindObjectsInit, 1UL, &(CK_ATTRIBUTE){ CKA_ALLOWED_MECHANISMS, list, sizeof list }, 1UL);
+    CHECK_BYTES(bytes.data + 10, bytes.size - 10, expected, sizeof expected - 1);
+    CHECK(receive());
+    const CK_ATTRIBUTE *arrived = received.values[1].data;
+    CHECK_BYTES(arrived->pValue, arrived->ulValueLen, list, sizeof list);
+}
+
+/* An answer of CKR_OK with a length, and that many items. */
+static bool takes_answer(CK_ULONG length, size_t item_size)
+{
+    struct wire_reply reply;
     buffer_rewind(&bytes);
-    buffer_put_u64(&bytes, CKR_OK);
-    buffer_put_u8(&bytes, true);
+    wire_put_reply(&bytes, &(struct wire_call){ 0 }, &(struct wire_reply){ .ran = true });
+    if (sent.id == WIRE_C_GetAttributeValue)
+        buffer_put_u8(&bytes, false);
     buffer_put_u64(&bytes, length);
-    buffer_extend(&bytes, 1024);
-    return wire_get_answer(&(struct reader){ .data = bytes.data, .size = bytes.size }, &sent, &ran);
+    buffer_extend(&bytes, length * item_size);
+    return wire_get_reply((struct reader){ .data = bytes.data, .size = bytes.size }, &sent, &reply);
 }
 
 TEST(a_reply_cannot_overrun_the_callers_room)
@@ -118,14 +127,14 @@ TEST(a_reply_cannot_overrun_the_callers_room)
     CK_ULONG room[4], size = 3;
     CK_ATTRIBUTE item = { CKA_LABEL, room, 3 };
     for (CK_ULONG length = 4; length >= 3; length--) {
-        CK_RV expected = length == 3 ? CKR_OK : CKR_DEVICE_ERROR;
+        bool expected = length == 3;
         put_call(WIRE_C_SignFinal, 1UL, room, &size);
-        CHECK_EQ(answer_with(length), expected);
+        CHECK_EQ(takes_answer(length, 1), expected);
         put_call(WIRE_C_GetMechanismList, 0UL, room, &size);
-        CHECK_EQ(answer_with(length), expected);
+        CHECK_EQ(takes_answer(length, 8), expected);
         put_call(WIRE_C_FindObjects, 1UL, room, 3UL, &size);
-        CHECK_EQ(answer_with(length), expected);
+        CHECK_EQ(takes_answer(length, 8), expected);
         put_call(WIRE_C_GetAttributeValue, 1UL, 1UL, &item, 1UL);
-        CHECK_EQ(answer_with(length), expected);
+        CHECK_EQ(takes_answer(length, 1), expected);
     }
 }

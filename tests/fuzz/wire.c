@@ -1,15 +1,26 @@
 /*
- * The wire format. The first byte chooses a direction. With 0 the rest is requests, as fields, from a client
- * that is logged in; with 1 a greeting or its answer; with more the reply to one of the examples.
+ * The wire format, from both ends. The first byte chooses what the rest is. With 0 it is requests, as fields,
+ * from a client that is logged in; with 1 a greeting or its answer; with 2 the stream of frames that a daemon
+ * reads; and with more the stream that a client reads while it waits for the reply to one of the examples.
  */
+#include "common/clock.h"
+#include "daemon/acceptor.h"
 #include "daemon/dispatch.h"
+#include "remote/client/request.h"
+#include "remote/transport.h"
 #include "remote/wire/batch.h"
 #include "tests/fuzz/support/token.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-enum { REQUESTS, GREETING, FIRST_REPLY };
-enum { MAX_REQUESTS = 8, MAX_EXAMPLES = 64, ROOM = 128, KEY_SIZE = 32 };
+enum { REQUESTS, GREETING, STREAM, FIRST_REPLY };
+enum { MAX_REQUESTS = 8, MAX_EXAMPLES = 64, ROOM = 128, KEY_SIZE = 32, LONGEST_STREAM = 1 << 16 };
 
 /* A new client's first session, and the handles that its first search gives. */
 #define SESSION 1UL
@@ -18,6 +29,9 @@ enum { MAX_REQUESTS = 8, MAX_EXAMPLES = 64, ROOM = 128, KEY_SIZE = 32 };
 
 static struct wire_call examples[MAX_EXAMPLES];
 static size_t example_count, opening_count;
+static struct config settings;
+static char socket_path[CONFIG_PATH_SIZE];
+static struct reader stream;
 
 static void add(enum wire_id id, ...)
 {
@@ -58,13 +72,27 @@ static void add_objects(void)
     add(WIRE_C_DestroyObject, SESSION, KEY(CERTIFICATE));
 }
 
+static void attach_init(void)
+{
+    struct buffer *encoded = fuzz_buffer();
+    wire_put_mechanism(encoded, MECHANISM(CKM_SHA256_RSA_PKCS));
+    examples[example_count - 1].init =
+        (struct wire_init){ .present = true,
+                            .encoded = { .data = lasting(encoded->data, encoded->size),
+                                         .size = encoded->size },
+                            .key = KEY(RSA_PRIVATE) };
+}
+
 static void add_operations(void)
 {
     struct gpuhsm_request *request = NEW(struct gpuhsm_request, MECHANISM(CKM_RSA_PKCS), KEY(RSA_PRIVATE),
                                          (const CK_BYTE *)"m", 1, test_alloc(ROOM), ROOM, NULL, 0, 0);
     add(WIRE_C_SignInit, SESSION, MECHANISM(CKM_SHA256_RSA_PKCS), KEY(RSA_PRIVATE));
     add(WIRE_C_Sign, SESSION, TEXT("message"), OUTPUT);
-    add(WIRE_async_complete, SESSION, "C_Sign", OUTPUT);
+    add(WIRE_check_init, SESSION, CKF_SIGN, test_alloc(sizeof(struct wire_approval)));
+    attach_init();
+    add(WIRE_C_Sign, SESSION, TEXT("message"), OUTPUT);
+    attach_init();
     add(WIRE_C_EncryptInit, SESSION,
         MECHANISM_WITH(CKM_AES_GCM, CK_GCM_PARAMS, (CK_BYTE *)"twelve bytes", 12, 96, (CK_BYTE *)"more", 4,
                        128),
@@ -76,7 +104,7 @@ static void add_operations(void)
         KEY(RSA_PUBLIC));
     add(WIRE_C_Encrypt, SESSION, TEXT("message"), OUTPUT);
     add(WIRE_batch, SESSION, 0UL,
-        NEW(struct wire_batch, FUNCTION_SIGN, { request, 1, sizeof *request }, 0, false));
+        NEW(struct wire_batch, .function = FUNCTION_SIGN, .requests = { request, 1, sizeof *request }));
 }
 
 static void add_examples(void)
@@ -103,18 +131,46 @@ static void add_examples(void)
 static struct buffer *request_of(size_t example)
 {
     struct buffer *request = fuzz_buffer();
-    wire_put_call(request, &examples[example]);
+    buffer_put_u32(request, 1);
+    wire_put_request(request, &examples[example]);
     return request;
 }
 
+static _Atomic CK_RV job_outcome;
+
+static void note_outcome(struct queue_job *job, CK_RV rv)
+{
+    (void)job;
+    job_outcome = rv;
+}
+
+static void run(struct dispatch *dispatch)
+{
+    dispatch_plan(dispatch, true);
+    dispatch_run(dispatch);
+    if (!dispatch->detached)
+        return;
+    job_outcome = CKR_PENDING;
+    detached_submit(&dispatch->step, note_outcome);
+    while (job_outcome == CKR_PENDING)
+        sched_yield();
+    dispatch_finish(dispatch, job_outcome);
+}
+
+/* From a frame's body to the whole reply. */
 static struct buffer *serve(struct client *client, const uint8_t *request, size_t size)
 {
     struct buffer *reply = fuzz_buffer();
-    struct arena arena = { 0 };
-    enum dispatch_outcome outcome =
-        dispatch(client, (struct reader){ .data = request, .size = size }, &arena, reply);
-    arena_clear(&arena);
-    CHECK(!reply->failed && (outcome == DISPATCH_MALFORMED) == (reply->size == 0));
+    struct dispatch dispatch = { .client = client, .id = 1 };
+    buffer_put_field(&dispatch.frame, request, size);
+    enum dispatch_verdict verdict = dispatch_read(&dispatch);
+    if (verdict == DISPATCH_READY)
+        run(&dispatch);
+    else if (verdict != DISPATCH_MALFORMED)
+        dispatch_refuse(&dispatch, verdict);
+    CHECK(!dispatch.reply.failed && (verdict == DISPATCH_MALFORMED) == (dispatch.reply.size == 0));
+    buffer_put(reply, dispatch.reply.data, dispatch.reply.size);
+    dispatch_clear(&dispatch);
     for (size_t at = 0; at + KEY_SIZE < reply->size; at++)
         if (reply->data[at] == KEY_SIZE)
             fuzz_token_check_output(reply->data + at + 1, KEY_SIZE);
@@ -123,7 +179,9 @@ static struct buffer *serve(struct client *client, const uint8_t *request, size_
 
 static CK_RV code_of(const struct buffer *reply)
 {
-    return reader_get_u64(&(struct reader){ .data = reply->data, .size = reply->size });
+    struct reader body = wire_frame_body(reply);
+    reader_get_u32(&body);
+    return wire_get_number(&body);
 }
 
 static void leave(void *client)
@@ -136,15 +194,20 @@ static void free_server(void *server)
     server_free(server);
 }
 
-static struct client *start_client(void)
+static struct server *start_server(void)
 {
-    static struct config config;
     char problem[CONFIG_PROBLEM_SIZE];
     fuzz_token_reset();
-    CHECK(config_read(&config, problem));
-    struct server *server = server_new(&config, problem);
+    CHECK(config_read(&settings, problem));
+    struct server *server = server_new(&settings, problem);
     CHECK(server);
     test_defer(free_server, server);
+    return server;
+}
+
+static struct client *start_client(void)
+{
+    struct server *server = start_server();
     struct client *client =
         client_admit(server, &(struct peer){ .uid = server->access.owner },
                      &(struct wire_greeting){ .purpose = WIRE_CREATE }, &(struct wire_welcome){ 0 });
@@ -177,10 +240,10 @@ static void make_seeds(void)
         }
         const struct buffer *request = request_of(i);
         seed(REQUESTS, requests);
+        seed(STREAM, requests);
         const struct buffer *reply = serve(client, request->data, request->size);
-        CHECK_MSG(code_of(reply) == CKR_OK || code_of(reply) == CKR_PENDING ||
-                      examples[i].id == WIRE_check_backup,
-                  "%s gives %#lx", examples[i].row->name, code_of(reply));
+        CHECK_MSG(code_of(reply) == CKR_OK || examples[i].id == WIRE_check_backup, "%s gives %#lx",
+                  examples[i].row->name, code_of(reply));
         seed((uint8_t)(FIRST_REPLY + i), reply);
     }
     struct buffer *greeting = fuzz_buffer(), *welcome = fuzz_buffer();
@@ -196,10 +259,10 @@ void fuzz_set_up(void)
     test_setenv("GPUHSM_CLIENT_MIB", "8");
     fuzz_token_set_up();
     add_examples();
+    snprintf(socket_path, sizeof socket_path, "%s/socket", test_scratch_dir());
     make_seeds();
 }
 
-/* Each request gets a block of its own size. */
 static void send_requests(struct reader *input)
 {
     struct client *client = start_client();
@@ -207,7 +270,7 @@ static void send_requests(struct reader *input)
         const uint8_t *request = reader_get_field(input, &size);
         if (!request)
             return;
-        serve(client, lasting(request, size), size);
+        serve(client, request, size);
     }
 }
 
@@ -215,38 +278,112 @@ static void read_greeting(struct reader input)
 {
     struct wire_greeting greeting;
     struct wire_welcome welcome;
-    if (wire_get_greeting(input, &greeting) == WIRE_VALID) {
-        struct buffer *again = fuzz_buffer();
-        wire_put_greeting(again, &greeting);
-        CHECK_BYTES(again->data, again->size, input.data, input.size);
-    }
+    if (wire_get_greeting(input, &greeting) == WIRE_VALID)
+        CHECK(greeting.purpose < WIRE_PURPOSES && greeting.credential.size <= WIRE_MAX_CREDENTIAL);
     if (wire_get_welcome(input, &welcome) == WIRE_VALID)
         CHECK(strnlen(welcome.reason, sizeof welcome.reason) < sizeof welcome.reason);
 }
 
-/* A reply changes the lengths that tell the room, so the examples are made anew, and put back afterwards. */
-static void read_reply(struct reader *input, size_t example)
+/* ---- Whole connections */
+
+static void close_descriptor(void *descriptor)
 {
-    struct wire_call saved[MAX_EXAMPLES];
-    char reason[WIRE_REASON_SIZE];
-    bool ran = false;
+    close(*(int *)descriptor);
+}
+
+static int *kept_open(int descriptor)
+{
+    int *kept = NEW(int, descriptor);
+    CHECK(descriptor >= 0);
+    test_defer(close_descriptor, kept);
+    return kept;
+}
+
+static int *listen_at(const char *path)
+{
+    struct sockaddr_un address;
+    int *listener = kept_open(socket(AF_UNIX, SOCK_STREAM, 0));
+    unlink(path);
+    CHECK(transport_address(path, &address) &&
+          bind(*listener, (struct sockaddr *)&address, sizeof address) == 0);
+    CHECK_EQ(listen(*listener, 1), 0);
+    return listener;
+}
+
+static void send_frame_and_stream(int socket, const struct buffer *body)
+{
+    struct buffer bytes = { 0 };
+    buffer_put_field(&bytes, body->data, body->size);
+    buffer_put(&bytes, stream.data, wire_at_most(stream.size, LONGEST_STREAM));
+    send(socket, bytes.data, bytes.size, MSG_NOSIGNAL);
+    buffer_clear(&bytes);
+}
+
+/* Whatever it is sent, the daemon must answer or close, and then stop cleanly. */
+static void send_stream(void)
+{
+    struct buffer *greeting = fuzz_buffer();
+    uint8_t answer[ROOM];
+    int *listener = listen_at(socket_path), *peer = kept_open(socket(AF_UNIX, SOCK_STREAM, 0));
+    CHECK(fcntl(*listener, F_SETFL, O_NONBLOCK) == 0 && transport_connect(*peer, socket_path, SECONDS));
+    wire_put_greeting(greeting, &(struct wire_greeting){ .purpose = WIRE_CREATE });
+    send_frame_and_stream(*peer, greeting);
+    struct acceptor *acceptor = acceptor_start(start_server(), *listener);
+    CHECK(acceptor && recv(*peer, answer, sizeof answer, 0) > 0);
+    while (poll(&(struct pollfd){ *peer, POLLIN, 0 }, 1, 2) == 1 && recv(*peer, answer, sizeof answer, 0) > 0)
+        continue;
+    shutdown(*peer, SHUT_RDWR);
+    acceptor_stop(acceptor);
+}
+
+static void *pose_as_daemon(void *listener)
+{
+    struct buffer welcome = { 0 };
+    uint8_t heard[ROOM];
+    int peer = accept(*(int *)listener, NULL, NULL);
+    wire_put_welcome(&welcome, &(struct wire_welcome){ .connections = 1 });
+    send_frame_and_stream(peer, &welcome);
+    buffer_clear(&welcome);
+    shutdown(peer, SHUT_WR);
+    while (recv(peer, heard, sizeof heard, 0) > 0)
+        continue;
+    close(peer);
+    return NULL;
+}
+
+/* A reply changes the lengths that tell the room, so the examples are made anew, and put back afterwards. */
+static void read_stream(size_t example)
+{
+    static struct wire_call saved[MAX_EXAMPLES];
+    struct request request = { .call = &examples[example] };
+    struct wire_welcome welcome;
+    pthread_t thread;
     memcpy(saved, examples, sizeof saved);
+    memcpy(settings.socket, socket_path, sizeof socket_path);
     example_count = 0;
     add_examples();
-    request_of(example);
-    wire_get_answer(input, &examples[example], &ran);
-    wire_get_reason(input, reason);
-    CHECK(strnlen(reason, sizeof reason) < sizeof reason);
+    CHECK_EQ(pthread_create(&thread, NULL, pose_as_daemon, listen_at(socket_path)), 0);
+    struct connection *connection =
+        connection_open(&settings, &(struct wire_greeting){ .purpose = WIRE_CREATE }, &welcome);
+    CHECK(connection && request_begin(&request, connection, SEND_NOW) == CKR_PENDING);
+    CK_RV rv = request_finish(&request);
+    CHECK(rv != CKR_PENDING && (request.delivery == DELIVERY_ANSWERED || connection_is_broken(connection)));
+    request_clear(&request);
+    connection_close(connection);
+    pthread_join(thread, NULL);
     memcpy(examples, saved, sizeof saved);
 }
 
 void fuzz_one(struct reader *input)
 {
     uint8_t direction = reader_get_u8(input);
+    stream = *input;
     if (direction == REQUESTS)
         send_requests(input);
     else if (direction == GREETING)
         read_greeting(*input);
+    else if (direction == STREAM)
+        send_stream();
     else
-        read_reply(input, (size_t)(direction - FIRST_REPLY) % example_count);
+        read_stream((size_t)(direction - FIRST_REPLY) % example_count);
 }

@@ -72,6 +72,7 @@ static void check_nothing_finishes(enum revocation how, bool elsewhere, CK_RV wa
         test_wait(test_fork(revoke_in_child, &how));
     for (size_t i = 0; !elsewhere && i < KEYS; i++)
         revoke_key(owner, keys[i], how);
+    usleep(20000); /* a client of the daemon may learn of it a little late */
 
     CHECK_EQ(request_await(pending, "C_Sign", &(CK_ASYNC_DATA){ 0 }), want);
     CHECK_SAME(room, bytes_filled(USUAL_SIZE, UNTOUCHED));
@@ -130,9 +131,11 @@ TEST(a_mac_whose_state_was_wiped_does_not_finish_when_the_use_comes_back)
     struct bytes want = client_sign(owner, HMAC, keys[HMAC_KEY], TEXT("m"));
     CK_SESSION_HANDLE session = begun(p11->C_SignInit, HMAC, HMAC_KEY, 0),
                       again = begun(p11->C_SignInit, HMAC, HMAC_KEY, 0);
+    client_feed(p11->C_SignUpdate, session, TEXT("m"));
+    client_feed(p11->C_SignUpdate, again, TEXT("m"));
     CHECK_OK(client_set(owner, keys[HMAC_KEY], ATTRS(A_FALSE(CKA_SIGN))));
     CHECK_OK(client_set(owner, keys[HMAC_KEY], ATTRS(A_TRUE(CKA_SIGN))));
-    CHECK_EQ(client_try_output(p11->C_Sign, session, TEXT("m")), CKR_KEY_FUNCTION_NOT_PERMITTED);
+    CHECK_EQ(client_try_final(p11->C_SignFinal, session), CKR_KEY_FUNCTION_NOT_PERMITTED);
     CHECK_SAME(client_sign(again, HMAC, keys[HMAC_KEY], TEXT("m")), want);
 }
 

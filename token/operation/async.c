@@ -202,29 +202,15 @@ static CK_RV find_inlock(struct session *session, const char *name, struct opera
     return fail(CKR_OPERATION_NOT_INITIALIZED, "no call of %.64s is pending in this session", name);
 }
 
-static CK_RV complete(struct session *session, const char *name, CK_ASYNC_DATA *result, bool redirect)
+CK_RV async_complete(struct session *session, const char *name, CK_ASYNC_DATA *result)
 {
     struct operation *operation = NULL;
     pthread_mutex_lock(&session->lock);
     CK_RV rv = find_inlock(session, name, &operation);
-    if (rv == CKR_OK && result && redirect) {
-        operation->pending->output = result->pValue;
-        operation->pending->output_size = result->ulValueLen;
-    }
     if (rv == CKR_OK)
         rv = complete_inlock(operation, result);
     pthread_mutex_unlock(&session->lock);
     return rv;
-}
-
-CK_RV async_complete(struct session *session, const char *name, CK_ASYNC_DATA *result)
-{
-    return complete(session, name, result, false);
-}
-
-CK_RV async_complete_into(struct session *session, const char *name, CK_ASYNC_DATA *result)
-{
-    return complete(session, name, result, true);
 }
 
 CK_RV async_check(struct session *session, const char *name)

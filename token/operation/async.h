@@ -47,12 +47,6 @@ void async_abandon_key(const struct rsa_material *rsa);
 /* C_AsyncComplete. */
 MUST_CHECK CK_RV async_complete(struct session *session, const char *name, CK_ASYNC_DATA *result);
 
-/*
- * The same for the daemon, whose buffers last only as long as a call. The result goes to result->pValue
- * instead, which has room for result->ulValueLen bytes and for any RSA block.
- */
-MUST_CHECK CK_RV async_complete_into(struct session *session, const char *name, CK_ASYNC_DATA *result);
-
 /* CKR_OK if that entry point has a step pending. */
 MUST_CHECK CK_RV async_check(struct session *session, const char *name);
 

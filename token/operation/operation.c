@@ -5,6 +5,7 @@
 #include "common/secret.h"
 #include "token/object/object.h"
 #include "token/operation/async.h"
+#include "token/operation/detached.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +203,8 @@ static CK_RV call_scheme(struct session *session, struct operation *operation, c
     }
     if (step->type == STEP_UPDATE)
         rv = scheme->update(&call);
+    else if (step->detached && detached_can_take(step->detached, &call))
+        rv = detached_begin(step->detached, session, &call);
     else if (step->defer_as && session->asynchronous && async_can_take(&call))
         rv = async_begin(session, step->defer_as, &call, &operation->pending);
     else
@@ -290,7 +293,7 @@ CK_RV operation_run_step(struct session *session, struct operation *operation, c
     bool goes_on = step->type == STEP_UPDATE || asks_size;
     if (rv == CKR_OK && step->type == STEP_UPDATE && !asks_size)
         usage_add_input(session->slot, &operation->usage, step->input);
-    if (rv != CKR_BUFFER_TOO_SMALL && rv != CKR_PENDING && !(rv == CKR_OK && goes_on))
+    if (rv != CKR_BUFFER_TOO_SMALL && !operation->pending && !(rv == CKR_OK && goes_on))
         operation_reset(operation);
     return rv;
 }

@@ -8,6 +8,7 @@
 #include "token/operation/grant.h"
 #include "token/operation/usage.h"
 
+struct detached_step;
 struct session;
 
 /* A session may run one operation of each function at a time. */
@@ -63,6 +64,7 @@ struct step {
     struct bytes signature;
     struct output output;
     const char *defer_as; /* the entry point's name, if an asynchronous session may answer CKR_PENDING */
+    struct detached_step *detached; /* in the daemon, instead: where an RSA step may go, with CKR_PENDING */
 };
 
 /* A null mechanism ends the active operation instead (PKCS#11 3.0). */

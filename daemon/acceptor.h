@@ -1,0 +1,18 @@
+/* All the connections: it accepts them, gives them their events and their timer, and ends them at a stop. */
+#ifndef DAEMON_ACCEPTOR_H
+#define DAEMON_ACCEPTOR_H
+
+#include "daemon/server.h"
+
+struct acceptor;
+
+/* Serves a listening socket that does not block, which stays the caller's. On failure errno says why. */
+struct acceptor *acceptor_start(struct server *server, int listener);
+
+/* After the rules have changed: closes the connections of clients that they no longer let in. */
+void acceptor_cut_off(struct acceptor *acceptor);
+
+/* Finishes the calls in flight, refuses others meanwhile, and closes every connection. */
+void acceptor_stop(struct acceptor *acceptor);
+
+#endif
