@@ -142,6 +142,31 @@ TEST(every_use_of_a_key_is_counted_under_its_name)
     CHECK_STR(member(last_line("client_end"), "pid"), test_format("%d", getpid()));
 }
 
+TEST(a_failure_that_comes_late_counts_as_a_failure)
+{
+    CK_SESSION_HANDLE sessions[32];
+    start("");
+    CK_ULONG size = USUAL_SIZE;
+    struct bytes wrong = bytes_filled(size, 1), plain = bytes_filled(size, 0);
+    for (size_t i = 0; i < TEST_COUNT(sessions); i++) {
+        sessions[i] = client_open(READ_ONLY | CKF_ASYNC_SESSION);
+        CHECK_OK(p11->C_DecryptInit(sessions[i], mech_oaep(SHA256_HASH, SHA256_HASH, TEXT("")), key));
+    }
+    for (size_t i = 0; i < TEST_COUNT(sessions); i++)
+        CHECK_EQ(p11->C_Decrypt(sessions[i], wrong.data, wrong.size, plain.data, &size), CKR_PENDING);
+    for (size_t i = 0; i < TEST_COUNT(sessions); i++)
+        CHECK_EQ(request_await(sessions[i], "C_Decrypt", &(CK_ASYNC_DATA){ 0 }), CKR_ENCRYPTED_DATA_INVALID);
+    CHECK(operations("RSA", "C_Decrypt") == 0 && errors(CKR_ENCRYPTED_DATA_INVALID) == TEST_COUNT(sessions));
+
+    CK_OBJECT_HANDLE aes = secret_import(session, CKK_AES, bytes_filled(32, 1), ATTRS(STORED("aes")));
+    CHECK_OK(p11->C_DecryptInit(session, mech_gcm(bytes_filled(12, 0), TEXT(""), 128), aes));
+    CHECK_OK(client_try_output(p11->C_DecryptUpdate, session, wrong));
+    CHECK(client_try_final(p11->C_DecryptFinal, session) != CKR_OK);
+    daemon_stop(server, SIGTERM);
+    CHECK(uses("key", "failed") == TEST_COUNT(sessions) && uses("key", "counts.C_Decrypt") == 0);
+    CHECK(uses("aes", "failed") == 1 && uses("aes", "counts.C_Decrypt") == 0);
+}
+
 TEST(counts_are_written_while_the_client_lives)
 {
     start("");

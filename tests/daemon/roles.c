@@ -201,8 +201,11 @@ TEST(a_reload_admits_and_cuts_off_and_a_bad_one_changes_nothing)
     CHECK(client_try_final(p11->C_SignFinal, session) != CKR_OK);
     CHECK_EQ(p11->C_Login(session, CKU_USER, TEXT_ARGS(USER_PIN)), CKR_SLOT_ID_INVALID);
 
-    reload("");
+    reload("allow = 61002: another token");
+    CHECK_EQ(p11->C_GetSlotList(CK_FALSE, NULL, &(CK_ULONG){ 0 }), CKR_DEVICE_ERROR);
     be_root(NULL);
+    WAIT_UNTIL(json_array_size(audit_lines("client_end")) > 0);
+    reload("");
     CHECK(stat(server->socket, &status) == 0 && (status.st_mode & ALLPERMS) == (S_IRUSR | S_IWUSR));
     CHECK_STR(member(json_array_get(audit_lines("reload"), 1), "ok"), "false");
 }

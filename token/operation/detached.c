@@ -47,7 +47,7 @@ CK_RV detached_begin(struct detached_step *step, struct session *session, const 
     uint8_t *block = buffer_extend(&step->blocks, 2 * size);
     CK_RV rv = block ? rsa_fill_block(call, block) : fail(CKR_HOST_MEMORY, "no memory for a pending step");
     step->application = session->slot->application;
-    if (rv == CKR_OK && !handles_pin(step->application->keys, grant->key))
+    if (rv == CKR_OK && !(step->key = handles_pin(step->application->keys, grant->key)))
         rv = grant_lost_key(session->slot, grant);
     if (rv != CKR_OK) {
         buffer_rewind(&step->blocks);
@@ -76,6 +76,7 @@ CK_RV detached_finish(struct detached_step *step, CK_RV rv)
 {
     if (rv == CKR_OK)
         rv = rsa_finish_block(&step->call, result_of(step));
+    usage_note_result(step->key, &step->operation.usage, rv);
     handles_unpin(step->application->keys, step->operation.grant.key);
     buffer_rewind(&step->blocks);
     secret_wipe(&step->operation, sizeof step->operation);

@@ -17,6 +17,7 @@ struct detached_step {
     bool takes_any_room; /* its owner's: the operation need not survive CKR_BUFFER_TOO_SMALL */
     struct queue_job job;
     struct application *application;
+    const struct key *key; /* pinned */
     struct operation operation;
     struct scheme_call call;
     struct buffer blocks; /* the queue's request, and then its result */

@@ -209,11 +209,9 @@ static CK_RV call_scheme(struct session *session, struct operation *operation, c
         rv = async_begin(session, step->defer_as, &call, &operation->pending);
     else
         rv = scheme->finish(&call);
-    if (gives_result && rv != CKR_BUFFER_TOO_SMALL && !operation->usage.counted) {
-        bool done = rv == CKR_OK || rv == CKR_PENDING;
-        usage_count(key, operation->usage.use, done, !done);
-        operation->usage.counted = true;
-    }
+    bool held_back = gives_result && step->type == STEP_UPDATE && rv == CKR_OK && *step->output.length == 0;
+    if (gives_result && !held_back && (rv != CKR_PENDING || operation->pending))
+        usage_note_result(key, &operation->usage, rv);
     unpin_key(session->slot, &operation->grant);
     return rv;
 }

@@ -65,6 +65,15 @@ void usage_count(const struct key *key, CK_FLAGS use, size_t done, size_t failed
         key->usage->supervisor->count_usage(key->usage, function_of(use), done, failed);
 }
 
+void usage_note_result(const struct key *key, struct usage_state *state, CK_RV rv)
+{
+    bool done = rv == CKR_OK || rv == CKR_PENDING;
+    if (state->counted || rv == CKR_BUFFER_TOO_SMALL)
+        return;
+    state->counted = true;
+    usage_count(key, state->use, done, !done);
+}
+
 void usage_add_input(struct slot *slot, struct usage_state *state, struct bytes input)
 {
     if (input.size == 0)

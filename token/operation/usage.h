@@ -28,6 +28,9 @@ MUST_CHECK CK_RV usage_confirm(struct slot *slot, uint64_t mark);
 /* Takes no lock, and writes only to memory of this CPU's own. key may be NULL. */
 void usage_count(const struct key *key, CK_FLAGS use, size_t done, size_t failed);
 
+/* Counts an operation by the code of the first of its steps that gives a result or fails. */
+void usage_note_result(const struct key *key, struct usage_state *state, CK_RV rv);
+
 /* After a part has been taken. */
 void usage_add_input(struct slot *slot, struct usage_state *state, struct bytes input);
 void usage_clear(struct usage_state *state);
