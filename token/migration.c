@@ -107,8 +107,7 @@ static CK_RV run_scheme(const struct mechanism *mechanism, enum function functio
     return rv;
 }
 
-/* Signs and verifies, whatever uses the key allows. One that cannot sign has had its public key worked out.
- */
+/* Signs and verifies, whatever uses the key allows. One that cannot sign has given its public key. */
 static CK_RV try_private_key(struct backend *backend, const struct object_kind *kind,
                              const struct attrs *attrs)
 {
@@ -117,7 +116,13 @@ static CK_RV try_private_key(struct backend *backend, const struct object_kind *
     uint8_t signature[RSA_MAX_BYTES];
     CK_ULONG size = sizeof signature;
     void *material = NULL;
-    CK_RV rv = kind->family->prepare(backend, attrs, &material);
+    struct attrs unlimited;
+    CK_RV rv = attrs_copy(&unlimited, attrs);
+    if (kind->subtype == CKK_RSA) /* it may bind the key to PSS */
+        attrs_remove(&unlimited, CKA_PUBLIC_KEY_INFO);
+    if (rv == CKR_OK)
+        rv = kind->family->prepare(backend, &unlimited, &material);
+    attrs_clear(&unlimited);
     for (size_t i = 0; rv == CKR_OK && i < sizeof types / sizeof *types; i++) {
         const struct mechanism *mechanism = NULL;
         struct scheme_call call = { .material = material,
@@ -176,7 +181,7 @@ static CK_RV complete(struct backend *backend, struct job *job)
         rv = attrs_set_bool(attrs, CKA_TOKEN, true);
     if (rv == CKR_OK && job->kind->class == CKO_PRIVATE_KEY)
         rv = try_private_key(backend, job->kind, attrs);
-    /* A trusted key needs no mark, because it is never let decrypt. */
+    /* A trusted key needs no mark, because it cannot decrypt while it is trusted. */
     if (rv == CKR_OK && job->kind->class == CKO_SECRET_KEY && !is_trusted(attrs))
         rv = wrap_roles_separate(attrs, !was_made_inside(attrs));
     return rv == CKR_OK && differs ? fail(GPUHSM_UNVERIFIED, "it does not match its check value") : rv;
@@ -196,12 +201,13 @@ static void *complete_jobs(void *argument)
     return NULL;
 }
 
-static void fingerprint(CK_KEY_TYPE type, struct bytes value, uint8_t out[FINGERPRINT_SIZE])
+/* Mixes a value into a fingerprint that starts as zeroes. */
+static void fingerprint_add(uint8_t fingerprint[FINGERPRINT_SIZE], struct bytes value)
 {
     uint8_t hash[DIGEST_MAX_SIZE];
     digest_once(&digest_sha256, value.data, value.size, hash);
-    memcpy(out, hash, FINGERPRINT_SIZE);
-    out[0] ^= (uint8_t)type;
+    for (size_t i = 0; i < FINGERPRINT_SIZE; i++)
+        fingerprint[i] ^= hash[i];
 }
 
 static void add_half(struct migration *migration, size_t index, const struct object_kind *kind,
@@ -218,8 +224,11 @@ static void add_half(struct migration *migration, size_t index, const struct obj
         .decrypts = is_rsa && kind->has_secrets && wrap_roles_can_decrypt(attrs),
         .is_guarded = was_made_inside(attrs) || is_trusted(attrs),
     };
-    fingerprint(kind->subtype, attr_bytes(attrs, CKA_PUBLIC_KEY_INFO), half->key);
-    fingerprint(kind->subtype, name, half->name);
+    /* One half of an RSA key may be bound to PSS, and the other not. */
+    fingerprint_add(half->key, attr_bytes(attrs, is_rsa ? CKA_MODULUS : CKA_PUBLIC_KEY_INFO));
+    fingerprint_add(half->key, attr_bytes(attrs, CKA_PUBLIC_EXPONENT));
+    fingerprint_add(half->name, name);
+    fingerprint_add(half->name, attr_bytes(attrs, CKA_KEY_TYPE));
 }
 
 /* Only a lack of memory is an error. Any other fault is reported, and leaves the object out. */

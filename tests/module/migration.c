@@ -283,6 +283,22 @@ TEST(the_wrapping_rules_hold_and_the_keys_that_they_restrict_are_named)
     CHECK_OK(p11->C_DecryptInit(session, MECH(CKM_AES_ECB), trusted));
 }
 
+TEST(a_key_that_is_bound_to_pss_is_tried_and_paired)
+{
+    const struct ref_key *key = ref_usual_key();
+    struct bytes info =
+        bytes_join(bytes_of_hex("30820120300b06092a864886f70d01010a0382010f003082010a0282010100"),
+                   bytes_join(ref_bytes(key->n), bytes_of_hex("0203010001")));
+    CK_MECHANISM *pss = mech_pss(SHA256_HASH->pss, SHA256_HASH, SHA256_HASH, 32);
+    CK_SESSION_HANDLE session = start_softhsm();
+
+    client_create(session, ref_private_attrs(key, ATTRS(STORED("pss"), A_BYTES(CKA_PUBLIC_KEY_INFO, info))));
+    client_create(session, ref_public_attrs(key, ATTRS(STORED("pss"))));
+    migrate(NULL, 0);
+    session = start_migrated();
+    CHECK(ref_verify(key, pss, info, client_sign(session, pss, find(session, CKO_PRIVATE_KEY, "pss"), info)));
+}
+
 TEST(what_cannot_be_carried_is_named_and_stops_it_unless_skipped)
 {
     CK_ATTRIBUTE guess[] = { A_TEXT(CKA_VALUE, "a guess") };
