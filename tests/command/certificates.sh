@@ -114,6 +114,7 @@ check generated ec:secp256k1 ecdsa-with-SHA256
 check generated ed25519 ED25519
 check generated ed448 ED448
 check a_key_with_one_mechanism_that_wants_its_pin
+check a_key_limited_to_pss
 check a_root_and_a_server
 check a_certificate_is_replaced_only_when_asked
 check subject_as_openssl_reads_it '/C=JP/ST=/O=例え 株式会社/CN=Пример "x", y/emailAddress=a@example.org/'

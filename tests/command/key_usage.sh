@@ -38,6 +38,19 @@ bad_secrets_are_refused() {
     fails_with 2 --format import --label new --type aes long.txt
 }
 
+a_pss_key_keeps_its_limits() {
+    openssl genpkey -quiet -algorithm RSA-PSS -pkeyopt bits:1024 -pkeyopt rsa_pss_keygen_md:sha384 \
+        -pkeyopt rsa_pss_keygen_mgf1_md:sha256 -pkeyopt rsa_pss_keygen_saltlen:24 -out pss.key
+    changes_nothing 'pss.key: --wrap' import --label pss --wrap pss.key
+    gpuhsm import --label pss pss.key
+    gpuhsm export pss | cmp - <(openssl pkey -in pss.key -pubout)
+    gpuhsm sign --key pss pss.key
+    openssl dgst -sha384 -prverify pss.key -signature pss.key.sig pss.key
+    gpuhsm verify --key pss pss.key
+    fails_with 1 'with this key' sign --key pss --hash sha256 --force pss.key
+    fails_with 1 'only for PSS with SHA-384' sign --key pss --pss --salt-length 23 --force pss.key
+}
+
 a_wrapping_key_wraps_and_does_not_decrypt() {
     raw | gpuhsm import --label kek --id 11 --type aes --format raw --wrap -
     raw | gpuhsm import --label loose --id 12 --type aes --format raw --extractable -
@@ -81,5 +94,6 @@ check an_hmac_key_is_imported
 check bad_secrets_are_refused
 check a_wrapping_key_wraps_and_does_not_decrypt
 check pairs_get_their_usage
+check a_pss_key_keeps_its_limits
 check an_x448_key_is_imported_to_derive
 finish

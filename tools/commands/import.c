@@ -277,6 +277,8 @@ static bool classify(struct import *request)
     } else {
         return false;
     }
+    if (request->usage.wrap && file->key != NULL && EVP_PKEY_is_a(file->key, "RSA-PSS"))
+        return keyfile_refuse(file, "--wrap is not for RSA-PSS keys, which only sign");
     return key_usage_check(&request->usage, request->key_type, file->path);
 }
 

@@ -2,6 +2,7 @@
 
 #include "tools/io/output.h"
 #include "tools/token/curve.h"
+#include "tools/token/key_attributes.h"
 
 #include <openssl/ec.h>
 #include <stdlib.h>
@@ -10,13 +11,28 @@
 /* DER adds a sequence's header, and for each integer a header and a sign byte. */
 enum { ECDSA_DER_OVERHEAD = 3 + 2 * 3 };
 
-static void choose_rsa(struct signer *signer)
+/* An RSA-PSS key needs no options: what it is bound to becomes the default. Returns its mask's hash, or NULL. */
+static const struct hash *follow_pss_key(struct signer *signer)
+{
+    EVP_PKEY *key = key_attributes_read_public_key(signer->target, signer->key);
+    struct pss_limits limits;
+
+    signer->pss |= key_attributes_pss_limits(key, &limits);
+    EVP_PKEY_free(key);
+    if (signer->hash == NULL)
+        signer->hash = limits.hash;
+    if (signer->salt_size == CK_UNAVAILABLE_INFORMATION)
+        signer->salt_size = limits.least_salt;
+    return limits.mask;
+}
+
+static void choose_rsa(struct signer *signer, const struct hash *mask)
 {
     const struct hash *hash = signer->hash;
 
     free(target_attribute(signer->target, signer->key, CKA_MODULUS, &signer->raw_size));
     signer->parameters =
-        (CK_RSA_PKCS_PSS_PARAMS){ hash->mechanism, hash->mgf,
+        (CK_RSA_PKCS_PSS_PARAMS){ hash->mechanism, (mask != NULL ? mask : hash)->mgf,
                                   signer->salt_size == CK_UNAVAILABLE_INFORMATION ? hash->size
                                                                                   : signer->salt_size };
     if (signer->pss) {
@@ -52,10 +68,11 @@ static const char *choose_scheme(struct signer *signer)
         signer->mechanism.mechanism = CKM_EDDSA;
         return signer->hash != NULL ? "EdDSA does its own hashing; leave out --hash" : NULL;
     }
+    const struct hash *mask = signer->key_type == CKK_RSA ? follow_pss_key(signer) : NULL;
     if (signer->hash == NULL && (signer->hash = hash_find("sha256")) == NULL)
         return "OpenSSL has no SHA-256";
     if (signer->key_type == CKK_RSA)
-        choose_rsa(signer);
+        choose_rsa(signer, mask);
     else if (signer->key_type == CKK_EC)
         signer->mechanism.mechanism = CKM_ECDSA;
     signer->signature_room = signer->raw_size + (signer->key_type == CKK_EC ? ECDSA_DER_OVERHEAD : 0);

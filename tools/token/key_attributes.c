@@ -39,11 +39,35 @@ static bool has_number(const EVP_PKEY *key, const char *name)
     return has;
 }
 
+static const struct hash *bound_hash(const EVP_PKEY *key, const char *parameter)
+{
+    char name[MAX_NAME];
+
+    return hash_find(EVP_PKEY_get_utf8_string_param(key, parameter, name, sizeof(name), NULL) ? name : "sha1");
+}
+
+bool key_attributes_pss_limits(const EVP_PKEY *key, struct pss_limits *limits)
+{
+    int salt = -1;
+
+    *limits = (struct pss_limits){ .least_salt = CK_UNAVAILABLE_INFORMATION };
+    if (key == NULL || !EVP_PKEY_is_a(key, "RSA-PSS"))
+        return false;
+    /* OpenSSL leaves out a hash that is the default, but gives every bound key's salt. */
+    if (EVP_PKEY_get_int_param(key, OSSL_PKEY_PARAM_RSA_PSS_SALTLEN, &salt))
+        *limits = (struct pss_limits){ bound_hash(key, OSSL_PKEY_PARAM_RSA_DIGEST), bound_hash(key, OSSL_PKEY_PARAM_MGF1_DIGEST), (CK_ULONG)salt };
+    return true;
+}
+
 /* The module checks an RSA key itself, but never sees the two halves of another side by side. */
 bool key_attributes_check(const struct keyfile *file)
 {
     char name[MAX_NAME];
+    struct pss_limits limits;
 
+    if (key_attributes_pss_limits(file->key, &limits) && limits.least_salt != CK_UNAVAILABLE_INFORMATION &&
+        (limits.hash == NULL || limits.mask == NULL))
+        return keyfile_refuse(file, "the RSA-PSS key is bound to a hash that is not supported");
     if (is_rsa(file->key))
         return !has_number(file->key, OSSL_PKEY_PARAM_RSA_FACTOR3) ||
                keyfile_refuse(file, "RSA keys with more than two primes are not supported");
@@ -99,6 +123,33 @@ bool key_attributes_key_id(const EVP_PKEY *key, uint8_t id[SHA_DIGEST_LENGTH])
     return size > 0 && EVP_Digest(value, size, id, NULL, EVP_sha1(), NULL);
 }
 
+static void add_der(struct template *template, CK_ATTRIBUTE_TYPE type, const ASN1_ITEM *item,
+                    const void *value)
+{
+    uint8_t *der = NULL;
+    int size = ASN1_item_i2d(value, &der, item);
+
+    if (size > 0)
+        template_add(template, type, der, (size_t)size);
+    template->failed |= size <= 0;
+    OPENSSL_free(der);
+}
+
+/* The module takes the key's limits from its algorithm. */
+static void add_pss_limits(struct template *template, const EVP_PKEY *key, bool is_private)
+{
+    X509_PUBKEY *info = NULL;
+
+    if (X509_PUBKEY_set(&info, (EVP_PKEY *)key))
+        add_der(template, CKA_PUBLIC_KEY_INFO, ASN1_ITEM_rptr(X509_PUBKEY), info);
+    else
+        template->failed = true;
+    X509_PUBKEY_free(info);
+    template_add_bool(template, is_private ? CKA_DECRYPT : CKA_ENCRYPT, false);
+    template_add_bool(template, is_private ? CKA_SIGN_RECOVER : CKA_VERIFY_RECOVER, false);
+    template_add_bool(template, is_private ? CKA_UNWRAP : CKA_WRAP, false);
+}
+
 static void add_rsa(struct template *template, const EVP_PKEY *key, bool is_private)
 {
     static const struct {
@@ -118,7 +169,7 @@ static void add_rsa(struct template *template, const EVP_PKEY *key, bool is_priv
 
     template_add_number(template, CKA_KEY_TYPE, CKK_RSA);
     if (EVP_PKEY_is_a(key, "RSA-PSS"))
-        template_add_bool(template, is_private ? CKA_DECRYPT : CKA_ENCRYPT, false);
+        add_pss_limits(template, key, is_private);
     for (size_t i = 0; i < (is_private ? PARTS : PUBLIC_PARTS); i++) {
         BIGNUM *number = NULL;
         /* Some programs write zeros for the primes of a key that has none, and the module finds them. */
@@ -129,18 +180,6 @@ static void add_rsa(struct template *template, const EVP_PKEY *key, bool is_priv
         }
         BN_clear_free(number);
     }
-}
-
-static void add_der(struct template *template, CK_ATTRIBUTE_TYPE type, const ASN1_ITEM *item,
-                    const void *value)
-{
-    uint8_t *der = NULL;
-    int size = ASN1_item_i2d(value, &der, item);
-
-    if (size > 0)
-        template_add(template, type, der, (size_t)size);
-    template->failed |= size <= 0;
-    OPENSSL_free(der);
 }
 
 static void add_point(struct template *template, const EVP_PKEY *key)
