@@ -11,6 +11,7 @@ enum der_tag {
     DER_OID = 0x06,
     DER_PRINTABLE_STRING = 0x13,
     DER_SEQUENCE = 0x30,
+    DER_IMPLICIT_0 = 0x80,
     DER_EXPLICIT_1 = 0xa1,
 };
 

@@ -34,6 +34,12 @@ libhsmcrypto_la_SOURCES = \
 	crypto/ec/key.h \
 	crypto/ec/x25519.c \
 	crypto/ec/x25519.h \
+	crypto/lattice/key.c \
+	crypto/lattice/key.h \
+	crypto/lattice/ml_dsa.c \
+	crypto/lattice/ml_dsa.h \
+	crypto/lattice/ml_kem.c \
+	crypto/lattice/ml_kem.h \
 	crypto/openssl/bignum.c \
 	crypto/openssl/bignum.h \
 	crypto/openssl/bignum_secret.c \

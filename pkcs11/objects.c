@@ -1,6 +1,7 @@
-/* Entry points: objects, searches, and generating, wrapping and deriving keys. */
+/* Entry points: objects, searches, and generating, wrapping, deriving and encapsulating keys. */
 #include "pkcs11/call.h"
 #include "token/exchange/deriving.h"
+#include "token/exchange/encapsulation.h"
 #include "token/exchange/wrapping.h"
 #include "token/object/manage.h"
 #include "token/object/search.h"
@@ -160,5 +161,39 @@ CK_RV C_DeriveKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_
     CK_RV rv = call_begin_session(&call, session, mechanism && is_array(items, length) && key);
     if (rv == CKR_OK)
         rv = deriving_derive(call.session, mechanism, base_key, (struct template){ items, length }, key);
+    return call_end(&call, rv);
+}
+
+CK_RV C_EncapsulateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE public_key,
+                       CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext, CK_ULONG *ciphertext_size,
+                       CK_OBJECT_HANDLE *key)
+{
+    if (call_is_remote())
+        return CKR_FUNCTION_NOT_SUPPORTED;
+    struct call call;
+    CK_RV rv = call_begin_session(
+        &call, session, mechanism && is_array(attributes, count) && ciphertext_size && (key || !ciphertext));
+    if (rv == CKR_OK)
+        rv =
+            encapsulation_encapsulate(call.session, mechanism, public_key, (struct template){ attributes, count },
+                                      (struct output){ ciphertext, ciphertext_size }, key);
+    return call_end(&call, rv);
+}
+
+/* The size is a number, as in the standard, even where p11-kit's header has it as a pointer. */
+CK_RV C_DecapsulateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE private_key,
+                       CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext,
+                       cryptoki_decapsulate_size ciphertext_size, CK_OBJECT_HANDLE *key)
+{
+    CK_ULONG size = (CK_ULONG)ciphertext_size;
+    if (call_is_remote())
+        return CKR_FUNCTION_NOT_SUPPORTED;
+    struct call call;
+    CK_RV rv = call_begin_session(&call, session,
+                                  mechanism && is_array(attributes, count) && is_array(ciphertext, size) && key);
+    if (rv == CKR_OK)
+        rv = encapsulation_decapsulate(call.session, mechanism, private_key,
+                                       (struct template){ attributes, count }, (struct bytes){ ciphertext, size },
+                                       key);
     return call_end(&call, rv);
 }

@@ -47,12 +47,6 @@ UNSUPPORTED(C_DecryptMessageBegin, CK_SESSION_HANDLE session, void *parameter, C
 UNSUPPORTED(C_DecryptMessageNext, CK_SESSION_HANDLE session, void *parameter, CK_ULONG parameter_size,
             CK_BYTE *in, CK_ULONG in_size, CK_BYTE *out, CK_ULONG *out_size, CK_FLAGS flags)
 UNSUPPORTED(C_MessageDecryptFinal, CK_SESSION_HANDLE session)
-UNSUPPORTED(C_EncapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE public_key,
-            CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext, CK_ULONG *ciphertext_size,
-            CK_OBJECT_HANDLE *key)
-UNSUPPORTED(C_DecapsulateKey, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism,
-            CK_OBJECT_HANDLE private_key, CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext,
-            cryptoki_decapsulate_size ciphertext_size, CK_OBJECT_HANDLE *key)
 UNSUPPORTED(C_VerifySignatureInit, CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key,
             CK_BYTE *signature, CK_ULONG signature_size)
 UNSUPPORTED(C_VerifySignature, CK_SESSION_HANDLE session, CK_BYTE *data, CK_ULONG data_size)

@@ -112,6 +112,7 @@ test_programs += \
 	tests/module/host_openssl \
 	tests/module/interfaces \
 	tests/module/key_policy \
+	tests/module/lattice \
 	tests/module/limits \
 	tests/module/messages \
 	tests/module/migration \

@@ -127,11 +127,16 @@ CK_RV info_get_token(struct application *application, CK_SLOT_ID id, CK_TOKEN_IN
 CK_RV info_list_mechanisms(struct application *application, CK_SLOT_ID id, struct output types)
 {
     struct slot *slot = NULL;
+    CK_MECHANISM_TYPE *next = types.items;
+    size_t count = 0;
     CK_RV rv = slot_get_to_use(application, id, &slot);
+    for (size_t i = 0; i < mechanism_count; i++)
+        count += mechanism_is_offered(&mechanisms[i]);
     if (rv == CKR_OK)
-        rv = output_reserve(types, mechanism_count);
-    for (size_t i = 0; rv == CKR_OK && types.items && i < mechanism_count; i++)
-        ((CK_MECHANISM_TYPE *)types.items)[i] = mechanisms[i].type;
+        rv = output_reserve(types, count);
+    for (size_t i = 0; rv == CKR_OK && next && i < mechanism_count; i++)
+        if (mechanism_is_offered(&mechanisms[i]))
+            *next++ = mechanisms[i].type;
     return rv;
 }
 

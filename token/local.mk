@@ -22,6 +22,8 @@ libtoken_la_SOURCES = \
 	token/supervisor.h \
 	token/exchange/deriving.c \
 	token/exchange/deriving.h \
+	token/exchange/encapsulation.c \
+	token/exchange/encapsulation.h \
 	token/exchange/parent.c \
 	token/exchange/parent.h \
 	token/exchange/wrapping.c \
@@ -36,6 +38,10 @@ libtoken_la_SOURCES = \
 	token/mechanism/curves/ecx.h \
 	token/mechanism/digests.c \
 	token/mechanism/digests.h \
+	token/mechanism/lattice/keys.c \
+	token/mechanism/lattice/keys.h \
+	token/mechanism/lattice/ml_dsa.c \
+	token/mechanism/lattice/ml_kem.c \
 	token/mechanism/parameter.h \
 	token/mechanism/pkcs8.c \
 	token/mechanism/pkcs8.h \

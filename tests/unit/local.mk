@@ -51,6 +51,9 @@ tests_unit_store_crashes_SOURCES = tests/unit/store/crashes.c tests/support/chea
 	tests/unit/store/disk_model.c tests/unit/store/disk_model.h
 tests_unit_store_crashes_LDADD = libstoretest.la $(LDADD)
 
+test_programs += tests/unit/token/newer_keys
+tests_unit_token_newer_keys_SOURCES = tests/unit/token/newer_keys.c tests/support/cheap_pins.c tests/support/no_syncs.c
+
 test_programs += tests/unit/token/allocation
 tests_unit_token_allocation_SOURCES = tests/unit/token/allocation.c tests/support/cheap_pins.c tests/support/no_syncs.c \
 	tests/unit/token/failing_memory.c tests/unit/token/failing_memory.h

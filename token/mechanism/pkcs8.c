@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "crypto/der.h"
+#include "crypto/lattice/key.h"
 #include "token/mechanism/curves/curves.h"
 #include "token/mechanism/rsa.h"
 
@@ -103,6 +104,42 @@ static CK_RV get_ecx(struct reader algorithm, struct reader *in, struct attrs *a
     return rv;
 }
 
+/* RFC 9881, 6: the seed, which it recommends, or the expanded key, or both. ML-KEM's has the same form. */
+static void put_lattice(struct buffer *out, const struct attrs *attrs)
+{
+    struct bytes seed = attr_bytes(attrs, CKA_SEED), value = attr_bytes(attrs, CKA_VALUE);
+    if (seed.size > 0)
+        der_put(out, DER_IMPLICIT_0, seed.data, seed.size);
+    else
+        der_put(out, DER_OCTET_STRING, value.data, value.size);
+}
+
+static CK_RV take_part(struct reader *in, enum der_tag tag, struct attrs *attrs, CK_ATTRIBUTE_TYPE type)
+{
+    struct reader part = der_get(in, tag);
+    return part.size == 0 ? malformed() : template_derive(attrs, type, rest_of(part));
+}
+
+static CK_RV get_lattice(struct reader algorithm, struct reader *in, struct attrs *attrs)
+{
+    struct reader oid = der_get(&algorithm, DER_OID);
+    const struct lattice_set *set = lattice_set_by_oid(oid.data, oid.size);
+    if (!set || set->type != attrs_get_ulong(attrs, CKA_KEY_TYPE, 0) || in->size == 0)
+        return malformed();
+    CK_RV rv = template_derive(attrs, CKA_PARAMETER_SET,
+                               (struct bytes){ (const uint8_t *)&set->id, sizeof set->id });
+    if (rv != CKR_OK)
+        return rv;
+    if (in->data[0] == DER_IMPLICIT_0)
+        return take_part(in, DER_IMPLICIT_0, attrs, CKA_SEED);
+    if (in->data[0] == DER_OCTET_STRING)
+        return take_part(in, DER_OCTET_STRING, attrs, CKA_VALUE);
+    struct reader both = der_get(in, DER_SEQUENCE);
+    if ((rv = take_part(&both, DER_OCTET_STRING, attrs, CKA_SEED)) == CKR_OK)
+        rv = take_part(&both, DER_OCTET_STRING, attrs, CKA_VALUE);
+    return rv == CKR_OK && !reader_done(&both) ? malformed() : rv;
+}
+
 static const struct format {
     CK_KEY_TYPE type;
     void (*put)(struct buffer *out, const struct attrs *attrs);
@@ -110,7 +147,9 @@ static const struct format {
 } formats[] = { { CKK_RSA, put_rsa, get_rsa },
                 { CKK_EC, put_ec, get_ec },
                 { CKK_EC_EDWARDS, put_ecx, get_ecx },
-                { CKK_EC_MONTGOMERY, put_ecx, get_ecx } };
+                { CKK_EC_MONTGOMERY, put_ecx, get_ecx },
+                { CKK_ML_DSA, put_lattice, get_lattice },
+                { CKK_ML_KEM, put_lattice, get_lattice } };
 
 static const struct format *format_of(const struct attrs *attrs)
 {

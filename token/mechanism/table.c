@@ -5,6 +5,7 @@
 #include "token/mechanism/curves/ecdh.h"
 #include "token/mechanism/curves/ecx.h"
 #include "token/mechanism/digests.h"
+#include "token/mechanism/lattice/keys.h"
 #include "token/mechanism/rsa.h"
 #include "token/mechanism/secret/keys.h"
 
@@ -112,16 +113,39 @@ const struct mechanism mechanisms[] = {
     ROW(CKM_SHA3_256_HMAC_GENERAL,   CPU_SIGNS,                           hmac_general_scheme,       &digest_sha3_256),
     ROW(CKM_SHA3_384_HMAC_GENERAL,   CPU_SIGNS,                           hmac_general_scheme,       &digest_sha3_384),
     ROW(CKM_SHA3_512_HMAC_GENERAL,   CPU_SIGNS,                           hmac_general_scheme,       &digest_sha3_512),
+    ROW(CKM_ML_DSA_KEY_PAIR_GEN,     PAIRS,                               ml_dsa_generation_scheme,  NULL),
+    ROW(CKM_ML_DSA,                  CPU_SIGNS,                           ml_dsa_scheme,             &digest_shake256),
+    ROW(CKM_HASH_ML_DSA,             CPU_SIGNS,                           prehashed_ml_dsa_scheme,   NULL),
+    ROW(CKM_HASH_ML_DSA_SHA224,      CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha224),
+    ROW(CKM_HASH_ML_DSA_SHA256,      CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha256),
+    ROW(CKM_HASH_ML_DSA_SHA384,      CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha384),
+    ROW(CKM_HASH_ML_DSA_SHA512,      CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha512),
+    ROW(CKM_HASH_ML_DSA_SHA3_224,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha3_224),
+    ROW(CKM_HASH_ML_DSA_SHA3_256,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha3_256),
+    ROW(CKM_HASH_ML_DSA_SHA3_384,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha3_384),
+    ROW(CKM_HASH_ML_DSA_SHA3_512,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_sha3_512),
+    ROW(CKM_HASH_ML_DSA_SHAKE128,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_shake128),
+    ROW(CKM_HASH_ML_DSA_SHAKE256,    CPU_SIGNS,                           hash_ml_dsa_scheme,        &digest_shake256),
+    ROW(CKM_ML_KEM_KEY_PAIR_GEN,     PAIRS,                               ml_kem_generation_scheme,  NULL),
+    ROW(CKM_ML_KEM,                  CKF_ENCAPSULATE | CKF_DECAPSULATE,   ml_kem_scheme,             NULL),
 };
 /* clang-format on */
 
 const size_t mechanism_count = sizeof mechanisms / sizeof mechanisms[0];
+
+bool mechanism_is_offered(const struct mechanism *mechanism)
+{
+    const struct key_family *family = mechanism->scheme->family;
+    return !family || !family->is_offered || family->is_offered(family->type);
+}
 
 CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism)
 {
     for (size_t i = 0; i < mechanism_count; i++) {
         if (mechanisms[i].type != type)
             continue;
+        if (!mechanism_is_offered(&mechanisms[i]))
+            return fail(CKR_MECHANISM_INVALID, "%s needs OpenSSL 3.5 or later", mechanisms[i].name);
         if ((mechanisms[i].flags & flags) != flags)
             return fail(CKR_MECHANISM_INVALID, "%s is not for this function", mechanisms[i].name);
         *mechanism = &mechanisms[i];

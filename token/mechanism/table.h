@@ -57,7 +57,10 @@ struct mechanism {
 extern const struct mechanism mechanisms[];
 extern const size_t mechanism_count;
 
-/* Finds a mechanism that has all of flags. */
+/* Whether the libcrypto that is loaded has what the row needs. */
+bool mechanism_is_offered(const struct mechanism *mechanism);
+
+/* Finds an offered mechanism that has all of flags. */
 MUST_CHECK CK_RV mechanism_find(CK_MECHANISM_TYPE type, CK_FLAGS flags, const struct mechanism **mechanism);
 
 bool mechanism_takes(const struct mechanism *mechanism, const struct key_family *family);

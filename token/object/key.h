@@ -15,7 +15,8 @@ struct object_kind;
 /* What all the keys of one CKA_KEY_TYPE have in common. */
 struct key_family {
     CK_KEY_TYPE type;
-    CK_ULONG min_size, max_size; /* as C_GetMechanismInfo gives them */
+    CK_ULONG min_size, max_size;          /* as C_GetMechanismInfo gives them */
+    bool (*is_offered)(CK_KEY_TYPE type); /* NULL if every libcrypto has it */
     CK_RV (*prepare)(struct backend *backend, const struct attrs *attrs, void **material);
     void (*release)(void *material);
 };

@@ -22,6 +22,8 @@ const struct function_rule function_rules[FUNCTION_RULES] = {
     [FUNCTION_WRAP]           = { "C_WrapKey",       CKF_WRAP,           CKA_WRAP,           CKR_KEY_SIZE_RANGE,           false },
     [FUNCTION_UNWRAP]         = { "C_UnwrapKey",     CKF_UNWRAP,         CKA_UNWRAP,         CKR_WRAPPED_KEY_LEN_RANGE,    true },
     [FUNCTION_DERIVE]         = { "C_DeriveKey",     CKF_DERIVE,         CKA_DERIVE,         CKR_MECHANISM_PARAM_INVALID,  false },
+    [FUNCTION_ENCAPSULATE]    = { "C_EncapsulateKey", CKF_ENCAPSULATE,   CKA_ENCAPSULATE,    CKR_ARGUMENTS_BAD,            false },
+    [FUNCTION_DECAPSULATE]    = { "C_DecapsulateKey", CKF_DECAPSULATE,   CKA_DECAPSULATE,    CKR_WRAPPED_KEY_LEN_RANGE,    false },
 };
 /* clang-format on */
 
@@ -310,7 +312,9 @@ CK_RV operation_step(struct session *session, enum function function, const stru
 CK_RV operation_run_once(struct session *session, enum function use, const CK_MECHANISM *given,
                          CK_OBJECT_HANDLE key, struct bytes input, struct output output)
 {
-    enum function function = use == FUNCTION_WRAP ? FUNCTION_ENCRYPT : FUNCTION_DECRYPT;
+    enum function function = use == FUNCTION_WRAP     ? FUNCTION_ENCRYPT
+                             : use == FUNCTION_UNWRAP ? FUNCTION_DECRYPT
+                                                      : use;
     struct operation operation = { .function = function };
     struct step step = { .type = STEP_WHOLE, .input = input, .output = output };
     CK_RV rv = set_up(session, &operation, use, given, key);

@@ -25,6 +25,8 @@ enum function {
     FUNCTION_WRAP = FUNCTIONS,
     FUNCTION_UNWRAP,
     FUNCTION_DERIVE,
+    FUNCTION_ENCAPSULATE,
+    FUNCTION_DECAPSULATE,
     FUNCTION_RULES,
 };
 
@@ -90,7 +92,7 @@ MUST_CHECK CK_RV operation_run_step(struct session *session, struct operation *o
 MUST_CHECK CK_RV operation_get_inlock(struct session *session, enum function function,
                                       struct operation **operation);
 
-/* Encrypts for FUNCTION_WRAP, or decrypts for FUNCTION_UNWRAP, whatever else the session is doing. */
+/* For a use that begins and ends in one call, whatever else the session is doing. To wrap is to encrypt. */
 MUST_CHECK CK_RV operation_run_once(struct session *session, enum function use, const CK_MECHANISM *given,
                                     CK_OBJECT_HANDLE key, struct bytes input, struct output output);
 
