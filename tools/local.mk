@@ -93,6 +93,8 @@ gpuhsm_SOURCES = \
 	tools/token/labels.h \
 	tools/token/mechanism_names.c \
 	tools/token/mechanism_names.h \
+	tools/token/lattice.c \
+	tools/token/lattice.h \
 	tools/token/module.c \
 	tools/token/module.h \
 	tools/token/parts.c \

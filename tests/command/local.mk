@@ -15,7 +15,8 @@ test_scripts += \
 	tests/command/races.sh \
 	tests/command/pins.sh \
 	tests/command/sign.sh \
-	tests/command/key_usage.sh
+	tests/command/key_usage.sh \
+	tests/command/lattice.sh
 EXTRA_DIST += tests/data/backup-format-1.bin tests/data/every-kind-format-1.bin tests/data/every-kind-format-1.sql \
 	tests/data/every-kind-format-2.bin tests/data/every-kind-format-2.sql tests/data/softhsm.sql \
 	tests/support/command.sh

@@ -3,6 +3,7 @@
 #include "tools/io/output.h"
 #include "tools/token/curve.h"
 #include "tools/token/labels.h"
+#include "tools/token/lattice.h"
 #include "tools/token/template.h"
 
 #include <stdlib.h>
@@ -19,6 +20,8 @@ static const struct family {
 } families[] = {
     { "rsa", CKK_RSA, CKM_RSA_PKCS_KEY_PAIR_GEN, false, "2048" },
     { "ec", CKK_EC, CKM_EC_KEY_PAIR_GEN, false, "P-256" },
+    { "ml-dsa", CKK_ML_DSA, CKM_ML_DSA_KEY_PAIR_GEN, false, "65" },
+    { "ml-kem", CKK_ML_KEM, CKM_ML_KEM_KEY_PAIR_GEN, false, "768" },
     { "aes", CKK_AES, CKM_AES_KEY_GEN, true, "256" },
     { "hmac", CKK_GENERIC_SECRET, CKM_GENERIC_SECRET_KEY_GEN, true, "256" },
 };
@@ -32,6 +35,7 @@ struct generation {
     CK_MECHANISM mechanism;
     bool secret;
     const struct curve *curve;
+    const struct lattice *lattice;
     unsigned long bits;
     struct template key, public_key;
 };
@@ -45,6 +49,15 @@ static bool parse_size(struct generation *request, const struct family *family, 
         if ((request->curve = curve_by_name(size)) == NULL)
             output_error("the curve \"%s\" is not supported, only " CURVE_NAMES, size);
         return request->curve != NULL;
+    }
+    if (family->key_type == CKK_ML_DSA || family->key_type == CKK_ML_KEM) {
+        char name[sizeof("ml-kem-1024") + 1];
+
+        if (snprintf(name, sizeof(name), "%s-%s", family->name, size) < (int)sizeof(name))
+            request->lattice = lattice_by_name(name);
+        if (request->lattice == NULL)
+            output_error("the parameter sets are ml-dsa:44, 65 and 87, and ml-kem:512, 768 and 1024");
+        return request->lattice != NULL;
     }
     if (!command_number("a key's size", size, 8, MAX_BITS, &request->bits))
         return false;
@@ -68,8 +81,8 @@ static bool parse_type(struct generation *request)
         if (strchr(":-0123456789", *size) != NULL)
             return parse_size(request, family, size + (*size == ':' || *size == '-'));
     }
-    output_error("--type takes rsa[:BITS], ec[:CURVE], ed25519, ed448, x25519, x448, aes[:BITS] or "
-                 "hmac[:BITS], not \"%s\"",
+    output_error("--type takes rsa[:BITS], ec[:CURVE], ed25519, ed448, x25519, x448, ml-dsa[:SET], "
+                 "ml-kem[:SET], aes[:BITS] or hmac[:BITS], not \"%s\"",
                  request->type);
     return false;
 }
@@ -93,6 +106,8 @@ static CK_RV make_pair(struct generation *request, const struct target *target, 
     if (request->curve != NULL) {
         request->mechanism.mechanism = request->curve->generator;
         template_add(public_key, CKA_EC_PARAMS, request->curve->oid, request->curve->oid_size);
+    } else if (request->lattice != NULL) {
+        template_add_number(public_key, CKA_PARAMETER_SET, request->lattice->parameter_set);
     } else {
         template_add_number(public_key, CKA_MODULUS_BITS, request->bits);
     }
@@ -171,8 +186,8 @@ const struct command generate_command = {
             "  --label LABEL    The key's name\n"
             "  --type TYPE      rsa:1024 to rsa:8192 (default rsa:2048), ec:P-256, ec:P-384,\n"
             "                   ec:P-521, ec:secp256k1, ec:brainpoolP256r1 and other curves,\n"
-            "                   ed25519, ed448, x25519, x448, aes:128, aes:192, aes:256\n"
-            "                   or hmac:BITS\n"
+            "                   ed25519, ed448, x25519, x448, ml-dsa:44, 65 or 87,\n"
+            "                   ml-kem:512, 768 or 1024, aes:128, 192 or 256, or hmac:BITS\n"
             "  --id HEX         The key's id (default: random)\n"
             "  --extractable    Let the key be wrapped later\n"
             "  --wrap           For RSA or AES: wrap other keys, and do not decrypt\n"

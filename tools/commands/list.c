@@ -53,13 +53,14 @@ static bool print_object_json(const struct target *target, CK_OBJECT_HANDLE obje
     size_t size;
     char *label = target_attribute(target, object, CKA_LABEL, &size), *uri = target_uri(target, object);
     /* clang-format off */
-    json_t *json = json_pack("{ss so so ss* so* ss* ss}",
+    json_t *json = json_pack("{ss so so ss* so* ss* ss* ss}",
         "type", uri_type_name(class) != NULL ? uri_type_name(class) : "other",
         "label", output_json_string(label, size),
         "id", json_hex(target, object, CKA_ID),
         "algorithm", kind.algorithm,
-        "bits", kind.algorithm != NULL ? json_integer((json_int_t)kind.bits) : NULL,
+        "bits", kind.bits > 0 ? json_integer((json_int_t)kind.bits) : NULL,
         "curve", kind.curve != NULL ? kind.curve->name : NULL,
+        "parameter_set", kind.parameter_set,
         "uri", uri);
     /* clang-format on */
     json_t *protection = json_protection(target, object, class);

@@ -75,6 +75,18 @@ static bool read_pkcs7(struct keyfile *file, const PKCS7 *bundle)
     return true;
 }
 
+/* By the start of the algorithm's identifier, which both PKCS#8 and a public key have within 20 bytes. */
+static bool needs_newer_openssl(const uint8_t *der, size_t size)
+{
+    static const char nist[] = "\x30\x0b\x06\x09\x60\x86\x48\x01\x65\x03\x04";
+    const uint8_t *found = size > 20 ? memmem(der, 20, nist, sizeof(nist) - 1) : NULL;
+    const uint8_t *arcs =
+        found != NULL && found + sizeof(nist) < der + size ? found + sizeof(nist) - 1 : NULL;
+
+    return arcs != NULL && OpenSSL_version_num() < 0x30500000 &&
+           (arcs[0] == 4 || (arcs[0] == 3 && arcs[1] >= 17 && arcs[1] <= 19));
+}
+
 static bool read_structure(struct keyfile *file, const uint8_t *der, size_t size, bool *known)
 {
     const ASN1_ITEM *item = NULL;
@@ -103,6 +115,8 @@ static bool read_structure(struct keyfile *file, const uint8_t *der, size_t size
         ok = keyfile_add_key(file, key, false);
     else if ((key = keyfile_decode_key(der, size, EVP_PKEY_KEYPAIR)) != NULL)
         ok = keyfile_add_key(file, key, true);
+    else if (needs_newer_openssl(der, size))
+        ok = keyfile_refuse(file, "an ML-DSA or ML-KEM key needs OpenSSL 3.5 or later");
     else /* the trust settings that end one of OpenSSL's TRUSTED CERTIFICATE blocks */
         *known = sk_X509_num(file->others) > 0 && IS(X509_CERT_AUX);
 #undef IS

@@ -254,7 +254,7 @@ static void run_whole_file(const struct signer *signer, int descriptor, const st
     if (got < 0)
         item_fail(item, "%m");
     else if (got > 0)
-        item_fail(item, "EdDSA takes files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
+        item_fail(item, "EdDSA and ML-DSA take files of up to %d MiB", GPUHSM_MAX_MESSAGE_SIZE >> 20);
     else if ((!twice || check_contents(descriptor, message, size, item)) && check_unchanged(status, item))
         signer_run_message(signer, item, message, size);
     free(message);

@@ -9,8 +9,8 @@
 
 #include <stdbool.h>
 
-/* Room for the largest RSA signature. An item has only as much as its key needs. */
-enum { ITEM_MAX_SIGNATURE = 2048 };
+/* Room for the largest signature, which is ML-DSA-87's. An item has only as much as its key needs. */
+enum { ITEM_MAX_SIGNATURE = 4627 };
 
 /* One digest or file. */
 struct item {

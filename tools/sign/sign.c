@@ -106,7 +106,7 @@ static bool needs_login(const struct target *target, const struct arguments *giv
 static bool can_take(const struct signer *signer, const struct sign_options *options)
 {
     if (options->lists_digests && signer->hash == NULL)
-        output_error("EdDSA signs whole messages, so it takes files and not digests");
+        output_error("EdDSA and ML-DSA sign whole messages, so they take files and not digests");
     return !options->lists_digests || signer->hash != NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "tools/io/output.h"
 #include "tools/token/curve.h"
 #include "tools/token/key_attributes.h"
+#include "tools/token/lattice.h"
 
 #include <openssl/ec.h>
 #include <stdlib.h>
@@ -11,7 +12,8 @@
 /* DER adds a sequence's header, and for each integer a header and a sign byte. */
 enum { ECDSA_DER_OVERHEAD = 3 + 2 * 3 };
 
-/* An RSA-PSS key needs no options: what it is bound to becomes the default. Returns its mask's hash, or NULL. */
+/* An RSA-PSS key needs no options: what it is bound to becomes the default. Returns its mask's hash, or NULL.
+ */
 static const struct hash *follow_pss_key(struct signer *signer)
 {
     EVP_PKEY *key = key_attributes_read_public_key(signer->target, signer->key);
@@ -54,11 +56,24 @@ static const struct curve *read_curve(const struct signer *signer)
     return curve;
 }
 
+static const char *choose_ml_dsa(struct signer *signer, const struct lattice *set)
+{
+    signer->mechanism.mechanism = CKM_ML_DSA;
+    signer->signature_room = signer->raw_size = set->signature_size;
+    if (set->key_type != CKK_ML_DSA)
+        return "ML-KEM keys do not sign";
+    return signer->hash != NULL ? "ML-DSA does its own hashing; leave out --hash" : NULL;
+}
+
 /* Returns what is wrong, or NULL. */
 static const char *choose_scheme(struct signer *signer)
 {
     if (signer->pss && signer->key_type != CKK_RSA)
         return "--pss needs an RSA key";
+
+    const struct lattice *set = lattice_of_key(signer->target, signer->key, signer->key_type);
+    if (set != NULL)
+        return choose_ml_dsa(signer, set);
 
     const struct curve *curve = signer->key_type != CKK_RSA ? read_curve(signer) : NULL;
     if (curve != NULL && curve->key_type == CKK_EC_MONTGOMERY)

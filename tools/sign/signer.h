@@ -9,7 +9,7 @@
 struct signer {
     const struct target *target;
     bool verifies;
-    const struct hash *hash; /* NULL for the default, and for EdDSA, which takes whole messages */
+    const struct hash *hash; /* NULL for the default, and for EdDSA and ML-DSA, which take whole messages */
     bool pss;
     bool raw;           /* ECDSA's r and s stay side by side */
     CK_ULONG salt_size; /* CK_UNAVAILABLE_INFORMATION for that of the hash */

@@ -11,6 +11,7 @@ struct key_kind {
     const char *algorithm; /* NULL if the object is no key, or one that this command does not know */
     const struct curve *curve;
     CK_ULONG bits;
+    const char *parameter_set; /* of ML-DSA or ML-KEM, which have no bits */
 };
 
 struct key_kind description_read_kind(const struct target *target, CK_OBJECT_HANDLE object);

@@ -1,12 +1,13 @@
 #include "tools/token/key_attributes.h"
 
 #include "tools/token/curve.h"
+#include "tools/token/lattice.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-enum { MAX_PUBLIC_SIZE = 2048, MAX_NAME = 64 };
+enum { MAX_PUBLIC_SIZE = 4096, MAX_NAME = 64 };
 
 static bool is_rsa(const EVP_PKEY *key)
 {
@@ -23,10 +24,17 @@ static const struct curve *curve_of(const EVP_PKEY *key, char name[MAX_NAME])
     return curve_by_name(name);
 }
 
+static const struct lattice *lattice_of(const EVP_PKEY *key)
+{
+    return lattice_by_name(EVP_PKEY_get0_type_name(key));
+}
+
 CK_KEY_TYPE key_attributes_key_type(const EVP_PKEY *key)
 {
     char name[MAX_NAME];
 
+    if (lattice_of(key) != NULL)
+        return lattice_of(key)->key_type;
     return is_rsa(key) ? CKK_RSA : curve_of(key, name)->key_type;
 }
 
@@ -43,7 +51,8 @@ static const struct hash *bound_hash(const EVP_PKEY *key, const char *parameter)
 {
     char name[MAX_NAME];
 
-    return hash_find(EVP_PKEY_get_utf8_string_param(key, parameter, name, sizeof(name), NULL) ? name : "sha1");
+    return hash_find(EVP_PKEY_get_utf8_string_param(key, parameter, name, sizeof(name), NULL) ? name
+                                                                                              : "sha1");
 }
 
 bool key_attributes_pss_limits(const EVP_PKEY *key, struct pss_limits *limits)
@@ -55,7 +64,8 @@ bool key_attributes_pss_limits(const EVP_PKEY *key, struct pss_limits *limits)
         return false;
     /* OpenSSL leaves out a hash that is the default, but gives every bound key's salt. */
     if (EVP_PKEY_get_int_param(key, OSSL_PKEY_PARAM_RSA_PSS_SALTLEN, &salt))
-        *limits = (struct pss_limits){ bound_hash(key, OSSL_PKEY_PARAM_RSA_DIGEST), bound_hash(key, OSSL_PKEY_PARAM_MGF1_DIGEST), (CK_ULONG)salt };
+        *limits = (struct pss_limits){ bound_hash(key, OSSL_PKEY_PARAM_RSA_DIGEST),
+                                       bound_hash(key, OSSL_PKEY_PARAM_MGF1_DIGEST), (CK_ULONG)salt };
     return true;
 }
 
@@ -71,8 +81,9 @@ bool key_attributes_check(const struct keyfile *file)
     if (is_rsa(file->key))
         return !has_number(file->key, OSSL_PKEY_PARAM_RSA_FACTOR3) ||
                keyfile_refuse(file, "RSA keys with more than two primes are not supported");
-    if (curve_of(file->key, name) == NULL)
-        return keyfile_refuse(file, "%s keys are not supported, only RSA, " CURVE_NAMES, name);
+    if (lattice_of(file->key) == NULL && curve_of(file->key, name) == NULL)
+        return keyfile_refuse(file, "%s keys are not supported, only RSA, ML-DSA, ML-KEM, " CURVE_NAMES,
+                              name);
 
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, file->key, NULL);
     bool valid =
@@ -206,13 +217,36 @@ static void add_scalar(struct template *template, const EVP_PKEY *key, const str
         template->failed |= !EVP_PKEY_get_raw_private_key(key, value, &size);
 }
 
+/* False if the key lacks that part. */
+static bool add_octets(struct template *template, CK_ATTRIBUTE_TYPE type, const EVP_PKEY *key,
+                       const char *name)
+{
+    size_t size = 0;
+
+    if (!EVP_PKEY_get_octet_string_param(key, name, NULL, 0, &size) || size == 0)
+        return false;
+    uint8_t *value = template_reserve(template, type, size);
+    template->failed |= value == NULL || !EVP_PKEY_get_octet_string_param(key, name, value, size, NULL);
+    return true;
+}
+
+static void add_lattice(struct template *template, const EVP_PKEY *key, bool is_private)
+{
+    template_add_number(template, CKA_KEY_TYPE, lattice_of(key)->key_type);
+    template_add_number(template, CKA_PARAMETER_SET, lattice_of(key)->parameter_set);
+    if (is_private)
+        add_octets(template, CKA_SEED, key, "seed");
+    template->failed |= !add_octets(template, CKA_VALUE, key,
+                                    is_private ? OSSL_PKEY_PARAM_PRIV_KEY : OSSL_PKEY_PARAM_PUB_KEY);
+}
+
 void key_attributes_add_key(struct template *template, const EVP_PKEY *key, bool is_private)
 {
     char name[MAX_NAME];
     const struct curve *curve = curve_of(key, name);
 
     if (curve == NULL) {
-        add_rsa(template, key, is_private);
+        (is_rsa(key) ? add_rsa : add_lattice)(template, key, is_private);
         return;
     }
     template_add_number(template, CKA_KEY_TYPE, curve->key_type);
