@@ -75,6 +75,14 @@ static struct bytes draw_ecdh(struct reader *input)
     return bytes_copy(&ecdh, sizeof ecdh);
 }
 
+static struct bytes draw_eddsa(struct reader *input)
+{
+    struct bytes context = draw_bytes(input, (struct bytes){ 0 });
+    struct cryptoki_eddsa_params eddsa = { reader_get_u8(input), context.size, context.data };
+
+    return bytes_copy(&eddsa, sizeof eddsa);
+}
+
 static struct bytes draw_rsa_aes(struct reader *input)
 {
     struct cryptoki_rsa_aes_params both = { .ulAESKeyBits = draw_near(input, 256) };
@@ -148,6 +156,8 @@ static struct bytes draw_parameter(struct reader *input, CK_MECHANISM_TYPE type)
     case CKM_HKDF_DERIVE:
     case CKM_HKDF_DATA:
         return draw_hkdf(input);
+    case CKM_EDDSA:
+        return draw_eddsa(input);
     case CKM_ECDH1_DERIVE:
         return draw_ecdh(input);
     default:
