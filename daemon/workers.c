@@ -234,12 +234,12 @@ struct workers *workers_new(uint32_t cores, workers_handler *handle, void *conte
         .most_spinners = cores < LEAST_CORES_TO_SPIN ? 0 : 1 + (cores - 1) / CORES_FOR_EACH_SPINNER,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .all_ended = PTHREAD_COND_INITIALIZER,
-        .classes = { [WORK_BRIEF] = { 1, 1 },
-                     [WORK_CALL] = { 2 * cores + 2, cores + 1 },
-                     [WORK_BULK] = { 2 * BULK_SHARE, BULK_SHARE },
-                     [WORK_WRITE] = { 2 * cores + 2, cores + 1 },
-                     [WORK_PIN] = { cores / 2 + 1, 1 },
-                     [WORK_GENERATION] = { cores + 1, cores } },
+        .classes = { [WORK_BRIEF] = { .limit = 1, .share = 1 },
+                     [WORK_CALL] = { .limit = 2 * cores + 2, .share = cores + 1 },
+                     [WORK_BULK] = { .limit = 2 * BULK_SHARE, .share = BULK_SHARE },
+                     [WORK_WRITE] = { .limit = 2 * cores + 2, .share = cores + 1 },
+                     [WORK_PIN] = { .limit = cores / 2 + 1, .share = 1 },
+                     [WORK_GENERATION] = { .limit = cores + 1, .share = cores } },
     };
     for (size_t i = 0; i < WORK_CLASSES; i++)
         STAILQ_INIT(&workers->classes[i].turns);

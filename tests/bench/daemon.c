@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21 };
-enum { BATCH = 65536, SESSIONS = 2048, CPU_SCALE = 256 };
+enum { BATCH = 65536, SESSIONS = 2048, CPU_BATCH = 64, CPU_SESSIONS = 256 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
 
@@ -227,13 +227,14 @@ TEST(throughput)
 {
     const struct daemon *daemon = start();
     /* The CPU would take minutes for as much as fills a GPU. */
-    const size_t scale = strcmp(module_status().engine, "cpu") == 0 ? CPU_SCALE : 1;
+    const bool on_cpu = strcmp(module_status().engine, "cpu") == 0;
+    const size_t batch = on_cpu ? CPU_BATCH : BATCH, sessions = on_cpu ? CPU_SESSIONS : SESSIONS;
     measure(daemon, "one process, 1,024 blocking threads", (struct load){ 1, 1024, 0, 0 });
     measure(daemon, "one process, 256 blocking threads", (struct load){ 1, 256, 0, 0 });
     measure(daemon, "64 processes of 8 threads", (struct load){ 64, 8, 0, 0 });
-    measure(daemon, "one process, batches from 2 threads", (struct load){ 1, 2, BATCH / scale, 0 });
-    measure(daemon, "one process, batches from 4 threads", (struct load){ 1, 4, BATCH / scale, 0 });
-    measure(daemon, "one thread, asynchronous sessions", (struct load){ 1, 1, 0, SESSIONS / scale });
+    measure(daemon, "one process, batches from 2 threads", (struct load){ 1, 2, batch, 0 });
+    measure(daemon, "one process, batches from 4 threads", (struct load){ 1, 4, batch, 0 });
+    measure(daemon, "one thread, asynchronous sessions", (struct load){ 1, 1, 0, sessions });
 }
 
 static int ascending(const void *first, const void *second)
