@@ -231,8 +231,9 @@ static const struct setting settings[] = {
 };
 
 /* Known variables that have no place in the file: its own name, and the secrets of the gpuhsm command. */
-static const char *const other_variables[] = { PREFIX "CONF", PREFIX "PIN", PREFIX "SO_PIN", PREFIX "NEW_PIN",
-                                               PREFIX "PASSPHRASE" };
+static const char *const other_variables[] = { PREFIX "CONF",    PREFIX "PIN",        PREFIX "SO_PIN",
+                                               PREFIX "NEW_PIN", PREFIX "PASSPHRASE", PREFIX "KEY_PASSPHRASE",
+                                               PREFIX "MODULE" };
 
 /* Whether text starts with word, in either case. Not strncasecmp: in a Turkish host, I is no capital i. */
 static bool starts_with(const char *text, const char *word)
