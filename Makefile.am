@@ -49,6 +49,7 @@ include pkcs11/local.mk
 include gpu/bigint/local.mk
 include daemon/local.mk
 include tools/local.mk
+include python/local.mk
 include examples/local.mk
 include packaging/local.mk
 include tests/local.mk

@@ -13,6 +13,8 @@ LAYERS = ["include", "common", "crypto", "store", "gpu", "queue", "token", "remo
 ALLOWED = {layer: LAYERS[: index + 1] for index, layer in enumerate(LAYERS)}
 # The command is a client of the module, and sees no more of it than any other.
 ALLOWED["tools"] = ["include", "common", "tools"]
+# pip builds the Python package apart from the rest.
+ALLOWED["python"] = ["python"]
 
 SOURCE_SUFFIXES = {".c", ".h", ".cc", ".cu", ".cuh", ".cl"}
 MOST_SOURCES = 25

@@ -97,8 +97,9 @@ recipe_GnuTLS() {
     openssl x509 -in issued.crt -noout -pubkey | cmp - web.pub
 }
 
+# python/package.sh runs jwt.md.
 every_page_is_run() {
-    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" recipes.md | sort)
+    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" recipes.md jwt.md | sort)
 }
 
 every_recipe_has_a_case() {

@@ -128,9 +128,9 @@ EXTRA_DIST += tests/gpu/evidence/run.py tests/gpu/evidence/runner.py tests/gpu/e
 CLEANFILES += gpu-evidence.log gpu-evidence.tar.gz
 
 .PHONY: gpu-evidence gpu-evidence-pack
-gpu-evidence: $(evidence_programs)
+gpu-evidence: $(evidence_programs) python-site
 	NVCC='$(NVCC)' $(evidence) $(PARTS)
-gpu-evidence-pack: $(evidence_programs)
+gpu-evidence-pack: $(evidence_programs) python-site
 	$(evidence) --pack gpu-evidence.tar.gz $(evidence_programs)
 
 test_programs += tests/gpu/portable

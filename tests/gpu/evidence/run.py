@@ -5,6 +5,7 @@ The status is 0 only if there is a GPU and every case passed. docs/internals/tes
 """
 
 import argparse
+import os
 import re
 import shutil
 import subprocess
@@ -32,6 +33,7 @@ SANITIZER = (
 # The sanitizer is slow. These cases, with the self-tests before them, reach every CUDA kernel at every size.
 SANITIZED = "tile_agrees|sdpf_agrees|thousands_of_keys"
 MACHINE_CODE = "tests/gpu/timing/machine_code.sh"
+PYTHON_BENCH, PYTHON_SITE = "tests/bench/python.py", "python-site"
 SCRIPTS = ("tests/gpu/evidence/*.py", "tests/gpu/timing/sass/*.py", MACHINE_CODE, "tests/support/tap.sh")
 FATBINS = ("gpu/*.fatbin", "tests/gpu/timing/leaky.fatbin")
 LIBRARIES = (".libs/libgpuhsm.so", ".libs/libgpuhsm-bigint.so.0")
@@ -69,6 +71,17 @@ def kernels(runner: Runner, outcome: Outcome) -> None:
     whole("tests/bench/bigint", summarized=True)(runner, outcome)
 
 
+def python(runner: Runner, outcome: Outcome) -> None:
+    succeeded, output = runner.run(
+        outcome,
+        [sys.executable, str(SOURCE / PYTHON_BENCH)],
+        PATH=f"{Path(runner.program('gpuhsm')).parent}:{os.defpath}",
+        PYTHONPATH=str(runner.build / PYTHON_SITE),
+    )
+    outcome.passed += succeeded
+    outcome.notes += output.splitlines()
+
+
 # These measure nothing, so they run side by side.
 CHECKS: dict[str, Part] = {
     "results": each_case(RESULTS),
@@ -85,6 +98,7 @@ MEASUREMENTS: dict[str, Part] = {
     "speed": speed.measure,
     "kernels": kernels,
     "daemon": whole("tests/bench/daemon", summarized=True),
+    "python": python,
 }
 PARTS = CHECKS | MEASUREMENTS
 
@@ -145,9 +159,11 @@ def pack(build: Path, archive: str, programs: list[str]) -> None:
             (folder / Path(name)).parent.mkdir(parents=True, exist_ok=True)
             return str(shutil.copy(file, Path(folder, name)))
 
-        for root, patterns in ((SOURCE, SCRIPTS), (build, FATBINS)):
+        for root, patterns in ((SOURCE, (*SCRIPTS, PYTHON_BENCH)), (build, FATBINS)):
             for file in (file for pattern in patterns for file in root.glob(pattern)):
                 copy(file, file.relative_to(root))
+        if (build / PYTHON_SITE).is_dir():
+            shutil.copytree(build / PYTHON_SITE, Path(folder, PYTHON_SITE))
         binaries = [copy(real_program(build, name), name) for name in (*programs, *LIBRARIES)]
         subprocess.run(["strip", *binaries], check=True)
         with tarfile.open(archive, "w:gz", compresslevel=3) as tar:
