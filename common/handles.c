@@ -9,19 +9,17 @@
 #include <stdint.h>
 
 enum {
-    INDEX_BITS = 21,      /* a handle is its generation above its entry's index plus 1, and so never 0 */
     PIN_BITS = 23,        /* Linux allows 2^22 threads, and none holds more than two pins on an item */
     FIRST_CHUNK_BITS = 4, /* each chunk is twice the one before, so an idle table is small */
-    CHUNKS = INDEX_BITS - FIRST_CHUNK_BITS,
+    CHUNKS = HANDLES_INDEX_BITS - FIRST_CHUNK_BITS,
     CACHE_LINE = 64,
-    TABLE_GENERATIONS = 4096, /* each starts its entries at another generation of theirs */
 };
 
 /* An entry's state is its generation, above LIVE, above the number of pins. */
 #define LIVE (UINT64_C(1) << PIN_BITS)
 #define PINS (LIVE - 1)
 #define GENERATION_SHIFT (PIN_BITS + 1)
-#define LAST_GENERATION ((UINT64_MAX >> GENERATION_SHIFT) & (ULONG_MAX >> INDEX_BITS))
+#define LAST_GENERATION ((UINT64_MAX >> GENERATION_SHIFT) & (ULONG_MAX >> HANDLES_INDEX_BITS))
 
 /* A line each, so that threads with neighbouring sessions do not slow one another. */
 struct entry {
@@ -34,19 +32,18 @@ struct handles {
     _Atomic uint64_t free_list; /* a count of changes, against the ABA problem, above an index plus 1 */
     _Atomic size_t used;        /* entries ever handed out; their chunks exist */
     alignas(CACHE_LINE) size_t capacity;
-    uint64_t first_state;
     void (*destroy)(void *item);
     _Atomic(struct entry *) chunks[CHUNKS]; /* never moved or freed while the table lives */
 };
 
 static size_t index_of(CK_ULONG handle)
 {
-    return (handle & ((1UL << INDEX_BITS) - 1)) - 1;
+    return (handle & ((1UL << HANDLES_INDEX_BITS) - 1)) - 1;
 }
 
 static CK_ULONG handle_of(size_t index, uint64_t state)
 {
-    return (CK_ULONG)(state >> GENERATION_SHIFT) << INDEX_BITS | (index + 1);
+    return (CK_ULONG)(state >> GENERATION_SHIFT) << HANDLES_INDEX_BITS | (index + 1);
 }
 
 static size_t chunk_of(size_t index)
@@ -74,12 +71,6 @@ struct handles *handles_new(size_t capacity, void (*destroy)(void *item))
     if (table)
         *table = (struct handles){ .capacity = capacity, .destroy = destroy };
     return table;
-}
-
-void handles_set_generation(struct handles *table, uint32_t generation)
-{
-    table->first_state = (LAST_GENERATION + 1) / TABLE_GENERATIONS * (generation % TABLE_GENERATIONS)
-                         << GENERATION_SHIFT;
 }
 
 void handles_free(struct handles *table)
@@ -119,7 +110,7 @@ static bool make_chunk(struct handles *table, size_t index)
     if (!entries)
         return false;
     for (size_t i = 0; i < count; i++)
-        entries[i] = (struct entry){ .state = table->first_state };
+        entries[i] = (struct entry){ 0 };
     if (!atomic_compare_exchange_strong(&table->chunks[chunk], &absent, entries))
         memory_free_aligned(entries);
     return true;

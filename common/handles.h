@@ -13,16 +13,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { HANDLES_MAX_CAPACITY = 1 << 20 };
+enum {
+    HANDLES_MAX_CAPACITY = 1 << 20,
+    HANDLES_INDEX_BITS = 21, /* a handle is its generation above its entry's index plus 1, and so never 0 */
+};
 
 struct handles;
 
 /* Memory grows with the entries in use, up to the capacity. */
 struct handles *handles_new(size_t capacity, void (*destroy)(void *item));
-
-/* For a new table that replaces an old one: give it the next number, so that stale handles from the last
- * 4,095 tables are refused. */
-void handles_set_generation(struct handles *table, uint32_t generation);
 
 /* Destroys the items that are left. No other thread may be using the table. NULL is ignored. */
 void handles_free(struct handles *table);

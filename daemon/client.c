@@ -4,11 +4,13 @@
 #include "common/secret.h"
 #include "crypto/random.h"
 #include "daemon/audit/keys.h"
+#include "daemon/resumption/logins.h"
 #include "daemon/supervisor.h"
 #include "store/removals.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* One thread at a time serves a connection, so a client may have one for every two cores. */
@@ -18,6 +20,15 @@ static uint32_t most_connections(const struct server *server)
                                   server->config->client_calls);
 }
 
+static void free_former_peers(struct former_peer *former)
+{
+    for (struct former_peer *next = NULL; former; former = next) {
+        next = former->next;
+        peer_clear(&former->peer);
+        free(former);
+    }
+}
+
 static void client_free(struct client *client)
 {
     if (client->application)
@@ -25,10 +36,11 @@ static void client_free(struct client *client)
     audit_client_end(client);
     quota_close(client->quota);
     peer_clear(&client->peer);
+    free_former_peers(client->former_peers);
     secret_free(client);
 }
 
-static struct client *client_new(struct server *server, const struct peer *peer, uint32_t generation)
+static struct client *client_new(struct server *server, const struct peer *peer)
 {
     struct client *client = secret_alloc(sizeof *client);
     if (!client)
@@ -38,8 +50,7 @@ static struct client *client_new(struct server *server, const struct peer *peer,
                                .quota = quota_new(wire_at_most(memory, PTRDIFF_MAX)),
                                .connections = 1,
                                .holders = 1 };
-    struct application_limits limits = { .sessions = server->config->client_sessions,
-                                         .generation = generation };
+    struct application_limits limits = { .sessions = server->config->client_sessions };
     bool has_peer = peer_copy(&client->peer, peer);
     supervisor_set_limits(client, &limits);
     if (client->quota && has_peer && random_bytes(client->ticket, sizeof client->ticket) == CKR_OK &&
@@ -49,9 +60,9 @@ static struct client *client_new(struct server *server, const struct peer *peer,
     return NULL;
 }
 
-static struct client *create(struct server *server, const struct peer *peer, uint32_t generation)
+static struct client *create(struct server *server, const struct peer *peer)
 {
-    struct client *client = client_new(server, peer, generation);
+    struct client *client = client_new(server, peer);
     if (!client)
         return NULL;
     pthread_mutex_lock(&server->clients_lock);
@@ -89,14 +100,24 @@ static struct client *join(struct server *server, const struct peer *peer, const
 struct client *client_admit(struct server *server, const struct peer *peer,
                             const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
-    if (!access_allows(&server->access, peer, NULL)) {
+    bool joins = greeting->purpose == WIRE_JOIN;
+    struct former_peer *former = NULL;
+    CK_RV rv = joins || access_allows(&server->access, peer, NULL)
+                   ? CKR_OK
+                   : resumption_vouch(server, peer,
+                                      (struct bytes){ greeting->credential.data, greeting->credential.size },
+                                      &former);
+    if (rv != CKR_OK) {
         *welcome = (struct wire_welcome){ .rv = CKR_DEVICE_ERROR,
-                                          .reason = "its settings allow this user no token" };
+                                          .reason = "its settings allow this user no token",
+                                          .denied = rv == CKR_USER_NOT_LOGGED_IN };
         return NULL;
     }
-    bool joins = greeting->purpose == WIRE_JOIN;
-    struct client *client =
-        joins ? join(server, peer, greeting->ticket) : create(server, peer, greeting->generation);
+    struct client *client = joins ? join(server, peer, greeting->ticket) : create(server, peer);
+    if (client)
+        client_add_former_peer(client, former);
+    else
+        free_former_peers(former);
     *welcome = (struct wire_welcome){ .rv = client ? CKR_OK : CKR_DEVICE_ERROR,
                                       .connections = most_connections(server) };
     if (client)
@@ -110,7 +131,30 @@ struct client *client_admit(struct server *server, const struct peer *peer,
 
 bool client_is_allowed(struct client *client)
 {
-    return access_allows(&client->server->access, &client->peer, NULL);
+    struct access *access = &client->server->access;
+    for (const struct former_peer *former = client->former_peers; former; former = former->next)
+        if (access_permission(access, &former->peer, former->label) != PERMIT_NOTHING)
+            return true;
+    return access_allows(access, &client->peer, NULL);
+}
+
+const struct peer *client_peer_for(const struct client *client, const uint8_t *label)
+{
+    for (const struct former_peer *former = client->former_peers; former; former = former->next)
+        if (label && memcmp(former->label, label, sizeof former->label) == 0)
+            return &former->peer;
+    return &client->peer;
+}
+
+void client_add_former_peer(struct client *client, struct former_peer *former)
+{
+    if (!former || client_peer_for(client, former->label) != &client->peer) {
+        free_former_peers(former);
+        return;
+    }
+    former->next = client->former_peers;
+    while (!atomic_compare_exchange_weak(&client->former_peers, &former->next, former))
+        continue;
 }
 
 static void release(struct client *client, uint32_t connections)
@@ -145,13 +189,25 @@ static struct client *hold_next(struct server *server, const struct client *clie
     return next;
 }
 
-void client_refresh_all(struct server *server)
+void client_visit_all(struct server *server, void (*visit)(struct client *client, void *context),
+                      void *context)
 {
     for (struct client *client = hold_next(server, NULL), *next = NULL; client; client = next) {
-        application_refresh(client->application);
+        visit(client, context);
         next = hold_next(server, client);
         release(client, 0);
     }
+}
+
+static void refresh(struct client *client, void *unused)
+{
+    (void)unused;
+    application_refresh(client->application);
+}
+
+void client_refresh_all(struct server *server)
+{
+    client_visit_all(server, refresh, NULL);
 }
 
 static bool has_lost_anything_inlock(struct server *server)

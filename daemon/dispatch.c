@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/quota.h"
 #include "daemon/invoke.h"
+#include "daemon/resumption/objects.h"
 #include "pkcs11/call.h"
 #include "token/mechanism/rsa.h"
 
@@ -122,7 +123,10 @@ static void write_reply(struct dispatch *dispatch, CK_RV rv, bool ran)
     dispatch->answer.spins = server_has_cores_to_spare(dispatch->client->server);
     wire_frame_begin(&dispatch->reply);
     buffer_put_u32(&dispatch->reply, dispatch->id);
+    struct object_describer describer = resumption_describer(dispatch->client->application);
+    dispatch->call.translator = &describer.translator;
     wire_put_reply(&dispatch->reply, &dispatch->call, &dispatch->answer);
+    dispatch->call.translator = NULL;
     dispatch->reply.failed = !wire_frame_end(&dispatch->reply);
 }
 

@@ -1,8 +1,11 @@
 #include "daemon/invoke.h"
 
+#include "daemon/resumption/logins.h"
+#include "daemon/resumption/objects.h"
 #include "pkcs11/call.h"
 #include "pkcs11/vendor.h"
 #include "remote/backup_file.h"
+#include "remote/wire/resumption.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -202,6 +205,49 @@ ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
     return CKR_OK;
 }
 
+ADAPTER(open_session, CK_SLOT_ID slot, CK_FLAGS flags, const CK_BYTE *identity, CK_ULONG identity_size,
+        CK_BYTE *opened, CK_ULONG *room)
+{
+    if (!opened || !room)
+        return bad_arguments("open_session");
+    return resumption_open_session(context->client, slot, flags, (struct bytes){ identity, identity_size },
+                                   (struct output){ opened, room });
+}
+
+ADAPTER(keep_login, CK_SESSION_HANDLE session, CK_BYTE *kept, CK_ULONG *room)
+{
+    struct call call;
+    CK_RV rv = call_begin_session_as("keep_login", &call, session, room != NULL);
+    if (rv == CKR_OK)
+        rv = resumption_keep_login(context->client, call.session, (struct output){ kept, room });
+    return call_end(&call, rv);
+}
+
+ADAPTER(resume_login, CK_SLOT_ID slot, CK_FLAGS flags, const CK_BYTE *identity, CK_ULONG identity_size,
+        const CK_BYTE *credential, CK_ULONG credential_size, CK_BYTE *opened, CK_ULONG *room)
+{
+    if (!opened || !room || *room < WIRE_OPENED_SIZE)
+        return bad_arguments("resume_login");
+    return resumption_log_in(context->client, slot, flags, (struct bytes){ identity, identity_size },
+                             (struct bytes){ credential, credential_size }, (struct output){ opened, room });
+}
+
+ADAPTER(find_object, CK_SESSION_HANDLE session, const CK_BYTE *name, CK_ULONG name_size,
+        CK_OBJECT_HANDLE *found)
+{
+    (void)context;
+    struct call call;
+    CK_RV rv = call_begin_session_as("find_object", &call, session, true);
+    if (rv == CKR_OK)
+        rv = resumption_find_object(call.session, (struct bytes){ name, name_size }, found);
+    return call_end(&call, rv);
+}
+
+ADAPTER(count_stale_logins, CK_SLOT_ID slot, CK_ULONG *count)
+{
+    return resumption_count_stale(context->client, slot, count);
+}
+
 /* ---- The call. The compiler checks each row of the table against its function's prototype here. */
 
 #define PASS(kind, index) PASS_##kind(call->values[index])
@@ -216,6 +262,9 @@ ADAPTER(get_daemon_status, struct gpuhsm_daemon_status *status)
 #define PASS_FOUND(value) (value).data, (value).number, (value).length
 
 #define PASS_SESSION PASS_NUMBER
+#define PASS_OBJECT PASS_NUMBER
+#define PASS_NEW_OBJECT PASS_HANDLE
+#define PASS_NEW_OBJECTS PASS_OUTPUT
 #define PASS_LIST PASS_OUTPUT
 #define PASS_PIN PASS_BYTES
 #define PASS_FILL PASS_BYTES

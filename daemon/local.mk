@@ -26,6 +26,10 @@ libserver_la_SOURCES = \
 	daemon/metrics.h \
 	daemon/requests.c \
 	daemon/requests.h \
+	daemon/resumption/logins.c \
+	daemon/resumption/logins.h \
+	daemon/resumption/objects.c \
+	daemon/resumption/objects.h \
 	daemon/server.c \
 	daemon/server.h \
 	daemon/supervisor.c \

@@ -3,6 +3,7 @@
 #include "common/escape.h"
 #include "common/threads.h"
 #include "daemon/audit/keys.h"
+#include "store/resumption.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -33,6 +34,7 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
         log_capture(NULL, 0);
         if (rv == CKR_OK) {
             server->config = &server->backend->config;
+            store_allow_resumption(server->backend->store);
             return server;
         }
     }

@@ -5,7 +5,7 @@
 static enum permission permission(void *context, const uint8_t *label)
 {
     struct client *client = context;
-    return access_permission(&client->server->access, &client->peer, label);
+    return access_permission(&client->server->access, client_peer_for(client, label), label);
 }
 
 static bool logs_each(void *context, const uint8_t *label)

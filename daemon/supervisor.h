@@ -4,7 +4,7 @@
 
 #include "daemon/client.h"
 
-/* Sets all but the sessions and the generation. The client needs its server and its peer. */
+/* Sets all but the sessions. The client needs its server and its peer. */
 void supervisor_set_limits(struct client *client, struct application_limits *limits);
 
 #endif

@@ -364,6 +364,12 @@ struct gpuhsm_functions {
      * needs write access to the store. The daemon has no such call, so its clients get CKR_ACTION_PROHIBITED.
      */
     CK_RV (*migrate_token)(CK_SLOT_ID slot, const struct gpuhsm_migration *migration);
+
+    /*
+     * Counts the daemon's clients that are logged in with a former user PIN, and so will be logged out by its
+     * next restart. CKR_FUNCTION_NOT_SUPPORTED unless the module is a client of gpuhsmd.
+     */
+    CK_RV (*count_stale_logins)(CK_SLOT_ID slot, CK_ULONG *count);
 };
 
 #ifdef __cplusplus

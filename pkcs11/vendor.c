@@ -89,6 +89,15 @@ static CK_RV get_daemon_status(struct gpuhsm_daemon_status *status)
     return rv;
 }
 
+static CK_RV count_stale_logins(CK_SLOT_ID slot, CK_ULONG *count)
+{
+    CK_RV rv = call_check(__func__, count != NULL);
+
+    if (rv != CKR_OK)
+        return rv;
+    return call_is_remote() ? call_forward(WIRE_count_stale_logins, slot, count) : CKR_FUNCTION_NOT_SUPPORTED;
+}
+
 /* ---- Batches */
 
 static CK_RV run_batch(const char *name, enum function function, CK_SESSION_HANDLE session,
@@ -355,4 +364,5 @@ struct gpuhsm_functions vendor_functions = {
     .replace_token = replace_token,
     .keep_reasons = keep_reasons,
     .migrate_token = migrate_token,
+    .count_stale_logins = count_stale_logins,
 };

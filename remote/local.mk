@@ -13,12 +13,21 @@ libremote_la_SOURCES = \
 	remote/client/handshake.h \
 	remote/client/link.c \
 	remote/client/link.h \
+	remote/client/objects.c \
+	remote/client/objects.h \
 	remote/client/operations.c \
 	remote/client/operations.h \
+	remote/client/recovery.c \
+	remote/client/recovery.h \
 	remote/client/remote.c \
 	remote/client/remote.h \
+	remote/client/replay.c \
+	remote/client/replay.h \
 	remote/client/request.c \
 	remote/client/request.h \
+	remote/client/sender.c \
+	remote/client/sender.h \
+	remote/client/state.h \
 	remote/wire/arena.c \
 	remote/wire/arena.h \
 	remote/wire/batch.c \
@@ -32,7 +41,10 @@ libremote_la_SOURCES = \
 	remote/wire/mechanism.c \
 	remote/wire/message.c \
 	remote/wire/message.h \
+	remote/wire/objects.c \
+	remote/wire/objects.h \
 	remote/wire/records.c \
+	remote/wire/resumption.h \
 	remote/wire/scalars.c \
 	remote/wire/strings.c \
 	remote/wire/templates.c

@@ -27,8 +27,6 @@ CK_RV application_new(struct backend *backend, const struct application_limits *
         made->objects = handles_new(LIMIT_OBJECT_HANDLES, object_destroy);
         made->keys = handles_new(LIMIT_OBJECT_HANDLES, key_destroy);
         if (made->sessions && made->objects && made->keys) {
-            handles_set_generation(made->sessions, made->limits.generation);
-            handles_set_generation(made->objects, made->limits.generation);
             *application = made;
             return CKR_OK;
         }

@@ -29,8 +29,7 @@ enum permission {
 
 /* What the daemon sets for each of its clients. */
 struct application_limits {
-    size_t sessions;     /* open at once */
-    uint32_t generation; /* no handle is valid in the generations that follow its own */
+    size_t sessions; /* open at once */
     /*
      * What it may do to the token with this padded label, or with a null one, to any. After a change, call
      * store_invalidate. Without this function it may do all, also to the blank token.

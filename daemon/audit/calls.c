@@ -19,6 +19,7 @@ struct audit_rule {
 static const struct audit_rule rules[WIRE_IDS] = {
     [WIRE_C_Login] = { AUDIT_ALWAYS, .pin = PIN_OF_USER_TYPE },
     [WIRE_C_LoginUser] = { AUDIT_ALWAYS, .pin = PIN_OF_USER_TYPE },
+    [WIRE_resume_login] = { AUDIT_ALWAYS, .pin = PIN_NONE },
     [WIRE_C_Logout] = { AUDIT_ALWAYS, .pin = PIN_NONE },
     [WIRE_C_InitToken] = { AUDIT_ALWAYS, .pin = PIN_SO },
     [WIRE_C_InitPIN] = { AUDIT_ALWAYS, .pin = PIN_USER },
@@ -35,7 +36,7 @@ static const struct audit_rule rules[WIRE_IDS] = {
 
 static bool gives_handles(const struct wire_value *value)
 {
-    return value->kind == &wire_kind_HANDLE || value->kind == &wire_kind_LIST;
+    return value->kind == &wire_kind_NEW_OBJECT || value->kind == &wire_kind_NEW_OBJECTS;
 }
 
 /* A call that takes a template and ends with a handle makes an object, and needs no row. */
@@ -196,7 +197,7 @@ void audit_begin(struct audit_entry *entry, struct client *client, const struct 
 /* Returns the last mark, or 0. An object that another thread has destroyed already gets a line without it. */
 static uint64_t record_made(const struct audit_entry *entry, const struct wire_value *value)
 {
-    bool is_list = value->kind == &wire_kind_LIST;
+    bool is_list = value->kind == &wire_kind_NEW_OBJECTS;
     const CK_OBJECT_HANDLE *handles = is_list ? value->data : value->length;
     uint64_t mark = 0;
     for (size_t i = 0; i < (is_list ? *value->length : 1); i++) {
@@ -219,7 +220,8 @@ static bool asks_size(const struct wire_call *call, CK_RV rv)
 
 void audit_end(struct audit_entry *entry, CK_RV rv)
 {
-    if (!entry->rule)
+    /* A client whose token is away asks for it again with each call, and no secret is tried. */
+    if (!entry->rule || (entry->call->id == WIRE_resume_login && rv == CKR_DEVICE_REMOVED))
         return;
     const struct wire_call *call = entry->call;
     bool about_objects = entry->rule->when == AUDIT_TOKEN_OBJECTS;

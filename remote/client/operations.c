@@ -29,6 +29,7 @@ struct remote_operation {
     struct wire_call step;
     struct buffer inputs; /* the step's, in case it has to be sent again */
     CK_ULONG room;
+    unsigned repeats;
 };
 
 void operations_init(struct operations *operations, struct approvals *approvals, CK_SLOT_ID slot,
@@ -100,7 +101,7 @@ static void end(struct remote_operation *operation)
 static bool note_init(struct remote_operation *operation, const struct wire_call *call)
 {
     end(operation);
-    wire_put_mechanism(&operation->mechanism, call->values[1].data);
+    wire_put_mechanism(&operation->mechanism, call->values[1].data, NULL);
     operation->session = call->values[0].number;
     operation->init = (struct wire_init){ .present = true,
                                           .encoded = { .data = operation->mechanism.data,
@@ -151,8 +152,9 @@ static void hand_over(struct operations *operations, size_t kind)
     if (!operation || operation->state != OPERATION_HELD)
         return;
     wire_call_make(&init, kinds[kind].init, operation->session, NULL, operation->init.key);
-    init.values[1] =
-        (struct wire_value){ &held_mechanism, operation->mechanism.data, operation->mechanism.size, NULL };
+    init.values[1] = (struct wire_value){ .kind = &held_mechanism,
+                                          .data = operation->mechanism.data,
+                                          .number = operation->mechanism.size };
     if (send_call(operations, &init) == CKR_OK)
         operation->state = OPERATION_IN_DAEMON;
     else
@@ -241,6 +243,7 @@ static void end_deferred(struct operations *operations, struct remote_operation 
     request_abandon(&operation->request);
     wire_frame_reset(&operation->inputs);
     operation->pending = NULL;
+    operation->repeats = 0;
     note_answer(operations, operation, &operation->step, rv);
 }
 
@@ -345,9 +348,9 @@ static CK_RV collect(struct operations *operations, struct remote_operation *ope
     rv = request_finish(request);
     if (request->delivery == DELIVERY_ANSWERED)
         return cancel_if_refused(operations, request, rv);
-    if (request->delivery == DELIVERY_NOT_RUN || operation->step.init.present)
-        return send_deferred(operations, operation);
-    return fail(rv, "%s: the daemon has gone or stopped answering", operation->pending);
+    if (request->delivery == DELIVERY_UNKNOWN && operation->repeats++ == OPERATIONS_MOST_REPEATS)
+        return fail(rv, "%s: the daemon keeps going away", operation->pending);
+    return send_deferred(operations, operation);
 }
 
 CK_RV operations_complete(struct operations *operations, const char *name, CK_ASYNC_DATA *result)

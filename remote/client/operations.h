@@ -17,7 +17,10 @@
 /* As link_send, but it logs a call that was not answered. It leaves the call's handles as they were. */
 typedef CK_RV operations_sender(void *context, struct request *request);
 
-enum { OPERATIONS_KNOWN = 4 };
+enum {
+    OPERATIONS_KNOWN = 4,
+    OPERATIONS_MOST_REPEATS = 3, /* of a call that may have run. It might be what brings the daemon down */
+};
 
 struct operations {
     struct approvals *approvals;

@@ -7,7 +7,7 @@
 
 struct remote;
 
-/* Succeeds without the daemon too: each call tries to reach it. */
+/* Succeeds without the daemon too. See recovery.h for how calls then reach it. */
 MUST_CHECK CK_RV remote_open(const struct config *config, struct remote **remote);
 
 /* No call may be in progress. NULL is ignored. */

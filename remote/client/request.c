@@ -31,6 +31,11 @@ CK_RV request_begin(struct request *request, struct connection *connection, enum
     wire_frame_begin(frame);
     buffer_put_u32(frame, 0);
     wire_put_request(frame, request->call);
+    if (request->call->translator && request->call->translator->interrupted) {
+        wire_frame_reset(frame);
+        request->delivery = DELIVERY_NOT_RUN;
+        return CKR_DEVICE_ERROR;
+    }
     if (!wire_frame_end(frame) || !connection_send(connection, &request->exchange, urgency))
         return no_memory(request);
     request->refused = false;

@@ -12,7 +12,7 @@ static const enum function functions[] = { FUNCTION_SIGN, FUNCTION_VERIFY, FUNCT
 enum { FUNCTION_COUNT = sizeof functions / sizeof functions[0] };
 
 static void put_request(struct buffer *out, const struct wire_batch *batch, size_t index,
-                        const CK_MECHANISM **last)
+                        const CK_MECHANISM **last, struct wire_translator *translator)
 {
     const struct gpuhsm_request *request = batch_request_at(&batch->requests, index);
     if (!request->mechanism || batch_has_unknown_members(request, batch->requests.item_size)) {
@@ -21,9 +21,9 @@ static void put_request(struct buffer *out, const struct wire_batch *batch, size
         buffer_put_u8(out, MECHANISM_SAME);
     } else {
         buffer_put_u8(out, MECHANISM_NEW);
-        wire_put_mechanism(out, *last = request->mechanism);
+        wire_put_mechanism(out, *last = request->mechanism, translator);
     }
-    wire_put_number(out, request->key);
+    buffer_put_u64(out, wire_translate(translator, request->key));
     wire_put_bytes(out, request->input, request->input_size, WIRE_MAX_DATA - WIRE_PART_BYTES);
     if (batch->function == FUNCTION_VERIFY) {
         wire_put_bytes(out, request->signature, request->signature_size, WIRE_PART_BYTES);
@@ -68,7 +68,7 @@ static void put_part(struct buffer *out, const struct wire_value *value)
     size_t most = wire_at_most(batch->requests.count, WIRE_PART_REQUESTS);
     buffer_reserve(out, most * USUAL_REQUEST_SIZE);
     for (batch->taken = 0; batch->taken < most && out->size - start < WIRE_PART_BYTES && !out->failed;)
-        put_request(out, batch, batch->taken++, &last);
+        put_request(out, batch, batch->taken++, &last, value->translator);
     buffer_set_u32(out, start, (uint32_t)batch->taken);
     batch->more = batch->taken < batch->requests.count;
     buffer_put_u8(out, batch->more);

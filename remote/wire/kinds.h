@@ -11,6 +11,7 @@
 #include "common/buffer.h"
 #include "common/cryptoki.h"
 #include "remote/wire/arena.h"
+#include "remote/wire/objects.h"
 
 enum {
     WIRE_MAX_DATA = 256 << 20, /* bytes in one input, output or backup */
@@ -24,6 +25,7 @@ struct wire_value {
     void *data;
     CK_ULONG number; /* the value itself, or how many items data has or has room for */
     CK_ULONG *length;
+    struct wire_translator *translator; /* the call's, while the value is written or its result read */
 };
 
 struct wire_decoder {
@@ -45,7 +47,8 @@ struct wire_kind {
 
 /* scalars.c */
 extern const struct wire_kind wire_kind_NUMBER, wire_kind_BOOLEAN, wire_kind_SESSION, wire_kind_CALLBACK,
-    wire_kind_HANDLE, wire_kind_LIST, wire_kind_FOUND;
+    wire_kind_OBJECT, wire_kind_HANDLE, wire_kind_NEW_OBJECT, wire_kind_LIST, wire_kind_NEW_OBJECTS,
+    wire_kind_FOUND;
 /* strings.c */
 extern const struct wire_kind wire_kind_BYTES, wire_kind_PIN, wire_kind_LABEL, wire_kind_OUTPUT,
     wire_kind_FILL, wire_kind_FILE;
@@ -76,7 +79,8 @@ void *wire_get_bytes(struct reader *in, CK_ULONG *size);
 void wire_get_into(struct reader *in, void *data, CK_ULONG size, CK_ULONG room);
 
 /* A mechanism that exists. */
-void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism);
+void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism,
+                        struct wire_translator *translator);
 CK_MECHANISM *wire_get_mechanism(struct wire_decoder *in);
 
 /*

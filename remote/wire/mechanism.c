@@ -23,7 +23,8 @@ static const void *pointer_at(const uint8_t *at)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): only as deep as the layouts nest */
-static void put_structure(struct buffer *out, const struct parameter_layout *layout, const void *given)
+static void put_structure(struct buffer *out, const struct parameter_layout *layout, const void *given,
+                          struct wire_translator *translator)
 {
     alignas(max_align_t) uint8_t structure[PARAMETER_MAX_SIZE];
     buffer_put_u8(out, given != NULL);
@@ -39,7 +40,7 @@ static void put_structure(struct buffer *out, const struct parameter_layout *lay
             wire_put_number(out, number_at(at));
             break;
         case PARAMETER_HANDLE:
-            wire_put_number(out, used ? number_at(at) : CK_INVALID_HANDLE);
+            buffer_put_u64(out, wire_translate(translator, used ? number_at(at) : CK_INVALID_HANDLE));
             break;
         case PARAMETER_BYTES:
             buffer_put(out, at, member->size);
@@ -49,7 +50,7 @@ static void put_structure(struct buffer *out, const struct parameter_layout *lay
                            WIRE_MAX_DATA);
             break;
         case PARAMETER_STRUCTURE:
-            put_structure(out, member->inner, used ? pointer_at(at) : NULL);
+            put_structure(out, member->inner, used ? pointer_at(at) : NULL, translator);
             break;
         }
     }
@@ -90,12 +91,12 @@ static void *get_structure(struct wire_decoder *in, const struct parameter_layou
     return structure;
 }
 
-void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism)
+void wire_put_mechanism(struct buffer *out, const CK_MECHANISM *mechanism, struct wire_translator *translator)
 {
     const struct parameter_layout *layout = mechanism_layout(mechanism->mechanism);
     bool fits = layout && mechanism->pParameter && mechanism->ulParameterLen == layout->size;
     wire_put_number(out, mechanism->mechanism);
-    put_structure(out, layout, fits ? mechanism->pParameter : NULL);
+    put_structure(out, layout, fits ? mechanism->pParameter : NULL, translator);
     if (!fits)
         wire_put_number(out, mechanism->ulParameterLen);
 }
@@ -116,7 +117,7 @@ static void put_argument(struct buffer *out, const struct wire_value *value)
 {
     buffer_put_u8(out, value->data != NULL);
     if (value->data)
-        wire_put_mechanism(out, value->data);
+        wire_put_mechanism(out, value->data, value->translator);
 }
 
 static void get_argument(struct wire_decoder *in, struct wire_value *value)

@@ -84,7 +84,6 @@ void wire_put_greeting(struct buffer *out, const struct wire_greeting *greeting)
 {
     size_t start = begin_greeting(out);
     buffer_put_u8(out, (uint8_t)greeting->purpose);
-    buffer_put_u32(out, greeting->generation);
     buffer_put(out, greeting->ticket, sizeof greeting->ticket);
     buffer_put_field(out, greeting->credential.data, greeting->credential.size);
     end_greeting(out, start);
@@ -97,7 +96,6 @@ enum wire_verdict wire_get_greeting(struct reader in, struct wire_greeting *gree
         return verdict;
     uint8_t purpose = reader_get_u8(&in);
     greeting->purpose = (enum wire_purpose)(purpose % WIRE_PURPOSES);
-    greeting->generation = reader_get_u32(&in);
     reader_copy(&in, greeting->ticket, sizeof greeting->ticket);
     greeting->credential.data = reader_get_field(&in, &greeting->credential.size);
     bool valid = !in.failed && purpose < WIRE_PURPOSES && greeting->credential.size <= WIRE_MAX_CREDENTIAL;
@@ -110,6 +108,7 @@ void wire_put_welcome(struct buffer *out, const struct wire_welcome *welcome)
     wire_put_number(out, welcome->rv);
     put_reason(out, welcome->reason);
     buffer_put_u8(out, welcome->passing);
+    buffer_put_u8(out, welcome->denied);
     buffer_put_u32(out, welcome->connections);
     buffer_put(out, welcome->ticket, sizeof welcome->ticket);
     end_greeting(out, start);
@@ -123,6 +122,7 @@ enum wire_verdict wire_get_welcome(struct reader in, struct wire_welcome *welcom
     welcome->rv = wire_get_number(&in);
     get_reason(&in, welcome->reason);
     welcome->passing = wire_get_flag(&in);
+    welcome->denied = wire_get_flag(&in);
     welcome->connections = reader_get_u32(&in);
     reader_copy(&in, welcome->ticket, sizeof welcome->ticket);
     return in.failed ? WIRE_MALFORMED : WIRE_VALID;
@@ -138,6 +138,7 @@ static void start_call(struct wire_call *call, enum wire_id id)
         call->values[count] = (struct wire_value){ .kind = row->kinds[count] };
     call->id = id;
     call->count = count;
+    call->translator = NULL;
     call->init = (struct wire_init){ 0 };
 }
 
@@ -183,18 +184,27 @@ bool wire_call_goes_on(struct wire_call *call, CK_RV rv)
     return rv == CKR_BUFFER_TOO_SMALL || (rv == CKR_OK && !ends);
 }
 
+static struct wire_value value_at(const struct wire_call *call, size_t index)
+{
+    struct wire_value value = call->values[index];
+    value.translator = call->translator;
+    return value;
+}
+
 void wire_put_request(struct buffer *out, const struct wire_call *call)
 {
     buffer_put_u8(out, (uint8_t)call->id);
     buffer_put_u8(out, call->init.present);
     if (call->init.present) {
         buffer_put(out, call->init.encoded.data, call->init.encoded.size);
-        wire_put_number(out, call->init.key);
+        buffer_put_u64(out, wire_translate(call->translator, call->init.key));
         buffer_put_u64(out, call->init.login);
     }
-    for (const struct wire_value *value = call->values; value < call->values + call->count; value++)
-        if (value->kind->put_argument)
-            value->kind->put_argument(out, value);
+    for (size_t i = 0; i < call->count; i++) {
+        const struct wire_value value = value_at(call, i);
+        if (value.kind->put_argument)
+            value.kind->put_argument(out, &value);
+    }
 }
 
 static bool may_carry_init(const struct wire_row *row)
@@ -230,9 +240,11 @@ void wire_put_reply(struct buffer *out, const struct wire_call *call, const stru
     buffer_put_u8(out, reply->ran);
     buffer_put_u8(out, reply->spins);
     put_reason(out, reply->rv == CKR_OK ? "" : reply->reason);
-    for (size_t i = 0; reply->ran && i < call->count; i++)
-        if (call->values[i].kind->put_result)
-            call->values[i].kind->put_result(out, &call->values[i], reply->rv);
+    for (size_t i = 0; reply->ran && i < call->count; i++) {
+        const struct wire_value value = value_at(call, i);
+        if (value.kind->put_result)
+            value.kind->put_result(out, &value, reply->rv);
+    }
 }
 
 bool wire_get_reply(struct reader in, const struct wire_call *call, struct wire_reply *reply)
@@ -243,8 +255,10 @@ bool wire_get_reply(struct reader in, const struct wire_call *call, struct wire_
     get_reason(&in, reply->reason);
     in.failed |= reply->rv == CKR_PENDING ||
                  (!reply->ran && (reply->rv == CKR_OK || reply->rv == GPUHSM_REQUEST_FAILED));
-    for (size_t i = 0; reply->ran && !in.failed && i < call->count; i++)
-        if (call->values[i].kind->get_result)
-            call->values[i].kind->get_result(&in, &call->values[i], reply->rv);
+    for (size_t i = 0; reply->ran && !in.failed && i < call->count; i++) {
+        const struct wire_value value = value_at(call, i);
+        if (value.kind->get_result)
+            value.kind->get_result(&in, &value, reply->rv);
+    }
     return reader_done(&in);
 }

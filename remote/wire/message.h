@@ -37,7 +37,6 @@ enum wire_purpose { WIRE_CREATE, WIRE_JOIN, WIRE_PROBE, WIRE_PURPOSES };
 
 struct wire_greeting {
     enum wire_purpose purpose;
-    uint32_t generation;              /* to create a client: how many the process has had before */
     uint8_t ticket[WIRE_TICKET_SIZE]; /* to join one */
     struct reader credential;         /* in the daemon, it points into the frame */
 };
@@ -46,6 +45,7 @@ struct wire_welcome {
     CK_RV rv;
     char reason[WIRE_REASON_SIZE];
     bool passing;         /* a refusal that is worth another try */
+    bool denied;          /* one by the rules of access */
     uint32_t connections; /* the most that the client may have */
     uint8_t ticket[WIRE_TICKET_SIZE];
 };
@@ -79,6 +79,7 @@ struct wire_call {
     enum wire_id id;
     const struct wire_row *row;
     struct wire_init init;
+    struct wire_translator *translator;
     size_t count;
     struct wire_value values[WIRE_MAX_ARGUMENTS]; /* the last member, and set only up to the count */
 };

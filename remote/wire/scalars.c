@@ -41,12 +41,52 @@ static void get_number(struct wire_decoder *in, struct wire_value *value)
     value->number = wire_get_number(&in->reader);
 }
 
+static void put_session(struct buffer *out, const struct wire_value *value)
+{
+    buffer_put_u64(out, value->translator ? value->translator->session : value->number);
+}
+
+static void put_object(struct buffer *out, const struct wire_value *value)
+{
+    buffer_put_u64(out, wire_translate(value->translator, value->number));
+}
+
 const struct wire_kind wire_kind_NUMBER = { "n", put_number, get_number, NULL, NULL, NULL };
 const struct wire_kind wire_kind_BOOLEAN = { "b", put_number, get_number, NULL, NULL, NULL };
-const struct wire_kind wire_kind_SESSION = { "n", put_number, get_number, NULL, NULL, NULL };
+const struct wire_kind wire_kind_SESSION = { "n", put_session, get_number, NULL, NULL, NULL };
+const struct wire_kind wire_kind_OBJECT = { "n", put_object, get_number, NULL, NULL, NULL };
 const struct wire_kind wire_kind_CALLBACK = { "dc", NULL, NULL, NULL, NULL, NULL };
 
-/* ---- HANDLE: a place for one number */
+/* ---- Numbers in results */
+
+static bool holds_objects(const struct wire_value *value)
+{
+    return value->kind != &wire_kind_HANDLE && value->kind != &wire_kind_LIST;
+}
+
+static void put_item(struct buffer *out, const struct wire_value *value, CK_ULONG item)
+{
+    struct wire_object object = { .handle = item };
+    if (!holds_objects(value)) {
+        wire_put_number(out, item);
+        return;
+    }
+    if (value->translator)
+        value->translator->describe(value->translator, &object);
+    wire_put_object(out, &object);
+}
+
+static CK_ULONG get_item(struct reader *in, const struct wire_value *value)
+{
+    struct wire_object object;
+    if (!holds_objects(value))
+        return wire_get_number(in);
+    wire_get_object(in, &object);
+    return value->translator && !in->failed ? value->translator->to_application(value->translator, &object)
+                                            : (CK_ULONG)object.handle;
+}
+
+/* ---- HANDLE and NEW_OBJECT: a place for one */
 
 static void put_handle_place(struct buffer *out, const struct wire_value *value)
 {
@@ -62,19 +102,21 @@ static void get_handle_place(struct wire_decoder *in, struct wire_value *value)
 static void put_handle(struct buffer *out, const struct wire_value *value, CK_RV rv)
 {
     if (rv == CKR_OK && value->length)
-        wire_put_number(out, *value->length);
+        put_item(out, value, *value->length);
 }
 
 static void get_handle(struct reader *in, const struct wire_value *value, CK_RV rv)
 {
     if (rv == CKR_OK && value->length)
-        *value->length = wire_get_number(in);
+        *value->length = get_item(in, value);
 }
 
 const struct wire_kind wire_kind_HANDLE = { "l",        put_handle_place, get_handle_place,
                                             put_handle, get_handle,       NULL };
+const struct wire_kind wire_kind_NEW_OBJECT = { "l",        put_handle_place, get_handle_place,
+                                                put_handle, get_handle,       NULL };
 
-/* ---- LIST and FOUND: room for numbers. They differ in the parameter that tells the room. */
+/* ---- LIST, NEW_OBJECTS and FOUND: room for several. The last has another parameter for the room. */
 
 static void put_room(struct buffer *out, const struct wire_value *value, CK_ULONG room)
 {
@@ -100,7 +142,7 @@ static void put_numbers(struct buffer *out, const struct wire_value *value, CK_R
         return;
     wire_put_number(out, *value->length);
     for (size_t i = 0; rv == CKR_OK && value->data && i < *value->length; i++)
-        wire_put_number(out, ((const CK_ULONG *)value->data)[i]);
+        put_item(out, value, ((const CK_ULONG *)value->data)[i]);
 }
 
 static void get_numbers(struct reader *in, const struct wire_value *value, CK_RV rv, CK_ULONG room)
@@ -111,7 +153,7 @@ static void get_numbers(struct reader *in, const struct wire_value *value, CK_RV
     bool has_items = rv == CKR_OK && value->data;
     in->failed |= has_items && count > room;
     for (size_t i = 0; has_items && i < count && !in->failed; i++)
-        ((CK_ULONG *)value->data)[i] = wire_get_number(in);
+        ((CK_ULONG *)value->data)[i] = get_item(in, value);
     if (!in->failed)
         *value->length = count;
 }
@@ -137,6 +179,8 @@ static void get_list(struct reader *in, const struct wire_value *value, CK_RV rv
 }
 
 const struct wire_kind wire_kind_LIST = { "dl", put_list_room, get_list_room, put_numbers, get_list, NULL };
+const struct wire_kind wire_kind_NEW_OBJECTS = { "dl",        put_list_room, get_list_room,
+                                                 put_numbers, get_list,      NULL };
 
 static void put_found_room(struct buffer *out, const struct wire_value *value)
 {

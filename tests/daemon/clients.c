@@ -445,6 +445,36 @@ TEST(calls_share_a_connection_and_those_past_the_limit_wait)
     CHECK_EQ(daemon_metrics().refused_connections, 0);
 }
 
+enum { CROWD = 200 };
+
+static pthread_barrier_t crowd_is_ready;
+static struct bytes crowd_signatures[CROWD];
+
+static void *sign_in_crowd(void *signature)
+{
+    CK_SESSION_HANDLE own = client_open(READ_ONLY);
+    struct bytes message = bytes_filled(1, (CK_BYTE)((struct bytes *)signature - crowd_signatures));
+    pthread_barrier_wait(&crowd_is_ready);
+    for (int i = 0; i < 2; i++)
+        *(struct bytes *)signature = client_sign(own, MECH(CKM_RSA_PKCS), key, message);
+    return NULL;
+}
+
+TEST(each_of_a_crowd_of_threads_gets_its_own_answer)
+{
+    pthread_t threads[CROWD];
+    start();
+    CHECK_EQ(pthread_barrier_init(&crowd_is_ready, NULL, CROWD), 0);
+    for (size_t i = 0; i < CROWD; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, sign_in_crowd, &crowd_signatures[i]), 0);
+    for (size_t i = 0; i < CROWD; i++) {
+        pthread_join(threads[i], NULL);
+        CHECK_SAME(crowd_signatures[i],
+                   ref_sign(ref_usual_key(), MECH(CKM_RSA_PKCS), bytes_filled(1, (CK_BYTE)i)));
+    }
+    CHECK(daemon_metrics().connections <= 8);
+}
+
 enum { FLOOD = 1500 };
 
 static CK_SESSION_HANDLE *begin_flood(struct gpuhsm_request *requests, size_t count)

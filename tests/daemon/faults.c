@@ -20,12 +20,6 @@ static struct daemon *start(void)
     return daemon;
 }
 
-static void check_serves_again(void)
-{
-    CK_SESSION_HANDLE fresh = user_session();
-    ref_check_signs(fresh, the_key(fresh), ref_usual_key());
-}
-
 TEST(a_client_may_start_before_its_daemon)
 {
     struct daemon *daemon = daemon_start(prepare_token());
@@ -35,31 +29,8 @@ TEST(a_client_may_start_before_its_daemon)
     CHECK_OK(p11->C_GetInfo(&(CK_INFO){ 0 }));
     CHECK_EQ(p11->C_GetSlotList(CK_TRUE, NULL, &(CK_ULONG){ 0 }), CKR_DEVICE_ERROR);
     daemon_start_again(daemon);
-    check_serves_again();
-}
-
-TEST(a_killed_daemon_loses_nothing_acknowledged_and_no_old_handle_comes_back)
-{
-    struct daemon *daemon = start();
-    client_create(session, attrs_of_data("kept", ATTRS(A_TRUE(CKA_TOKEN))));
-    daemon_stop(daemon, SIGKILL);
-    CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_DEVICE_ERROR);
-    CHECK_EQ(p11->C_OpenSession(0, READ_ONLY, NULL, NULL, &(CK_SESSION_HANDLE){ 0 }), CKR_DEVICE_ERROR);
-    daemon_start_again(daemon);
-
-    CK_SESSION_HANDLE fresh = user_session();
-    ref_check_signs(fresh, the_key(fresh), ref_usual_key());
-    client_find(fresh, LABELLED("kept"));
-    CHECK_EQ(p11->C_SignInit(fresh, MECH(CKM_RSA_PKCS), key), CKR_KEY_HANDLE_INVALID);
-    CHECK_EQ(p11->C_GetSessionInfo(session, &(CK_SESSION_INFO){ 0 }), CKR_SESSION_HANDLE_INVALID);
-}
-
-TEST(a_restart_between_calls_costs_only_the_sessions)
-{
-    struct daemon *daemon = start();
-    daemon_stop(daemon, SIGTERM);
-    daemon_start_again(daemon);
-    check_serves_again();
+    session = user_session();
+    ref_check_signs(session, the_key(session), ref_usual_key());
 }
 
 TEST(a_frozen_daemon_is_an_error_and_no_hang)
@@ -70,7 +41,7 @@ TEST(a_frozen_daemon_is_an_error_and_no_hang)
     CHECK_EQ(waitpid(daemon->pid, NULL, WUNTRACED), daemon->pid);
     CHECK_EQ(p11->C_SignInit(session, MECH(CKM_RSA_PKCS), key), CKR_DEVICE_ERROR);
     CHECK_EQ(kill(daemon->pid, SIGCONT), 0);
-    check_serves_again();
+    ref_check_signs(session, key, ref_usual_key());
 }
 
 /* ---- With a batch in flight. Its first part signs, and the rest only ask for sizes, which is quick. */
@@ -98,23 +69,22 @@ static void interrupt_batch(int signal)
     CHECK_EQ(pthread_create(&thread, NULL, run_batch, NULL), 0);
     WAIT_UNTIL(signatures_made() > 0);
     daemon_stop(daemon, signal);
+    if (signal == SIGKILL)
+        daemon_start_again(daemon);
     pthread_join(thread, NULL);
-}
-
-TEST(sigterm_finishes_the_work_in_flight)
-{
-    interrupt_batch(SIGTERM);
     CHECK_OK(batch_rv);
     CHECK_SAME(request_output(&requests[SIGNED - 1]), requests_usual_signature());
     CHECK(requests[BATCH - 1].status == CKR_OK && requests[BATCH - 1].output_size == USUAL_SIZE);
 }
 
-TEST(a_call_in_flight_fails_with_its_daemon)
+TEST(sigterm_finishes_the_work_in_flight)
+{
+    interrupt_batch(SIGTERM);
+}
+
+TEST(the_next_daemon_finishes_the_batch_of_a_killed_one)
 {
     interrupt_batch(SIGKILL);
-    if (batch_rv == CKR_OK)
-        SKIP("the batch was over before the signal");
-    CHECK_EQ(batch_rv == GPUHSM_REQUEST_FAILED ? requests[BATCH - 1].status : batch_rv, CKR_DEVICE_ERROR);
 }
 
 /* ---- Peers that are no module */
@@ -333,6 +303,31 @@ static bool lock_has_waiter(int file)
     return next.l_type != F_UNLCK;
 }
 
+/* Returns the file whose lock holds it up. */
+static int begin_slow_write(const struct daemon *daemon, pthread_t *thread, CK_RV *rv)
+{
+    int file = open(test_format("%s/store.db", daemon->store), O_RDWR | O_CLOEXEC);
+    struct flock all = { .l_type = F_WRLCK, .l_start = LOCK_START, .l_len = LOCK_BYTES };
+    CHECK_EQ(fcntl(file, F_OFD_SETLKW, &all), 0);
+    CHECK_EQ(pthread_create(thread, NULL, create_slowly, rv), 0);
+    WAIT_UNTIL(lock_has_waiter(file));
+    return file;
+}
+
+TEST(a_write_that_a_killed_daemon_had_begun_fails_and_is_not_sent_again)
+{
+    static CK_RV rv = CKR_CANCEL;
+    pthread_t thread;
+    struct daemon *daemon = start();
+    int file = begin_slow_write(daemon, &thread, &rv);
+    daemon_stop(daemon, SIGKILL);
+    CHECK_EQ(close(file), 0);
+    daemon_start_again(daemon);
+    pthread_join(thread, NULL);
+    CHECK_EQ(rv, CKR_DEVICE_ERROR);
+    CHECK_EQ(client_count(session, NO_ATTRS), 1);
+}
+
 TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
 {
     static CK_RV rv = CKR_CANCEL;
@@ -340,11 +335,7 @@ TEST(sigterm_finishes_a_call_that_outlasts_the_timeout_and_turns_others_away)
     test_setenv("GPUHSM_TIMEOUT", "2");
     struct daemon *daemon = start();
     int idle = connect_client(daemon);
-    int file = open(test_format("%s/store.db", daemon->store), O_RDWR | O_CLOEXEC);
-    struct flock all = { .l_type = F_WRLCK, .l_start = LOCK_START, .l_len = LOCK_BYTES };
-    CHECK_EQ(fcntl(file, F_OFD_SETLKW, &all), 0);
-    CHECK_EQ(pthread_create(&thread, NULL, create_slowly, &rv), 0);
-    WAIT_UNTIL(lock_has_waiter(file));
+    int file = begin_slow_write(daemon, &thread, &rv);
 
     CHECK_EQ(kill(daemon->pid, SIGTERM), 0);
     struct reader goodbye = hear(idle);

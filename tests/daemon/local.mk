@@ -1,4 +1,4 @@
-test_programs += tests/daemon/audit tests/daemon/clients tests/daemon/faults tests/daemon/roles tests/daemon/wire
+test_programs += tests/daemon/audit tests/daemon/clients tests/daemon/faults tests/daemon/restart tests/daemon/roles tests/daemon/wire
 test_scripts += tests/daemon/operation.sh
 noinst_HEADERS += tests/daemon/settings.h tests/daemon/support.h
 tests_daemon_audit_LDADD = $(LDADD) $(JANSSON_LIBS)

@@ -72,7 +72,7 @@ TEST(a_parameter_travels_as_its_members)
     CK_AES_CTR_PARAMS parameter = { .ulCounterBits = 32 };
     memcpy(parameter.cb, "a counter block.", sizeof parameter.cb);
     test_defer(clear, NULL);
-    wire_put_mechanism(&bytes, &(CK_MECHANISM){ CKM_AES_CTR, &parameter, sizeof parameter });
+    wire_put_mechanism(&bytes, &(CK_MECHANISM){ CKM_AES_CTR, &parameter, sizeof parameter }, NULL);
     CHECK_BYTES(bytes.data, bytes.size, expected, sizeof expected - 1);
 }
 
@@ -133,7 +133,7 @@ TEST(a_reply_cannot_overrun_the_callers_room)
         put_call(WIRE_C_GetMechanismList, 0UL, room, &size);
         CHECK_EQ(takes_answer(length, 8), expected);
         put_call(WIRE_C_FindObjects, 1UL, room, 3UL, &size);
-        CHECK_EQ(takes_answer(length, 8), expected);
+        CHECK_EQ(takes_answer(length, 16), expected);
         put_call(WIRE_C_GetAttributeValue, 1UL, 1UL, &item, 1UL);
         CHECK_EQ(takes_answer(length, 1), expected);
     }

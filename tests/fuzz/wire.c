@@ -75,7 +75,7 @@ static void add_objects(void)
 static void attach_init(void)
 {
     struct buffer *encoded = fuzz_buffer();
-    wire_put_mechanism(encoded, MECHANISM(CKM_SHA256_RSA_PKCS));
+    wire_put_mechanism(encoded, MECHANISM(CKM_SHA256_RSA_PKCS), NULL);
     examples[example_count - 1].init =
         (struct wire_init){ .present = true,
                             .encoded = { .data = lasting(encoded->data, encoded->size),
@@ -255,7 +255,7 @@ static void make_seeds(void)
 
 void fuzz_set_up(void)
 {
-    test_setenv("GPUHSM_AUDIT", "/dev/null");
+    test_setenv("GPUHSM_AUDIT", test_format("%s/audit", test_scratch_dir()));
     test_setenv("GPUHSM_CLIENT_MIB", "8");
     fuzz_token_set_up();
     add_examples();

@@ -17,15 +17,13 @@ bool daemon_is_wanted(void)
     return wanted && *wanted;
 }
 
+/* Allocates nothing, since the parent may have threads. */
 static void run_daemon(void *argument)
 {
     const struct daemon *daemon = argument;
-    const char *module = test_module_path(), *slash = strrchr(module, '/');
-    CHECK(slash);
-    const char *program = test_format("%.*s/../gpuhsmd", (int)(slash - module), module);
     CHECK(dup2(open(daemon->log, O_WRONLY | O_APPEND | O_CLOEXEC), STDERR_FILENO) >= 0);
-    execl(program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, (char *)NULL);
-    FAIL("cannot run %s: %m", program);
+    execl(daemon->program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, (char *)NULL);
+    FAIL("cannot run %s: %m", daemon->program);
 }
 
 const char *daemon_log(const struct daemon *daemon)
@@ -89,9 +87,13 @@ static void stop_if_running(void *argument)
 
 struct daemon *daemon_start(const char *store)
 {
-    const char *folder = test_scratch_dir();
+    const char *folder = test_scratch_dir(), *module = test_module_path(), *slash = strrchr(module, '/');
+    CHECK(slash);
     struct daemon *daemon = test_alloc(sizeof *daemon);
-    *daemon = (struct daemon){ 0, store, test_format("%s/socket", folder), test_format("%s/log", folder) };
+    *daemon = (struct daemon){ .program = test_format("%.*s/../gpuhsmd", (int)(slash - module), module),
+                               .store = store,
+                               .socket = test_format("%s/socket", folder),
+                               .log = test_format("%s/log", folder) };
     CHECK_EQ(chmod(folder, S_IRWXU | S_IXGRP | S_IXOTH), 0);
     CHECK_EQ(close(creat(daemon->log, S_IRUSR | S_IWUSR)), 0);
     test_defer(stop_if_running, daemon);

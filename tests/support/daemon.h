@@ -6,7 +6,7 @@
 
 struct daemon {
     pid_t pid; /* 0 while it is not running */
-    const char *store, *socket;
+    const char *program, *store, *socket;
     const char *log; /* its standard error, and so its audit log */
 };
 

@@ -92,6 +92,18 @@ static void finish_upgrade(const struct request *request, const struct target *t
                      role, other == CKU_SO ? " --so" : "");
 }
 
+static void report_stale_logins(const struct target *target)
+{
+    const struct gpuhsm_functions *vendor = target->module->vendor;
+    CK_ULONG count = 0;
+
+    if (GPUHSM_HAS(vendor, count_stale_logins) &&
+        vendor->count_stale_logins(target->slot, &count) == CKR_OK && count > 0)
+        output_error(
+            "%lu %s still logged in with an old PIN, and will need the new one once the daemon restarts",
+            count, count == 1 ? "client of the daemon is" : "clients of the daemon are");
+}
+
 static bool change_pin(struct request *request, const struct module *module)
 {
     CK_USER_TYPE user = request->so || request->reset ? CKU_SO : CKU_USER;
@@ -109,6 +121,8 @@ static bool change_pin(struct request *request, const struct module *module)
                                                       strlen(request->pin), (CK_UTF8CHAR *)request->new_pin,
                                                       strlen(request->new_pin))))
         return false;
+    if (user == CKU_USER)
+        report_stale_logins(&target);
     finish_upgrade(request, &target, user == CKU_SO ? CKU_USER : CKU_SO);
     return true;
 }

@@ -1,0 +1,222 @@
+#include "remote/client/objects.h"
+
+#include "common/handles.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct record {
+    CK_OBJECT_HANDLE ours;
+    CK_SLOT_ID slot;
+    /* Written in this order and read in the other. A reader who meets a later link's handle has a broken
+     * link. */
+    _Atomic uint64_t theirs;
+    _Atomic uint32_t generation;
+    uint64_t logouts;
+    struct wire_object name;
+};
+
+struct objects {
+    struct handles *records;
+    pthread_mutex_t lock; /* guards the rest, and every change to a record */
+    uint32_t generation;
+    void *by_place;     /* a tsearch tree of the records that are bound in this generation */
+    void *by_unique_id; /* and one of the token objects */
+};
+
+static int compare_places(const void *first, const void *second)
+{
+    const struct record *a = first, *b = second;
+    return (int)WIRE_PLACE(a->name.handle) - (int)WIRE_PLACE(b->name.handle);
+}
+
+static int compare_unique_ids(const void *first, const void *second)
+{
+    const struct record *a = first, *b = second;
+    return a->slot != b->slot ? (int)a->slot - (int)b->slot
+                              : memcmp(a->name.unique_id, b->name.unique_id, WIRE_UNIQUE_ID_SIZE);
+}
+
+static struct record *find(void *const *tree, const struct record *like,
+                           int (*compare)(const void *, const void *))
+{
+    struct record **node = (struct record **)tfind(like, tree, compare);
+    return node ? *node : NULL;
+}
+
+static void keep(void *record)
+{
+    (void)record;
+}
+
+struct objects *objects_new(void)
+{
+    struct objects *objects = malloc(sizeof *objects);
+    if (objects)
+        *objects = (struct objects){ .records = handles_new(HANDLES_MAX_CAPACITY, free),
+                                     .lock = PTHREAD_MUTEX_INITIALIZER };
+    if (objects && !objects->records) {
+        free(objects);
+        return NULL;
+    }
+    return objects;
+}
+
+void objects_free(struct objects *objects)
+{
+    if (!objects)
+        return;
+    tdestroy(objects->by_place, keep);
+    tdestroy(objects->by_unique_id, keep);
+    handles_free(objects->records);
+    pthread_mutex_destroy(&objects->lock);
+    free(objects);
+}
+
+static void remove_inlock(struct objects *objects, struct record *record)
+{
+    if (find(&objects->by_place, record, compare_places) == record)
+        tdelete(record, &objects->by_place, compare_places);
+    if (find(&objects->by_unique_id, record, compare_unique_ids) == record)
+        tdelete(record, &objects->by_unique_id, compare_unique_ids);
+    handles_remove(objects->records, record->ours);
+}
+
+static bool has_lapsed(const struct record *record, uint64_t logouts)
+{
+    return record->name.is_private && record->logouts < logouts;
+}
+
+enum objects_state objects_get(struct objects *objects, const struct objects_scope *scope,
+                               CK_OBJECT_HANDLE handle, struct wire_object *object)
+{
+    struct record *record = handles_pin(objects->records, handle);
+    if (!record)
+        return OBJECTS_UNKNOWN;
+    enum objects_state state = OBJECTS_UNKNOWN;
+    if (record->generation == scope->generation) {
+        object->handle = record->theirs;
+        state = OBJECTS_BOUND;
+    } else if (record->slot == scope->slot) {
+        pthread_mutex_lock(&objects->lock);
+        *object = record->name;
+        if (object->id && !has_lapsed(record, scope->logouts))
+            state = OBJECTS_UNBOUND;
+        pthread_mutex_unlock(&objects->lock);
+    }
+    handles_unpin(objects->records, handle);
+    return state;
+}
+
+static bool bind_inlock(struct objects *objects, struct record *record, const struct record *seen)
+{
+    record->name = seen->name;
+    record->logouts = seen->logouts;
+    record->theirs = seen->name.handle;
+    record->generation = seen->generation;
+    return seen->generation != objects->generation || tsearch(record, &objects->by_place, compare_places);
+}
+
+/* An object that has ended by the time its reply is read still gets a handle, which is invalid. */
+static CK_OBJECT_HANDLE make_inlock(struct objects *objects, const struct record *seen, bool ended)
+{
+    struct record *record = calloc(1, sizeof *record);
+    if (!record || handles_add(objects->records, record, CKR_HOST_MEMORY, &record->ours) != CKR_OK) {
+        free(record);
+        return CK_INVALID_HANDLE;
+    }
+    CK_OBJECT_HANDLE handle = record->ours;
+    record->slot = seen->slot;
+    bool kept = !ended && bind_inlock(objects, record, seen) &&
+                (!seen->name.id || tsearch(record, &objects->by_unique_id, compare_unique_ids));
+    if (!kept)
+        remove_inlock(objects, record);
+    handles_unpin(objects->records, handle);
+    return kept || ended ? handle : CK_INVALID_HANDLE;
+}
+
+/* Threads read their replies in any order, so what is seen may be older than what is known. */
+static CK_OBJECT_HANDLE add_inlock(struct objects *objects, const struct record *seen)
+{
+    bool current = seen->generation == objects->generation;
+    struct record *known = current ? find(&objects->by_place, seen, compare_places) : NULL;
+    if (known && known->name.handle == seen->name.handle) {
+        if (known->logouts < seen->logouts)
+            known->logouts = seen->logouts;
+        return known->ours;
+    }
+    if (known && known->name.handle > seen->name.handle)
+        return make_inlock(objects, seen, true);
+    if (known)
+        remove_inlock(objects, known);
+    if (!seen->name.id)
+        return make_inlock(objects, seen, !current);
+
+    known = find(&objects->by_unique_id, seen, compare_unique_ids);
+    if (known && has_lapsed(seen, known->logouts))
+        return make_inlock(objects, seen, true);
+    if (known && !current)
+        return known->ours;
+    if (known && known->generation != objects->generation && !has_lapsed(known, seen->logouts)) {
+        if (bind_inlock(objects, known, seen))
+            return known->ours;
+        known->generation = 0;
+        return CK_INVALID_HANDLE;
+    }
+    if (known) /* the daemon has ended its handle, as a logout or a restore does */
+        remove_inlock(objects, known);
+    return make_inlock(objects, seen, false);
+}
+
+CK_OBJECT_HANDLE objects_add(struct objects *objects, const struct objects_scope *scope,
+                             const struct wire_object *object)
+{
+    const struct record seen = {
+        .slot = scope->slot, .generation = scope->generation, .logouts = scope->logouts, .name = *object
+    };
+    pthread_mutex_lock(&objects->lock);
+    CK_OBJECT_HANDLE handle = add_inlock(objects, &seen);
+    pthread_mutex_unlock(&objects->lock);
+    return handle;
+}
+
+void objects_remove(struct objects *objects, CK_OBJECT_HANDLE handle)
+{
+    pthread_mutex_lock(&objects->lock);
+    struct record *record = handles_pin(objects->records, handle);
+    if (record) {
+        remove_inlock(objects, record);
+        handles_unpin(objects->records, handle);
+    }
+    pthread_mutex_unlock(&objects->lock);
+}
+
+void objects_remove_slot(struct objects *objects, CK_SLOT_ID slot)
+{
+    struct record *record = NULL;
+    pthread_mutex_lock(&objects->lock);
+    for (size_t cursor = 0; (record = handles_pin_next(objects->records, &cursor));) {
+        if (record->slot == slot)
+            remove_inlock(objects, record);
+        handles_unpin(objects->records, record->ours);
+    }
+    pthread_mutex_unlock(&objects->lock);
+}
+
+void objects_unbind(struct objects *objects, uint32_t generation)
+{
+    struct record *record = NULL;
+    pthread_mutex_lock(&objects->lock);
+    objects->generation = generation;
+    tdestroy(objects->by_place, keep);
+    objects->by_place = NULL;
+    for (size_t cursor = 0; (record = handles_pin_next(objects->records, &cursor));) {
+        if (!record->name.id)
+            remove_inlock(objects, record);
+        handles_unpin(objects->records, record->ours);
+    }
+    pthread_mutex_unlock(&objects->lock);
+}

@@ -1,0 +1,541 @@
+/* What a client keeps, repeats and loses when its daemon is replaced. TEST_KILLS sets the kills under load.
+ */
+#include "tests/daemon/support.h"
+#include "tests/support/memory_search.h"
+#include "tests/support/secrets.h"
+#include "tests/support/threads.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define NEW_PIN "another pin"
+#define MESSAGE TEXT("message")
+#define STORED(label) attrs_of_data(label, ATTRS(A_TRUE(CKA_TOKEN)))
+
+enum { GUEST = 61001 };
+
+static struct daemon *served;
+static CK_SESSION_HANDLE session;
+static CK_OBJECT_HANDLE key;
+
+static void start(void)
+{
+    test_setenv("GPUHSM_ENGINE", "cpu");
+    test_setenv("GPUHSM_TIMEOUT", "100");
+    served = serve_token();
+    key = the_key(session = user_session());
+}
+
+static void restart(void)
+{
+    daemon_stop(served, SIGKILL);
+    daemon_start_again(served);
+}
+
+static void check_signs(void)
+{
+    ref_check_signs(session, key, ref_usual_key());
+}
+
+static CK_RV try_sign_init(CK_OBJECT_HANDLE with)
+{
+    return p11->C_SignInit(session, MECH(CKM_RSA_PKCS), with);
+}
+
+static void in_another_client(void (*body)(void *))
+{
+    test_wait(test_fork(body, NULL));
+}
+
+TEST(old_sessions_handles_and_the_login_outlive_the_daemon_but_session_objects_do_not)
+{
+    start();
+    CK_SESSION_HANDLE reader = client_open(READ_ONLY), spare = client_open(READ_ONLY);
+    CK_OBJECT_HANDLE made = client_create(session, STORED("made"));
+    CK_OBJECT_HANDLE passing = ref_import(session, ref_key_new(512, 512, "10001", 0)).private_key;
+    for (int round = 0; round < 2; round++) {
+        daemon_stop(served, round ? SIGTERM : SIGKILL);
+        daemon_start_again(served);
+        ref_import(session, ref_usual_key()); /* takes the place in the daemon that the lost one had */
+        CHECK_EQ(try_sign_init(passing), CKR_KEY_HANDLE_INVALID);
+        CHECK_EQ(client_find(reader, LABELLED("made")), made);
+        check_signs();
+        CHECK_EQ(the_key(session), key);
+        CHECK_EQ(client_state(reader), CKS_RO_USER_FUNCTIONS);
+        CHECK_EQ(client_token_info(0).ulSessionCount, 3);
+    }
+    restart();
+    CHECK_OK(p11->C_CloseSession(spare));
+    CHECK_OK(client_set(session, made, LABELLED("written after an idle restart")));
+    CHECK_OK(p11->C_CloseSession(reader));
+    check_signs();
+}
+
+TEST(handles_in_batches_and_parameters_are_found_again)
+{
+    start();
+    struct attrs deriving = ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_DERIVE), READABLE);
+    struct attrs wanted = secret_attrs(CKK_GENERIC_SECRET, ATTRS(READABLE, A_ULONG(CKA_VALUE_LEN, 32)));
+    CK_OBJECT_HANDLE base = secret_import(session, CKK_GENERIC_SECRET, bytes_random(32), deriving);
+    CK_MECHANISM *hkdf = mech_hkdf(CKM_HKDF_DERIVE, TEXT(""), TEXT("info"));
+    struct cryptoki_hkdf_params *parameter = hkdf->pParameter;
+    parameter->ulSaltType = CKF_HKDF_SALT_KEY;
+    parameter->hSaltKey = secret_import(session, CKK_GENERIC_SECRET, bytes_random(32), deriving);
+    struct bytes derived = client_get(session, key_of(client_derive(session, hkdf, base, wanted)), CKA_VALUE);
+    struct gpuhsm_request *requests = requests_alike(key, 3);
+    requests[1].key = ref_import(session, ref_usual_key()).private_key;
+
+    restart();
+    CHECK_EQ(vendor->sign_batch(session, requests, 3, sizeof *requests, 0), GPUHSM_REQUEST_FAILED);
+    CHECK_EQ(requests[1].status, CKR_KEY_HANDLE_INVALID);
+    CHECK_SAME(request_output(&requests[2]), requests_usual_signature());
+    CHECK_SAME(client_get(session, key_of(client_derive(session, hkdf, base, wanted)), CKA_VALUE), derived);
+}
+
+TEST(an_operation_goes_on_unless_the_daemon_had_part_of_its_input)
+{
+    start();
+    struct bytes value = bytes_random(32);
+    CK_MECHANISM *gcm = mech_gcm(bytes_random(12), TEXT("header"), 128), *rsa = MECH(CKM_SHA256_RSA_PKCS);
+    CK_OBJECT_HANDLE aes = secret_import(session, CKK_AES, value, ATTRS(A_TRUE(CKA_TOKEN)));
+    CK_SESSION_HANDLE parts = client_open(READ_ONLY), messages = client_open(READ_ONLY);
+    CK_SESSION_HANDLE waiting = client_open(READ_ONLY | CKF_ASYNC_SESSION);
+    struct bytes signature = ref_sign(ref_usual_key(), rsa, MESSAGE), out = bytes_filled(USUAL_SIZE, 0);
+
+    CHECK_OK(p11->C_SignInit(session, rsa, key));
+    CHECK_OK(p11->C_EncryptInit(session, gcm, aes));
+    CHECK_OK(p11->C_DigestInit(messages, MECH(CKM_SHA256)));
+    CHECK_OK(p11_3_2->C_MessageSignInit(messages, rsa, key));
+    CHECK_OK(p11->C_SignInit(parts, rsa, key));
+    CHECK_OK(p11->C_SignUpdate(parts, TEXT_ARGS("mess")));
+    CHECK_OK(p11->C_DigestInit(parts, MECH(CKM_SHA256)));
+    CHECK_OK(p11->C_DigestUpdate(parts, TEXT_ARGS("mess")));
+    CHECK_OK(p11->C_SignInit(waiting, rsa, key));
+    CHECK(kill(served->pid, SIGSTOP) == 0 && waitpid(served->pid, NULL, WUNTRACED) == served->pid);
+    CHECK_EQ(p11->C_Sign(waiting, TEXT_ARGS("message"), out.data, &out.size), CKR_PENDING);
+
+    restart();
+    CHECK_OK(request_await(waiting, "C_Sign", &(CK_ASYNC_DATA){ 0 }));
+    CHECK_SAME(out, signature);
+    CHECK_SAME(client_output(p11->C_Sign, session, MESSAGE), signature);
+    CHECK_SAME(client_output(p11->C_Encrypt, session, MESSAGE), ref_aes(gcm, value, MESSAGE));
+    client_feed(p11->C_DigestUpdate, messages, MESSAGE);
+    CHECK_SAME(client_final(p11->C_DigestFinal, messages), ref_digest(SHA256_HASH, MESSAGE));
+    out = bytes_filled(USUAL_SIZE, 0);
+    CHECK_OK(p11_3_2->C_SignMessage(messages, NULL, 0, TEXT_ARGS("message"), out.data, &out.size));
+    CHECK_SAME(out, signature);
+    CHECK_EQ(p11->C_SignUpdate(parts, TEXT_ARGS("age")), CKR_OPERATION_NOT_INITIALIZED);
+    CHECK_EQ(client_try_final(p11->C_SignFinal, parts), CKR_OPERATION_NOT_INITIALIZED);
+    CHECK_EQ(client_try_final(p11->C_DigestFinal, parts), CKR_OPERATION_NOT_INITIALIZED);
+}
+
+enum { LISTED = 7 };
+
+static CK_OBJECT_HANDLE listed[LISTED];
+
+static void make_listed(void)
+{
+    for (size_t i = 0; i < LISTED; i++)
+        listed[i] = client_create(session, STORED("listed"));
+}
+
+/* Two at a time. */
+static void check_listed(CK_SESSION_HANDLE own, void (*between)(void))
+{
+    CK_OBJECT_HANDLE found[LISTED + 2];
+    CK_ULONG total = 0;
+    CHECK_OK(p11->C_FindObjectsInit(own, LABELLED("listed").items, 1));
+    for (CK_ULONG count = 2; count == 2 && total <= LISTED; total += count) {
+        CHECK_OK(p11->C_FindObjects(own, found + total, 2, &count));
+        if (between)
+            between();
+    }
+    CHECK_OK(p11->C_FindObjectsFinal(own));
+    CHECK_BYTES(found, total * sizeof *found, listed, sizeof listed);
+}
+
+TEST(a_search_misses_and_repeats_nothing)
+{
+    start();
+    make_listed();
+    check_listed(session, restart);
+}
+
+TEST(what_the_application_has_ended_stays_ended_even_if_the_daemon_was_away)
+{
+    start();
+    daemon_stop(served, SIGKILL);
+    CHECK_OK(p11->C_Logout(session));
+    daemon_start_again(served);
+    CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+    client_login(session);
+    CHECK_EQ(try_sign_init(key), CKR_KEY_HANDLE_INVALID);
+    ref_check_signs(session, the_key(session), ref_usual_key());
+
+    for (int all = 0; all <= 1; all++) {
+        daemon_stop(served, SIGKILL);
+        CHECK_OK(all ? p11->C_CloseAllSessions(0) : p11->C_CloseSession(session));
+        daemon_start_again(served);
+        CHECK_EQ(p11->C_GetSessionInfo(session, &(CK_SESSION_INFO){ 0 }), CKR_SESSION_HANDLE_INVALID);
+        session = client_open(READ_WRITE);
+        restart();
+        CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+        client_login(session);
+    }
+}
+
+TEST(the_so_the_pin_for_one_use_and_a_check_of_names_are_not_resumed)
+{
+    start();
+    CK_SESSION_HANDLE checked = client_open(READ_WRITE | GPUHSM_CHECKED_SESSION);
+    CK_OBJECT_HANDLE guarded =
+        client_create(session, ref_private_attrs(ref_usual_key(),
+                                                 ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_ALWAYS_AUTHENTICATE))));
+    CHECK_OK(try_sign_init(guarded));
+    restart();
+    CHECK_OK(p11->C_Login(session, CKU_CONTEXT_SPECIFIC, TEXT_ARGS(USER_PIN)));
+    restart();
+    CHECK_EQ(client_try_output(p11->C_Sign, session, MESSAGE), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(client_try_create(checked, STORED("late")), GPUHSM_NAME_TAKEN);
+
+    CHECK_OK(p11->C_Logout(session));
+    CHECK_OK(p11->C_Login(session, CKU_SO, TEXT_ARGS(SO_PIN)));
+    restart();
+    CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+}
+
+static void change_the_pin(void *unused)
+{
+    (void)unused;
+    CK_ULONG stale = 0;
+    client_initialize();
+    CHECK_OK(p11->C_SetPIN(client_open(READ_WRITE), TEXT_ARGS(NEW_PIN), TEXT_ARGS(USER_PIN)));
+    CHECK_OK(vendor->count_stale_logins(0, &stale));
+    CHECK_EQ(stale, 1);
+}
+
+TEST(a_login_follows_its_own_change_of_pin_and_ends_with_anothers)
+{
+    start();
+    CHECK_OK(p11->C_SetPIN(session, TEXT_ARGS(USER_PIN), TEXT_ARGS(NEW_PIN)));
+    restart();
+    check_signs();
+    in_another_client(change_the_pin);
+    check_signs();
+
+    restart();
+    struct gpuhsm_request *request = requests_alike(key, 1);
+    CHECK_EQ(try_sign_init(key), CKR_USER_NOT_LOGGED_IN);
+    CHECK_EQ(vendor->sign_batch(session, request, 1, sizeof *request, 0), GPUHSM_REQUEST_FAILED);
+    CHECK_EQ(request->status, CKR_USER_NOT_LOGGED_IN);
+    CHECK(!(client_token_info(0).flags & CKF_USER_PIN_COUNT_LOW) && daemon_metrics().wrong_pins == 0);
+    size_t before = strlen(daemon_log(served));
+    CHECK_CONTAINS(daemon_log(served), "resume_login");
+    restart();
+    CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+    CHECK(!strstr(daemon_log(served) + before, "resume_login"));
+    client_login(session);
+    check_signs();
+}
+
+static struct gpuhsm_backup backup;
+
+static void back_up(void *unused)
+{
+    (void)unused;
+    client_initialize();
+    CHECK_OK(p11->C_Login(session = client_open(READ_WRITE), CKU_SO, TEXT_ARGS(SO_PIN)));
+    CHECK_OK(vendor->write_backup(session, &backup));
+}
+
+static void restore(void *unused)
+{
+    (void)unused;
+    client_initialize();
+    CHECK_OK(vendor->check_backup(&backup));
+    CHECK_OK(vendor->restore_backup(0, NULL, 0, &backup));
+}
+
+static void make_another_token(void *unused)
+{
+    (void)unused;
+    client_initialize();
+    client_make_token(0, TOKEN_LABEL);
+}
+
+TEST(sessions_wait_for_their_token_until_the_application_turns_to_another)
+{
+    start();
+    CK_OBJECT_HANDLE gap = client_create(session, STORED("gap"));
+    CK_OBJECT_HANDLE moved = client_create(session, STORED("moved")); /* a restore gives it the gap's id */
+    CHECK_OK(p11->C_DestroyObject(session, gap));
+    client_create(session, STORED("takes its id"));
+    backup = (struct gpuhsm_backup){ .size = sizeof backup,
+                                     .descriptor = open(test_format("%s/backup", test_scratch_dir()),
+                                                        O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR),
+                                     .passphrase = (const CK_UTF8CHAR *)NEW_PIN,
+                                     .passphrase_size = strlen(NEW_PIN) };
+    in_another_client(back_up);
+
+    served->store = test_format("%s/empty", served->store);
+    restart();
+    CHECK_EQ(try_sign_init(key), CKR_DEVICE_REMOVED);
+    in_another_client(restore);
+    CHECK_EQ(close(backup.descriptor), 0);
+    check_signs();
+    client_check_attrs(session, moved, LABELLED("moved"));
+
+    served->store = test_format("%s/other", served->store);
+    restart();
+    in_another_client(make_another_token);
+    CHECK_EQ(try_sign_init(key), CKR_DEVICE_REMOVED);
+    CK_SESSION_HANDLE fresh = client_open(READ_WRITE);
+    CHECK_EQ(client_state(fresh), CKS_RW_PUBLIC_SESSION);
+    CHECK_EQ(try_sign_init(key), CKR_SESSION_HANDLE_INVALID);
+    CHECK_EQ(client_try_get(fresh, moved, CKA_LABEL), CKR_OBJECT_HANDLE_INVALID);
+}
+
+TEST(calls_fail_after_the_timeout_and_work_when_the_daemon_is_back)
+{
+    test_setenv("GPUHSM_TIMEOUT", "1");
+    served = serve_token();
+    key = the_key(session = user_session());
+    daemon_stop(served, SIGTERM);
+    CHECK_EQ(try_sign_init(key), CKR_DEVICE_ERROR);
+    daemon_start_again(served);
+    check_signs();
+}
+
+/* ---- Clients that stop after each step, so that the case can act in between */
+
+static void await_stop(pid_t child)
+{
+    int status = 0;
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+}
+
+static void log_in_as_child(void)
+{
+    key = the_key(session = client_start_in_child());
+}
+
+static void become_guest(void)
+{
+    CHECK(setgroups(0, NULL) == 0 && setgid(GUEST) == 0 && setuid(GUEST) == 0);
+}
+
+static void drop_rights_after_login(void *unused)
+{
+    (void)unused;
+    log_in_as_child();
+    become_guest();
+    for (int round = 0; round < 2; round++) {
+        raise(SIGSTOP);
+        check_signs();
+        CHECK_EQ(p11->C_OpenSession(1, READ_ONLY, NULL, NULL, &(CK_SESSION_HANDLE){ 0 }),
+                 CKR_SLOT_ID_INVALID);
+        CHECK_OK(p11->C_Logout(session));
+        key = the_key(client_login(session));
+    }
+}
+
+static void lose_the_rule(void *unused)
+{
+    (void)unused;
+    become_guest();
+    log_in_as_child();
+    raise(SIGSTOP);
+    check_signs();
+    raise(SIGSTOP);
+    CHECK_EQ(client_try_get(session, key, CKA_LABEL), CKR_DEVICE_ERROR);
+    raise(SIGSTOP);
+    CHECK_EQ(client_state(session), CKS_RW_PUBLIC_SESSION);
+}
+
+/* Restarts the daemon under each rule in turn, whenever the child has stopped. */
+static void follow(void (*body)(void *), const char *const *rules, size_t count)
+{
+    pid_t child = test_fork(body, NULL);
+    for (size_t i = 0; i < count; i++) {
+        await_stop(child);
+        test_setenv("GPUHSM_ALLOW", rules[i]);
+        restart();
+        CHECK_EQ(kill(child, SIGCONT), 0);
+    }
+    test_wait(child);
+}
+
+TEST(a_login_goes_by_the_rule_for_the_user_who_made_it)
+{
+    const char *guest = "61001: " TOKEN_LABEL, *other = "61002: " TOKEN_LABEL;
+    if (geteuid() != 0)
+        SKIP("only root can become other users");
+    test_setenv("GPUHSM_ALLOW", guest);
+    start();
+    client_make_token(1, "second");
+    follow(lose_the_rule, (const char *[]){ guest, other, guest }, 3);
+    follow(drop_rights_after_login, (const char *[]){ other, other }, 2);
+}
+
+static int pin_pipe[2];
+
+static void log_in_and_stop(void *unused)
+{
+    (void)unused;
+    CK_BYTE pin[16];
+    client_initialize();
+    CHECK_EQ(read(pin_pipe[0], pin, sizeof pin), sizeof pin);
+    CHECK_OK(p11->C_Login(session = client_open(READ_ONLY), CKU_USER, pin, sizeof pin));
+    explicit_bzero(pin, sizeof pin);
+    raise(SIGSTOP);
+    ref_check_signs(session, the_key(session), ref_usual_key());
+}
+
+TEST(the_client_keeps_no_pin)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("a sanitizer's own memory is too large to search");
+#endif
+    start();
+    CHECK_EQ(pipe(pin_pipe), 0);
+    pid_t child = test_fork(log_in_and_stop, NULL);
+    struct bytes pin = bytes_random(16);
+    struct memory_search *search = memory_search_new();
+    memory_search_add(search, "the PIN", pin.data, pin.size);
+    CHECK_OK(p11->C_SetPIN(session, TEXT_ARGS(USER_PIN), pin.data, pin.size));
+    CHECK_EQ(write(pin_pipe[1], pin.data, pin.size), pin.size);
+    CHECK(close(pin_pipe[0]) == 0 && close(pin_pipe[1]) == 0);
+    await_stop(child);
+    CHECK(!memory_search_run(search, child)->anywhere);
+    restart();
+    CHECK_EQ(kill(child, SIGCONT), 0);
+    test_wait(child);
+}
+
+/* ---- Kills under load. Only a write, and an operation in several parts, may fail. */
+
+enum { SIGNERS = 3, BATCH = 24, MOST_WRITES = 1 << 16 };
+
+static struct signer {
+    CK_OBJECT_HANDLE key;
+    struct bytes signature;
+} signers[SIGNERS];
+
+static CK_MECHANISM signing = { CKM_SHA256_RSA_PKCS, NULL, 0 };
+static CK_RV writes[MOST_WRITES];
+static atomic_size_t writes_made, parts_lost;
+
+static void sign_in(CK_FLAGS flags)
+{
+    CK_SESSION_HANDLE own = client_open(flags);
+    for (const struct signer *signer = signers; signer < signers + SIGNERS; signer++) {
+        CK_BYTE out[USUAL_SIZE] = { 0 };
+        CK_ULONG size = sizeof out;
+        CHECK_OK(p11->C_SignInit(own, &signing, signer->key));
+        CK_RV rv = p11->C_Sign(own, TEXT_ARGS("message"), out, &size);
+        CHECK_OK(rv == CKR_PENDING ? request_await(own, "C_Sign", &(CK_ASYNC_DATA){ 0 }) : rv);
+        CHECK_MEM(out, signer->signature.data, signer->signature.size);
+    }
+    CHECK_OK(p11->C_CloseSession(own));
+}
+
+static void sign_blocking(void)
+{
+    sign_in(READ_ONLY);
+}
+
+static void sign_asynchronously(void)
+{
+    sign_in(READ_ONLY | CKF_ASYNC_SESSION);
+}
+
+/* Each output overwrites its input. */
+static void sign_batch(void)
+{
+    CK_BYTE data[BATCH][USUAL_SIZE];
+    struct gpuhsm_request requests[BATCH];
+    for (size_t i = 0; i < BATCH; i++)
+        requests[i] = (struct gpuhsm_request){ .mechanism = &signing,
+                                               .key = signers[i % SIGNERS].key,
+                                               .input = memcpy(data[i], MESSAGE.data, MESSAGE.size),
+                                               .input_size = MESSAGE.size,
+                                               .output = data[i],
+                                               .output_size = USUAL_SIZE };
+    CHECK_OK(vendor->sign_batch(session, requests, BATCH, sizeof *requests, 0));
+    for (size_t i = 0; i < BATCH; i++)
+        CHECK_SAME(request_output(&requests[i]), signers[i % SIGNERS].signature);
+}
+
+static void sign_in_parts(void)
+{
+    CK_BYTE out[USUAL_SIZE];
+    struct bytes got = { out, sizeof out };
+    CK_RV rv = CKR_OK;
+    CHECK_OK(p11->C_SignInit(session, &signing, signers[0].key));
+    for (size_t i = 0; i < MESSAGE.size && rv == CKR_OK; i++)
+        rv = p11->C_SignUpdate(session, MESSAGE.data + i, 1);
+    if (rv == CKR_OK && (rv = p11->C_SignFinal(session, got.data, &got.size)) == CKR_OK)
+        CHECK_SAME(got, signers[0].signature);
+    CHECK_ONE_OF(rv, CKR_OK, CKR_OPERATION_NOT_INITIALIZED);
+    parts_lost += rv != CKR_OK;
+}
+
+static void list(void)
+{
+    check_listed(session, NULL);
+}
+
+static void write_one(void)
+{
+    size_t index = writes_made++;
+    CHECK(index < MOST_WRITES);
+    writes[index] = client_try_create(session, STORED(test_format("write %zu", index)));
+    CHECK_ONE_OF(writes[index], CKR_OK, CKR_DEVICE_ERROR);
+}
+
+TEST(kills_under_load_leave_no_wrong_result_no_lost_or_doubled_write_and_no_hung_call)
+{
+    void (*const loads[])(void) = { sign_blocking, sign_asynchronously, sign_batch, sign_in_parts, list,
+                                    write_one };
+    struct thread_group *groups[TEST_COUNT(loads)];
+    const char *wanted = getenv("TEST_KILLS");
+    size_t kills = wanted ? strtoul(wanted, NULL, 10) : 4, rounds = 0, doubtful = 0, doubtful_made = 0;
+    start();
+    make_listed();
+    for (unsigned i = 0; i < SIGNERS; i++) {
+        const struct ref_key *each = ref_key_new(512, 512, "10001", i);
+        signers[i] =
+            (struct signer){ client_create(session, ref_private_attrs(each, ATTRS(A_TRUE(CKA_TOKEN)))),
+                             ref_sign(each, &signing, MESSAGE) };
+    }
+    for (size_t i = 0; i < TEST_COUNT(loads); i++)
+        groups[i] = thread_group_start(i == 0 ? 8 : 1, SIZE_MAX, loads[i]);
+    for (size_t done = 0; done <= kills; done++) {
+        for (size_t i = 0; i < TEST_COUNT(loads); i++)
+            thread_group_await(groups[i], 1);
+        usleep((useconds_t)test_random_below(10000));
+        if (done < kills)
+            restart();
+    }
+    for (size_t i = 0; i < TEST_COUNT(loads); i++)
+        rounds += thread_group_stop(groups[i]);
+
+    for (size_t i = 0; i < writes_made; i++) {
+        size_t count = client_count(session, LABELLED(test_format("write %zu", i)));
+        CHECK_MSG(count == 1 || (count == 0 && writes[i] != CKR_OK), "write %zu is there %zu times", i,
+                  count);
+        doubtful += writes[i] != CKR_OK;
+        doubtful_made += writes[i] != CKR_OK && count;
+    }
+    CHECK(doubtful <= kills && parts_lost <= kills);
+    test_note(
+        "%zu kills, %zu rounds, %zu writes of which %zu were in doubt and %zu of those made, %zu operations "
+        "in parts lost",
+        kills, rounds, (size_t)writes_made, doubtful, doubtful_made, (size_t)parts_lost);
+}
