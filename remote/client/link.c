@@ -91,10 +91,11 @@ static void join(struct link *link)
 /* Once any is broken, that one, on which nothing is sent. */
 static struct connection *choose(struct link *link, uint32_t turn, uint32_t busy)
 {
-    uint32_t count = link->count;
-    for (uint32_t i = 0; i < count; i++)
-        if (connection_is_broken(link->connections[i]))
-            return link->connections[i];
+    uint32_t count = 0;
+    do {
+        if (connection_is_broken(link->connections[count]))
+            return link->connections[count];
+    } while (++count < link->count);
     if (count < link->limit && connection_load(link->connections[turn % count]) >= busy)
         join(link);
     return link->connections[link->count > count ? count : turn % count];
