@@ -210,6 +210,24 @@ TEST(a_reload_admits_and_cuts_off_and_a_bad_one_changes_nothing)
     CHECK_STR(member(json_array_get(audit_lines("reload"), 1), "ok"), "false");
 }
 
+TEST(a_resumed_login_has_the_role_that_the_rules_now_give)
+{
+    start(FULL);
+    become(GUEST);
+    CK_OBJECT_HANDLE key = the_key(client_login(session));
+    be_root(NULL);
+    daemon_stop(server, SIGKILL);
+    write_settings(USE_ONLY);
+    test_setenv("GPUHSM_CONF", settings_path);
+    daemon_start_again(server);
+    CHECK_EQ(seteuid(GUEST), 0);
+    ref_check_signs(session, key, ref_usual_key());
+    CHECK_EQ(p11->C_DestroyObject(session, key), REFUSED);
+    be_root(NULL);
+    CHECK_STR(member(last_line("resume_login"), "peer"), "uid=61001");
+    CHECK_STR(member(last_line("resume_login"), "token"), TOKEN_LABEL);
+}
+
 TEST(a_monitor_gets_the_metrics_and_no_token)
 {
     CK_ULONG count = 1;
