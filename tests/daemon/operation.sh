@@ -166,6 +166,18 @@ another_user_checks_the_token_named_for_them() {
     [[ $(grep -c ^token report) == 1 ]]
 }
 
+pin_counts_the_clients_that_have_the_old_one() {
+    GPUHSM_STORE=$scratch/stale
+    start_daemon
+    gpuhsm init --token web
+    gpuhsm generate --type ec:p256 --label key
+    coproc signer { gpuhsm sign --digests -; }
+    printf '%064d\n' 0 >&"${signer[1]}"
+    read -r <&"${signer[0]}"
+    GPUHSM_NEW_PIN=changed gpuhsm pin 2>said
+    grep '1 client of the daemon is still logged in with an old PIN' said
+}
+
 check wrong_options_and_settings_are_named
 check it_takes_no_path_that_is_in_use
 check a_missing_daemon_is_named
@@ -176,6 +188,7 @@ check a_line_that_the_audit_log_cannot_take_is_kept_and_counted
 if ((EUID == 0)) && command -v setpriv >/dev/null; then
     check another_user_checks_the_token_named_for_them
 fi
+check pin_counts_the_clients_that_have_the_old_one
 check status_counts_the_work_of_all_clients
 if module_is_instrumented; then
     echo "ok $((++cases)) - status_shows_rates_under_load # SKIP bench cannot load an instrumented module"

@@ -312,6 +312,23 @@ TEST(calls_fail_after_the_timeout_and_work_when_the_daemon_is_back)
     check_signs();
 }
 
+static void sign_as_worker(void *unused)
+{
+    (void)unused;
+    key = the_key(session = client_start_in_child());
+    check_signs();
+}
+
+TEST(a_worker_that_is_forked_during_a_restart_waits_too)
+{
+    start();
+    daemon_stop(served, SIGTERM);
+    pid_t worker = test_fork(sign_as_worker, NULL);
+    usleep(50000); /* so that it most likely finds no daemon */
+    daemon_start_again(served);
+    test_wait(worker);
+}
+
 /* ---- Clients that stop after each step, so that the case can act in between */
 
 static void await_stop(pid_t child)
