@@ -137,6 +137,21 @@ static void check_keys_and_nonces_vary(CK_SESSION_HANDLE session)
     }
 }
 
+/* The mock's random bytes would make the hedges alike. Where libcrypto has no ML-DSA, there is none to check.
+ */
+static void check_ml_dsa(CK_SESSION_HANDLE session, CK_RV want)
+{
+    struct key_pair pair;
+    if (p11->C_GetMechanismInfo(client_slot, CKM_ML_DSA, &(CK_MECHANISM_INFO){ 0 }) != CKR_OK)
+        want = CKR_MECHANISM_INVALID;
+    CHECK_EQ(curve_generate(session, CKM_ML_DSA_KEY_PAIR_GEN,
+                            ATTRS(A_ULONG(CKA_PARAMETER_SET, CKP_ML_DSA_44)), NO_ATTRS, &pair),
+             want);
+    if (want == CKR_OK)
+        CHECK(!bytes_equal(client_sign(session, MECH(CKM_ML_DSA), pair.private_key, TEXT("m")),
+                           client_sign(session, MECH(CKM_ML_DSA), pair.private_key, TEXT("m"))));
+}
+
 static void work_under_an_engine(void *unused)
 {
     static const RAND_METHOD random_method = { .bytes = mock_random, .pseudorand = mock_random };
@@ -150,6 +165,7 @@ static void work_under_an_engine(void *unused)
     CHECK(ENGINE_set_default(engine, ENGINE_METHOD_ALL) && RAND_set_rand_engine(engine));
     CK_SESSION_HANDLE session = client_start_in_child();
     CK_OBJECT_HANDLE edwards[] = { use_curve(session, ED25519), use_curve(session, ED448) };
+    check_ml_dsa(session, CKR_OK);
 
     /* OpenSSL's EdDSA would hand the key to this ENGINE's SHA-512 or SHAKE256. */
     CHECK(ENGINE_set_digests(engine, mock_digests) && ENGINE_set_default_digests(engine));
@@ -163,6 +179,7 @@ static void work_under_an_engine(void *unused)
                  CKR_FUNCTION_FAILED);
     }
     check_cmac_and_hkdf(CKR_FUNCTION_FAILED);
+    check_ml_dsa(session, CKR_FUNCTION_FAILED);
     CHECK_EQ(engine_calls, 0);
 
     /* The mock is live. */

@@ -62,13 +62,26 @@ static bool find_source(const struct request *request, bool certificate, CK_OBJE
     return true;
 }
 
-static bool put_public_key(const struct request *request, CK_OBJECT_HANDLE object)
+/* It is not decoded, so its algorithm may be one that this OpenSSL lacks. */
+static bool put_public_key(const struct request *request, CK_OBJECT_HANDLE object, CK_OBJECT_CLASS class)
 {
-    EVP_PKEY *key = key_attributes_read_public_key(&request->target, object);
-    bool ok = key != NULL &&
-              (request->der ? i2d_PUBKEY_bio(request->text, key) : PEM_write_bio_PUBKEY(request->text, key));
+    X509 *certificate = NULL;
+    X509_PUBKEY *own = NULL;
+    size_t size = 0;
+    uint8_t *der = NULL;
 
-    EVP_PKEY_free(key);
+    if (class == CKO_CERTIFICATE)
+        certificate = key_attributes_read_certificate(&request->target, object);
+    else if ((der = target_attribute(&request->target, object, CKA_PUBLIC_KEY_INFO, &size)) != NULL)
+        own = d2i_X509_PUBKEY(NULL, &(const uint8_t *){ der }, (long)size);
+
+    const X509_PUBKEY *key = certificate != NULL ? X509_get_X509_PUBKEY(certificate) : own;
+    bool ok = key != NULL && (request->der ? i2d_X509_PUBKEY_bio(request->text, key)
+                                           : PEM_write_bio_X509_PUBKEY(request->text, key));
+
+    X509_free(certificate);
+    X509_PUBKEY_free(own);
+    free(der);
     if (!ok)
         output_error("cannot read the public key from token \"%s\"", request->target.label);
     return ok;
@@ -220,7 +233,7 @@ static bool export(struct request *request, const struct module *module)
         return collect_keys(request, source);
     bool certificate = source == CKO_CERTIFICATE && asked != CKO_PUBLIC_KEY;
     return target_find_one(&request->target, source, &object) &&
-           (certificate ? put_certificates(request, object) : put_public_key(request, object));
+           (certificate ? put_certificates(request, object) : put_public_key(request, object, source));
 }
 
 /* With no names, the options alone say what is wanted. */
