@@ -165,18 +165,20 @@ CK_RV C_DeriveKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_
 }
 
 CK_RV C_EncapsulateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OBJECT_HANDLE public_key,
-                       CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext, CK_ULONG *ciphertext_size,
-                       CK_OBJECT_HANDLE *key)
+                       CK_ATTRIBUTE *attributes, CK_ULONG count, CK_BYTE *ciphertext,
+                       CK_ULONG *ciphertext_size, CK_OBJECT_HANDLE *key)
 {
-    if (call_is_remote())
-        return CKR_FUNCTION_NOT_SUPPORTED;
+    if (!ciphertext)
+        key = NULL; /* a question about size makes none */
+    FORWARD(C_EncapsulateKey, session, mechanism, public_key, attributes, count, ciphertext, ciphertext_size,
+            key);
     struct call call;
     CK_RV rv = call_begin_session(
         &call, session, mechanism && is_array(attributes, count) && ciphertext_size && (key || !ciphertext));
     if (rv == CKR_OK)
-        rv =
-            encapsulation_encapsulate(call.session, mechanism, public_key, (struct template){ attributes, count },
-                                      (struct output){ ciphertext, ciphertext_size }, key);
+        rv = encapsulation_encapsulate(call.session, mechanism, public_key,
+                                       (struct template){ attributes, count },
+                                       (struct output){ ciphertext, ciphertext_size }, key);
     return call_end(&call, rv);
 }
 
@@ -186,14 +188,13 @@ CK_RV C_DecapsulateKey(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_OB
                        cryptoki_decapsulate_size ciphertext_size, CK_OBJECT_HANDLE *key)
 {
     CK_ULONG size = (CK_ULONG)ciphertext_size;
-    if (call_is_remote())
-        return CKR_FUNCTION_NOT_SUPPORTED;
+    FORWARD(C_DecapsulateKey, session, mechanism, private_key, attributes, count, ciphertext, size, key);
     struct call call;
-    CK_RV rv = call_begin_session(&call, session,
-                                  mechanism && is_array(attributes, count) && is_array(ciphertext, size) && key);
+    CK_RV rv = call_begin_session(
+        &call, session, mechanism && is_array(attributes, count) && is_array(ciphertext, size) && key);
     if (rv == CKR_OK)
         rv = encapsulation_decapsulate(call.session, mechanism, private_key,
-                                       (struct template){ attributes, count }, (struct bytes){ ciphertext, size },
-                                       key);
+                                       (struct template){ attributes, count },
+                                       (struct bytes){ ciphertext, size }, key);
     return call_end(&call, rv);
 }

@@ -1,5 +1,6 @@
 #include "remote/wire/batch.h"
 
+#include "crypto/lattice/ml_dsa.h"
 #include "remote/wire/kinds.h"
 
 enum { USUAL_REQUEST_SIZE = 64 }; /* with a digest for input */
@@ -33,6 +34,12 @@ static void put_request(struct buffer *out, const struct wire_batch *batch, size
     }
 }
 
+static size_t output_growth(const CK_MECHANISM *given)
+{
+    bool is_ml_dsa = given && given->mechanism >= CKM_ML_DSA && given->mechanism <= CKM_HASH_ML_DSA_SHAKE256;
+    return is_ml_dsa ? ML_DSA_MAX_SIGNATURE : WIRE_OUTPUT_GROWTH;
+}
+
 static void get_request(struct wire_decoder *in, enum function function, struct gpuhsm_request *request,
                         const CK_MECHANISM **last)
 {
@@ -48,7 +55,7 @@ static void get_request(struct wire_decoder *in, enum function function, struct 
         return;
     }
     bool has_output = wire_get_flag(&in->reader);
-    size_t enough = (request->input ? request->input_size : 0) + WIRE_OUTPUT_GROWTH;
+    size_t enough = (request->input ? request->input_size : 0) + output_growth(request->mechanism);
     request->output_size = wire_at_most(wire_get_number(&in->reader), enough);
     if (has_output)
         request->output = wire_alloc(in, 1, request->output_size);

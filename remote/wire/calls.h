@@ -95,7 +95,9 @@ enum wire_trait {
     X(66, C_VerifyMessage,      WIRE_LAST,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
     X(67, C_VerifyMessageBegin, WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES) \
     X(68, C_VerifyMessageNext,  WIRE_STEP,                 CKF_MESSAGE_VERIFY, SESSION, BYTES, BYTES, BYTES) \
-    X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION)
+    X(69, C_MessageVerifyFinal, WIRE_TOUCHES,              CKF_MESSAGE_VERIFY, SESSION) \
+    X(86, C_EncapsulateKey,     0,                         0,                  SESSION, MECHANISM, OBJECT, TEMPLATE, OUTPUT, NEW_OBJECT) \
+    X(87, C_DecapsulateKey,     WIRE_NO_REASON,            0,                  SESSION, MECHANISM, OBJECT, TEMPLATE, BYTES, NEW_OBJECT)
 
 /* Calls whose arguments have another form here than in the module. daemon/invoke.c has them. */
 #define WIRE_ADAPTED_CALLS(X) \
@@ -116,7 +118,8 @@ enum wire_trait {
     X(85, count_stale_logins,   WIRE_READS,                0,                  NUMBER, HANDLE)
 
 #define WIRE_NUMBERED(id, name, ...) WIRE_##name = (id),
-enum wire_id { WIRE_STANDARD_CALLS(WIRE_NUMBERED) WIRE_ADAPTED_CALLS(WIRE_NUMBERED) WIRE_IDS };
+/* The list with the highest number comes last. */
+enum wire_id { WIRE_ADAPTED_CALLS(WIRE_NUMBERED) WIRE_STANDARD_CALLS(WIRE_NUMBERED) WIRE_IDS };
 
 /* WIRE_EACH(F, a, b) is F(a, 0), F(b, 1). */
 #define WIRE_EACH(F, ...) WIRE_SEVENTH(__VA_ARGS__, WIRE_6, WIRE_5, WIRE_4, WIRE_3, WIRE_2, WIRE_1, 0)(F, __VA_ARGS__)

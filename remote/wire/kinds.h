@@ -16,7 +16,8 @@
 enum {
     WIRE_MAX_DATA = 256 << 20, /* bytes in one input, output or backup */
     WIRE_MAX_FRAME = WIRE_MAX_DATA + (1 << 20),
-    WIRE_OUTPUT_GROWTH = 1024, /* no step's output outgrows its input by more, unless input was held back */
+    WIRE_OUTPUT_GROWTH =
+        1024, /* only ML-DSA, ML-KEM and held-back input make a step's output outgrow its input by more */
 };
 
 /* One argument, which stands for up to four parameters of a function. */

@@ -33,6 +33,7 @@ through_daemon = \
 	tests/module/hmac \
 	tests/module/interfaces \
 	tests/module/key_policy \
+	tests/module/lattice \
 	tests/module/messages \
 	tests/module/misuse \
 	tests/module/model \

@@ -497,6 +497,7 @@ TEST(a_question_about_size_or_a_refusal_makes_no_key)
     CHECK_OK(
         p11_3_2->C_EncapsulateKey(session, MECH(CKM_ML_KEM), pair.public_key, NULL, 0, NULL, &size, &made));
     CHECK_EQ(size--, 768);
+    CHECK_EQ(made, CK_INVALID_HANDLE);
     CHECK_EQ(p11_3_2->C_EncapsulateKey(session, MECH(CKM_ML_KEM), pair.public_key, NULL, 0, ciphertext.data,
                                        &size, &made),
              CKR_BUFFER_TOO_SMALL);
