@@ -17,7 +17,9 @@ static void describe(struct wire_translator *translator, struct wire_object *des
     if (!object)
         return;
     described->id = object->unique_id[0] ? object->id : 0;
+    const struct object_kind *kind = object->kind;
     described->is_private = object->is_private;
+    described->is_session_key = !object->id && kind && kind->family;
     memcpy(described->unique_id, object->unique_id, sizeof described->unique_id);
     object_unpin(object);
 }

@@ -17,6 +17,7 @@ struct record {
     _Atomic uint32_t generation;
     uint64_t logouts;
     struct wire_object name;
+    struct buffer copying; /* see objects_note_copy */
 };
 
 struct objects {
@@ -52,11 +53,18 @@ static void keep(void *record)
     (void)record;
 }
 
+static void record_destroy(void *item)
+{
+    struct record *record = item;
+    buffer_clear(&record->copying);
+    free(record);
+}
+
 struct objects *objects_new(void)
 {
     struct objects *objects = malloc(sizeof *objects);
     if (objects)
-        *objects = (struct objects){ .records = handles_new(HANDLES_MAX_CAPACITY, free),
+        *objects = (struct objects){ .records = handles_new(HANDLES_MAX_CAPACITY, record_destroy),
                                      .lock = PTHREAD_MUTEX_INITIALIZER };
     if (objects && !objects->records) {
         free(objects);
@@ -85,6 +93,11 @@ static void remove_inlock(struct objects *objects, struct record *record)
     handles_remove(objects->records, record->ours);
 }
 
+static bool can_outlast_daemon(const struct record *record)
+{
+    return record->name.id || record->copying.size > 0;
+}
+
 static bool has_lapsed(const struct record *record, uint64_t logouts)
 {
     return record->name.is_private && record->logouts < logouts;
@@ -103,8 +116,10 @@ enum objects_state objects_get(struct objects *objects, const struct objects_sco
     } else if (record->slot == scope->slot) {
         pthread_mutex_lock(&objects->lock);
         *object = record->name;
-        if (object->id && !has_lapsed(record, scope->logouts))
-            state = OBJECTS_UNBOUND;
+        if (record->generation == scope->generation) /* another thread has just bound it */
+            state = OBJECTS_BOUND;
+        else if (can_outlast_daemon(record) && !has_lapsed(record, scope->logouts))
+            state = object->id ? OBJECTS_TO_FIND : OBJECTS_TO_COPY;
         pthread_mutex_unlock(&objects->lock);
     }
     handles_unpin(objects->records, handle);
@@ -183,14 +198,72 @@ CK_OBJECT_HANDLE objects_add(struct objects *objects, const struct objects_scope
     return handle;
 }
 
+/* Records are removed only under the lock, so this one stays until it is released. NULL if there is none. */
+static struct record *get_inlock(struct objects *objects, CK_OBJECT_HANDLE handle)
+{
+    struct record *record = handles_pin(objects->records, handle);
+    if (record)
+        handles_unpin(objects->records, handle);
+    return record;
+}
+
+void objects_note_copy(struct objects *objects, CK_OBJECT_HANDLE original, CK_OBJECT_HANDLE copy,
+                       struct buffer *request)
+{
+    pthread_mutex_lock(&objects->lock);
+    struct record *from = get_inlock(objects, original), *made = get_inlock(objects, copy);
+    if (from && from->name.id && made && made->name.is_session_key && !request->failed) {
+        buffer_clear(&made->copying);
+        made->copying = *request;
+        *request = (struct buffer){ 0 };
+    }
+    pthread_mutex_unlock(&objects->lock);
+    buffer_clear(request);
+}
+
+void objects_drop_copy(struct objects *objects, CK_OBJECT_HANDLE handle)
+{
+    pthread_mutex_lock(&objects->lock);
+    struct record *record = get_inlock(objects, handle);
+    if (record)
+        buffer_clear(&record->copying);
+    pthread_mutex_unlock(&objects->lock);
+}
+
+void objects_get_copy(struct objects *objects, CK_OBJECT_HANDLE handle, struct buffer *request)
+{
+    pthread_mutex_lock(&objects->lock);
+    const struct record *record = get_inlock(objects, handle);
+    if (record)
+        buffer_put(request, record->copying.data, record->copying.size);
+    pthread_mutex_unlock(&objects->lock);
+}
+
+bool objects_bind_copy(struct objects *objects, const struct objects_scope *scope, CK_OBJECT_HANDLE handle,
+                       const struct wire_object *object)
+{
+    const struct record seen = { .generation = scope->generation,
+                                 .logouts = scope->logouts,
+                                 .name = *object };
+    bool bound = true;
+    pthread_mutex_lock(&objects->lock);
+    bool current = seen.generation == objects->generation;
+    struct record *before = current ? find(&objects->by_place, &seen, compare_places) : NULL;
+    if (before && before->name.handle <= object->handle)
+        remove_inlock(objects, before);
+    struct record *record = current ? get_inlock(objects, handle) : NULL;
+    if (record)
+        bound = bind_inlock(objects, record, &seen);
+    pthread_mutex_unlock(&objects->lock);
+    return bound;
+}
+
 void objects_remove(struct objects *objects, CK_OBJECT_HANDLE handle)
 {
     pthread_mutex_lock(&objects->lock);
-    struct record *record = handles_pin(objects->records, handle);
-    if (record) {
+    struct record *record = get_inlock(objects, handle);
+    if (record)
         remove_inlock(objects, record);
-        handles_unpin(objects->records, handle);
-    }
     pthread_mutex_unlock(&objects->lock);
 }
 
@@ -214,7 +287,7 @@ void objects_unbind(struct objects *objects, uint32_t generation)
     tdestroy(objects->by_place, keep);
     objects->by_place = NULL;
     for (size_t cursor = 0; (record = handles_pin_next(objects->records, &cursor));) {
-        if (!record->name.id)
+        if (!can_outlast_daemon(record))
             remove_inlock(objects, record);
         handles_unpin(objects->records, record->ours);
     }

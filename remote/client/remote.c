@@ -28,6 +28,7 @@ CK_RV remote_open(const struct config *config, struct remote **remote)
     if (made) {
         made->config = *config;
         pthread_mutex_init(&made->rebuilding, NULL);
+        pthread_mutex_init(&made->copying, NULL);
         pthread_mutex_init(&made->lock, NULL);
         pthread_condattr_init(&monotonic);
         pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -63,6 +64,7 @@ void remote_close(struct remote *remote)
     pthread_cond_destroy(&remote->connected);
     pthread_mutex_destroy(&remote->lock);
     pthread_mutex_destroy(&remote->rebuilding);
+    pthread_mutex_destroy(&remote->copying);
     free(remote);
 }
 
@@ -293,6 +295,30 @@ static CK_RV search(struct remote_session *session, struct wire_call *call)
     return rv;
 }
 
+/* ---- Objects */
+
+static CK_RV copy_object(struct remote_session *session, struct wire_call *call)
+{
+    struct buffer request = { 0 };
+    CK_RV rv = sender_call(session->remote, session, call);
+    if (rv != CKR_OK)
+        return rv;
+    wire_put_request(&request, call);
+    objects_note_copy(session->remote->objects, call->values[1].number, *call->values[3].length, &request);
+    return CKR_OK;
+}
+
+/* Unless the daemon has refused, the change may have been made. */
+static CK_RV change_object(struct remote_session *session, struct wire_call *call)
+{
+    CK_RV rv = sender_call(session->remote, session, call);
+    if (rv == CKR_OK && call->id == WIRE_C_DestroyObject)
+        objects_remove(session->remote->objects, call->values[1].number);
+    else if (rv == CKR_OK || rv == CKR_DEVICE_ERROR)
+        objects_drop_copy(session->remote->objects, call->values[1].number);
+    return rv;
+}
+
 /* ---- Calls */
 
 static CK_RV route(struct remote_session *session, struct wire_call *call)
@@ -308,6 +334,11 @@ static CK_RV route(struct remote_session *session, struct wire_call *call)
         return log_in(session, call);
     case WIRE_C_Logout:
         return log_out(session, call);
+    case WIRE_C_CopyObject:
+        return copy_object(session, call);
+    case WIRE_C_SetAttributeValue:
+    case WIRE_C_DestroyObject:
+        return change_object(session, call);
     case WIRE_C_FindObjectsInit:
     case WIRE_C_FindObjects:
     case WIRE_C_FindObjectsFinal:
@@ -324,8 +355,6 @@ static CK_RV route(struct remote_session *session, struct wire_call *call)
                                                 : sender_call(remote, session, call);
     if (rv == CKR_OK && call->id == WIRE_C_SetPIN)
         keep_login(session);
-    if (rv == CKR_OK && call->id == WIRE_C_DestroyObject)
-        objects_remove(remote->objects, call->values[1].number);
     return rv;
 }
 

@@ -1,6 +1,7 @@
 #include "remote/client/sender.h"
 
 #include "common/clock.h"
+#include "common/handles.h"
 #include "common/log.h"
 #include "remote/client/recovery.h"
 #include "remote/wire/batch.h"
@@ -18,6 +19,7 @@ struct attempt {
     struct objects_scope scope;
     struct known_handle *last;
     struct wire_object found; /* the last that the daemon named */
+    CK_OBJECT_HANDLE copy;    /* while that is being made again */
     CK_RV problem;            /* why a handle could not be translated, unless it is simply invalid */
 };
 
@@ -33,6 +35,16 @@ static CK_RV send_aside(struct attempt *attempt, struct wire_call *call)
     return rv;
 }
 
+/* Of getting an object back. Returns whether that has worked. */
+static bool note_outcome(struct attempt *attempt, CK_OBJECT_HANDLE handle, CK_RV rv)
+{
+    if (rv == CKR_OBJECT_HANDLE_INVALID && !attempt->translator.interrupted)
+        objects_remove(attempt->session->remote->objects, handle);
+    else if (rv != CKR_OK)
+        attempt->problem = rv;
+    return rv == CKR_OK;
+}
+
 static bool find_again(struct attempt *attempt, CK_OBJECT_HANDLE handle, struct wire_object *object)
 {
     struct buffer name = { 0 };
@@ -43,11 +55,56 @@ static bool find_again(struct attempt *attempt, CK_OBJECT_HANDLE handle, struct 
     CK_RV rv = name.failed ? CKR_HOST_MEMORY : send_aside(attempt, &call);
     buffer_clear(&name);
     *object = attempt->found;
-    if (rv == CKR_OBJECT_HANDLE_INVALID)
-        objects_remove(attempt->session->remote->objects, handle);
-    else if (rv != CKR_OK)
-        attempt->problem = rv;
-    return rv == CKR_OK;
+    return note_outcome(attempt, handle, rv);
+}
+
+/* In the session that owned the copy, with which it must end. */
+static CK_RV send_copy(struct attempt *attempt, CK_OBJECT_HANDLE handle, struct wire_call *call)
+{
+    struct handles *sessions = attempt->session->remote->sessions;
+    struct remote_session *owner = handles_pin(sessions, call->values[0].number);
+    uint64_t own = attempt->translator.session;
+    if (!owner)
+        return CKR_OBJECT_HANDLE_INVALID;
+    pthread_rwlock_rdlock(&owner->binding);
+    CK_RV rv = owner->link == attempt->session->link ? CKR_OK
+               : owner->link                         ? CKR_DEVICE_ERROR
+                                                     : owner->refusal;
+    attempt->translator.interrupted |= rv != CKR_OK && owner->link; /* it is about to be opened again */
+    uint64_t theirs = owner->theirs;
+    pthread_rwlock_unlock(&owner->binding);
+    handles_unpin(sessions, call->values[0].number);
+    /* The original first, so that the only object in a reply is then the copy. */
+    if (rv == CKR_OK && wire_translate(&attempt->translator, call->values[1].number) == NO_SUCH_HANDLE)
+        rv = attempt->problem != CKR_OK ? attempt->problem : CKR_OBJECT_HANDLE_INVALID;
+    if (rv != CKR_OK)
+        return rv;
+    attempt->translator.session = theirs;
+    attempt->copy = handle;
+    rv = send_aside(attempt, call);
+    attempt->copy = CK_INVALID_HANDLE;
+    attempt->translator.session = own;
+    return rv;
+}
+
+static bool copy_again(struct attempt *attempt, CK_OBJECT_HANDLE handle, struct wire_object *object)
+{
+    struct remote *remote = attempt->session->remote;
+    struct saved_call saved = { 0 };
+    struct arena arena = { 0 };
+    struct wire_call call;
+    pthread_mutex_lock(&remote->copying);
+    enum objects_state state = objects_get(remote->objects, &attempt->scope, handle, object);
+    CK_RV rv = state == OBJECTS_BOUND ? CKR_OK : CKR_OBJECT_HANDLE_INVALID;
+    if (state == OBJECTS_TO_COPY) {
+        objects_get_copy(remote->objects, handle, &saved.request);
+        rv = replay_load(&saved, &arena, &call) ? send_copy(attempt, handle, &call) : CKR_HOST_MEMORY;
+        *object = attempt->found;
+    }
+    pthread_mutex_unlock(&remote->copying);
+    buffer_clear(&saved.request);
+    arena_clear(&arena);
+    return note_outcome(attempt, handle, rv);
 }
 
 static uint64_t to_daemon(struct wire_translator *translator, CK_OBJECT_HANDLE handle)
@@ -59,7 +116,8 @@ static uint64_t to_daemon(struct wire_translator *translator, CK_OBJECT_HANDLE h
     enum objects_state state =
         objects_get(attempt->session->remote->objects, &attempt->scope, handle, &object);
     if (state == OBJECTS_UNKNOWN || translator->interrupted ||
-        (state == OBJECTS_UNBOUND && !find_again(attempt, handle, &object)))
+        (state == OBJECTS_TO_FIND && !find_again(attempt, handle, &object)) ||
+        (state == OBJECTS_TO_COPY && !copy_again(attempt, handle, &object)))
         return NO_SUCH_HANDLE;
     *attempt->last = (struct known_handle){ handle, object.handle };
     return object.handle;
@@ -68,7 +126,12 @@ static uint64_t to_daemon(struct wire_translator *translator, CK_OBJECT_HANDLE h
 static CK_OBJECT_HANDLE to_application(struct wire_translator *translator, const struct wire_object *object)
 {
     struct attempt *attempt = (struct attempt *)translator;
-    CK_OBJECT_HANDLE handle = objects_add(attempt->session->remote->objects, &attempt->scope, object);
+    struct objects *objects = attempt->session->remote->objects;
+    CK_OBJECT_HANDLE handle = attempt->copy;
+    if (handle == CK_INVALID_HANDLE)
+        handle = objects_add(objects, &attempt->scope, object);
+    else if (!objects_bind_copy(objects, &attempt->scope, handle, object))
+        handle = CK_INVALID_HANDLE;
     attempt->found = *object;
     if (handle == CK_INVALID_HANDLE)
         attempt->problem = fail(CKR_HOST_MEMORY, "no memory for the handle of an object");
@@ -95,13 +158,13 @@ static CK_RV explain(const struct attempt *attempt, const struct wire_batch *bat
 
 /* ---- What may be repeated */
 
-static bool asks_for_token(const CK_ATTRIBUTE *items, CK_ULONG count)
+static bool is_for_token(const struct wire_value *template, bool otherwise)
 {
-    for (CK_ULONG i = 0; items && i < wire_at_most(count, LIMIT_TEMPLATE_LENGTH); i++)
-        if (items[i].type == CKA_TOKEN && items[i].pValue && items[i].ulValueLen == sizeof(CK_BBOOL) &&
-            *(const CK_BBOOL *)items[i].pValue)
-            return true;
-    return false;
+    const CK_ATTRIBUTE *items = template->data;
+    for (CK_ULONG i = 0; items && i < wire_at_most(template->number, LIMIT_TEMPLATE_LENGTH); i++)
+        if (items[i].type == CKA_TOKEN && items[i].pValue && items[i].ulValueLen == sizeof(CK_BBOOL))
+            return *(const CK_BBOOL *)items[i].pValue;
+    return otherwise;
 }
 
 static bool makes_objects(struct wire_call *call)
@@ -113,9 +176,9 @@ static bool makes_objects(struct wire_call *call)
 static bool may_make_token_objects(struct wire_call *call)
 {
     for (const struct wire_value *value = call->values; value < call->values + call->count; value++)
-        if (value->kind == &wire_kind_TEMPLATE && asks_for_token(value->data, value->number))
+        if (value->kind == &wire_kind_TEMPLATE && is_for_token(value, call->id == WIRE_C_CopyObject))
             return makes_objects(call);
-    return call->id == WIRE_C_CopyObject || call->id == WIRE_create_objects;
+    return call->id == WIRE_create_objects;
 }
 
 /* Whatever the call did to operations or session objects has gone with the daemon. */

@@ -1,7 +1,8 @@
 /*
  * What the client remembers in order to outlive its daemon. The order of the locks is:
  *
- *   operations.lock or search.lock, remote.rebuilding, session.binding, remote.lock, the objects' lock
+ *   operations.lock or search.lock, remote.rebuilding, session.binding, remote.copying, remote.lock,
+ *   the objects' lock
  *
  * A call that goes well takes only its own session's locks.
  */
@@ -67,6 +68,7 @@ struct remote {
         tokens[STORE_MAX_TOKENS]; /* each is made by its first session, and stays */
     struct approvals approvals;
 
+    pthread_mutex_t copying;    /* held while a copy of a key is made again, so that it is made once */
     pthread_mutex_t rebuilding; /* held while sessions are opened again */
     _Atomic uint32_t rebuilt;   /* the last generation for which that was done */
 

@@ -16,8 +16,9 @@ enum { WIRE_UNIQUE_ID_SIZE = 32 };
 /* An object as the daemon names it. */
 struct wire_object {
     uint64_t handle;
-    uint64_t id; /* in the store; 0 for a session object, which has none of the following */
     bool is_private;
+    bool is_session_key;
+    uint64_t id; /* in the store; 0 for a session object, which has no unique id here */
     uint8_t unique_id[WIRE_UNIQUE_ID_SIZE];
 };
 

@@ -77,6 +77,29 @@ TEST(old_sessions_handles_and_the_login_outlive_the_daemon_but_session_objects_d
     check_signs();
 }
 
+TEST(a_sessions_copy_of_a_tokens_key_is_made_again_while_it_would_have_lasted)
+{
+    start();
+    CK_SESSION_HANDLE owner = client_open(READ_ONLY);
+    struct attrs copying = ATTRS(A_FALSE(CKA_TOKEN), A_TEXT(CKA_LABEL, "copy"));
+    CK_OBJECT_HANDLE copy = client_copy(owner, key, copying), unused = client_copy(owner, key, copying);
+    CK_OBJECT_HANDLE changed = client_copy(session, key, copying),
+                     lapsed = client_copy(session, key, copying);
+    CHECK_OK(client_set(session, changed, ATTRS(A_FALSE(CKA_SIGN))));
+    for (int round = 0; round < 2; round++) {
+        restart();
+        ref_check_signs(session, copy, ref_usual_key());
+        CHECK_EQ(client_find(session, copying), copy);
+        CHECK_EQ(try_sign_init(changed), CKR_KEY_HANDLE_INVALID);
+    }
+    CHECK_OK(p11->C_CloseSession(owner));
+    CHECK_EQ(try_sign_init(copy), CKR_KEY_HANDLE_INVALID);
+    CHECK_EQ(try_sign_init(unused), CKR_KEY_HANDLE_INVALID);
+    CHECK_OK(p11->C_Logout(session));
+    client_login(session);
+    CHECK_EQ(try_sign_init(lapsed), CKR_KEY_HANDLE_INVALID);
+}
+
 TEST(handles_in_batches_and_parameters_are_found_again)
 {
     start();
@@ -531,6 +554,7 @@ TEST(kills_under_load_leave_no_wrong_result_no_lost_or_doubled_write_and_no_hung
             (struct signer){ client_create(session, ref_private_attrs(each, ATTRS(A_TRUE(CKA_TOKEN)))),
                              ref_sign(each, &signing, MESSAGE) };
     }
+    signers[1].key = client_copy(session, signers[1].key, ATTRS(A_FALSE(CKA_TOKEN)));
     for (size_t i = 0; i < TEST_COUNT(loads); i++)
         groups[i] = thread_group_start(i == 0 ? 8 : 1, SIZE_MAX, loads[i]);
     for (size_t done = 0; done <= kills; done++) {

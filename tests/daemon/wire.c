@@ -133,7 +133,7 @@ TEST(a_reply_cannot_overrun_the_callers_room)
         put_call(WIRE_C_GetMechanismList, 0UL, room, &size);
         CHECK_EQ(takes_answer(length, 8), expected);
         put_call(WIRE_C_FindObjects, 1UL, room, 3UL, &size);
-        CHECK_EQ(takes_answer(length, 16), expected);
+        CHECK_EQ(takes_answer(length, 18), expected);
         put_call(WIRE_C_GetAttributeValue, 1UL, 1UL, &item, 1UL);
         CHECK_EQ(takes_answer(length, 1), expected);
     }
