@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { EXIT_USAGE = 2, GO_ON = -1 };
 
@@ -60,6 +61,11 @@ static int read_options(int argc, char **argv)
         server_say("\"%s\" %s; try gpuhsmd --help", argv[letter == -1 ? optind : at],
                    letter == ':' ? "needs a value" : "is no option");
     return EXIT_USAGE;
+}
+
+static void end_at_once(int number)
+{
+    _exit(128 + number);
 }
 
 /* Other processes of the same user can neither trace the daemon nor read its memory,
@@ -205,6 +211,10 @@ int main(int argc, char **argv)
     if (status != GO_ON)
         return status;
     harden();
+    if (getpid() == 1) { /* as in a container: the kernel then drops a signal that has no handler */
+        signal(SIGTERM, end_at_once);
+        signal(SIGINT, end_at_once);
+    }
     sigset_t hangup; /* one that comes during the start waits, and one during the stop is dropped */
     sigemptyset(&hangup);
     sigaddset(&hangup, SIGHUP);
