@@ -13,7 +13,7 @@ stub() {
 prepare() {
     local tool
     mkdir bin project
-    for tool in dirname env grep mkdir nproc sed sort; do
+    for tool in dirname env grep mkdir mktemp nproc sed sort; do
         ln -s "$(command -v $tool)" bin/
     done
     stub bin/sudo '"$@"'
@@ -24,7 +24,8 @@ prepare() {
     stub bin/dd '[[ -z ${HAS_POLICY-} ]] && echo "dd $* $(sed -n 2p)" >>"$CALLS"'
     stub bin/apt-cache 'for name in "${@:2}"; do [[ $name == softhsm2 ]] || echo "Package: $name"; done'
     stub bin/apt-get 'echo "apt-get $*" >>"$CALLS"; [[ $* != *softhsm2* ]] || exit
-        [[ $1 != install ]] || { printf "%s\n" knot nginx-common >>"$CALLS.installed" && [[ -z ${APT_FAILS-} ]]; }'
+        [[ $1 != indextargets ]] || echo "${MIRROR-}"
+        [[ $1 != install ]] || { printf "%s\n" haproxy knot nginx-common >>"$CALLS.installed" && [[ -z ${APT_FAILS-} ]]; }'
     stub bin/make 'echo "make $*" >>"$CALLS"'
     stub project/configure 'echo "configure $*" >>"$CALLS"; echo "DEFS = $MACROS" >Makefile'
     mkdir project/build
@@ -68,7 +69,8 @@ in_order() {
 servers_neither_start_nor_stay_enabled() {
     run_check -DA
     in_order 'dd of=/usr/sbin/policy-rc.d conv=excl status=none exit 101' 'chmod 755' 'apt-get install' \
-        'rm -f /usr/sbin/policy-rc.d' 'update-rc.d knot disable' 'update-rc.d nginx disable'
+        'rm -f /usr/sbin/policy-rc.d' 'update-rc.d haproxy disable' 'update-rc.d knot disable' \
+        'update-rc.d nginx disable'
 }
 
 a_failed_installation_leaves_no_policy() {
@@ -88,6 +90,14 @@ the_users_own_server_is_left_alone() {
     refuses grep -E '^(service|update-rc.d) nginx' calls
 }
 
+only_debian_12_takes_the_provider_from_backports() {
+    run_check -DA
+    grep '^apt-get install .* pkcs11-provider$' calls
+    MIRROR=http://mirror.example/debian TMPDIR=$PWD run_check -DA
+    in_order 'SourceList=.* update' 'SourceList=.* install .*pkcs11-provider'
+    grep -x 'deb http://mirror.example/debian bookworm-backports main' tmp.*/sources.list
+}
+
 check prepare
 check goes_on_without_a_package_that_the_release_lacks
 check looks_again_at_the_machine
@@ -96,4 +106,5 @@ check servers_neither_start_nor_stay_enabled
 check a_failed_installation_leaves_no_policy
 check the_machines_own_policy_stays
 check the_users_own_server_is_left_alone
+check only_debian_12_takes_the_provider_from_backports
 finish
