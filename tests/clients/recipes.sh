@@ -6,20 +6,19 @@ need openssl python3
 need_plain_module
 
 guide=$top/docs/guide
-page=$guide/recipes.md
 # The pages that a reader follows in one shell, in order.
 walkthrough=(install.md first-server.md service.md backups.md rotation.md)
 export MODULE=$TEST_MODULE PATH=${TEST_MODULE%/*}/..:$PATH HOME=$scratch no_proxy='*'
 unset SSH_AUTH_SOCK SSH_AGENT_PID OPENSSL_CONF GPUHSM_PIN
 
+# In place of the file that make install leaves.
+printf '%s\n' "module=$MODULE" 'Name: gpuhsm' 'Description: the build' 'Version: 0' >gpuhsm.pc
+export PKG_CONFIG_PATH=$scratch
+
 # It stands in for the user at OpenSSH's prompt.
 export SSH_ASKPASS=$scratch/askpass SSH_ASKPASS_REQUIRE=force
 printf '#!/bin/sh\ncat pin.txt\n' >"$SSH_ASKPASS"
 chmod +x "$SSH_ASKPASS"
-
-commands_under() {
-    awk -v heading="## $1" '/^## / { inside = $0 == heading } /^```/ { code = $0 == "```sh"; next } inside && code' "$page"
-}
 
 stop_servers() {
     [[ -z ${SSH_AGENT_PID:-} ]] || kill "$SSH_AGENT_PID"
@@ -39,15 +38,12 @@ run_commands() {
 follow() {
     mkdir "$1"
     cd "$1"
-    { commands_under Setup && commands_under "$1"; } >recipe
+    guide_commands recipes.md Setup "$1" >recipe
     run_commands ./recipe
 }
 
 the_walkthrough_works() {
-    # In place of the file that make install leaves.
-    printf '%s\n' "module=$MODULE" 'Name: gpuhsm' 'Description: the build' 'Version: 0' >gpuhsm.pc
-    export PKG_CONFIG_PATH=$scratch
-    awk '/^```/ { code = $0 == "```sh"; next } code' "${walkthrough[@]/#/$guide/}" >commands
+    for page in "${walkthrough[@]}"; do guide_commands "$page"; done >commands
     run_commands ./commands
 
     [[ $(grep -c 'hello from nginx' "$scratch/output") == 2 ]]
@@ -57,6 +53,48 @@ the_walkthrough_works() {
     gpuhsm list --token web --pin-file pin.txt --type private >keys
     grep 'www-2' keys
     refuses grep 'object=www;' keys
+}
+
+# For clients into which the cheap Argon2id cannot be preloaded: the provider loads the module with RTLD_DEEPBIND, and
+# ssh-agent is set-group-ID.
+use_real_pins() {
+    unset LD_PRELOAD
+}
+
+# at_home NAME: moves to a new home folder.
+at_home() {
+    HOME=$scratch/$1
+    mkdir "$HOME"
+    cd "$HOME"
+}
+
+haproxy_serves() {
+    use_real_pins
+    at_home haproxy
+    { guide_commands install.md && guide_commands haproxy.md; } >commands
+    run_commands ./commands
+    grep 'hello from HAProxy' ~/output
+}
+
+# the_ca_works_with provider|engine
+the_ca_works_with() {
+    [[ $1 == engine ]] || use_real_pins
+    at_home "$1"
+    guide_commands ca.md 'Make the keys' "With the $1" 'Sign the issuing CA' 'Issue a certificate' 'Revoke it' >commands
+    run_commands ./commands
+    grep -x 'www.crt: OK' ~/output
+    grep -x refused ~/output
+    openssl verify -x509_strict -purpose sslserver -verify_hostname www.example.org -CAfile root/ca.crt \
+        -untrusted issuing/ca.crt www.crt
+    openssl crl -in issuing/ca.crl -CAfile issuing/ca.crt -noout -text >listing 2>&1
+    grep 'verify OK' listing
+    grep "Serial Number: $(openssl x509 -in www.crt -noout -serial | cut -d = -f 2)" listing
+
+    # A request cannot make itself an authority, and the daemon logs the signature.
+    GPUHSM_AUDIT_EACH=issuing start_daemon
+    openssl req -new -key www.key -subj /CN=www -addext basicConstraints=CA:true -out greedy.csr
+    ca issuing -extensions server -days 1 -in greedy.csr | openssl x509 -noout -ext basicConstraints | grep CA:FALSE
+    grep '"call":"C_Sign","ok":true.*"token":"issuing"' "$daemon_log"
 }
 
 recipe_Java() {
@@ -87,6 +125,7 @@ recipe_OpenSSL() {
 }
 
 recipe_OpenSSH() {
+    use_real_pins
     follow OpenSSH
     grep 'Good "file" signature for me with ECDSA' output
 }
@@ -97,17 +136,17 @@ recipe_GnuTLS() {
     openssl x509 -in issued.crt -noout -pubkey | cmp - web.pub
 }
 
-# python/package.sh runs jwt.md.
+# python/package.sh runs jwt.md, and container.sh runs container.md.
 every_page_is_run() {
-    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" recipes.md jwt.md | sort)
+    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" {ca,container,haproxy,jwt,recipes,softhsm}.md | sort)
 }
 
 every_recipe_has_a_case() {
-    diff <(awk '/^## / { heading = $2 } /^```sh/ && heading != "Setup" { print "recipe_" heading }' "$page" | sort -u) \
-        <(compgen -A function recipe_ | sort)
+    diff <(awk '/^## / { heading = $2 } /^```sh/ && heading != "Setup" { print "recipe_" heading }' "$guide/recipes.md" |
+        sort -u) <(compgen -A function recipe_ | sort)
 }
 
-# check_with CASE PROGRAM_OR_FILE...
+# check_with 'CASE [ARGUMENT]' PROGRAM_OR_FILE...
 check_with() {
     local thing
     for thing in "${@:2}"; do
@@ -116,13 +155,18 @@ check_with() {
             return
         fi
     done
-    check "$1"
+    # shellcheck disable=SC2086 # The case and its argument.
+    check $1
 }
 
 engine=$(openssl info -enginesdir)/pkcs11.so
+provider=$(openssl info -modulesdir)/pkcs11.so
 check every_page_is_run
 check every_recipe_has_a_case
 check_with the_walkthrough_works /usr/sbin/nginx "$engine" curl pkg-config
+check_with haproxy_serves /usr/sbin/haproxy "$provider" curl pkg-config
+check_with 'the_ca_works_with provider' "$provider" pkg-config
+check_with 'the_ca_works_with engine' "$engine" pkg-config
 check_with recipe_Java jarsigner curl
 check_with recipe_NSS certutil
 check_with recipe_OpenSSL "$engine"

@@ -147,6 +147,16 @@ eventually() {
     done
 }
 
+# guide_commands PAGE [HEADING...]: the sh blocks of a page of the guide, or of those of its sections. It fails if
+# there are none.
+guide_commands() {
+    awk -v wanted="$(printf '|%s' "${@:2}")|" '
+        /^##+ / { sub(/^#+ /, ""); inside = wanted == "||" || index(wanted, "|" $0 "|") }
+        /^```/ { code = $0 == "```sh"; next }
+        inside && code { print; found = 1 }
+        END { exit !found }' "$top/docs/guide/$1"
+}
+
 # Ends the background jobs of this shell, and waits for them. For a case's EXIT trap.
 stop_jobs() {
     local job

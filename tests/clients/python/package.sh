@@ -78,9 +78,7 @@ the_benchmark_fails_without_a_gpu() {
 follow() {
     local heading
     for heading; do
-        awk -v heading="## $heading" '/^## / { inside = $0 == heading } /^```/ { code = $0 == "```sh"; next } inside && code' \
-            "$top/docs/guide/jwt.md" >section
-        [[ -s section ]]
+        guide_commands jwt.md "$heading" >section
         # shellcheck source=/dev/null
         source ./section
     done
