@@ -42,4 +42,5 @@ uninstall-local:
 install-exec-hook uninstall-hook:
 	$(if $(DESTDIR),,$(if $(is_system_prefix),PATH="$$PATH:/sbin" ldconfig || echo 'Run ldconfig as root.' >&2))
 
+EXTRA_DIST += packaging/container/Containerfile packaging/container/pod.yaml
 EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format

@@ -51,7 +51,7 @@ AM_TESTS_ENVIRONMENT = \
 real_pin_tests = tests/command/backup% tests/command/exposed_keys% tests/command/pins% tests/module/allocators% \
 	tests/module/secrets%
 cheap_pins = $(if $(SANITIZER_FLAGS),,$(wildcard tests/support/.libs/cheap_pins.so))
-has_cheap_pins = $(and $(filter tests/clients/python/% tests/command/% tests/module/% tests/daemon/audit% tests/daemon/roles%,$(filter-out $(real_pin_tests),$@)),$(cheap_pins))
+has_cheap_pins = $(and $(filter tests/clients/python/% tests/clients/recipes% tests/command/% tests/module/% tests/daemon/audit% tests/daemon/restart% tests/daemon/roles%,$(filter-out $(real_pin_tests),$@)),$(cheap_pins))
 check_LTLIBRARIES += tests/support/cheap_pins.la
 tests_support_cheap_pins_la_CPPFLAGS = $(AM_CPPFLAGS)
 tests_support_cheap_pins_la_LIBADD = $(ARGON2_LIBS)
@@ -140,6 +140,7 @@ check_PROGRAMS += tests/bench/scale
 
 test_scripts += \
 	tests/module/library.sh \
+	tests/clients/container.sh \
 	tests/clients/examples.sh \
 	tests/clients/imported.sh \
 	tests/clients/java.sh \
