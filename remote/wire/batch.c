@@ -5,6 +5,8 @@
 
 enum { USUAL_REQUEST_SIZE = 64 }; /* with a digest for input */
 
+enum { LONGEST_SIGNATURE = 1 << 16 }; /* above that of any mechanism */
+
 enum mechanism_tag { MECHANISM_NONE, MECHANISM_SAME, MECHANISM_NEW };
 
 /* The functions, by their numbers on the wire. */
@@ -25,9 +27,9 @@ static void put_request(struct buffer *out, const struct wire_batch *batch, size
         wire_put_mechanism(out, *last = request->mechanism, translator);
     }
     buffer_put_u64(out, wire_translate(translator, request->key));
-    wire_put_bytes(out, request->input, request->input_size, WIRE_MAX_DATA - WIRE_PART_BYTES);
+    wire_put_bytes(out, request->input, request->input_size, WIRE_MAX_DATA);
     if (batch->function == FUNCTION_VERIFY) {
-        wire_put_bytes(out, request->signature, request->signature_size, WIRE_PART_BYTES);
+        wire_put_bytes(out, request->signature, request->signature_size, LONGEST_SIGNATURE);
     } else {
         buffer_put_u8(out, request->output != NULL);
         wire_put_number(out, request->output_size);
@@ -61,6 +63,14 @@ static void get_request(struct wire_decoder *in, enum function function, struct 
         request->output = wire_alloc(in, 1, request->output_size);
 }
 
+/* A request that would overfill a part begins the next, where even the longest input fits. */
+static bool fits_in_part(const struct wire_batch *batch, size_t used)
+{
+    return batch->taken == 0 ||
+           (used < WIRE_PART_BYTES &&
+            batch_request_at(&batch->requests, batch->taken)->input_size <= WIRE_PART_BYTES - used);
+}
+
 /* The count is known only at the end, and so is filled in then. */
 static void put_part(struct buffer *out, const struct wire_value *value)
 {
@@ -74,7 +84,7 @@ static void put_part(struct buffer *out, const struct wire_value *value)
     buffer_put_u32(out, 0);
     size_t most = wire_at_most(batch->requests.count, WIRE_PART_REQUESTS);
     buffer_reserve(out, most * USUAL_REQUEST_SIZE);
-    for (batch->taken = 0; batch->taken < most && out->size - start < WIRE_PART_BYTES && !out->failed;)
+    for (batch->taken = 0; batch->taken < most && fits_in_part(batch, out->size - start) && !out->failed;)
         put_request(out, batch, batch->taken++, &last, value->translator);
     buffer_set_u32(out, start, (uint32_t)batch->taken);
     batch->more = batch->taken < batch->requests.count;
@@ -133,12 +143,24 @@ static void put_outcomes(struct buffer *out, const struct wire_value *value, CK_
     }
 }
 
+/* What was too long to travel has reached the token as a null pointer. */
+static CK_RV status_of(const struct wire_batch *batch, const struct gpuhsm_request *request, CK_RV rv)
+{
+    if (rv != CKR_ARGUMENTS_BAD || !request->mechanism)
+        return rv;
+    if (request->input && request->input_size > WIRE_MAX_DATA)
+        return CKR_DATA_LEN_RANGE;
+    bool too_long = batch->function == FUNCTION_VERIFY && request->signature &&
+                    request->signature_size > LONGEST_SIGNATURE;
+    return too_long ? CKR_SIGNATURE_LEN_RANGE : rv;
+}
+
 static void get_outcomes(struct reader *in, const struct wire_value *value, CK_RV rv)
 {
     const struct wire_batch *batch = value->data;
     for (size_t i = 0; has_run(rv) && i < batch->taken && !in->failed; i++) {
         struct gpuhsm_request *request = batch_request_at(&batch->requests, i);
-        request->status = wire_get_number(in);
+        request->status = status_of(batch, request, wire_get_number(in));
         if (!tells_size(batch, request))
             continue;
         CK_ULONG size = wire_get_number(in);

@@ -391,6 +391,22 @@ TEST(input_past_the_wires_limit_ends_its_operation_and_no_more)
     ref_check_signs(session, key, ref_usual_key());
 }
 
+TEST(a_request_past_the_wires_limit_fails_alone_and_says_why)
+{
+    start();
+    struct gpuhsm_request *requests = requests_alike(key, 3);
+    requests[1].input = test_alloc(requests[1].input_size = (256 << 20) + 1);
+    CHECK_EQ(vendor->sign_batch(session, requests, 3, sizeof *requests, 0), GPUHSM_REQUEST_FAILED);
+    CHECK(requests[0].status == CKR_OK && requests[2].status == CKR_OK);
+    CHECK_EQ(requests[1].status, CKR_DATA_LEN_RANGE);
+
+    requests[0].key = ref_import(session, ref_usual_key()).public_key;
+    requests[0].signature = requests[1].input;
+    requests[0].signature_size = 1 << 20;
+    CHECK_EQ(vendor->verify_batch(session, requests, 1, sizeof *requests, 0), GPUHSM_REQUEST_FAILED);
+    CHECK_EQ(requests[0].status, CKR_SIGNATURE_LEN_RANGE);
+}
+
 TEST(a_client_that_keeps_a_wrong_pin_does_not_lock_the_token)
 {
     serve_token();
