@@ -57,6 +57,8 @@ enum work_class dispatch_plan(struct dispatch *dispatch, bool loaded)
         return WORK_BULK;
     if (waits)
         return WORK_WRITE;
+    if (!call->row->operation && call->id != WIRE_check_init)
+        return WORK_READ;
     return is_brief(dispatch) ? WORK_BRIEF : WORK_CALL;
 }
 

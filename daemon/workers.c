@@ -236,6 +236,7 @@ struct workers *workers_new(uint32_t cores, workers_handler *handle, void *conte
         .all_ended = PTHREAD_COND_INITIALIZER,
         .classes = { [WORK_BRIEF] = { .limit = 1, .share = 1 },
                      [WORK_CALL] = { .limit = 2 * cores + 2, .share = cores + 1 },
+                     [WORK_READ] = { .limit = 2 * cores + 2, .share = cores + 1 },
                      [WORK_BULK] = { .limit = 2 * BULK_SHARE, .share = BULK_SHARE },
                      [WORK_WRITE] = { .limit = 2 * cores + 2, .share = cores + 1 },
                      [WORK_PIN] = { .limit = cores / 2 + 1, .share = 1 },

@@ -15,7 +15,8 @@
 
 enum work_class {
     WORK_BRIEF,      /* a connection's frames, and what is quick enough to do on the way */
-    WORK_CALL,       /* operations and reads */
+    WORK_CALL,       /* operations on keys, and digests */
+    WORK_READ,       /* what may wait for the store */
     WORK_BULK,       /* batches, and large inputs */
     WORK_WRITE,      /* what waits for the disk */
     WORK_PIN,        /* Argon2id, which takes a core and much memory */
