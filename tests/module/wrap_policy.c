@@ -140,6 +140,43 @@ TEST(a_key_that_hides_what_it_unwraps_does_not_decrypt_it)
              CKR_KEY_FUNCTION_NOT_PERMITTED);
 }
 
+/* A private key's PKCS#8 starts with known bytes, so each longer cut of it would give away one more. */
+TEST(a_guarded_key_is_not_learnt_from_cuts_of_its_wrapping)
+{
+    struct attrs guard = ATTRS(A_TRUE(CKA_SENSITIVE), A_TRUE(CKA_WRAP_WITH_TRUSTED));
+    struct attrs listed = ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_EXTRACTABLE));
+    CK_SESSION_HANDLE session = start_as_so();
+    CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_WRAP),
+                                              A_NESTED(CKA_UNWRAP_TEMPLATE, guard)));
+    CHECK_OK(p11->C_Logout(session));
+    struct curve_key known = curve_key_new(X25519);
+    CK_OBJECT_HANDLE key =
+        client_create(client_login(session), curve_private_attrs(known, attrs_with(listed, guard)));
+    struct bytes pkcs8 = bytes_join(bytes_of_hex("302e020100300506032b656e04220420"), known.value);
+    CK_MECHANISM *mechanisms[] = { KWP, MECH(CKM_AES_KEY_WRAP) };
+    for (size_t i = 0; i < TEST_COUNT(mechanisms); i++) {
+        struct bytes wrapped = client_wrap(session, mechanisms[i], kek, key);
+        for (size_t size = 17; size <= pkcs8.size; size++) {
+            struct attrs cut = secret_attrs(CKK_GENERIC_SECRET, ATTRS(A_ULONG(CKA_VALUE_LEN, size)));
+            struct bytes guess = client_get(
+                session, secret_import(session, CKK_GENERIC_SECRET, bytes_copy(pkcs8.data, size), NO_ATTRS),
+                CKA_CHECK_VALUE);
+            struct attrs guessing = attrs_with(cut, ATTRS(A_BYTES(CKA_CHECK_VALUE, guess)));
+            CK_RV right = client_unwrap(session, mechanisms[i], kek, wrapped, guessing).rv;
+            guess.data[0] ^= 1;
+            guessing = attrs_with(cut, ATTRS(A_BYTES(CKA_CHECK_VALUE, guess)));
+            CK_RV wrong = client_unwrap(session, mechanisms[i], kek, wrapped, guessing).rv;
+            test_context("mechanism %zu, %zu bytes", i, size);
+            CHECK_EQ(right, size < pkcs8.size ? CKR_WRAPPED_KEY_LEN_RANGE : CKR_OK);
+            CHECK_EQ(wrong, size < pkcs8.size ? CKR_WRAPPED_KEY_LEN_RANGE : CKR_WRAPPED_KEY_INVALID);
+        }
+    }
+    CK_OBJECT_HANDLE filled = secret_import(session, CKK_GENERIC_SECRET, bytes_random(20), listed);
+    CHECK_OK(client_unwrap(session, mechanisms[1], kek, client_wrap(session, mechanisms[1], kek, filled),
+                           secret_attrs(CKK_GENERIC_SECRET, ATTRS(A_ULONG(CKA_VALUE_LEN, 20))))
+                 .rv);
+}
+
 TEST(the_user_cannot_unwrap_a_trusted_key_with_other_roles)
 {
     CK_SESSION_HANDLE session = start_as_so();

@@ -124,29 +124,53 @@ static bool is_filling(const struct mechanism *mechanism, struct reader rest)
 }
 
 /* Less than a unit may be left over, from a mechanism that takes only whole ones. */
-static CK_RV decode(struct reader plain, const struct mechanism *mechanism, struct draft *draft)
+static CK_RV check_rest(struct reader rest, size_t unit)
 {
-    size_t unit = mechanism->scheme->wrap_unit, size = 0;
-    CK_RV rv = CKR_OK;
-    if (draft->kind->class == CKO_PRIVATE_KEY) {
-        rv = pkcs8_decode(&plain, &draft->attrs);
-        unit = unit ? unit : KEY_WRAP_UNIT; /* SoftHSM fills its PKCS#8 even for a mechanism that pads */
-    } else if ((rv = secret_wanted_size(&draft->attrs, &size)) == CKR_OK) {
-        size = size ? size : plain.size;
-        const uint8_t *value = reader_get(&plain, size);
-        if (value && plain.size > 0 && !is_filling(mechanism, plain))
-            rv = parent_check_cut(&draft->attrs, size);
-        if (value && rv == CKR_OK)
-            rv = secret_set_value(&draft->attrs, value, size);
-    }
-    if (rv == CKR_OK && (plain.failed || (plain.size > 0 && plain.size >= unit)))
+    if (rest.failed || (rest.size > 0 && rest.size >= unit))
         return fail(CKR_WRAPPED_KEY_LEN_RANGE, "the wrapped key is not as long as it should be");
+    return CKR_OK;
+}
+
+/*
+ * The length is checked before anything looks at the value. A template's CKA_CHECK_VALUE would otherwise test
+ * guesses at each longer cut. Nor may a guarded key lose its last bytes, which its public half would then
+ * show.
+ */
+static CK_RV decode_secret(struct reader plain, const struct parent *parent, struct attrs *attrs)
+{
+    const struct scheme *scheme = parent->mechanism->scheme;
+    size_t size = 0;
+    CK_RV rv = secret_wanted_size(attrs, &size);
+    if (rv != CKR_OK)
+        return rv;
+    size = size ? size : plain.size;
+    const uint8_t *value = reader_get(&plain, size);
+    rv = check_rest(plain, scheme->wrap_unit);
+    if (rv == CKR_OK && plain.size > 0 && !is_filling(parent->mechanism, plain))
+        rv = scheme == &aes_wrap_scheme && attr_template_hides(&parent->attrs, CKA_UNWRAP_TEMPLATE)
+                 ? check_rest(plain, 0)
+                 : parent_check_cut(attrs, size);
+    return rv == CKR_OK ? secret_set_value(attrs, value, size) : rv;
+}
+
+static CK_RV decode_private(struct reader plain, size_t unit, struct attrs *attrs)
+{
+    CK_RV rv = pkcs8_decode(&plain, attrs);
+    /* SoftHSM fills its PKCS#8 even for a mechanism that pads. */
+    return rv == CKR_OK ? check_rest(plain, unit ? unit : KEY_WRAP_UNIT) : rv;
+}
+
+static CK_RV decode(struct reader plain, const struct parent *parent, struct draft *draft)
+{
+    CK_RV rv = draft->kind->class == CKO_PRIVATE_KEY
+                   ? decode_private(plain, parent->mechanism->scheme->wrap_unit, &draft->attrs)
+                   : decode_secret(plain, parent, &draft->attrs);
     return rv == CKR_ATTRIBUTE_VALUE_INVALID ? CKR_WRAPPED_KEY_INVALID : rv;
 }
 
 /* Bad PKCS#1 v1.5 padding gives a substitute message here, as it does to C_Decrypt's caller. */
 static CK_RV unwrap_into(struct session *session, const CK_MECHANISM *given, CK_OBJECT_HANDLE unwrapping_key,
-                         struct bytes wrapped, const struct mechanism *mechanism, struct draft *draft)
+                         struct bytes wrapped, const struct parent *parent, struct draft *draft)
 {
     if (wrapped.size > LIMIT_SECRET_SIZE + LIMIT_WRAPPING_OVERHEAD)
         return fail(CKR_WRAPPED_KEY_LEN_RANGE, "no wrapped key has %zu bytes", wrapped.size);
@@ -156,7 +180,7 @@ static CK_RV unwrap_into(struct session *session, const CK_MECHANISM *given, CK_
                                           (struct output){ plain, &size })
                      : fail(CKR_HOST_MEMORY, "no memory to unwrap a key");
     if (rv == CKR_OK)
-        rv = decode((struct reader){ .data = plain, .size = size }, mechanism, draft);
+        rv = decode((struct reader){ .data = plain, .size = size }, parent, draft);
     secret_free(plain);
     return rv == CKR_ENCRYPTED_DATA_INVALID ? CKR_WRAPPED_KEY_INVALID : rv;
 }
@@ -171,7 +195,7 @@ CK_RV wrapping_unwrap(struct session *session, const CK_MECHANISM *given, CK_OBJ
         rv = parent_start_child(session, attr_template(&parent.attrs, CKA_UNWRAP_TEMPLATE), template,
                                 TEMPLATE_UNWRAP, &draft);
     if (rv == CKR_OK)
-        rv = unwrap_into(session, given, unwrapping_key, wrapped, parent.mechanism, &draft);
+        rv = unwrap_into(session, given, unwrapping_key, wrapped, &parent, &draft);
     if (rv == CKR_OK)
         rv = registry_add(session, &draft, 1, made);
     attrs_clear(&draft.attrs);
