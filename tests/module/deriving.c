@@ -170,7 +170,7 @@ TEST(hkdf_refuses_bad_parameters_and_makes_nothing)
     CHECK_EQ(client_count(session, NO_ATTRS), 1);
 }
 
-TEST(a_derived_key_has_its_bases_history_and_is_never_cut_short)
+TEST(a_key_that_can_be_derived_again_and_read_claims_no_history_and_is_never_cut_short)
 {
     session = client_start();
     CK_OBJECT_HANDLE made =
@@ -179,7 +179,7 @@ TEST(a_derived_key_has_its_bases_history_and_is_never_cut_short)
         ATTRS(A_TRUE(CKA_ALWAYS_SENSITIVE), A_TRUE(CKA_NEVER_EXTRACTABLE), A_FALSE(CKA_LOCAL));
     struct attrs never = ATTRS(A_FALSE(CKA_ALWAYS_SENSITIVE), A_FALSE(CKA_NEVER_EXTRACTABLE));
     client_check_attrs(session, made, ATTRS(A_ULONG(CKA_KEY_TYPE, CKK_HKDF), DERIVES, A_FALSE(CKA_SIGN)));
-    client_check_attrs(session, key_of(client_derive(session, by_hkdf(), made, NO_ATTRS)), always);
+    client_check_attrs(session, key_of(client_derive(session, by_hkdf(), made, NO_ATTRS)), never);
     client_check_attrs(session, key_of(client_derive(session, by_hkdf(), made, ATTRS(READABLE))), never);
     client_check_attrs(
         session, key_of(client_derive(session, by_hkdf(), generic(IKM, ATTRS(DERIVES)), NO_ATTRS)), never);
@@ -188,10 +188,17 @@ TEST(a_derived_key_has_its_bases_history_and_is_never_cut_short)
         key_of(client_derive(session, salted_by(made),
                              client_create(session, attrs_of_data("known", NO_ATTRS)), NO_ATTRS)),
         never);
+
+    CK_MECHANISM *cbc = by_cbc(AES_DATA);
+    CK_OBJECT_HANDLE encrypting = generated_aes(ATTRS(DERIVES, A_TRUE(CKA_ENCRYPT)));
+    CK_OBJECT_HANDLE child = key_of(
+        client_derive(session, cbc, generated_aes(ATTRS(DERIVES)), secret_attrs(CKK_AES, ATTRS(DERIVES))));
+    client_check_attrs(session, key_of(client_derive(session, cbc, encrypting, NO_ATTRS)), never);
+    client_check_attrs(session, child, always);
+    /* The child can be derived again as a key that encrypts. */
+    client_check_attrs(session, key_of(client_derive(session, cbc, child, NO_ATTRS)), never);
     CHECK_EQ(try_derive(by_hkdf(), made, ATTRS(SIZED(15))), CKR_KEY_SIZE_RANGE);
-    CHECK_EQ(
-        try_derive(by_cbc(AES_DATA), generated_aes(ATTRS(DERIVES, A_TRUE(CKA_ENCRYPT))), ATTRS(SIZED(1))),
-        CKR_KEY_SIZE_RANGE);
+    CHECK_EQ(try_derive(cbc, encrypting, ATTRS(SIZED(1))), CKR_KEY_SIZE_RANGE);
 }
 
 TEST(a_salt_key_must_allow_hkdf)

@@ -39,12 +39,24 @@ CK_RV manage_create(struct session *session, const struct template *templates, s
     return rv;
 }
 
+/*
+ * PKCS#11 passes on a base's history outright, although the same key can be derived again with other
+ * attributes. Only the base's template prevents that, and only if the base cannot be made again without it.
+ */
+static bool passes_on(const struct attrs *base, CK_ATTRIBUTE_TYPE history)
+{
+    const struct attrs *imposed = attr_template(base, CKA_DERIVE_TEMPLATE);
+    bool binds = history == CKA_ALWAYS_SENSITIVE ? attr_template_hides(base, CKA_DERIVE_TEMPLATE)
+                                                 : !attrs_get_bool(imposed, CKA_EXTRACTABLE, true);
+    return binds && attrs_get_bool(base, CKA_LOCAL, false) && attrs_get_bool(base, history, false);
+}
+
 CK_RV manage_set_history(struct attrs *attrs, const struct attrs *base)
 {
-    bool always_sensitive = attrs_get_bool(attrs, CKA_SENSITIVE, false) &&
-                            (!base || attrs_get_bool(base, CKA_ALWAYS_SENSITIVE, false));
-    bool never_extractable = !attrs_get_bool(attrs, CKA_EXTRACTABLE, true) &&
-                             (!base || attrs_get_bool(base, CKA_NEVER_EXTRACTABLE, false));
+    bool always_sensitive =
+        attrs_get_bool(attrs, CKA_SENSITIVE, false) && (!base || passes_on(base, CKA_ALWAYS_SENSITIVE));
+    bool never_extractable =
+        !attrs_get_bool(attrs, CKA_EXTRACTABLE, true) && (!base || passes_on(base, CKA_NEVER_EXTRACTABLE));
     CK_RV rv = attrs_set_bool(attrs, CKA_ALWAYS_SENSITIVE, always_sensitive);
     return rv == CKR_OK ? attrs_set_bool(attrs, CKA_NEVER_EXTRACTABLE, never_extractable) : rv;
 }
