@@ -94,9 +94,9 @@ static void make_store(void)
     client_create(session, ref_public_attrs(rsa, ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_ID, "rsa"))));
     CHECK_OK(generate(CKM_EC_KEY_PAIR_GEN, P256, "ec"));
     CHECK_OK(generate(CKM_EC_EDWARDS_KEY_PAIR_GEN, ED25519, "ed"));
-    generate_secret(CKM_AES_KEY_GEN, "aes", ATTRS(A_TRUE(CKA_ENCRYPT), A_TRUE(CKA_DECRYPT)));
+    generate_secret(CKM_AES_KEY_GEN, "aes", ATTRS(A_TRUE(CKA_ENCRYPT), A_TRUE(CKA_DERIVE)));
     generate_secret(CKM_AES_KEY_GEN, "wrap", ATTRS(A_TRUE(CKA_WRAP), A_TRUE(CKA_UNWRAP)));
-    generate_secret(CKM_GENERIC_SECRET_KEY_GEN, "hmac", ATTRS(A_TRUE(CKA_SIGN), A_TRUE(CKA_VERIFY)));
+    generate_secret(CKM_GENERIC_SECRET_KEY_GEN, "hmac", ATTRS(A_TRUE(CKA_DERIVE)));
     CHECK_OK(p11->C_Finalize(NULL));
     save_store();
     new_backup();
@@ -441,6 +441,30 @@ static CK_RV derive(const struct trial *trial)
                             ARGS(attrs), &made);
 }
 
+/* The first round has enough memory, and its check value is the answer for the rest. */
+static CK_RV derive_from_secret(const struct trial *trial)
+{
+    static CK_BYTE answers[2][3];
+    static bool answered[2];
+    bool by_hkdf = trial->mechanism == CKM_HKDF_DERIVE;
+    CK_KEY_DERIVATION_STRING_DATA blocks = { data, sizeof data };
+    struct cryptoki_hkdf_params hkdf = { .bExtract = CK_TRUE,
+                                         .bExpand = CK_TRUE,
+                                         .prfHashMechanism = CKM_SHA3_256,
+                                         .ulSaltType = CKF_HKDF_SALT_KEY,
+                                         .hSaltKey = key };
+    CK_MECHANISM how = { trial->mechanism, by_hkdf ? (void *)&hkdf : &blocks,
+                         by_hkdf ? sizeof hkdf : sizeof blocks };
+    CK_ATTRIBUTE answer = { CKA_CHECK_VALUE, answers[by_hkdf], sizeof answers[0] };
+    CK_OBJECT_HANDLE made;
+    CK_RV rv = p11->C_DeriveKey(session, &how, key, &answer, answered[by_hkdf], &made);
+
+    if (!answered[by_hkdf])
+        CHECK_OK(p11->C_GetAttributeValue(session, made, &answer, 1));
+    answered[by_hkdf] = true;
+    return rv;
+}
+
 TEST(operations)
 {
     known = (struct bytes){ 0 };
@@ -449,6 +473,10 @@ TEST(operations)
         { "ECDSA", .call = sign_and_verify, "ec", CKM_ECDSA },
         { "EdDSA", .call = sign_and_verify, "ed", CKM_EDDSA },
         { "HMAC", .call = sign_and_verify, "hmac", CKM_SHA256_HMAC },
+        { "HMAC with SHA-3", .call = sign_and_verify, "hmac", CKM_SHA3_256_HMAC },
+        { "CMAC", .call = sign_and_verify, "aes", CKM_AES_CMAC },
+        { "HKDF", .call = derive_from_secret, "hmac", CKM_HKDF_DERIVE },
+        { "deriving with AES", .call = derive_from_secret, "aes", CKM_AES_ECB_ENCRYPT_DATA },
         { "RSA decryption", .call = encrypt_and_decrypt, "rsa", CKM_RSA_PKCS },
         { "AES-GCM", .call = encrypt_and_decrypt, "aes", CKM_AES_GCM },
         { "a batch", .call = sign_a_batch, "rsa", CKM_SHA256_RSA_PKCS, .prepare = know_signature },
