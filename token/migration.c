@@ -2,11 +2,12 @@
 
 #include "common/log.h"
 #include "common/threads.h"
-#include "crypto/rsa/key.h"
+#include "crypto/lattice/ml_dsa.h"
 #include "store/import.h"
 #include "token/backend.h"
 #include "token/limits.h"
 #include "token/login.h"
+#include "token/mechanism/rsa.h"
 #include "token/object/wrap_roles.h"
 #include "token/operation/operation.h"
 #include "token/slot.h"
@@ -107,14 +108,38 @@ static CK_RV run_scheme(const struct mechanism *mechanism, enum function functio
     return rv;
 }
 
-/* Signs and verifies, whatever uses the key allows. One that cannot sign has given its public key. */
+static CK_RV sign_and_verify(CK_MECHANISM_TYPE type, const void *material)
+{
+    static const uint8_t digest[32] = "a migrated key is tried on this";
+    uint8_t signature[ML_DSA_MAX_SIGNATURE]; /* the longest of all */
+    CK_ULONG size = sizeof signature;
+    const struct mechanism *mechanism = NULL;
+    struct scheme_call call = { .material = material,
+                                .input = { digest, sizeof digest },
+                                .output = { signature, &size } };
+    CK_RV rv = mechanism_find(type, CKF_SIGN, &mechanism);
+    if (rv == CKR_OK)
+        rv = run_scheme(mechanism, FUNCTION_SIGN, call);
+    call.signature = (struct bytes){ signature, size };
+    if (rv == CKR_OK)
+        return run_scheme(mechanism, FUNCTION_VERIFY, call);
+    return rv == CKR_KEY_TYPE_INCONSISTENT ? CKR_OK : rv; /* X25519 or X448, as SoftHSM keeps them */
+}
+
+/*
+ * Whatever uses the key allows. One that cannot sign has given its public key, and for ML-KEM libcrypto has
+ * tried the two together.
+ */
 static CK_RV try_private_key(struct backend *backend, const struct object_kind *kind,
                              const struct attrs *attrs)
 {
-    static const CK_MECHANISM_TYPE types[] = { CKM_RSA_PKCS, CKM_ECDSA, CKM_EDDSA };
-    static const uint8_t text[32] = "a migrated key is tried on this";
-    uint8_t signature[RSA_MAX_BYTES];
-    CK_ULONG size = sizeof signature;
+    static const struct {
+        CK_KEY_TYPE key;
+        CK_MECHANISM_TYPE mechanism;
+    } trials[] = { { CKK_RSA, CKM_RSA_PKCS },
+                   { CKK_EC, CKM_ECDSA },
+                   { CKK_EC_EDWARDS, CKM_EDDSA },
+                   { CKK_ML_DSA, CKM_HASH_ML_DSA_SHA256 } };
     void *material = NULL;
     struct attrs unlimited;
     CK_RV rv = attrs_copy(&unlimited, attrs);
@@ -123,21 +148,9 @@ static CK_RV try_private_key(struct backend *backend, const struct object_kind *
     if (rv == CKR_OK)
         rv = kind->family->prepare(backend, &unlimited, &material);
     attrs_clear(&unlimited);
-    for (size_t i = 0; rv == CKR_OK && i < sizeof types / sizeof *types; i++) {
-        const struct mechanism *mechanism = NULL;
-        struct scheme_call call = { .material = material,
-                                    .input = { text, sizeof text },
-                                    .output = { signature, &size } };
-        if ((rv = mechanism_find(types[i], CKF_SIGN, &mechanism)) != CKR_OK ||
-            mechanism->scheme->family != kind->family)
-            continue;
-        rv = run_scheme(mechanism, FUNCTION_SIGN, call);
-        call.signature = (struct bytes){ signature, size };
-        if (rv == CKR_OK)
-            rv = run_scheme(mechanism, FUNCTION_VERIFY, call);
-        else if (rv == CKR_KEY_TYPE_INCONSISTENT) /* X25519 or X448, as SoftHSM keeps them */
-            rv = CKR_OK;
-    }
+    for (size_t i = 0; rv == CKR_OK && i < sizeof trials / sizeof *trials; i++)
+        if (trials[i].key == kind->subtype)
+            rv = sign_and_verify(trials[i].mechanism, material);
     if (rv == CKR_OK)
         log_restart_capture();
     if (material)
@@ -172,7 +185,9 @@ static CK_RV find_restriction(const struct attrs *attrs)
 static CK_RV complete(struct backend *backend, struct job *job)
 {
     struct attrs *attrs = &job->attrs;
-    CK_RV rv = job->kind->complete ? job->kind->complete(attrs) : CKR_OK;
+    CK_RV rv = CKR_OK;
+    if (job->kind->complete)
+        rv = job->kind->complete == rsa_complete ? rsa_complete_for_trial(attrs) : job->kind->complete(attrs);
     struct bytes check = attr_bytes(&job->kept, CKA_CHECK_VALUE);
     bool differs = check.size > 0 && !attr_holds(attrs_find(attrs, CKA_CHECK_VALUE), check);
     for (size_t i = 0; rv == CKR_OK && i < job->kept.count; i++)

@@ -167,13 +167,13 @@ static CK_RV complete_primes(struct rsa_key *key, BN_CTX *ctx)
     return check_product(key, ctx);
 }
 
-static CK_RV check_primes(const struct rsa_key *key, BN_CTX *ctx)
+static CK_RV check_primes(const struct rsa_key *key, int rounds, BN_CTX *ctx)
 {
     if (BN_cmp(key->parts[RSA_P], key->parts[RSA_Q]) == 0)
         return inconsistent("the two primes are the same");
     for (enum rsa_part part = RSA_P; part <= RSA_Q; part++) {
         bool prime = false;
-        CK_RV rv = bignum_is_prime(key->parts[part], IMPORT_ROUNDS, ctx, &prime);
+        CK_RV rv = bignum_is_prime(key->parts[part], rounds, ctx, &prime);
 
         if (rv != CKR_OK)
             return rv;
@@ -221,28 +221,49 @@ static CK_RV derive_crt_exponent(struct rsa_key *key, enum rsa_part part, const 
     return set_or_compare(key, part, exponent);
 }
 
+/* Checking one that is given costs far less than inverting. */
+static CK_RV derive_coefficient(struct rsa_key *key, BN_CTX *ctx)
+{
+    const BIGNUM *p = key->parts[RSA_P];
+    const BIGNUM *q = key->parts[RSA_Q];
+    BIGNUM *coefficient = key->parts[RSA_QINV];
+    BIGNUM *product = BN_CTX_get(ctx);
+
+    if (BN_is_zero(coefficient))
+        return BN_mod_inverse(coefficient, q, p, ctx) != NULL ? CKR_OK : bignum_failure();
+    if (product == NULL || !BN_mod_mul(product, coefficient, q, p, ctx))
+        return bignum_failure();
+    if (!BN_is_one(product) || BN_cmp(coefficient, p) >= 0)
+        return inconsistent("the %s does not follow from the other parts", rsa_part_names[RSA_QINV]);
+    return CKR_OK;
+}
+
 CK_RV rsa_key_derive(struct rsa_key *key, BN_CTX *ctx)
 {
     BIGNUM *p_order = BN_CTX_get(ctx);
     BIGNUM *q_order = BN_CTX_get(ctx);
-    BIGNUM *coefficient = BN_CTX_get(ctx);
     CK_RV rv;
 
-    if (coefficient == NULL || !BN_sub(p_order, key->parts[RSA_P], BN_value_one()) ||
-        !BN_sub(q_order, key->parts[RSA_Q], BN_value_one()) ||
-        !BN_mod_inverse(coefficient, key->parts[RSA_Q], key->parts[RSA_P], ctx))
+    if (q_order == NULL || !BN_sub(p_order, key->parts[RSA_P], BN_value_one()) ||
+        !BN_sub(q_order, key->parts[RSA_Q], BN_value_one()))
         return bignum_failure();
     if (BN_is_zero(key->parts[RSA_D]) && (rv = derive_private_exponent(key, p_order, q_order, ctx)) != CKR_OK)
         return rv;
     if ((rv = derive_crt_exponent(key, RSA_DP, p_order, ctx)) != CKR_OK ||
         (rv = derive_crt_exponent(key, RSA_DQ, q_order, ctx)) != CKR_OK)
         return rv;
-    return set_or_compare(key, RSA_QINV, coefficient);
+    return derive_coefficient(key, ctx);
 }
+
+struct import {
+    const struct rsa_integer *parts;
+    bool will_be_tried;
+};
 
 static CK_RV fill_by_import(struct rsa_key *key, const void *source, BN_CTX *ctx)
 {
-    const struct rsa_integer *parts = source;
+    const struct import *import = source;
+    const struct rsa_integer *parts = import->parts;
     bool is_private;
     CK_RV rv = read_parts(key, parts, &is_private);
 
@@ -252,14 +273,21 @@ static CK_RV fill_by_import(struct rsa_key *key, const void *source, BN_CTX *ctx
                  : read_public_exponent(key, parts[RSA_E]);
     if (rv != CKR_OK || !is_private)
         return rv;
-    if ((rv = complete_primes(key, ctx)) != CKR_OK || (rv = check_primes(key, ctx)) != CKR_OK)
+    /* Only a coefficient shows that untested factors have none in common. */
+    int rounds = import->will_be_tried && !BN_is_zero(key->parts[RSA_QINV]) ? 0 : IMPORT_ROUNDS;
+    if ((rv = complete_primes(key, ctx)) != CKR_OK || (rv = check_primes(key, rounds, ctx)) != CKR_OK)
         return rv;
     return rsa_key_derive(key, ctx);
 }
 
 CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key)
 {
-    return rsa_key_build(fill_by_import, parts, key);
+    return rsa_key_build(fill_by_import, &(struct import){ parts, false }, key);
+}
+
+CK_RV rsa_key_import_for_trial(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key)
+{
+    return rsa_key_build(fill_by_import, &(struct import){ parts, true }, key);
 }
 
 static CK_RV fill_by_load(struct rsa_key *key, const void *source, BN_CTX *ctx)

@@ -29,6 +29,12 @@ struct rsa_key;
  */
 MUST_CHECK CK_RV rsa_key_import(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 
+/*
+ * The same, for a caller that goes on to sign with the key. It leaves out the tests of the primes, which are
+ * most of the cost: a private operation on a random value is Fermat's test of both.
+ */
+MUST_CHECK CK_RV rsa_key_import_for_trial(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
+
 /* Builds a key from all the parts of one that was imported or generated before, without the costly checks. */
 MUST_CHECK CK_RV rsa_key_load(const struct rsa_integer parts[RSA_PARTS], struct rsa_key **key);
 

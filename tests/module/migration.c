@@ -337,42 +337,98 @@ TEST(what_cannot_be_carried_is_named_and_stops_it_unless_skipped)
     CHECK_EQ(client_find(session, NO_ATTRS), find(session, CKO_SECRET_KEY, "good"));
 }
 
-static int get_forgery(void *context, CK_ULONG index, struct gpuhsm_template *object)
+struct single {
+    struct attrs object;
+    CK_RV finding;
+};
+
+static int get_single(void *context, CK_ULONG index, struct gpuhsm_template *object)
 {
-    const struct attrs *forgery = context;
-    *object = (struct gpuhsm_template){ forgery->items, forgery->count };
+    const struct single *single = context;
+    *object = (struct gpuhsm_template){ single->object.items, single->object.count };
     return index == 0;
 }
 
-static int fail_on_report(void *context, CK_ULONG index, CK_RV finding)
+static int note_finding(void *context, CK_ULONG index, CK_RV finding)
 {
-    (void)context;
-    FAIL("object %lu: %#lx", index, finding);
+    (void)index;
+    ((struct single *)context)->finding = finding;
+    return 0;
 }
 
-static int agree(void *context)
+static int agree_if_sound(void *context)
 {
-    return context != NULL;
+    return ((struct single *)context)->finding == CKR_OK;
+}
+
+/* Returns what the module finds wrong with the object, or else its answer. */
+static CK_RV migrate_single(CK_SLOT_ID slot, struct attrs object)
+{
+    struct single single = { object, CKR_OK };
+    struct gpuhsm_migration migration = { sizeof migration,
+                                          "label",
+                                          "serial",
+                                          (CK_UTF8CHAR *)SO_PIN,
+                                          (CK_UTF8CHAR *)USER_PIN,
+                                          strlen(SO_PIN),
+                                          strlen(USER_PIN),
+                                          1,
+                                          &single,
+                                          get_single,
+                                          note_finding,
+                                          agree_if_sound };
+    CK_INTERFACE *interface;
+
+    CHECK_OK(
+        client_functions_3_0()->C_GetInterface((CK_UTF8CHAR *)GPUHSM_INTERFACE_NAME, NULL, &interface, 0));
+    CK_RV rv = ((const struct gpuhsm_functions *)interface->pFunctionList)->migrate_token(slot, &migration);
+    return single.finding != CKR_OK ? single.finding : rv;
+}
+
+/* All its numbers agree, but one of its two factors is itself a modulus. */
+TEST(an_rsa_key_with_a_composite_factor_fails_its_trial)
+{
+    const struct ref_key *good = ref_key_new(512, 520, "10001", 0);
+    const struct ref_key *bad = ref_key_of_primes(ref_key_new(256, 256, "10001", 0)->n, good->q, "10001");
+
+    client_need_own_store();
+    client_start();
+    CHECK_EQ(migrate_single(1, ref_private_attrs(bad, NO_ATTRS)), CKR_FUNCTION_FAILED);
+    CHECK_OK(migrate_single(1, ref_private_attrs(good, NO_ATTRS)));
+}
+
+TEST(lattice_keys_are_tried)
+{
+    client_need_own_store();
+    CK_SESSION_HANDLE session = client_start();
+    struct attrs dsa = ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, CKK_ML_DSA),
+                             A_ULONG(CKA_PARAMETER_SET, CKP_ML_DSA_87), A_BYTES(CKA_SEED, bytes_random(32)));
+    struct attrs kem = ATTRS(A_ULONG(CKA_CLASS, CKO_PRIVATE_KEY), A_ULONG(CKA_KEY_TYPE, CKK_ML_KEM),
+                             A_ULONG(CKA_PARAMETER_SET, CKP_ML_KEM_512), READABLE);
+
+    if (p11->C_GetMechanismInfo(client_slot, CKM_ML_DSA, &(CK_MECHANISM_INFO){ 0 }) != CKR_OK) {
+        CHECK_EQ(migrate_single(1, dsa), CKR_PARAMETER_SET_NOT_SUPPORTED);
+        return;
+    }
+    struct bytes value = client_get(
+        session, client_create(session, attrs_with(kem, ATTRS(A_BYTES(CKA_SEED, bytes_random(64))))),
+        CKA_VALUE);
+    CHECK_OK(migrate_single(1, dsa));
+    CHECK_OK(migrate_single(2, attrs_with(kem, ATTRS(A_BYTES(CKA_VALUE, value)))));
+    value.data[0] ^= 1;
+    CHECK_EQ(migrate_single(3, attrs_with(kem, ATTRS(A_BYTES(CKA_VALUE, value)))),
+             CKR_ATTRIBUTE_VALUE_INVALID);
 }
 
 TEST(no_history_is_forged_in_a_token_that_exists_or_through_the_daemon)
 {
     struct attrs forgery =
         secret_attrs(CKK_AES, ATTRS(A_BYTES(CKA_VALUE, bytes_random(16)), A_TRUE(CKA_LOCAL)));
-    struct gpuhsm_migration migration = {
-        sizeof migration, "label", "serial", (CK_UTF8CHAR *)SO_PIN, (CK_UTF8CHAR *)USER_PIN, strlen(SO_PIN),
-        strlen(USER_PIN), 1,       &forgery, get_forgery,           fail_on_report,          agree
-    };
     CK_SESSION_HANDLE session = client_start();
-    CK_INTERFACE *interface;
 
     CHECK_EQ(client_try_create(session, forgery), CKR_ATTRIBUTE_READ_ONLY);
     CHECK_OK(p11->C_CloseSession(session));
-    CHECK_OK(
-        client_functions_3_0()->C_GetInterface((CK_UTF8CHAR *)GPUHSM_INTERFACE_NAME, NULL, &interface, 0));
-    const struct gpuhsm_functions *vendor = interface->pFunctionList;
-    CHECK_EQ(vendor->migrate_token(0, &migration),
-             daemon_is_wanted() ? CKR_ACTION_PROHIBITED : CKR_DEVICE_REMOVED);
-    CHECK_EQ(vendor->migrate_token(1, &migration), daemon_is_wanted() ? CKR_ACTION_PROHIBITED : CKR_OK);
+    CHECK_EQ(migrate_single(0, forgery), daemon_is_wanted() ? CKR_ACTION_PROHIBITED : CKR_DEVICE_REMOVED);
+    CHECK_EQ(migrate_single(1, forgery), daemon_is_wanted() ? CKR_ACTION_PROHIBITED : CKR_OK);
     CHECK_EQ(client_count(client_login(client_open(READ_WRITE)), NO_ATTRS), 0);
 }

@@ -40,4 +40,7 @@ MUST_CHECK CK_RV rsa_set_public_key_info(struct attrs *attrs, struct reader algo
 /* Refuses an imported key whose parts disagree, and adds the parts that it lacks. */
 MUST_CHECK CK_RV rsa_complete(struct attrs *attrs);
 
+/* The same, by rsa_key_import_for_trial. */
+MUST_CHECK CK_RV rsa_complete_for_trial(struct attrs *attrs);
+
 #endif

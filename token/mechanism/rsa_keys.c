@@ -98,18 +98,28 @@ static CK_RV list_pss_mechanisms(struct attrs *attrs, const struct rsa_key *key)
     return rv;
 }
 
-CK_RV rsa_complete(struct attrs *attrs)
+static CK_RV complete(struct attrs *attrs, CK_RV (*import)(const struct rsa_integer *, struct rsa_key **))
 {
     struct rsa_integer parts[RSA_PARTS];
     struct rsa_key *key = NULL;
     read_parts(attrs, parts);
-    CK_RV rv = rsa_key_import(parts, &key);
+    CK_RV rv = import(parts, &key);
     if (rv == CKR_OK)
         rv = describe(attrs, key);
     if (rv == CKR_OK && pss_key_is(pkcs8_algorithm_of(attrs)))
         rv = list_pss_mechanisms(attrs, key);
     rsa_key_free(key);
     return rv;
+}
+
+CK_RV rsa_complete(struct attrs *attrs)
+{
+    return complete(attrs, rsa_key_import);
+}
+
+CK_RV rsa_complete_for_trial(struct attrs *attrs)
+{
+    return complete(attrs, rsa_key_import_for_trial);
 }
 
 static CK_RV generate_pair(struct attrs *public_key, struct attrs *private_key)

@@ -104,6 +104,14 @@ TEST(a_change_to_any_part_is_refused)
     }
 }
 
+TEST(a_coefficient_must_be_below_its_prime)
+{
+    struct fixture fixture = fixture_new(512, 512, F4);
+
+    CHECK(BN_add(fixture.parts[RSA_QINV], fixture.parts[RSA_QINV], fixture.parts[RSA_P]));
+    check_refused(&fixture, ALL_PARTS, CKR_TEMPLATE_INCONSISTENT);
+}
+
 TEST(a_modulus_that_is_not_two_different_primes_is_refused)
 {
     struct fixture first = fixture_new(512, 512, F4);
