@@ -64,7 +64,8 @@ the_source_is_left_alone() {
     gpuhsm verify --key ec message
     gpuhsm check --token web --so
     changes_nothing 'has a token "web" already, which was migrated from this one' migrate tokens
-    gpuhsm migrate --token copy "$old"
+    gpuhsm migrate --token copy "$old" 2>errors
+    grep 'is labelled "web"; its copy will be "copy"' errors
     [[ $(gpuhsm list --tokens | grep -o 'serial=[0-9a-f]*' | sort -u | wc -l) == 2 ]]
 }
 

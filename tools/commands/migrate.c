@@ -226,7 +226,7 @@ static bool read_pins(struct request *request, const char *label, const CK_TOKEN
 static bool find_places(struct request *request, const struct module *module, const char *path,
                         CK_UTF8CHAR label[TOKEN_LABEL_SIZE], CK_SLOT_ID *slot, CK_TOKEN_INFO *info)
 {
-    char name[TOKEN_LABEL_SIZE + 1];
+    char name[TOKEN_LABEL_SIZE + 1], old_name[TOKEN_LABEL_SIZE + 1];
 
     if (module->config.socket[0] != '\0') {
         output_error("the daemon migrates no token; as the owner of the store, run this with "
@@ -244,6 +244,10 @@ static bool find_places(struct request *request, const struct module *module, co
                      request->source.path);
         return false;
     }
+    /* Whoever meant --token to choose a token must learn that this is another. */
+    if (memcmp(label, request->source.label, TOKEN_LABEL_SIZE) != 0)
+        output_error("note: the token in %s is labelled \"%s\"; its copy will be \"%s\"",
+                     request->source.path, labels_unpad(request->source.label, old_name), name);
     if (!labels_find_slot(module, label, slot, info))
         return false;
     bool migrated = memcmp(info->serialNumber, request->source.serial, SOURCE_SERIAL_SIZE) == 0;
