@@ -248,7 +248,7 @@ a_jwk_set() {
         {"kty": "EC", "crv": "P-256", "kid": "new", "x": "%s", "y": "%s", "d": "%s", "x5c": ["%s"]}]}' \
         "$(public_bytes ed.key 32 | base64url)" "$(secret_bytes ed.key | base64url)" \
         "$(public_bytes ec.key 64 | head -c 32 | base64url)" "$(public_bytes ec.key 32 | base64url)" \
-        "$(secret_bytes ec.key | base64url)" "$(openssl x509 -in ec.crt -outform DER | base64line)" >input
+        "$(secret_bytes ec.key | base64url)" "$(openssl x509 -in ec.crt -outform DER | base64 | sed -z 's/\n/\\n/g')" >input
     changes_nothing '1 "old", 2 "new"' import --token web --label jwk input
     gpuhsm import --token web --label old input
     gpuhsm import --token web --label jwk --entry new input

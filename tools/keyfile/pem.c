@@ -15,7 +15,21 @@
 
 enum { MAX_LABEL = 64 };
 
-/* Leaves a string with LF line ends, without comments and the escapes of JSON or the shell. */
+/* Those of JSON or the shell. A JWK keeps them for its parser. */
+static void remove_escapes(char *text)
+{
+    if (strstr(text, "\"kty\"") != NULL && strstr(text, BEGIN) == NULL)
+        return;
+    for (const char *at = text; *at != '\0'; at++) {
+        bool line_end = at[0] == '\\' && (at[1] == 'n' || at[1] == 'r');
+
+        at += line_end || (at[0] == '\\' && at[1] == '/');
+        *text++ = (char)(line_end ? '\n' : *at);
+    }
+    *text = '\0';
+}
+
+/* Leaves a string with LF line ends, without comments and escapes. */
 static bool read_text(const struct keyfile *file, const struct buffer *bytes, struct buffer *text)
 {
     struct text *lines = text_from_memory(bytes->data, bytes->size, 2 * bytes->size);
@@ -27,17 +41,15 @@ static bool read_text(const struct keyfile *file, const struct buffer *bytes, st
         if (line.data[0] == '#')
             continue;
         /* A binary line spoils a block that it stands in, and nothing else. */
-        for (const char *at = status == TEXT_LINE ? line.data : "?"; *at != '\0'; at++) {
-            bool line_end = at[0] == '\\' && (at[1] == 'n' || at[1] == 'r');
-
-            at += line_end || (at[0] == '\\' && at[1] == '/');
-            buffer_put_u8(text, line_end ? '\n' : (uint8_t)*at);
-        }
+        const char *kept = status == TEXT_LINE ? line.data : "?";
+        buffer_put(text, kept, strlen(kept));
         buffer_put_u8(text, '\n');
     }
     buffer_put_u8(text, '\0');
     bool ok = (status == TEXT_END && !text->failed) || keyfile_refuse(file, "cannot decode the text: %m");
     text_free(lines);
+    if (ok)
+        remove_escapes((char *)text->data);
     return ok;
 }
 
