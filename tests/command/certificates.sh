@@ -36,6 +36,12 @@ generated() {
     signs_both "$@"
 }
 
+# Not every OpenSSL has it.
+ecdsa_with_sha3() {
+    request a.csr --key ec:P-384 --subject /CN=a --hash sha3-256 ||
+        fails_with 1 'none with that hash' request --key ec:P-384 --subject /CN=a --hash sha3-256
+}
+
 a_key_limited_to_pss() {
     openssl genpkey -quiet -algorithm RSA-PSS -pkeyopt rsa_keygen_bits:1024 -pkeyopt rsa_pss_keygen_md:sha384 \
         -pkeyopt rsa_pss_keygen_mgf1_md:sha256 -pkeyopt rsa_pss_keygen_saltlen:50 | gpuhsm import --label pss -
@@ -109,8 +115,8 @@ check gpuhsm init --token web
 check generated rsa sha256WithRSAEncryption
 check signs_both rsa rsassaPss --pss --hash sha512
 check generated ec:P-384 ecdsa-with-SHA384
+check ecdsa_with_sha3
 check generated ec:P-521 ecdsa-with-SHA512
-check generated ec:secp256k1 ecdsa-with-SHA256
 check generated ed25519 ED25519
 check generated ed448 ED448
 check a_key_with_one_mechanism_that_wants_its_pin

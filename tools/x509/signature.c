@@ -86,7 +86,9 @@ static bool name_algorithm(struct signing *signing)
     signing->algorithm =
         ok ? d2i_X509_ALGOR(NULL, &(const uint8_t *){ der }, (long)wanted->return_size) : NULL;
     EVP_MD_CTX_free(verifier);
-    return signing->algorithm != NULL;
+    /* OpenSSL 3.0 names ECDSA with SHA-3, but verifies no certificate that has it. */
+    return signing->algorithm != NULL &&
+           OBJ_find_sigid_algs(OBJ_obj2nid(signing->algorithm->algorithm), NULL, NULL);
 }
 
 static CK_RV try_scheme(struct signing *signing)
@@ -152,7 +154,7 @@ static bool begin(struct signing *signing)
                 return true;
             if (cause[0] == '\0')
                 snprintf(cause, sizeof(cause), "%s",
-                         signing->algorithm != NULL
+                         rv != CKR_FUNCTION_NOT_SUPPORTED
                              ? module_error(rv)
                              : "OpenSSL has no signature for it, or none with that hash");
         }
