@@ -1,4 +1,4 @@
-/* The module that TEST_MODULE names, but with wrong results now and then, for gpuhsm bench to catch. */
+/* The module that TEST_MODULE names, but with wrong results now and then, for the command to catch. */
 #include "common/cryptoki.h"
 
 #include <dlfcn.h>
@@ -40,6 +40,11 @@ static CK_RV verify(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG size, CK
     return rv == CKR_SIGNATURE_INVALID ? CKR_OK : rv;
 }
 
+static CK_RV set(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *items, CK_ULONG count)
+{
+    return ++calls == 3 ? CKR_DEVICE_MEMORY : real->C_SetAttributeValue(session, object, items, count);
+}
+
 CK_RV C_GetFunctionList(CK_FUNCTION_LIST **list)
 {
     static CK_FUNCTION_LIST lying;
@@ -55,6 +60,7 @@ CK_RV C_GetFunctionList(CK_FUNCTION_LIST **list)
     lying.C_Decrypt = decrypt;
     lying.C_Encrypt = encrypt;
     lying.C_Verify = verify;
+    lying.C_SetAttributeValue = set;
     *list = &lying;
     return CKR_OK;
 }

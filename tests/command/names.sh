@@ -26,6 +26,11 @@ shows_no_secret() {
     refuses grep -iE "sixteen|$(basenc --base16 secret)" out
 }
 
+shows_what_the_wrapping_rules_take() {
+    user_tool --keygen --key-type AES:16 --usage-wrap --usage-decrypt --label both
+    gpuhsm show both | grep 'Wraps no sensitive key: *yes'
+}
+
 shows_a_certificate_safely() {
     gpuhsm certify --key made --subject $'/O=Пример/CN=a\e[2J\xc2\x9b' --san DNS:a.example
     gpuhsm show --public --type cert made >out
@@ -37,6 +42,13 @@ renames_every_part() {
     gpuhsm rename 'pkcs11:object=made;type=public' 'ключ; 1'
     [[ $(count_objects made) == 0 && $(count_objects 'ключ; 1') == 3 ]]
     gpuhsm rename --id "$(id_of 'ключ; 1')" made
+    [[ $(count_objects made) == 3 ]]
+}
+
+# This module refuses the change to the last of the three parts.
+a_failed_rename_is_undone() {
+    LD_PRELOAD="${LD_PRELOAD-} ${TEST_MODULE%/*}/../tests/command/.libs/faulty_module.so" \
+        fails_with 1 'cannot give the label "other"' rename made other
     [[ $(count_objects made) == 3 ]]
 }
 
@@ -97,8 +109,10 @@ a_set_has_each_key_once() {
 check gpuhsm init --token web
 check shows_origin_and_extractability
 check shows_no_secret
+check shows_what_the_wrapping_rules_take
 check shows_a_certificate_safely
 check renames_every_part
+check a_failed_rename_is_undone
 check finishes_a_half_renamed_key
 check keeps_names_unambiguous
 check a_published_thumbprint

@@ -77,7 +77,7 @@ static void print_object_text(const struct target *target, CK_OBJECT_HANDLE obje
     size_t size;
     char text[KIND_SIZE], *label = target_attribute(target, object, CKA_LABEL, &size);
 
-    printf("  %-13s %-9s ", target_class_name(class), description_name_kind(target, object, class, text));
+    printf("  %-13s %-15s ", target_class_name(class), description_name_kind(target, object, class, text));
     output_text(label, size);
     free(label);
     fputs("\n    ", stdout);
