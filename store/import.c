@@ -56,7 +56,7 @@ CK_RV store_import_set(struct store_import *import, size_t index, const struct a
     struct buffer plain = { 0 }, sealed = { 0 };
     uint8_t *copy = NULL;
 
-    encoding_put(&plain, attrs, ENCODING_WHOLE);
+    encoding_put_attrs(&plain, attrs, ENCODING_WHOLE);
     CK_RV rv = plain.failed ? fail(CKR_HOST_MEMORY, "no memory to encode an object")
                             : seal_encrypt(import->key, &no_context, plain.data, plain.size, &sealed);
     if (rv == CKR_OK && !(copy = malloc(sealed.size)))

@@ -50,7 +50,7 @@ static CK_RV put_object(const struct store_access *access, uint64_t id, struct a
 
     if (rv == CKR_OK) {
         buffer_put_u8(&record, ARCHIVE_OBJECT);
-        encoding_put(&record, &attrs, ENCODING_WHOLE);
+        encoding_put_attrs(&record, &attrs, ENCODING_WHOLE);
         rv = archive_put(archive, &record);
     }
     attrs_clear(&attrs);

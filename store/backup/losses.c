@@ -42,7 +42,7 @@ static CK_RV fingerprint_of(const struct backup_contents *contents, const struct
             buffer_put_field(&bytes, attr ? attr->value : NULL, attr ? attr->size : 0);
         }
     } else {
-        encoding_put(&bytes, attrs, ENCODING_WHOLE);
+        encoding_put_attrs(&bytes, attrs, ENCODING_WHOLE);
     }
     if (bytes.failed)
         rv = fail(CKR_HOST_MEMORY, "no memory to compare an object with a backup");

@@ -28,7 +28,7 @@ static void put_attr(struct buffer *out, const struct attr *attr, enum encoding_
         buffer_put_u32(out, (uint32_t)(attr->size / sizeof(CK_ULONG) * sizeof(uint64_t)));
         encoding_put_ulongs(out, attr->value, attr->size);
     } else if (attr->kind == ATTR_TEMPLATE) {
-        encoding_put(&value, attr->nested, ENCODING_WHOLE);
+        encoding_put_attrs(&value, attr->nested, ENCODING_WHOLE);
         buffer_put_u8(out, FORM_TEMPLATE);
         buffer_put_field(out, value.data, value.size);
         out->failed |= value.failed;
@@ -39,7 +39,7 @@ static void put_attr(struct buffer *out, const struct attr *attr, enum encoding_
     }
 }
 
-void encoding_put(struct buffer *out, const struct attrs *list, enum encoding_part part)
+void encoding_put_attrs(struct buffer *out, const struct attrs *list, enum encoding_part part)
 {
     for (size_t i = 0; i < list->count; i++)
         if (part != ENCODING_SECRETS || list->items[i].secret)

@@ -12,7 +12,7 @@ enum encoding_part {
 };
 
 /* Appends to out, whose `failed` tells the outcome. */
-void encoding_put(struct buffer *out, const struct attrs *list, enum encoding_part part);
+void encoding_put_attrs(struct buffer *out, const struct attrs *list, enum encoding_part part);
 
 /* Appends CK_ULONGs, which need not be aligned, as 64-bit numbers. size is in bytes. */
 void encoding_put_ulongs(struct buffer *out, const void *values, size_t size);

@@ -106,8 +106,8 @@ CK_RV envelope_put_in(const struct store_access *access, uint64_t epoch, uint64_
     if (body.format > 1)
         buffer_put_u64(&sealed, epoch);
     if (head.sealing != SEALING_WHOLE)
-        encoding_put(&clear, attrs, ENCODING_PUBLIC);
-    encoding_put(&plain, attrs, head.sealing == SEALING_WHOLE ? ENCODING_WHOLE : ENCODING_SECRETS);
+        encoding_put_attrs(&clear, attrs, ENCODING_PUBLIC);
+    encoding_put_attrs(&plain, attrs, head.sealing == SEALING_WHOLE ? ENCODING_WHOLE : ENCODING_SECRETS);
     body.clear = view(&clear);
     put_context(&context, &access->token, &head, &body);
 

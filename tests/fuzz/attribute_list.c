@@ -28,7 +28,7 @@ void fuzz_set_up(void)
     CHECK_EQ(attrs_set_secret(list, CKA_VALUE, "value", 5), CKR_OK);
     for (unsigned part = 0; part < PARTS; part++) {
         struct buffer *seed = fuzz_buffer();
-        encoding_put(seed, list, part);
+        encoding_put_attrs(seed, list, part);
         fuzz_seed(seed->data, seed->size);
     }
 }
@@ -44,7 +44,7 @@ void fuzz_one(struct reader *input)
             continue;
         CHECK_EQ(rv, CKR_OK);
         CHECK_EQ(attrs_copy(copy, list), CKR_OK);
-        encoding_put(again, copy, part);
+        encoding_put_attrs(again, copy, part);
         CHECK_BYTES(again->data, again->size, input->data, input->size);
     }
 }

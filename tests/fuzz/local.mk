@@ -38,7 +38,7 @@ fuzzers += tests/fuzz/key_file
 tests_fuzz_key_file_LDADD = $(fuzz_libs) $(command_libs)
 tests_fuzz_key_file_LDFLAGS = $(fuzz_flags)
 tests_fuzz_key_file_SOURCES = tests/fuzz/key_file.c tools/token/template.c tools/token/curve.c \
-	$(keyfile_sources) tools/token/key_attributes.c \
+	$(keyfile_sources) tools/token/hash.c tools/token/key_attributes.c tools/token/lattice.c \
 	tools/token/module.c tools/io/encoding.c tools/io/output.c tools/io/password.c tools/io/signals.c \
 	tools/token/target.c tools/token/uri.c
 

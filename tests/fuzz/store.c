@@ -97,7 +97,7 @@ static void forge_object(struct reader *input)
     if (store_token_read(store, 0, &token) == CKR_OK &&
         token_key_from_root(&token.id, NULL, &key) == CKR_OK) {
         if (store_object_read(&(struct store_access){ store, token.id, NULL }, id, &object) == CKR_OK)
-            encoding_put(encoded, &object.attrs, ENCODING_WHOLE);
+            encoding_put_attrs(encoded, &object.attrs, ENCODING_WHOLE);
         draw_changes(input, encoded);
         if (encoding_get(&forged, encoded->data, encoded->size, ENCODING_WHOLE) == CKR_OK &&
             transaction_begin(store, TRANSACTION_WRITE) == CKR_OK) {

@@ -44,7 +44,7 @@ TEST(numbers_are_stored_in_64_bits_big_endian)
     struct buffer out = { 0 };
 
     OK(attrs_set_ulong(&list, CKA_KEY_TYPE, CKK_AES));
-    encoding_put(&out, &list, ENCODING_WHOLE);
+    encoding_put_attrs(&out, &list, ENCODING_WHOLE);
     CHECK_BYTES(out.data, out.size, want, sizeof want);
     buffer_clear(&out);
     attrs_clear(&list);
@@ -55,7 +55,7 @@ TEST(a_secret_value_is_refused_in_the_clear_part)
     struct buffer whole = { 0 };
     struct attrs list = { 0 };
 
-    encoding_put(&whole, sample(KIND_PUBLIC_WITH_SECRET, "key"), ENCODING_WHOLE);
+    encoding_put_attrs(&whole, sample(KIND_PUBLIC_WITH_SECRET, "key"), ENCODING_WHOLE);
     CHECK_EQ(encoding_get(&list, whole.data, whole.size, ENCODING_PUBLIC), CKR_DATA_INVALID);
     CHECK_EQ(encoding_get(&list, whole.data, whole.size, ENCODING_SECRETS), CKR_DATA_INVALID);
     buffer_clear(&whole);
@@ -68,7 +68,7 @@ TEST(whatever_decodes_encodes_to_the_same_bytes)
     struct buffer original = { 0 };
     size_t accepted = 0;
 
-    encoding_put(&original, sample(KIND_PRIVATE, "key"), ENCODING_WHOLE);
+    encoding_put_attrs(&original, sample(KIND_PRIVATE, "key"), ENCODING_WHOLE);
     uint8_t *changed = test_alloc(original.size);
     for (int round = 0; round < ROUNDS; round++) {
         size_t size = round % 4 ? original.size : test_random_below(original.size);
@@ -81,7 +81,7 @@ TEST(whatever_decodes_encodes_to_the_same_bytes)
         CHECK(rv == CKR_OK || rv == CKR_DATA_INVALID);
         if (rv == CKR_OK) {
             accepted++;
-            encoding_put(&again, &list, ENCODING_WHOLE);
+            encoding_put_attrs(&again, &list, ENCODING_WHOLE);
             CHECK_BYTES(again.data, again.size, changed, size);
         }
         buffer_clear(&again);
