@@ -4,7 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include -I$(top_builddir) \
 	$(patsubst -I%,-isystem %,$(P11_KIT_CFLAGS)) $(LIBCRYPTO_CFLAGS) $(SQLITE_CFLAGS) $(ARGON2_CFLAGS) \
-	$(JANSSON_CFLAGS) $(CUDA_CPPFLAGS)
+	$(JANSSON_CFLAGS) $(filter-out $(P11_KIT_CFLAGS),$(MICROHTTPD_CFLAGS)) $(CUDA_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARN_CFLAGS) $(HARDEN_FLAGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=c++17 -pthread $(WARN_CXXFLAGS) $(HARDEN_FLAGS) $(SANITIZER_FLAGS)
 AM_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed

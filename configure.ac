@@ -22,11 +22,15 @@ AC_CHECK_DECL([SHA256_Init], [],
     [AC_MSG_ERROR([gpuhsm needs OpenSSL's deprecated functions, which no-deprecated or OPENSSL_NO_DEPRECATED hides])],
     [[#include <openssl/sha.h>]])
 CPPFLAGS=$gpuhsm_saved_flags
+dnl Nothing links with libssl, which is loaded when TLS is asked for.
+PKG_CHECK_MODULES([LIBSSL], [libssl >= 3.0.0])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31.0])
 PKG_CHECK_MODULES([ARGON2], [libargon2])
 dnl Only the command links with Jansson and p11-kit. The rest uses p11-kit's PKCS#11 header.
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([P11_KIT], [p11-kit-1])
+dnl Only the daemon links with it.
+PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
 AC_ARG_VAR([P11_KIT_DIR], [where to install the p11-kit module file])
 AC_SUBST([P11_KIT_SYSTEM_DIR], [$($PKG_CONFIG --variable=p11_module_configs p11-kit-1)])
 AC_SEARCH_LIBS([dlopen], [dl])

@@ -1,5 +1,6 @@
 #include "common/config.h"
 
+#include "common/network/address.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -140,12 +141,60 @@ static bool parse_socket(struct parser *parser, const char *value)
     const size_t longest = sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1;
 
     parser->config->socket[0] = '\0';
+    if (parser->file == NULL) /* the environment overrides the file's choice of a daemon */
+        parser->config->servers[0] = '\0';
     if (is_word(value, "none"))
         return true;
     if (!parse_path(parser, parser->config->socket, value))
         return false;
     return strlen(parser->config->socket) <= longest ||
            refuse(parser, "%s: a socket's full path has at most %zu bytes", parser->name, longest);
+}
+
+static bool parse_addresses(struct parser *parser, char *list, bool listens, const char *value)
+{
+    struct address address;
+    size_t count = 0;
+
+    list[0] = '\0';
+    if (is_word(value, "none"))
+        return true;
+    for (const char *rest = value; address_next(&rest, listens, &address); count++)
+        if (address.fault != NULL)
+            return refuse(parser, "%s: \"%.100s\" %s", parser->name, address.text, address.fault);
+    if (count == 0 || count > ADDRESS_MOST || strlen(value) >= CONFIG_LIST_SIZE)
+        return refuse(parser, "%s must have from 1 to %d of HOST:PORT, in under %d bytes", parser->name,
+                      ADDRESS_MOST, CONFIG_LIST_SIZE);
+    snprintf(list, CONFIG_LIST_SIZE, "%s", value);
+    return true;
+}
+
+static bool parse_servers(struct parser *parser, const char *value)
+{
+    return parse_addresses(parser, parser->config->servers, false, value);
+}
+
+static bool parse_listen(struct parser *parser, const char *value)
+{
+    return parse_addresses(parser, parser->config->listen, true, value);
+}
+
+static bool parse_http(struct parser *parser, const char *value)
+{
+    return parse_addresses(parser, parser->config->http, true, value);
+}
+
+const char *const config_tls_names[TLS_FILES] = { PREFIX "TLS_CERT", PREFIX "TLS_KEY", PREFIX "TLS_CA" };
+
+static bool parse_tls(struct parser *parser, const char *value)
+{
+    enum config_tls_file which = TLS_CERT;
+
+    while (which + 1 < TLS_FILES && strcmp(config_tls_names[which], parser->name) != 0)
+        which++;
+    if (strstr(value, "-----BEGIN") != NULL) /* no message may show it */
+        return refuse(parser, "%s must name a file, and not hold its text", parser->name);
+    return parse_path(parser, parser->config->tls[which], value);
 }
 
 const char *const config_rule_names[CONFIG_RULES] = { PREFIX "ALLOW", PREFIX "ALLOW_USE",
@@ -162,7 +211,7 @@ static bool parse_rule(struct parser *parser, const char *value)
         kind++;
     if (strchr(value, '\n') != NULL)
         return refuse(parser, "%s has more than one line", parser->name);
-    if (kind == CONFIG_ALLOW_STATUS && strchr(value, ':') != NULL)
+    if (kind == CONFIG_ALLOW_STATUS && value[strcspn(value, ":=")] == ':') /* a fingerprint has colons */
         return refuse(parser, "%s must read USER, @GROUP, ..., with no token", parser->name);
     if ((kind == CONFIG_ALLOW || kind == CONFIG_ALLOW_USE) && strchr(value, ':') == NULL)
         return refuse(parser, "%s must read USER, @GROUP, ...: TOKEN", parser->name);
@@ -218,6 +267,12 @@ static const struct setting settings[] = {
     { .name = PREFIX "GPUS", NUMBER(gpus, 0, CONFIG_MOST_GPUS), .takes_all = true },
     { .name = PREFIX "LOG", .choices = { "off", "error", "info", "debug" }, .choose = choose_log },
     { .name = PREFIX "SOCKET", .parse = parse_socket },
+    { .name = PREFIX "SERVERS", .parse = parse_servers },
+    { .name = PREFIX "TLS_CERT", .parse = parse_tls },
+    { .name = PREFIX "TLS_KEY", .parse = parse_tls },
+    { .name = PREFIX "TLS_CA", .parse = parse_tls },
+    { .name = PREFIX "LISTEN", .parse = parse_listen },
+    { .name = PREFIX "HTTP", .parse = parse_http },
     { .name = PREFIX "TIMEOUT", NUMBER(timeout, 10, 86400) },
     { .name = PREFIX "AUDIT", .parse = parse_audit },
     { .name = PREFIX "AUDIT_EACH", .parse = parse_rule },
@@ -390,9 +445,19 @@ bool config_read(struct config *config, char problem[CONFIG_PROBLEM_SIZE])
         if (value != NULL && !setting_apply(&parser, &settings[i], value) && settings[i].choose == choose_log)
             config->log = LOG_LEVEL_ERROR;
     }
-    if (config->store[0] == '\0' && config->socket[0] == '\0')
+    if (config->store[0] == '\0' && config_daemon(config)[0] == '\0')
         set_default_store(&parser);
     return problem[0] == '\0';
+}
+
+const char *config_daemon(const struct config *config)
+{
+    return config->servers[0] != '\0' ? config->servers : config->socket;
+}
+
+const char *config_daemon_setting(const struct config *config)
+{
+    return config->servers[0] != '\0' ? PREFIX "SERVERS" : PREFIX "SOCKET";
 }
 
 static bool assigns(const char *assignment, const char *name)

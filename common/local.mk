@@ -13,6 +13,8 @@ libcommon_la_SOURCES = \
 	common/log.c \
 	common/log.h \
 	common/memory.h \
+	common/network/address.c \
+	common/network/address.h \
 	common/quota.c \
 	common/quota.h \
 	common/secret.c \
@@ -25,3 +27,8 @@ libcommon_la_SOURCES = \
 	common/utf8.h \
 	common/watchdog.c \
 	common/watchdog.h
+
+# For the command and the daemon, and not the module.
+noinst_LTLIBRARIES += libprometheus.la
+libprometheus_la_SOURCES = common/network/prometheus.c common/network/prometheus.h
+libprometheus_la_LIBADD = -lm

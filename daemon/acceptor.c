@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "common/handles.h"
 #include "daemon/connection.h"
+#include "daemon/network/handshakes.h"
 
-#include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +16,7 @@
 
 enum {
     KEPT_DESCRIPTORS = 128, /* for the store, the logs and the GPU's driver */
+    MAX_HANDSHAKES = 1024,
     MAX_PER_USER = 16384,
     MAX_STRANGERS = 256, /* connections of peers that no rule names, until their greetings have been judged */
 };
@@ -23,8 +24,6 @@ enum {
 /* The ids of the other events are handles of connections. */
 #define LISTENER_ID UINT64_MAX
 #define TIMER_ID (UINT64_MAX - 1)
-
-#define PAUSE_AFTER_FAILURE (100 * MILLISECONDS)
 
 /* Longer than most stops take, so that a passed socket keeps its new connections for the next daemon. */
 #define PAUSE_WHILE_STOPPING (250 * MILLISECONDS)
@@ -39,7 +38,8 @@ struct user {
 struct acceptor {
     struct connection_host host; /* first, for its callbacks */
     int listener, timer;
-    size_t max_connections;
+    struct handshakes *handshakes;
+    size_t max_connections, max_handshakes;
     atomic_bool timer_is_set, any_ended;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -97,31 +97,33 @@ static void count_out(struct connection_host *host, const struct peer *peer)
 
 /* ---- Events */
 
-static bool accept_one(struct acceptor *acceptor)
+static void admit(void *context, struct transport transport, const struct peer *peer)
 {
+    struct acceptor *acceptor = context;
     struct server *server = acceptor->host.server;
-    struct peer peer = { 0 };
-    int socket = accept4(acceptor->listener, NULL, NULL, SOCK_CLOEXEC);
-    if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-        log_error("cannot accept a connection: %m");
-        clock_sleep(PAUSE_AFTER_FAILURE);
-    }
-    if (socket < 0)
-        return false;
-    struct transport transport = transport_plain(socket);
-    bool known = peer_read(socket, &peer), stranger = known && !access_allows(&server->access, &peer, NULL);
-    if (!known)
-        transport.close(&transport);
-    else if (server->stopped_at)
-        connection_turn_away(server, &transport, &peer, "it is stopping", true);
+    bool stranger = !access_allows(&server->access, peer, NULL);
+    if (server->stopped_at)
+        connection_turn_away(server, &transport, peer, "it is stopping", true);
     else if (stranger && acceptor->host.strangers >= MAX_STRANGERS)
-        connection_turn_away(server, &transport, &peer, "too many users that it does not know are waiting",
+        connection_turn_away(server, &transport, peer, "too many users that it does not know are waiting",
                              true);
-    else if (!count_in(acceptor, &peer))
-        connection_turn_away(server, &transport, &peer, "it has no room for another connection of this user",
+    else if (!count_in(acceptor, peer))
+        connection_turn_away(server, &transport, peer, "it has no room for another connection of this user",
                              false);
     else
-        connection_start(&acceptor->host, transport, &peer, stranger);
+        connection_start(&acceptor->host, transport, peer, stranger);
+}
+
+static bool accept_one(struct acceptor *acceptor)
+{
+    struct peer peer = { 0 };
+    int socket = acceptor->listener >= 0 ? sockets_accept(acceptor->listener, NULL) : -1;
+    if (socket < 0)
+        return false;
+    if (peer_read(socket, &peer))
+        admit(acceptor, transport_plain(socket), &peer);
+    else
+        close(socket);
     peer_clear(&peer);
     return true;
 }
@@ -182,6 +184,7 @@ struct acceptor *acceptor_start(struct server *server, int listener)
     struct acceptor *acceptor = getrlimit(RLIMIT_NOFILE, &files) == 0 ? malloc(sizeof *acceptor) : NULL;
     if (!acceptor)
         return NULL;
+    size_t handshakes = server->certificates ? wire_at_most(files.rlim_cur / 4, MAX_HANDSHAKES) : 0;
     *acceptor = (struct acceptor){
         .host = { .server = server,
                   .connections = handles_new(HANDLES_MAX_CAPACITY, connection_free),
@@ -189,17 +192,26 @@ struct acceptor *acceptor_start(struct server *server, int listener)
                   .count_out = count_out },
         .listener = listener,
         .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
-        .max_connections = files.rlim_cur - wire_at_most(files.rlim_cur / 2, KEPT_DESCRIPTORS),
+        .max_connections = files.rlim_cur - wire_at_most(files.rlim_cur / 2, KEPT_DESCRIPTORS) - handshakes,
+        .max_handshakes = handshakes,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .all_ended = PTHREAD_COND_INITIALIZER,
     };
     struct workers *workers = acceptor->host.workers = workers_new(server->cores, handle, acceptor);
     if (workers && acceptor->host.connections &&
         workers_watch(workers, EPOLL_CTL_ADD, acceptor->timer, TIMER_ID, EPOLLIN | EPOLLET) &&
-        workers_watch(workers, EPOLL_CTL_ADD, listener, LISTENER_ID, EPOLLIN | EPOLLONESHOT))
+        (listener < 0 ||
+         workers_watch(workers, EPOLL_CTL_ADD, listener, LISTENER_ID, EPOLLIN | EPOLLONESHOT)))
         return acceptor;
     acceptor_free(acceptor);
     return NULL;
+}
+
+bool acceptor_add_tls(struct acceptor *acceptor, const struct sockets *sockets)
+{
+    acceptor->handshakes =
+        handshakes_start(acceptor->host.server, sockets, acceptor->max_handshakes, admit, acceptor);
+    return acceptor->handshakes != NULL;
 }
 
 void acceptor_cut_off(struct acceptor *acceptor)
@@ -232,5 +244,8 @@ void acceptor_stop(struct acceptor *acceptor)
     while (!await_ending(acceptor))
         for (int left = SOMAXCONN; left > 0 && accept_one(acceptor); left--)
             continue;
+    handshakes_stop(acceptor->handshakes);
+    while (!await_ending(acceptor)) /* for one that was being admitted as the stop began */
+        continue;
     acceptor_free(acceptor);
 }

@@ -6,10 +6,13 @@
 
 struct acceptor;
 
-/* Serves a listening socket that does not block, which stays the caller's. On failure errno says why. */
+/* Serves a listening socket that does not block and stays the caller's, or -1. On failure errno says why. */
 struct acceptor *acceptor_start(struct server *server, int listener);
 
-/* After the rules have changed: closes the connections of clients that they no longer let in. */
+/* Likewise, but over TLS. */
+bool acceptor_add_tls(struct acceptor *acceptor, const struct sockets *sockets);
+
+/* After the rules or certificates have changed: closes the connections that they no longer let in. */
 void acceptor_cut_off(struct acceptor *acceptor);
 
 /* Finishes the calls in flight, refuses others meanwhile, and closes every connection. */

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "daemon/network/names.h"
 #include "daemon/server.h"
 
 #include <argz.h>
@@ -14,13 +15,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { NAME_SIZE = 16, MOST_DOUBLINGS = 10 };
+enum { MOST_DOUBLINGS = 10 };
 
 #define FIRST_LOCKOUT (60 * SECONDS)
+#define SEPARATORS ", \t"
 
 struct access_rule {
     enum config_rule kind;
-    char name[NAME_SIZE];            /* empty for CONFIG_AUDIT_EACH */
+    bool is_remote;
+    char name[NAMES_SIZE];           /* empty for CONFIG_AUDIT_EACH */
     uint8_t label[STORE_LABEL_SIZE]; /* not for CONFIG_ALLOW_STATUS */
 };
 
@@ -35,14 +38,14 @@ struct guesser {
 
 /* ---- Peers */
 
-static void write_name(char name[NAME_SIZE], bool is_group, id_t id)
+static void write_name(char name[NAMES_SIZE], bool is_group, id_t id)
 {
-    snprintf(name, NAME_SIZE, "%s=%u", is_group ? "gid" : "uid", id);
+    snprintf(name, NAMES_SIZE, "%s=%u", is_group ? "gid" : "uid", id);
 }
 
 static bool add_name(struct peer *peer, bool is_group, id_t id)
 {
-    char name[NAME_SIZE];
+    char name[NAMES_SIZE];
     write_name(name, is_group, id);
     return argz_add(&peer->names, &peer->names_size, name) == 0;
 }
@@ -55,6 +58,7 @@ bool peer_read(int socket, struct peer *peer)
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
         return false;
     *peer = (struct peer){ .pid = credentials.pid, .uid = credentials.uid };
+    snprintf(peer->origin, sizeof peer->origin, "process %d", peer->pid);
     /* This asks for the size. A kernel that cannot tell leaves it 0, and the primary group alone counts. */
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &groups_size) != 0 && errno != ERANGE)
         groups_size = 0;
@@ -71,7 +75,9 @@ bool peer_read(int socket, struct peer *peer)
 
 bool peer_copy(struct peer *copy, const struct peer *peer)
 {
-    *copy = (struct peer){ .pid = peer->pid, .uid = peer->uid };
+    *copy = *peer;
+    copy->names = NULL;
+    copy->names_size = 0;
     return !peer->names || argz_append(&copy->names, &copy->names_size, peer->names, peer->names_size) == 0;
 }
 
@@ -88,7 +94,7 @@ const char *peer_name(const struct peer *peer)
 
 /* ---- Reading the rules */
 
-static bool look_up(const char *given, char name[NAME_SIZE])
+static bool look_up(const char *given, char name[NAMES_SIZE])
 {
     bool is_group = given[0] == '@';
     given += is_group;
@@ -116,27 +122,46 @@ static bool append(struct access_rules *rules, const struct access_rule *rule, c
     return true;
 }
 
-/* The settings have seen to the colon. No name holds one, though a label may. */
+/* Reads the name at this place, and passes over it. */
+static bool read_name(char **text, struct access_rule *rule, char *problem)
+{
+    char given[NAMES_SIZE];
+    const char *start = *text, *fault = NULL;
+    if ((rule->is_remote = names_is_remote(start)))
+        return !(fault = names_parse(text, rule->name)) || refuse(problem, rule, start, fault);
+    *text += strcspn(start, SEPARATORS ":");
+    snprintf(given, sizeof given, "%.*s", (int)(*text - start), start);
+    if (look_up(given, rule->name))
+        return true;
+    if (strchr(given, '='))
+        return refuse(problem, rule, given,
+                      "is no user; write a remote peer as cn=NAME or sha256=FINGERPRINT");
+    return refuse(problem, rule, given,
+                  given[0] == '@' ? "is no group" : "is no user; write a group as @NAME");
+}
+
+/* The first colon outside a fingerprint ends the names. A label may hold more. */
 static bool add_rule(struct access_rules *rules, enum config_rule kind, char *text, char *problem)
 {
     struct access_rule rule = { .kind = kind };
-    char *names = kind == CONFIG_AUDIT_EACH ? NULL : strsep(&text, ":"), *rest = NULL;
-    const char *label = text ? text_trim(text) : "";
-    size_t before = rules->count, size = strlen(label);
-    if (text && (size == 0 || size > sizeof rule.label))
-        return refuse(problem, &rule, label, "is no token's label, which has 1 to 32 bytes");
-    memset(rule.label, ' ', sizeof rule.label);
-    memcpy(rule.label, label, size);
-    if (!names)
-        return append(rules, &rule, problem);
-    for (char *name = strtok_r(names, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest)) {
-        if (!look_up(name, rule.name))
-            return refuse(problem, &rule, name,
-                          name[0] == '@' ? "is no group" : "is no user; write a group as @NAME");
-        if (!append(rules, &rule, problem))
+    size_t before = rules->count;
+    char *at = text;
+    while (kind != CONFIG_AUDIT_EACH && !strchr(":", *(at += strspn(at, SEPARATORS))))
+        if (!read_name(&at, &rule, problem) || !append(rules, &rule, problem))
             return false;
+    if (kind == CONFIG_AUDIT_EACH && !append(rules, &rule, problem))
+        return false;
+    if (kind == CONFIG_ALLOW_STATUS && *at == ':')
+        return refuse(problem, &rule, text, "must name no token");
+    const char *label = text_trim(at + (kind != CONFIG_AUDIT_EACH && *at == ':'));
+    size_t size = strlen(label);
+    if (kind != CONFIG_ALLOW_STATUS && (size == 0 || size > sizeof rule.label))
+        return refuse(problem, &rule, label, "is no token's label, which has 1 to 32 bytes");
+    for (size_t i = before; i < rules->count; i++) {
+        memset(rules->items[i].label, ' ', sizeof rule.label);
+        memcpy(rules->items[i].label, label, size);
     }
-    return rules->count > before || refuse(problem, &rule, text ? label : names, "has no user or group");
+    return rules->count > before || refuse(problem, &rule, size ? label : text, "has no user or group");
 }
 
 bool access_read_rules(const struct config *config, struct access_rules *rules,
@@ -212,7 +237,12 @@ bool access_is_owner(const struct access *access, const struct peer *peer)
 
 bool access_is_shared(struct access *access)
 {
-    return find_kinds(access, NULL, NULL) & ~(1U << CONFIG_AUDIT_EACH);
+    bool shared = false;
+    pthread_mutex_lock(&access->lock);
+    for (size_t i = 0; i < access->rules.count; i++)
+        shared |= access->rules.items[i].kind != CONFIG_AUDIT_EACH && !access->rules.items[i].is_remote;
+    pthread_mutex_unlock(&access->lock);
+    return shared;
 }
 
 bool access_allows(struct access *access, const struct peer *peer, const uint8_t *label)

@@ -3,6 +3,7 @@
 #define DAEMON_ACCESS_H
 
 #include "common/config.h"
+#include "daemon/network/sockets.h"
 #include "token/application.h"
 
 #include <pthread.h>
@@ -11,8 +12,10 @@
 
 /* As the transport vouched for it when the peer connected. */
 struct peer {
-    pid_t pid;
-    uid_t uid;
+    pid_t pid; /* 0 for a remote peer */
+    uid_t uid; /* and this is -1 */
+    bool is_remote;
+    char origin[SOCKETS_NAME_SIZE]; /* for logs: "process 7", or the address */
     char *names; /* an argz vector of what rules match: its own, as "uid=33", and then others, as "gid=4" */
     size_t names_size;
 };
@@ -51,7 +54,7 @@ void access_replace(struct access *access, struct access_rules rules);
 
 bool access_is_owner(const struct access *access, const struct peer *peer);
 
-/* Whether some rule lets in a peer other than the owner. */
+/* Whether some rule lets in a local peer other than the owner. */
 bool access_is_shared(struct access *access);
 
 /* Whether some rule names the peer for the token with this padded label. With NULL, whether it may connect.

@@ -70,14 +70,14 @@ static struct client *create(struct server *server, const struct peer *peer)
     LIST_INSERT_HEAD(&server->clients, client, in_server);
     pthread_mutex_unlock(&server->clients_lock);
     server->metrics.clients++;
-    log_info("client %ju is process %d of user %u", (uintmax_t)client->number, peer->pid, peer->uid);
+    log_info("client %ju is %s of %s", (uintmax_t)client->number, peer->origin, peer_name(peer));
     return client;
 }
 
 /* A ticket is no use to another process. The process's id alone would not do: it is 0 across namespaces. */
 static bool is_creator(const struct client *client, const struct peer *peer, const uint8_t *ticket)
 {
-    return client->peer.pid == peer->pid && client->peer.uid == peer->uid &&
+    return client->peer.pid == peer->pid && strcmp(peer_name(&client->peer), peer_name(peer)) == 0 &&
            CRYPTO_memcmp(client->ticket, ticket, sizeof client->ticket) == 0;
 }
 
@@ -108,9 +108,9 @@ struct client *client_admit(struct server *server, const struct peer *peer,
                                       (struct bytes){ greeting->credential.data, greeting->credential.size },
                                       &former);
     if (rv != CKR_OK) {
-        *welcome = (struct wire_welcome){ .rv = CKR_DEVICE_ERROR,
-                                          .reason = "its settings allow this user no token",
-                                          .denied = rv == CKR_USER_NOT_LOGGED_IN };
+        *welcome = (struct wire_welcome){ .rv = CKR_DEVICE_ERROR, .denied = rv == CKR_USER_NOT_LOGGED_IN };
+        snprintf(welcome->reason, sizeof welcome->reason, "its settings allow %s no token",
+                 peer->is_remote ? peer_name(peer) : "this user");
         return NULL;
     }
     struct client *client = joins ? join(server, peer, greeting->ticket) : create(server, peer);

@@ -4,6 +4,7 @@
 #include "common/handles.h"
 #include "common/secret.h"
 #include "daemon/requests.h"
+#include "remote/tls/stream.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -83,7 +84,7 @@ static void close_now(struct daemon_connection *connection)
 static void drop(struct daemon_connection *connection, const char *fault)
 {
     connection->host->server->metrics.dropped_connections++;
-    log_error("a connection of process %d is closed: %s", connection->peer.pid, fault);
+    log_error("a connection of %s is closed: %s", connection->peer.origin, fault);
     close_now(connection);
 }
 
@@ -116,7 +117,7 @@ static void send_welcome(struct server *server, struct transport *transport, con
     struct buffer frame = { 0 };
     if (welcome->rv != CKR_OK) {
         server->metrics.refused_connections++;
-        log_error("process %d of %s is refused: %s", peer->pid, peer_name(peer), welcome->reason);
+        log_error("%s of %s is refused: %s", peer->origin, peer_name(peer), welcome->reason);
     }
     wire_frame_begin(&frame);
     wire_put_welcome(&frame, welcome);
@@ -139,9 +140,9 @@ static void report_version(struct server *server, const struct peer *peer)
 {
     uint64_t now = clock_now(), due = server->version_report_due;
     if (now >= due && atomic_compare_exchange_strong(&server->version_report_due, &due, now + 60 * SECONDS))
-        server_say("process %d of %s is refused: its libgpuhsm.so is of another version. Upgrade that, and "
+        server_say("%s of %s is refused: its libgpuhsm.so is of another version. Upgrade that, and "
                    "restart the process",
-                   peer->pid, peer_name(peer));
+                   peer->origin, peer_name(peer));
 }
 
 static void announce(struct requests *requests, bool in_worker);
@@ -289,6 +290,21 @@ static bool run_round(struct daemon_connection *connection)
 
 /* ---- Signals */
 
+/* Also at its start, since the certificates may have changed during its handshake. */
+static void recheck(struct daemon_connection *connection)
+{
+    struct server *server = connection->host->server;
+    const char *fault =
+        connection->transport.tls ? tls_distrust(&connection->transport, server->certificates) : NULL;
+    if (!fault && connection->client && !client_is_allowed(connection->client))
+        fault = "no rule lets it in any more";
+    if (!fault)
+        return;
+    server->metrics.refused_connections++;
+    log_error("%s of %s is cut off: %s", connection->peer.origin, peer_name(&connection->peer), fault);
+    close_now(connection);
+}
+
 static void take_signals(struct daemon_connection *connection, uint32_t signals)
 {
     if (signals & (READABLE | WRITABLE | FINISHED))
@@ -297,13 +313,8 @@ static void take_signals(struct daemon_connection *connection, uint32_t signals)
         connection->readable = true;
     if (signals & WRITABLE)
         connection->blocked = false;
-    if ((signals & CONNECTION_RECHECK) && connection->client && !connection->closed &&
-        !client_is_allowed(connection->client)) {
-        connection->host->server->metrics.refused_connections++;
-        log_error("client %ju is cut off: no rule lets it in any more",
-                  (uintmax_t)connection->client->number);
-        close_now(connection);
-    }
+    if ((signals & CONNECTION_RECHECK) && !connection->closed)
+        recheck(connection);
     if (signals & HUNG_UP)
         close_now(connection);
     if (signals & FINISHED)
@@ -396,7 +407,7 @@ void connection_start(struct connection_host *host, struct transport transport, 
     if (connection)
         *connection = (struct daemon_connection){ .host = host,
                                                   .turn = { .run = take_turn },
-                                                  .signals = OWNED | READABLE,
+                                                  .signals = OWNED | READABLE | CONNECTION_RECHECK,
                                                   .transport = transport,
                                                   .expects_since = now,
                                                   .stranger = stranger };

@@ -93,12 +93,9 @@ bool listener_open(struct listener *listener, const char *path, bool shared)
         *listener = (struct listener){ FIRST_PASSED, -1, NULL };
         return adopt(listener->socket);
     }
-    *listener = (struct listener){ -1, -1, path };
-    if (path[0] == '\0' || !transport_address(path, &address)) {
-        server_say("there is no socket to serve; name one with --socket");
-        return false;
-    }
-    return take_lock(listener) && clear_path(path, &address) && bind_and_listen(listener, &address, shared);
+    *listener = (struct listener){ -1, -1, path[0] ? path : NULL };
+    return !listener->path || (transport_address(path, &address) && take_lock(listener) &&
+                               clear_path(path, &address) && bind_and_listen(listener, &address, shared));
 }
 
 void listener_close(const struct listener *listener)

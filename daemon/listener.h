@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 struct listener {
-    int socket;
-    int lock; /* on a file beside it, which one daemon at a time holds; -1 for a socket that was passed */
-    const char *path; /* NULL for a socket that was passed */
+    int socket; /* -1 if none was passed and the path is empty */
+    int lock;   /* on a file beside it, which one daemon at a time holds; -1 for a socket that was passed */
+    const char *path; /* NULL unless it has made the socket */
 };
 
 /* A shared socket lets anyone connect, and leaves the decision to their credentials.

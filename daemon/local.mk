@@ -24,6 +24,14 @@ libserver_la_SOURCES = \
 	daemon/listener.h \
 	daemon/metrics.c \
 	daemon/metrics.h \
+	daemon/network/handshakes.c \
+	daemon/network/handshakes.h \
+	daemon/network/http.c \
+	daemon/network/http.h \
+	daemon/network/names.c \
+	daemon/network/names.h \
+	daemon/network/sockets.c \
+	daemon/network/sockets.h \
 	daemon/requests.c \
 	daemon/requests.h \
 	daemon/resumption/logins.c \
@@ -36,7 +44,7 @@ libserver_la_SOURCES = \
 	daemon/supervisor.h \
 	daemon/workers.c \
 	daemon/workers.h
-libserver_la_LIBADD = $(JANSSON_LIBS)
+libserver_la_LIBADD = libprometheus.la $(JANSSON_LIBS) $(MICROHTTPD_LIBS)
 
 # It has the layers linked in, and does not load the module.
 bin_PROGRAMS += gpuhsmd

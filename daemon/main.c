@@ -3,7 +3,9 @@
 #include "daemon/audit/log.h"
 #include "daemon/client.h"
 #include "daemon/listener.h"
+#include "daemon/network/http.h"
 #include "queue/queue.h"
+#include "remote/tls/certificates.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -22,33 +24,51 @@ static const char help[] =
     "Serve the tokens of a store, and the GPU, to many processes. A program uses\n"
     "them through libgpuhsm.so with GPUHSM_SOCKET=PATH, and cannot read their keys.\n"
     "\n"
-    "  --socket PATH  Listen here; not needed with socket activation\n"
-    "  --store DIR    The store\n"
-    "  --audit FILE   Append the audit log here, and not to standard error\n"
-    "  --conf FILE    Read the settings of gpuhsm.conf(5) from here\n"
+    "  --socket PATH       Listen here; not needed with socket activation\n"
+    "  --store DIR         The store\n"
+    "  --audit FILE        Append the audit log here, and not to standard error\n"
+    "  --conf FILE         Read the settings of gpuhsm.conf(5) from here\n"
+    "  --listen HOST:PORT  Serve other machines over TLS, with these PEM files:\n"
+    "  --tls-cert FILE       Its certificate, and any intermediate ones\n"
+    "  --tls-key FILE        That certificate's key\n"
+    "  --tls-ca FILE         The authorities that issue its clients' certificates\n"
+    "  --http HOST:PORT    Serve /metrics and /health over plain HTTP\n"
     "  --help, --version\n"
     "\n"
-    "It runs in the foreground. SIGHUP rereads the access rules and reopens the audit\n"
-    "log. SIGTERM or SIGINT finishes the calls in flight and ends it; a second ends\n"
-    "it at once.\n";
+    "It runs in the foreground. SIGHUP rereads the access rules and the certificates,\n"
+    "and reopens the audit log. SIGTERM or SIGINT finishes the calls in flight and\n"
+    "ends it; a second ends it at once.\n";
+
+/* The first two take lists. Given again, they add to them. */
+static bool set_option(int index, const char *value)
+{
+    static const char *const variables[] = { "GPUHSM_LISTEN",   "GPUHSM_HTTP",    "GPUHSM_SOCKET",
+                                             "GPUHSM_STORE",    "GPUHSM_AUDIT",   "GPUHSM_CONF",
+                                             "GPUHSM_TLS_CERT", "GPUHSM_TLS_KEY", "GPUHSM_TLS_CA" };
+    static char lists[2][2 * CONFIG_LIST_SIZE];
+    if (index < 2) {
+        size_t used = strlen(lists[index]);
+        snprintf(lists[index] + used, sizeof lists[index] - used, "%s%s", used ? "," : "", value);
+        value = lists[index];
+    }
+    return setenv(variables[index], value, 1) == 0;
+}
 
 /* Each option stands for its setting's variable, so that the settings are read and checked in one place. */
 static int read_options(int argc, char **argv)
 {
-    static const char *const variables[] = { "GPUHSM_SOCKET", "GPUHSM_STORE", "GPUHSM_AUDIT", "GPUHSM_CONF" };
     static const struct option options[] = {
-        { "socket", required_argument, NULL, 's' },
-        { "store", required_argument, NULL, 's' },
-        { "audit", required_argument, NULL, 's' },
-        { "conf", required_argument, NULL, 's' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
-        { 0 },
+        { "listen", required_argument, NULL, 's' },   { "http", required_argument, NULL, 's' },
+        { "socket", required_argument, NULL, 's' },   { "store", required_argument, NULL, 's' },
+        { "audit", required_argument, NULL, 's' },    { "conf", required_argument, NULL, 's' },
+        { "tls-cert", required_argument, NULL, 's' }, { "tls-key", required_argument, NULL, 's' },
+        { "tls-ca", required_argument, NULL, 's' },   { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },        { 0 },
     };
     int letter, index = 0, at = optind;
     for (; (letter = getopt_long(argc, argv, "+:h", options, &index)) == 's' && optarg[0] != '\0';
          at = optind)
-        if (setenv(variables[index], optarg, 1) != 0)
+        if (!set_option(index, optarg))
             return EXIT_FAILURE;
     if (letter == 'h' || letter == 'v')
         return fputs(letter == 'h' ? help : "gpuhsmd " PACKAGE_VERSION "\n", stdout) < 0 ||
@@ -108,18 +128,40 @@ static bool start_engine(struct server *server)
     return status.engine != NULL;
 }
 
+/* One that is out of date is bad only in place of a better one, or else the rules could not be reloaded. */
+static bool read_certificates(struct server *server, const struct config *config, struct certificates **read,
+                              char problem[CONFIG_PROBLEM_SIZE])
+{
+    return !server->certificates || ((*read = certificates_load(config, false, problem)) &&
+                                     (!certificates_are_current(server->certificates, problem) ||
+                                      certificates_are_current(*read, problem)));
+}
+
+/* The local clients are served all the same. */
+static void warn_of_dates(struct server *server)
+{
+    char problem[CONFIG_PROBLEM_SIZE];
+    if (server->certificates && !certificates_are_current(server->certificates, problem))
+        server_say("remote clients will refuse this daemon: %s", problem);
+}
+
 /* Takes all that can change from the settings, or nothing. */
 static bool take_settings(struct server *server, const struct listener *listener,
                           char problem[CONFIG_PROBLEM_SIZE])
 {
     static struct config config;
     struct access_rules rules;
+    struct certificates *certificates = NULL;
     if (!config_read(&config, problem) || !access_read_rules(&config, &rules, problem))
         return false;
-    if (!audit_log_reopen(server->audit_log, &config, problem)) {
+    if (!read_certificates(server, &config, &certificates, problem) ||
+        !audit_log_reopen(server->audit_log, &config, problem)) {
+        certificates_free(certificates);
         free(rules.items);
         return false;
     }
+    if (certificates)
+        certificates_replace(server->certificates, certificates);
     bool was_shared = access_is_shared(&server->access);
     access_replace(&server->access, rules);
     store_invalidate(server->backend->store);
@@ -144,10 +186,13 @@ static void reload(struct server *server, struct acceptor *acceptor, const struc
     }
     audit_log_confirm(server->audit_log, audit_log_add(server->audit_log, line));
     access_warn_of_labels(&server->access.rules, server->backend->store);
+    warn_of_dates(server);
     if (taken)
-        server_say("reloaded the rules and the audit log");
+        server_say("reloaded the %srules and the audit log",
+                   server->certificates ? "certificates, the " : "");
     else
-        server_say("keeping the old rules and audit log: %s", problem);
+        server_say("keeping the old %srules and audit log: %s", server->certificates ? "certificates, " : "",
+                   problem);
 }
 
 /* Meanwhile it looks each second for keys that another process has destroyed directly in the store. */
@@ -167,9 +212,20 @@ static void await_ending(struct server *server, struct acceptor *acceptor, const
     }
 }
 
+static bool open_sockets(const struct config *config, const struct listener *listener, struct sockets *tls,
+                         struct sockets *http)
+{
+    if (listener->socket >= 0 || config->listen[0] != '\0')
+        return sockets_listen(tls, config->listen, "TLS") && sockets_listen(http, config->http, "HTTP");
+    server_say("there is no socket to serve; name one with --socket");
+    return false;
+}
+
 static int serve(struct server *server)
 {
     struct listener listener;
+    struct sockets tls_sockets = { 0 }, http_sockets = { 0 };
+    struct http http = { 0 };
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);
@@ -177,16 +233,22 @@ static int serve(struct server *server)
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
     if (!listener_open(&listener, server->config->socket, access_is_shared(&server->access)))
         return EXIT_FAILURE;
-    struct acceptor *acceptor = acceptor_start(server, listener.socket);
-    if (!acceptor)
+    bool opened = open_sockets(server->config, &listener, &tls_sockets, &http_sockets);
+    struct acceptor *acceptor = opened ? acceptor_start(server, listener.socket) : NULL;
+    bool accepts = acceptor && (tls_sockets.count == 0 || acceptor_add_tls(acceptor, &tls_sockets));
+    if (opened && !accepts)
         server_say("cannot start serving: %m");
+    warn_of_dates(server);
     access_warn_of_labels(&server->access.rules, server->backend->store);
-    bool served = acceptor && start_engine(server);
+    bool served = accepts && start_engine(server) && http_start(&http, server, &http_sockets);
     if (served)
         await_ending(server, acceptor, &listener, endings);
     pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
     if (acceptor)
         acceptor_stop(acceptor);
+    http_stop(&http);
+    sockets_close(&http_sockets);
+    sockets_close(&tls_sockets);
     listener_close(&listener);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include "common/escape.h"
 #include "common/threads.h"
 #include "daemon/audit/keys.h"
+#include "remote/tls/certificates.h"
 #include "store/resumption.h"
 
 #include <stdarg.h>
@@ -26,6 +27,7 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
     settings.gpus = config->gpus ? config->gpus : CONFIG_MOST_GPUS;
     metrics_init(&server->metrics);
     if (access_init(&server->access, config, problem) &&
+        (config->listen[0] == '\0' || (server->certificates = certificates_load(config, false, problem))) &&
         (server->audit_log = audit_log_open(config, problem)) &&
         (server->audit_keys = audit_keys_start(server->audit_log, server->cores))) {
         problem[0] = '\0';
@@ -44,6 +46,7 @@ struct server *server_new(const struct config *config, char problem[CONFIG_PROBL
 
 void server_free(struct server *server)
 {
+    certificates_free(server->certificates);
     backend_close(server->backend);
     audit_keys_stop(server->audit_keys);
     audit_log_close(server->audit_log);

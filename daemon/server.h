@@ -2,6 +2,7 @@
  * What all the daemon's connections share. From the outside in, the daemon is:
  *
  *   listener    the socket
+ *   network     TCP sockets, TLS's handshakes, and HTTP
  *   acceptor    all the connections
  *   workers     threads, which exist only while there is work
  *   connection  one socket's bytes, from its greeting on
@@ -23,6 +24,7 @@ struct server {
     struct backend *backend;
     const struct config *config;
     struct access access;
+    struct certificates *certificates; /* NULL unless it serves TLS */
     struct audit_log *audit_log;
     struct audit_keys *audit_keys;
     struct metrics metrics;

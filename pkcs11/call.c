@@ -91,7 +91,8 @@ static CK_RV initialize_inlock(bool may_create_threads)
         return fail(CKR_HOST_MEMORY, "there was no memory for a fork handler");
     if (!config_load(&config, problem))
         return fail(CKR_GENERAL_ERROR, "%s", problem);
-    return config.socket[0] ? start_remote_inlock(&config) : start_here_inlock(&config, may_create_threads);
+    return config_daemon(&config)[0] ? start_remote_inlock(&config)
+                                     : start_here_inlock(&config, may_create_threads);
 }
 
 CK_RV call_initialize(bool may_create_threads)

@@ -27,7 +27,7 @@ enum {
 
 _Static_assert(GPUHSM_SIZE_BUCKETS == QUEUE_FLIGHT_BUCKETS, "the public buckets are the queue's");
 
-static void fill_status(const struct backend *backend, bool start_gpu, struct gpuhsm_status *out)
+void vendor_fill_status(const struct backend *backend, bool start_gpu, struct gpuhsm_status *out)
 {
     struct queue_status queue;
 
@@ -69,7 +69,7 @@ static CK_RV get_status(CK_FLAGS flags, struct gpuhsm_status *status)
     else if (status->size < FIRST_STATUS_SIZE)
         rv = fail(CKR_ARGUMENTS_BAD, "get_status: set the structure's size first");
     else
-        fill_status(call.application->backend, flags & GPUHSM_START_GPU, status);
+        vendor_fill_status(call.application->backend, flags & GPUHSM_START_GPU, status);
     return call_end(&call, rv);
 }
 

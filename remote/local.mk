@@ -27,7 +27,17 @@ libremote_la_SOURCES = \
 	remote/client/request.h \
 	remote/client/sender.c \
 	remote/client/sender.h \
+	remote/client/servers.c \
+	remote/client/servers.h \
 	remote/client/state.h \
+	remote/tls/certificates.c \
+	remote/tls/certificates.h \
+	remote/tls/files.c \
+	remote/tls/files.h \
+	remote/tls/library.c \
+	remote/tls/library.h \
+	remote/tls/stream.c \
+	remote/tls/stream.h \
 	remote/wire/arena.c \
 	remote/wire/arena.h \
 	remote/wire/batch.c \

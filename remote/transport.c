@@ -3,6 +3,8 @@
 #include "common/clock.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
@@ -11,6 +13,8 @@
 
 /* Asked of the kernel, which may give less. A large frame then takes fewer turns of the two ends. */
 enum { SEND_BUFFER = 1 << 20 };
+
+enum { KEEPALIVE_IDLE = 30, KEEPALIVE_INTERVAL = 5, KEEPALIVE_COUNT = 6, MOST_RETRANSMISSIONS = 3 };
 
 static enum transport_status status_of(ssize_t count, size_t wanted, size_t *moved)
 {
@@ -40,7 +44,25 @@ static void close_plain(struct transport *transport)
 struct transport transport_plain(int socket)
 {
     (void)setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER }, sizeof(int));
-    return (struct transport){ socket, read_plain, write_plain, close_plain };
+    return (struct transport){ socket, read_plain, write_plain, close_plain, NULL };
+}
+
+/* The kernel sizes its buffers. */
+struct transport transport_tcp(int socket)
+{
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_IDLE }, sizeof(int));
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_INTERVAL }, sizeof(int));
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_COUNT }, sizeof(int));
+    (void)setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+    return (struct transport){ socket, read_plain, write_plain, close_plain, NULL };
+}
+
+bool transport_is_unheard(const struct transport *transport)
+{
+    struct tcp_info info;
+    return getsockopt(transport->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) == 0 &&
+           info.tcpi_retransmits >= MOST_RETRANSMISSIONS;
 }
 
 bool transport_address(const char *path, struct sockaddr_un *address)
@@ -66,6 +88,18 @@ bool transport_connect(int socket, const char *path, uint64_t timeout)
         if (errno != EINTR || clock_now() > deadline)
             return false;
     return true;
+}
+
+bool transport_connect_tcp(const struct transport *transport, const struct sockaddr_storage *address,
+                           socklen_t size, uint64_t deadline)
+{
+    int error = ETIMEDOUT;
+    if (connect(transport->socket, (const struct sockaddr *)address, size) != 0 && errno != EINPROGRESS)
+        return false;
+    if (transport_await(transport, POLLOUT, deadline))
+        getsockopt(transport->socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
+    errno = error;
+    return error == 0;
 }
 
 /* Not a blocking recv: Linux also wakes that whenever the peer reads, which would double the wake-ups. */

@@ -21,6 +21,7 @@ threaded_tests = \
 	tests/daemon/faults \
 	tests/daemon/restart \
 	tests/daemon/roles \
+	tests/daemon/tls \
 	tests/queue/faults \
 	tests/queue/wide \
 	tests/queue/public \
@@ -51,7 +52,7 @@ AM_TESTS_ENVIRONMENT = \
 real_pin_tests = tests/command/backup% tests/command/exposed_keys% tests/command/pins% tests/module/allocators% \
 	tests/module/secrets%
 cheap_pins = $(if $(SANITIZER_FLAGS),,$(wildcard tests/support/.libs/cheap_pins.so))
-has_cheap_pins = $(and $(filter tests/clients/python/% tests/clients/recipes% tests/command/% tests/module/% tests/daemon/audit% tests/daemon/restart% tests/daemon/roles%,$(filter-out $(real_pin_tests),$@)),$(cheap_pins))
+has_cheap_pins = $(and $(filter tests/clients/python/% tests/clients/recipes% tests/command/% tests/module/% tests/daemon/audit% tests/daemon/restart% tests/daemon/roles% tests/daemon/tls%,$(filter-out $(real_pin_tests),$@)),$(cheap_pins))
 check_LTLIBRARIES += tests/support/cheap_pins.la
 tests_support_cheap_pins_la_CPPFLAGS = $(AM_CPPFLAGS)
 tests_support_cheap_pins_la_LIBADD = $(ARGON2_LIBS)
@@ -80,6 +81,8 @@ libclient_la_SOURCES = \
 	tests/support/client_operations.c \
 	tests/support/daemon.c \
 	tests/support/daemon.h \
+	tests/support/identity.c \
+	tests/support/identity.h \
 	tests/support/memory_search.c \
 	tests/support/memory_search.h \
 	tests/support/reference.c \

@@ -113,4 +113,4 @@ gpuhsm_SOURCES = \
 # What the command needs beyond the libraries of the module.
 command_libs = $(JANSSON_LIBS) $(P11_KIT_LIBS) -lm
 # The module comes first, because p11-kit exports a C_GetFunctionList too.
-gpuhsm_LDADD = libgpuhsm.la libcommon.la $(LIBCRYPTO_LIBS) $(SQLITE_LIBS) $(command_libs)
+gpuhsm_LDADD = libgpuhsm.la libprometheus.la libcommon.la $(LIBCRYPTO_LIBS) $(SQLITE_LIBS) $(command_libs)

@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "common/utf8.h"
 #include "daemon/metrics.h"
+#include "daemon/network/names.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* Of a longer value, only so many bytes are shown. It is what the gpuhsm command allows in a label. */
 enum { LONGEST_VALUE = 1024 };
@@ -47,9 +49,14 @@ void line_set(json_t *line, const char *name, json_t *value)
 void line_set_client(json_t *line, uint64_t number, const struct peer *peer)
 {
     line_set(line, "client", json_integer((json_int_t)number));
-    line_set(line, "peer", json_string(peer_name(peer)));
-    line_set(line, "pid", json_integer(peer->pid));
-    line_set(line, "uid", json_integer(peer->uid));
+    line_set(line, "peer", line_text(peer_name(peer), strlen(peer_name(peer))));
+    if (peer->is_remote) {
+        line_set(line, "address", json_string(peer->origin));
+        line_set(line, "sha256", json_string(names_fingerprint(peer)));
+    } else {
+        line_set(line, "pid", json_integer(peer->pid));
+        line_set(line, "uid", json_integer(peer->uid));
+    }
 }
 
 static json_t *unpadded(const uint8_t *text, size_t size)

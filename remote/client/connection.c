@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/threads.h"
-#include "remote/client/handshake.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -32,7 +31,7 @@ struct place {
 };
 
 struct connection {
-    const struct config *config;
+    struct destination destination;
     struct endpoint endpoint; /* its inbox is the reader's */
     struct buffer in_writing; /* the writer's */
     alignas(64) atomic_bool broken;
@@ -51,18 +50,19 @@ struct connection {
     TAILQ_HEAD(, exchange) sleepers; /* the newest first */
 };
 
-struct connection *connection_open(const struct config *config, const struct wire_greeting *greeting,
-                                   struct wire_welcome *welcome)
+struct connection *connection_open(const struct destination *destination,
+                                   const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
     struct connection *connection = memory_alloc_aligned(alignof(struct connection), sizeof *connection);
     if (!connection) {
         *welcome = (struct wire_welcome){ .rv = CKR_HOST_MEMORY, .reason = "no memory for a connection" };
         return NULL;
     }
-    *connection =
-        (struct connection){ .config = config, .holders = 1, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP };
+    *connection = (struct connection){ .destination = *destination,
+                                       .holders = 1,
+                                       .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP };
     TAILQ_INIT(&connection->sleepers);
-    if (handshake_open(&connection->endpoint, config, greeting, welcome))
+    if (handshake_open(&connection->endpoint, destination, greeting, welcome))
         return connection;
     memory_free_aligned(connection);
     return NULL;
@@ -202,7 +202,7 @@ static bool deliver_inlock(struct connection *connection, struct wake_tree *tree
 static void receive_inlock(struct connection *connection, short events)
 {
     struct endpoint *endpoint = &connection->endpoint;
-    uint64_t deadline = connection->heard_at + connection->config->timeout * SECONDS;
+    uint64_t deadline = connection->heard_at + connection->destination.patience;
     bool waits = events && !connection->readable;
     connection->reading = true;
     pthread_mutex_unlock(&connection->lock);
@@ -215,7 +215,7 @@ static void receive_inlock(struct connection *connection, short events)
         has_room ? inbox_fill(&endpoint->inbox, &endpoint->transport) : TRANSPORT_BROKEN;
     bool heard = endpoint->inbox.bytes.size > before;
     if (!heard && status == TRANSPORT_BLOCKED && clock_now() >= deadline &&
-        !(heard = handshake_probe(connection->config)))
+        !(heard = handshake_probe(endpoint, &connection->destination)))
         status = TRANSPORT_BROKEN;
 
     struct wake_tree tree = { 0 };

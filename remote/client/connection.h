@@ -8,8 +8,7 @@
 #ifndef REMOTE_CLIENT_CONNECTION_H
 #define REMOTE_CLIENT_CONNECTION_H
 
-#include "common/config.h"
-#include "remote/wire/message.h"
+#include "remote/client/handshake.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>
@@ -37,9 +36,9 @@ struct exchange {
     struct exchange *next_woken, *to_wake[2];
 };
 
-/* Connects and greets. On failure returns NULL, with the reason in the welcome. The settings are borrowed. */
-struct connection *connection_open(const struct config *config, const struct wire_greeting *greeting,
-                                   struct wire_welcome *welcome);
+/* Connects and greets. On failure returns NULL, with the reason in the welcome. */
+struct connection *connection_open(const struct destination *destination,
+                                   const struct wire_greeting *greeting, struct wire_welcome *welcome);
 
 /* Breaks it. Its memory goes with the last exchange that is under way. */
 void connection_close(struct connection *connection);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/threads.h"
+#include "remote/tls/stream.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -39,12 +40,14 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(lock_sockets, unlock_sockets, close_inherited);
 }
 
-static bool make_socket(struct endpoint *endpoint)
+static bool make_socket(struct endpoint *endpoint, const struct destination *destination)
 {
+    bool is_tcp = destination->certificates != NULL;
     lock_sockets();
-    int made = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int made = socket(is_tcp ? destination->address.ss_family : AF_UNIX,
+                      SOCK_STREAM | SOCK_CLOEXEC | (is_tcp ? SOCK_NONBLOCK : 0), 0);
     if (made >= 0) {
-        *endpoint = (struct endpoint){ .transport = transport_plain(made) };
+        *endpoint = (struct endpoint){ .transport = is_tcp ? transport_tcp(made) : transport_plain(made) };
         LIST_INSERT_HEAD(&endpoints, endpoint, in_process);
     }
     unlock_sockets();
@@ -60,16 +63,38 @@ void handshake_close(struct endpoint *endpoint)
     inbox_clear(&endpoint->inbox);
 }
 
+/* Returns 0 or an errno. */
+static int reach(struct transport *transport, const struct destination *destination, uint64_t deadline)
+{
+    if (!destination->certificates) {
+        if (transport_connect(transport->socket, destination->config->socket, destination->patience))
+            return 0;
+        return errno == EAGAIN ? ETIMEDOUT : errno;
+    }
+    if (!transport_connect_tcp(transport, &destination->address, destination->address_size, deadline))
+        return errno;
+    if (!tls_begin(transport, destination->certificates, destination->host))
+        return ENOMEM;
+    short events = 0;
+    enum transport_status status;
+    while ((status = tls_handshake(transport, &events)) == TRANSPORT_BLOCKED)
+        if (!transport_await(transport, events, deadline))
+            return ETIMEDOUT;
+    return status == TRANSPORT_READY ? 0 : ECONNRESET;
+}
+
 /*
  * Returns 0 with the answer in the frame, or else an errno. A daemon that has no room for a peer does not
  * wait for its greeting, so the answer counts even if sending fails.
  */
-static int greet(struct endpoint *endpoint, const struct config *config, const struct wire_greeting *greeting,
-                 struct buffer *frame)
+static int greet(struct endpoint *endpoint, const struct destination *destination,
+                 const struct wire_greeting *greeting, struct buffer *frame)
 {
     struct transport *transport = &endpoint->transport;
-    if (!transport_connect(transport->socket, config->socket, config->timeout * SECONDS))
-        return errno == EAGAIN ? ETIMEDOUT : errno;
+    uint64_t deadline = clock_now() + destination->patience;
+    int error = reach(transport, destination, deadline);
+    if (error)
+        return error;
     wire_frame_begin(frame);
     wire_put_greeting(frame, greeting);
     if (!wire_frame_end(frame))
@@ -77,7 +102,6 @@ static int greet(struct endpoint *endpoint, const struct config *config, const s
     transport->write(transport, frame->data, frame->size, &(size_t){ 0 }); /* a new socket has room */
     wire_frame_reset(frame);
 
-    uint64_t deadline = clock_now() + config->timeout * SECONDS;
     for (enum transport_status status = TRANSPORT_BLOCKED; !inbox_has_frame(&endpoint->inbox);) {
         if (status == TRANSPORT_BROKEN)
             return ECONNRESET;
@@ -94,6 +118,11 @@ static int greet(struct endpoint *endpoint, const struct config *config, const s
     return frame->failed ? ENOMEM : 0;
 }
 
+static bool is_silence(int error)
+{
+    return error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
+}
+
 static void explain(struct wire_welcome *welcome, int error)
 {
     const char *reason = NULL;
@@ -104,7 +133,7 @@ static void explain(struct wire_welcome *welcome, int error)
         reason = "it is no gpuhsmd";
     else if (error == ETIMEDOUT)
         reason = "it does not answer";
-    welcome->passing = error == ETIMEDOUT || error == ENOENT || error == ECONNREFUSED || error == ECONNRESET;
+    welcome->passing = is_silence(error) || error == ENOENT || error == ECONNREFUSED || error == ECONNRESET;
     errno = error;
     if (reason)
         snprintf(welcome->reason, sizeof welcome->reason, "%s", reason);
@@ -112,34 +141,41 @@ static void explain(struct wire_welcome *welcome, int error)
         snprintf(welcome->reason, sizeof welcome->reason, "%m");
 }
 
-bool handshake_open(struct endpoint *endpoint, const struct config *config,
+bool handshake_open(struct endpoint *endpoint, const struct destination *destination,
                     const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
     struct buffer frame = { 0 };
-    if (!make_socket(endpoint)) {
+    if (destination->certificates)
+        certificates_renew(destination->certificates, destination->config);
+    if (!make_socket(endpoint, destination)) {
         explain(welcome, errno);
         return false;
     }
-    int error = greet(endpoint, config, greeting, &frame);
+    int error = greet(endpoint, destination, greeting, &frame);
     enum wire_verdict verdict = error ? WIRE_VALID : wire_get_welcome(wire_frame_body(&frame), welcome);
     buffer_clear(&frame);
     if (verdict != WIRE_VALID)
         error = verdict == WIRE_INCOMPATIBLE ? EPROTONOSUPPORT : EPROTO;
     if (error)
         explain(welcome, error);
+    if (error && tls_explain(&endpoint->transport, welcome->reason, sizeof welcome->reason))
+        welcome->passing = false;
     if (welcome->rv != CKR_OK)
         handshake_close(endpoint);
     return welcome->rv == CKR_OK;
 }
 
-bool handshake_probe(const struct config *config)
+/* A firewall that has forgotten one connection still lets new ones through. */
+bool handshake_probe(const struct endpoint *quiet, const struct destination *destination)
 {
     struct endpoint endpoint;
     struct buffer frame = { 0 };
-    if (!make_socket(&endpoint))
+    if (transport_is_unheard(&quiet->transport))
+        return false;
+    if (!make_socket(&endpoint, destination))
         return true;
-    int error = greet(&endpoint, config, &(struct wire_greeting){ .purpose = WIRE_PROBE }, &frame);
+    int error = greet(&endpoint, destination, &(struct wire_greeting){ .purpose = WIRE_PROBE }, &frame);
     buffer_clear(&frame);
     handshake_close(&endpoint);
-    return error != ETIMEDOUT;
+    return !is_silence(error);
 }

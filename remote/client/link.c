@@ -21,7 +21,7 @@ enum {
 };
 
 struct link {
-    const struct config *config;
+    struct destination destination;
     uint8_t ticket[WIRE_TICKET_SIZE];
     uint32_t limit;
     _Atomic uint32_t count;
@@ -32,7 +32,7 @@ struct link {
     _Atomic uint64_t last_detached_at;
 };
 
-struct link *link_open(const struct config *config, const struct wire_greeting *greeting,
+struct link *link_open(const struct destination *destination, const struct wire_greeting *greeting,
                        struct wire_welcome *welcome)
 {
     struct link *link = secret_alloc(sizeof *link);
@@ -40,11 +40,11 @@ struct link *link_open(const struct config *config, const struct wire_greeting *
         *welcome = (struct wire_welcome){ .rv = CKR_HOST_MEMORY, .reason = "no memory for a client" };
         return NULL;
     }
-    if (!(link->connections[0] = connection_open(config, greeting, welcome))) {
+    if (!(link->connections[0] = connection_open(destination, greeting, welcome))) {
         secret_free(link);
         return NULL;
     }
-    link->config = config;
+    link->destination = *destination;
     link->count = 1;
     link->limit = (uint32_t)wire_at_most(welcome->connections, WIRE_MAX_CONNECTIONS);
     memcpy(link->ticket, welcome->ticket, sizeof link->ticket);
@@ -76,7 +76,7 @@ static void join(struct link *link)
     struct wire_welcome welcome = { .reason = "it has enough" };
     memcpy(greeting.ticket, link->ticket, sizeof greeting.ticket);
     struct connection *connection =
-        link->count < link->limit ? connection_open(link->config, &greeting, &welcome) : NULL;
+        link->count < link->limit ? connection_open(&link->destination, &greeting, &welcome) : NULL;
     if (connection) {
         link->connections[link->count] = connection;
         link->count++;

@@ -7,7 +7,7 @@
 struct link;
 
 /* One try, which logs nothing. On failure returns NULL, with the reason in the welcome. */
-struct link *link_open(const struct config *config, const struct wire_greeting *greeting,
+struct link *link_open(const struct destination *destination, const struct wire_greeting *greeting,
                        struct wire_welcome *welcome);
 
 /* No thread may be in link_send. Detached requests may be under way, and are lost. NULL is ignored. */

@@ -54,13 +54,14 @@ void recovery_end_login(struct remote *remote, struct remote_token *token)
 /* ---- Connecting */
 
 /* The greeting has a credential, in case the process has given up the rights with which it logged in. */
-static struct link *open_patiently(const struct config *config, const struct buffer *credential,
+static struct link *open_patiently(struct servers *servers, const struct buffer *credential,
                                    uint64_t deadline, struct wire_welcome *welcome)
 {
-    const struct wire_greeting greeting = { .purpose = WIRE_CREATE,
-                                            .credential = { credential->data, credential->size } };
+    const struct wire_greeting greeting = {
+        .purpose = WIRE_CREATE, .credential = { .data = credential->data, .size = credential->size }
+    };
     for (uint64_t pause = FIRST_PAUSE;; pause = pause < LAST_PAUSE ? 2 * pause : pause) {
-        struct link *link = link_open(config, &greeting, welcome);
+        struct link *link = servers_connect(servers, &greeting, welcome);
         uint64_t now = clock_now();
         if (link || !welcome->passing || !had_daemon || now >= deadline)
             return link;
@@ -80,7 +81,7 @@ static void connect_inlock(struct remote *remote, uint64_t deadline)
                        remote->tokens[slot]->credential.size);
     remote->connecting = true;
     pthread_mutex_unlock(&remote->lock);
-    struct link *link = made ? open_patiently(&remote->config, &credential, deadline, &welcome) : NULL;
+    struct link *link = made ? open_patiently(remote->servers, &credential, deadline, &welcome) : NULL;
     buffer_clear(&credential);
     pthread_mutex_lock(&remote->lock);
     remote->connecting = false;
@@ -95,7 +96,7 @@ static void connect_inlock(struct remote *remote, uint64_t deadline)
     }
     *made = (struct shared_link){ link, remote->link ? remote->link->generation + 1 : 1, 1 };
     if (remote->link)
-        log_info("connected again to the daemon at %s", remote->config.socket);
+        log_info("connected again to the daemon at %s", config_daemon(&remote->config));
     had_daemon = true;
     objects_unbind(remote->objects, made->generation);
     approvals_revoke(&remote->approvals);
@@ -117,8 +118,8 @@ static CK_RV reconnect(struct remote *remote, uint64_t deadline)
         if (failure && failure->rv == CKR_OK)
             break;
         if (clock_now() >= deadline || (failure && !(failure->passing && had_daemon)))
-            rv = fail(failure ? failure->rv : CKR_DEVICE_ERROR, "cannot use the daemon at %s: %s",
-                      remote->config.socket, failure ? failure->reason : "it has not come back");
+            rv = fail(failure ? failure->rv : CKR_DEVICE_ERROR, "cannot use the daemon at %.200s: %s",
+                      config_daemon(&remote->config), failure ? failure->reason : "it has not come back");
     }
     pthread_mutex_unlock(&remote->lock);
     return rv;

@@ -37,10 +37,13 @@ CK_RV remote_open(const struct config *config, struct remote **remote)
         made->sessions = handles_new(HANDLES_MAX_CAPACITY, session_destroy);
         made->objects = objects_new();
     }
-    if (!made || !made->sessions || !made->objects) {
+    CK_RV rv = made && made->sessions && made->objects
+                   ? servers_new(&made->config, &made->servers)
+                   : fail(CKR_HOST_MEMORY, "no memory for a client of the daemon");
+    if (rv != CKR_OK) {
         remote_close(made);
         *remote = NULL;
-        return fail(CKR_HOST_MEMORY, "no memory for a client of the daemon");
+        return rv;
     }
     /* Now, because the host may be about to give up the privileges that the daemon asks for. */
     if (recovery_run(made, NULL, 0) != CKR_OK)
@@ -55,6 +58,7 @@ void remote_close(struct remote *remote)
     handles_free(remote->sessions);
     objects_free(remote->objects);
     recovery_release_link(remote->link);
+    servers_free(remote->servers);
     recovery_forget_daemon();
     for (size_t slot = 0; slot < STORE_MAX_TOKENS; slot++) {
         if (remote->tokens[slot])
@@ -127,6 +131,7 @@ static bool count_session(struct remote *remote, struct remote_token *token, uin
     if (token->seen_in <= generation) {
         memcpy(token->identity, identity, WIRE_IDENTITY_SIZE);
         token->seen_in = generation;
+        servers_note_token(remote->servers, token->slot, identity);
     }
     token->sessions++;
     pthread_mutex_unlock(&remote->lock);

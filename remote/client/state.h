@@ -13,6 +13,7 @@
 #include "remote/client/objects.h"
 #include "remote/client/operations.h"
 #include "remote/client/replay.h"
+#include "remote/client/servers.h"
 #include "remote/wire/resumption.h"
 #include "store/token.h"
 
@@ -62,6 +63,7 @@ struct remote_session {
 
 struct remote {
     struct config config;
+    struct servers *servers;
     struct handles *sessions;
     struct objects *objects;
     _Atomic(struct remote_token *)

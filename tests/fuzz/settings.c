@@ -60,6 +60,6 @@ void fuzz_one(struct reader *input)
     compare_readers(fuzz_file(input->data, input->size), input);
     bool good = config_read(&config, problem);
     CHECK(strnlen(problem, sizeof problem) < sizeof problem && good == (problem[0] == '\0'));
-    CHECK(!good || ((config.store[0] == '/' || config.socket[0] == '/') &&
+    CHECK(!good || ((config.store[0] == '/' || config_daemon(&config)[0] != '\0') &&
                     strnlen(config.store, CONFIG_PATH_SIZE) < CONFIG_PATH_SIZE));
 }

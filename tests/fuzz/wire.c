@@ -364,7 +364,8 @@ static void read_stream(size_t example)
     add_examples();
     CHECK_EQ(pthread_create(&thread, NULL, pose_as_daemon, listen_at(socket_path)), 0);
     struct connection *connection =
-        connection_open(&settings, &(struct wire_greeting){ .purpose = WIRE_CREATE }, &welcome);
+        connection_open(&(struct destination){ &settings, .patience = settings.timeout * SECONDS },
+                        &(struct wire_greeting){ .purpose = WIRE_CREATE }, &welcome);
     CHECK(connection && request_begin(&request, connection, SEND_NOW) == CKR_PENDING);
     CK_RV rv = request_finish(&request);
     CHECK(rv != CKR_PENDING && (request.delivery == DELIVERY_ANSWERED || connection_is_broken(connection)));

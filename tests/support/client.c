@@ -89,6 +89,7 @@ const char *client_prepare_blank(void)
     test_setenv("GPUHSM_STORE", store);
     test_setenv("GPUHSM_CONF", NULL);
     test_setenv("GPUHSM_SOCKET", NULL);
+    test_setenv("GPUHSM_SERVERS", NULL);
     if (daemon_is_wanted()) {
         test_setenv("GPUHSM_CLIENT_SESSIONS", "262144"); /* the limits in process */
         test_setenv("GPUHSM_CLIENT_WRONG_PINS", "1000");

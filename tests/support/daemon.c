@@ -22,7 +22,12 @@ static void run_daemon(void *argument)
 {
     const struct daemon *daemon = argument;
     CHECK(dup2(open(daemon->log, O_WRONLY | O_APPEND | O_CLOEXEC), STDERR_FILENO) >= 0);
-    execl(daemon->program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, (char *)NULL);
+    if (daemon->address)
+        execl(daemon->program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, "--listen",
+              daemon->address, "--tls-cert", daemon->identity->certificate_path, "--tls-key",
+              daemon->identity->key_path, "--tls-ca", daemon->authority->certificate_path, (char *)NULL);
+    else
+        execl(daemon->program, "gpuhsmd", "--socket", daemon->socket, "--store", daemon->store, (char *)NULL);
     FAIL("cannot run %s: %m", daemon->program);
 }
 
@@ -85,7 +90,17 @@ static void stop_if_running(void *argument)
         daemon_stop(daemon, SIGTERM);
 }
 
-struct daemon *daemon_start(const char *store)
+const char *daemon_address(const struct daemon *daemon, const char *protocol)
+{
+    const char *words = test_format("listening for %s on ", protocol),
+               *found = strstr(daemon_log(daemon), words);
+    CHECK(found);
+    found += strlen(words);
+    return test_format("%.*s", (int)strcspn(found, "\n"), found);
+}
+
+struct daemon *daemon_start_tls(const char *store, const char *address, const struct identity *identity,
+                                const struct identity *authority)
 {
     const char *folder = test_scratch_dir(), *module = test_module_path(), *slash = strrchr(module, '/');
     CHECK(slash);
@@ -93,11 +108,22 @@ struct daemon *daemon_start(const char *store)
     *daemon = (struct daemon){ .program = test_format("%.*s/../gpuhsmd", (int)(slash - module), module),
                                .store = store,
                                .socket = test_format("%s/socket", folder),
-                               .log = test_format("%s/log", folder) };
+                               .log = test_format("%s/log", folder),
+                               .address = address,
+                               .identity = identity,
+                               .authority = authority };
     CHECK_EQ(chmod(folder, S_IRWXU | S_IXGRP | S_IXOTH), 0);
     CHECK_EQ(close(creat(daemon->log, S_IRUSR | S_IWUSR)), 0);
     test_defer(stop_if_running, daemon);
     test_setenv("GPUHSM_SOCKET", daemon->socket);
     daemon_start_again(daemon);
+    if (address)
+        daemon->address = daemon_address(daemon, "TLS");
+    test_setenv("GPUHSM_SERVERS", daemon->address);
     return daemon;
+}
+
+struct daemon *daemon_start(const char *store)
+{
+    return daemon_start_tls(store, NULL, NULL, NULL);
 }

@@ -2,12 +2,14 @@
 #ifndef TESTS_SUPPORT_DAEMON_H
 #define TESTS_SUPPORT_DAEMON_H
 
-#include "tests/support/harness.h"
+#include "tests/support/identity.h"
 
 struct daemon {
     pid_t pid; /* 0 while it is not running */
     const char *program, *store, *socket;
-    const char *log; /* its standard error, and so its audit log */
+    const char *log;     /* its standard error, and so its audit log */
+    const char *address; /* where it serves TLS, or NULL */
+    const struct identity *identity, *authority;
 };
 
 /* Whether TEST_DAEMON asks for the module's tests to go through a daemon. */
@@ -15,6 +17,13 @@ bool daemon_is_wanted(void);
 
 /* Starts one and points GPUHSM_SOCKET at it. If it still runs when the case ends, it must stop cleanly. */
 struct daemon *daemon_start(const char *store);
+
+/* The same, but it also listens at HOST:0, and GPUHSM_SERVERS points there. */
+struct daemon *daemon_start_tls(const char *store, const char *address, const struct identity *identity,
+                                const struct identity *authority);
+
+/* Where it says that it listens for "TLS" or "HTTP". */
+const char *daemon_address(const struct daemon *daemon, const char *protocol);
 
 /* Sends the signal and waits. After any but SIGKILL, it must end with status 0. */
 void daemon_stop(struct daemon *daemon, int signal);

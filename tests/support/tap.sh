@@ -12,7 +12,7 @@ scratch=$(mktemp -d)
 trap 'stop_daemons; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
 export LC_ALL=C
-unset GPUHSM_CONF GPUHSM_SOCKET
+unset GPUHSM_CONF GPUHSM_SOCKET GPUHSM_SERVERS
 
 USER_PIN=user-pin-1234
 SO_PIN=so-pin-87654321

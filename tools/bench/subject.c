@@ -104,7 +104,8 @@ static bool open_scratch(struct subject *subject)
     snprintf(journal, sizeof(journal), "%s-journal", database);
     drafts[2] = subject->scratch;
     signals_set_drafts(drafts);
-    if (setenv("GPUHSM_STORE", subject->scratch, 1) != 0 || setenv("GPUHSM_SOCKET", "none", 1) != 0) {
+    if (setenv("GPUHSM_STORE", subject->scratch, 1) != 0 || setenv("GPUHSM_SOCKET", "none", 1) != 0 ||
+        setenv("GPUHSM_SERVERS", "none", 1) != 0) {
         output_error("out of memory");
         return false;
     }

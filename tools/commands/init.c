@@ -132,10 +132,10 @@ static bool unlock_pin(struct request *request, const struct module *module)
     CK_USER_TYPE user = request->so ? CKU_SO : CKU_USER;
     struct target target;
 
-    if (module->config.socket[0] != '\0') {
+    if (config_daemon(&module->config)[0] != '\0') {
         output_error("the daemon unlocks no PIN; as the owner of the store, run this with "
-                     "GPUHSM_SOCKET=none GPUHSM_STORE=%s",
-                     module->config.store);
+                     "%s=none GPUHSM_STORE=%s",
+                     config_daemon_setting(&module->config), module->config.store);
         return false;
     }
     if (!target_open(&target, module, request->token, NULL, 0) ||

@@ -9,9 +9,9 @@
 #include <string.h>
 
 /* Then it needs no escaping in any of the formats. */
-static void make_plain(char name[GPUHSM_NAME_SIZE])
+static void make_plain(char *name, size_t size)
 {
-    name[GPUHSM_NAME_SIZE - 1] = '\0';
+    name[size - 1] = '\0';
     for (; *name != '\0'; name++)
         if (*name < ' ' || *name > '~' || *name == '"' || *name == '\\')
             *name = '?';
@@ -26,11 +26,12 @@ bool metrics_read(const struct module *module, struct metrics *metrics)
     if (rv == CKR_OK)
         rv = module->vendor->get_daemon_status(&metrics->daemon);
     for (size_t i = 0; rv == CKR_OK && i < GPUHSM_OPERATION_KINDS; i++) {
-        make_plain(metrics->daemon.operation_algorithms[i]);
-        make_plain(metrics->daemon.operation_functions[i]);
+        make_plain(metrics->daemon.operation_algorithms[i], GPUHSM_NAME_SIZE);
+        make_plain(metrics->daemon.operation_functions[i], GPUHSM_NAME_SIZE);
     }
+    make_plain(metrics->engines.engine, sizeof(metrics->engines.engine));
     if (rv == CKR_FUNCTION_NOT_SUPPORTED)
-        output_error("only a daemon has metrics; set GPUHSM_SOCKET");
+        output_error("only a daemon has metrics; set GPUHSM_SOCKET or GPUHSM_SERVERS");
     else if (rv != CKR_OK)
         output_error("the daemon gives no status (PKCS#11 error %#lx)", rv);
     return rv == CKR_OK;
@@ -228,95 +229,4 @@ json_t *metrics_json(const struct rates *rates)
         "locked_out_peers", (json_int_t)daemon->locked_out_peers,
         "reload_failed", daemon->reload_failed != 0);
     /* clang-format on */
-}
-
-/* ---- Prometheus's text format */
-
-static void print_head(const char *name, const char *type, const char *help)
-{
-    printf("# HELP gpuhsm_%s %s\n# TYPE gpuhsm_%s %s\n", name, help, name, type);
-}
-
-static void print_metric(const char *name, const char *type, const char *help, uint64_t value)
-{
-    print_head(name, type, help);
-    printf("gpuhsm_%s %" PRIu64 "\n", name, value);
-}
-
-/* The bound of bucket i is first * factor^i, and the last has none. */
-static void print_histogram(const char *name, const char *help, const uint64_t *counts, size_t buckets,
-                            double first, double factor, double sum)
-{
-    uint64_t total = 0;
-
-    print_head(name, "histogram", help);
-    for (size_t i = 0; i + 1 < buckets; i++)
-        printf("gpuhsm_%s_bucket{le=\"%.9g\"} %" PRIu64 "\n", name, first * pow(factor, (double)i),
-               total += counts[i]);
-    total += counts[buckets - 1];
-    printf("gpuhsm_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, total);
-    printf("gpuhsm_%s_sum %.15g\ngpuhsm_%s_count %" PRIu64 "\n", name, sum, name, total);
-}
-
-static void print_operations(const char *key, const char *device, uint64_t count)
-{
-    printf("gpuhsm_rsa_operations_total{key=\"%s\",device=\"%s\"} %" PRIu64 "\n", key, device, count);
-}
-
-bool metrics_print_prometheus(const struct metrics *metrics)
-{
-    const struct gpuhsm_daemon_status *daemon = &metrics->daemon;
-    const struct gpuhsm_status *engines = &metrics->engines;
-    const char *engine = engines->engine[0] != '\0' ? engines->engine : "none";
-
-    print_head("engine_info", "gauge", "The engine that runs under load, or none.");
-    fputs("gpuhsm_engine_info{engine=", stdout);
-    if (!output_json(output_json_string(engine, strlen(engine)), JSON_ENCODE_ANY))
-        return false;
-    puts("} 1");
-    print_metric("uptime_seconds", "gauge", "Since the daemon started.", daemon->microseconds / 1000000);
-    print_metric("clients", "gauge", "Applications that are connected.", daemon->clients);
-    print_metric("connections", "gauge", "Their connections.", daemon->connections);
-    print_metric("keys_exposed", "gauge", "1 if keys in use can reach core dumps and swap.",
-                 engines->keys_exposed);
-    print_metric("gpus_running", "gauge", "GPUs in use.", engines->gpus_running);
-    print_metric("gpus_failed", "gauge", "GPUs taken out of use after faults.", engines->gpus_failed);
-    print_metric("gpu_faults_total", "counter", "Results that failed their check.", engines->gpu_faults);
-    print_metric("calls_total", "counter", "Calls of all kinds.", daemon->calls);
-    print_metric("batches_total", "counter", "Batches, or parts of large ones.", daemon->batches);
-    print_metric("batch_requests_total", "counter", "The requests in them.", daemon->batch_requests);
-    print_metric("failed_batch_requests_total", "counter", "Those of them that failed.",
-                 daemon->failed_batch_requests);
-    print_head("errors_total", "counter", "Calls and requests of batches that failed, by return code.");
-    for (size_t i = 0; i < GPUHSM_ERROR_CODES && daemon->error_codes[i] != CKR_OK; i++)
-        printf("gpuhsm_errors_total{code=\"%#" PRIx64 "\"} %" PRIu64 "\n", daemon->error_codes[i],
-               daemon->errors[i]);
-    print_head("operations_total", "counter", "Uses of a key that succeeded.");
-    for (size_t i = 0; i < count_rows(daemon); i++)
-        printf("gpuhsm_operations_total{algorithm=\"%s\",function=\"%s\"} %" PRIu64 "\n",
-               daemon->operation_algorithms[i], daemon->operation_functions[i], daemon->operations[i]);
-    print_metric("wrong_pins_total", "counter", "Wrong PINs.", daemon->wrong_pins);
-    print_metric("locked_user_pins", "gauge", "Tokens whose user PIN is locked.", daemon->locked_user_pins);
-    print_metric("locked_so_pins", "gauge", "Tokens whose SO PIN is locked.", daemon->locked_so_pins);
-    print_metric("locked_out_peers", "gauge", "Use-only peers that must wait after wrong PINs.",
-                 daemon->locked_out_peers);
-    print_metric("reload_failed", "gauge", "1 if the last SIGHUP left the old rules in force.",
-                 daemon->reload_failed);
-    print_metric("lost_audit_records_total", "counter", "Lines that the audit log did not take.",
-                 daemon->lost_audit_records);
-    print_metric("refused_connections_total", "counter", "Denied access, or over a limit.",
-                 daemon->refused_connections);
-    print_metric("dropped_connections_total", "counter", "For a malformed, oversized or stalled message.",
-                 daemon->dropped_connections);
-    print_head("rsa_operations_total", "counter", "Uses of an RSA key.");
-    print_operations("private", "cpu", engines->cpu_operations);
-    print_operations("private", "gpu", engines->gpu_operations);
-    print_operations("public", "cpu", engines->cpu_public_operations);
-    print_operations("public", "gpu", engines->gpu_public_operations);
-    print_histogram("flight_requests", "Requests in each launch on a GPU.", engines->gpu_batch_sizes,
-                    GPUHSM_SIZE_BUCKETS, 1, 4,
-                    (double)(engines->gpu_operations + engines->gpu_public_operations));
-    print_histogram("latency_seconds", "The time in the daemon of calls that end an operation.",
-                    daemon->latency, GPUHSM_LATENCY_BUCKETS, 1e-6, 2, (double)daemon->latency_sum / 1e6);
-    return true;
 }

@@ -27,6 +27,5 @@ bool metrics_measure(const struct module *module, struct rates *rates);
 
 void metrics_print_text(const struct rates *rates);
 json_t *metrics_json(const struct rates *rates); /* NULL if memory runs out */
-bool metrics_print_prometheus(const struct metrics *metrics);
 
 #endif

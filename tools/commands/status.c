@@ -1,4 +1,5 @@
 /* gpuhsm status: the store, its tokens, the GPU and the daemon. */
+#include "common/network/prometheus.h"
 #include "tools/command.h"
 #include "tools/commands/metrics.h"
 #include "tools/io/output.h"
@@ -159,7 +160,7 @@ static bool read_tokens(const struct module *module, struct report *report)
 
 static bool show_status(const struct module *module, bool json)
 {
-    struct report report = { .status.size = sizeof(report.status), .socket = module->config.socket };
+    struct report report = { .status.size = sizeof(report.status), .socket = config_daemon(&module->config) };
     CK_RV rv = module->vendor->get_status(GPUHSM_START_GPU, &report.status);
 
     if (rv != CKR_OK) {
@@ -181,7 +182,10 @@ static bool show_metrics(const struct module *module)
 {
     struct metrics metrics;
 
-    return metrics_read(module, &metrics) && metrics_print_prometheus(&metrics);
+    if (!metrics_read(module, &metrics))
+        return false;
+    prometheus_write(stdout, &metrics.engines, &metrics.daemon);
+    return true;
 }
 
 static int run_status(int argc, char **argv)
@@ -205,8 +209,8 @@ const struct command status_command = {
     .summary = "Show the store, its tokens, the GPU and the engine that would run",
     .help = "Usage: gpuhsm status [--json | --prometheus]\n"
             "Show the store, its tokens, the GPU found, and the engine that would run under\n"
-            "load or why none can. It needs no PIN and changes nothing. With\n"
-            "GPUHSM_SOCKET, also watch the daemon for a second and show its metrics.\n"
+            "load or why none can. It needs no PIN and changes nothing. With a\n"
+            "daemon, also watch it for a second and show its metrics.\n"
             "\n"
             "Options:\n"
             "  --json        Print one JSON object\n"

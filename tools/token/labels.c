@@ -249,7 +249,7 @@ bool labels_find_slot(const struct module *module, const CK_UTF8CHAR label[TOKEN
     if (same_label > 1)
         output_error("%zu tokens are labelled \"%s\"; choose another label", same_label,
                      labels_unpad(label, text));
-    else if (!found && module->config.socket[0] != '\0')
+    else if (!found && config_daemon(&module->config)[0] != '\0')
         output_error("the daemon offers no blank slot; only root and its own user can make a token");
     else if (!found)
         output_error("the store %s has no room for another token", module->config.store);

@@ -51,7 +51,7 @@ bool module_open(struct module *module, bool explain)
     if ((rv = module->vendor->keep_reasons(reason, sizeof(reason))) != CKR_OK ||
         (rv = C_Initialize(&arguments)) != CKR_OK)
         output_error("the module cannot start: %s", module_error(rv));
-    return rv == CKR_OK && (module->config.socket[0] == '\0' || find_daemon(module));
+    return rv == CKR_OK && (config_daemon(&module->config)[0] == '\0' || find_daemon(module));
 }
 
 void module_close(void)

@@ -70,7 +70,7 @@ static void report_no_match(const struct module *module, const CK_SLOT_ID *slots
         else
             blank = true;
     }
-    if (!blank && module->config.socket[0] != '\0')
+    if (!blank && config_daemon(&module->config)[0] != '\0')
         output_error("%s among those that the daemon's GPUHSM_ALLOW gives this user", missing);
     else if (!any && module->vendor != NULL)
         output_error("the store %s has no usable token; gpuhsm init makes one", module->config.store);
