@@ -66,13 +66,14 @@ static CK_RV send_copy(struct attempt *attempt, CK_OBJECT_HANDLE handle, struct 
     uint64_t own = attempt->translator.session;
     if (!owner)
         return CKR_OBJECT_HANDLE_INVALID;
-    pthread_rwlock_rdlock(&owner->binding);
-    CK_RV rv = owner->link == attempt->session->link ? CKR_OK
-               : owner->link                         ? CKR_DEVICE_ERROR
-                                                     : owner->refusal;
-    attempt->translator.interrupted |= rv != CKR_OK && owner->link; /* it is about to be opened again */
-    uint64_t theirs = owner->theirs;
-    pthread_rwlock_unlock(&owner->binding);
+    /* If the owner is being opened again, or is yet to be, the call waits for that and starts afresh. */
+    bool locked = pthread_rwlock_tryrdlock(&owner->binding) == 0;
+    bool early = !locked || (owner->link && owner->link != attempt->session->link);
+    CK_RV rv = early ? CKR_DEVICE_ERROR : owner->refusal;
+    uint64_t theirs = early ? 0 : owner->theirs;
+    attempt->translator.interrupted |= early;
+    if (locked)
+        pthread_rwlock_unlock(&owner->binding);
     handles_unpin(sessions, call->values[0].number);
     /* The original first, so that the only object in a reply is then the copy. */
     if (rv == CKR_OK && wire_translate(&attempt->translator, call->values[1].number) == NO_SUCH_HANDLE)
