@@ -97,6 +97,22 @@ the_ca_works_with() {
     grep '"call":"C_Sign","ok":true.*"token":"issuing"' "$daemon_log"
 }
 
+# The variables stand in for the user at the prompts.
+a_softhsm_token_moves() {
+    at_home softhsm
+    export TOKENDIR=$HOME/tokens SOFTHSM2_CONF=$HOME/softhsm2.conf GPUHSM_STORE=$HOME/store
+    export GPUHSM_PIN=$USER_PIN GPUHSM_SO_PIN=$SO_PIN
+    mkdir "$TOKENDIR"
+    echo "directories.tokendir = $TOKENDIR" >"$SOFTHSM2_CONF"
+    openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out www.key
+    softhsm2-util --init-token --free --label web --pin "$USER_PIN" --so-pin "$SO_PIN"
+    softhsm2-util --import www.key --token web --label www --id 01 --pin "$USER_PIN"
+    guide_commands softhsm.md >commands
+    run_commands ./commands
+    gpuhsm sign --key www commands
+    openssl dgst -sha256 -prverify www.key -signature commands.sig commands
+}
+
 recipe_Java() {
     follow Java
     grep 'jar verified' output
@@ -167,6 +183,7 @@ check_with the_walkthrough_works /usr/sbin/nginx "$engine" curl pkg-config
 check_with haproxy_serves /usr/sbin/haproxy "$provider" curl pkg-config
 check_with 'the_ca_works_with provider' "$provider" pkg-config
 check_with 'the_ca_works_with engine' "$engine" pkg-config
+check_with a_softhsm_token_moves softhsm2-util
 check_with recipe_Java jarsigner curl
 check_with recipe_NSS certutil
 check_with recipe_OpenSSL "$engine"
