@@ -29,7 +29,7 @@ certutil_lists_each_key_and_certificate() {
     mkdir nss
     echo "$USER_PIN" >pin
     certutil -N -d sql:nss --empty-password
-    modutil -force -dbdir sql:nss -add gpuhsm -libfile "$TEST_MODULE" -mechanisms FRIENDLY # certutil -O cannot log in
+    modutil -force -dbdir sql:nss -add gpuhsm -libfile "$TEST_MODULE"
     for name in rsa ec; do
         certutil -L -d sql:nss -h web -f pin | grep -E "^web:www-$name +u,u,u"
         certutil -K -d sql:nss -h web -f pin | grep -E "$name +$(id_of www-$name) +.*www-$name"

@@ -309,7 +309,8 @@ TEST(profiles_are_found_only_by_their_class_and_never_change)
     CK_OBJECT_HANDLE profile = client_find(session, baseline);
     client_find(session, ATTRS(class, A_ULONG(CKA_PROFILE_ID, CKP_EXTENDED_PROVIDER)));
     client_find(session, ATTRS(class, A_ULONG(CKA_PROFILE_ID, CKP_AUTHENTICATION_TOKEN)));
-    CHECK_EQ(client_count(session, ATTRS(class)), 3);
+    client_find(session, ATTRS(class, A_ULONG(CKA_PROFILE_ID, CKP_PUBLIC_CERTIFICATES_TOKEN)));
+    CHECK_EQ(client_count(session, ATTRS(class)), 4);
     CHECK_EQ(client_count(session, NO_ATTRS), 0);
     CHECK_EQ(client_count(session, attrs_without(baseline, CKA_CLASS)), 0);
 
@@ -324,5 +325,5 @@ TEST(profiles_are_found_only_by_their_class_and_never_change)
 
     CHECK_OK(p11->C_CloseSession(session));
     client_make_token(client_slot, "again");
-    CHECK_EQ(client_count(client_open(READ_WRITE), ATTRS(class)), 3);
+    CHECK_EQ(client_count(client_open(READ_WRITE), ATTRS(class)), 4);
 }

@@ -4,11 +4,9 @@
 
 #include <stdio.h>
 
-/*
- * Not CKP_PUBLIC_CERTIFICATES_TOKEN. A certificate may be private here, or lack a public key. And NSS does
- * not log in to such a token before it deletes a certificate, which the token would then refuse.
- */
-static const CK_ULONG profiles[] = { CKP_BASELINE_PROVIDER, CKP_EXTENDED_PROVIDER, CKP_AUTHENTICATION_TOKEN };
+/* The last one lets NSS read certificates without asking for a PIN. */
+static const CK_ULONG profiles[] = { CKP_BASELINE_PROVIDER, CKP_EXTENDED_PROVIDER, CKP_AUTHENTICATION_TOKEN,
+                                     CKP_PUBLIC_CERTIFICATES_TOKEN };
 
 /* It is not in the table of kinds, so no application can make one. */
 static const struct object_kind profile_kind = { .name = "profile", .class = CKO_PROFILE };
