@@ -149,10 +149,10 @@ TEST(a_guarded_key_is_not_learnt_from_cuts_of_its_wrapping)
     CK_OBJECT_HANDLE kek = aes(session, ATTRS(A_FALSE(CKA_PRIVATE), A_TRUE(CKA_TRUSTED), A_TRUE(CKA_WRAP),
                                               A_NESTED(CKA_UNWRAP_TEMPLATE, guard)));
     CHECK_OK(p11->C_Logout(session));
-    struct curve_key known = curve_key_new(X25519);
+    struct curve_key known = curve_key_new(ED25519);
     CK_OBJECT_HANDLE key =
         client_create(client_login(session), curve_private_attrs(known, attrs_with(listed, guard)));
-    struct bytes pkcs8 = bytes_join(bytes_of_hex("302e020100300506032b656e04220420"), known.value);
+    struct bytes pkcs8 = bytes_join(bytes_of_hex("302e020100300506032b657004220420"), known.value);
     CK_MECHANISM *mechanisms[] = { KWP, MECH(CKM_AES_KEY_WRAP) };
     for (size_t i = 0; i < TEST_COUNT(mechanisms); i++) {
         struct bytes wrapped = client_wrap(session, mechanisms[i], kek, key);
