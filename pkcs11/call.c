@@ -5,6 +5,7 @@
 #include "common/secret.h"
 #include "common/threads.h"
 #include "remote/client/remote.h"
+#include "remote/tls/library.h"
 #include "token/backend.h"
 
 #include <pthread.h>
@@ -81,16 +82,32 @@ static CK_RV start_remote_inlock(const struct config *config)
     return rv;
 }
 
+static CK_RV already_initialized(void)
+{
+    return fail(CKR_CRYPTOKI_ALREADY_INITIALIZED, "C_Initialize: the module is already initialised");
+}
+
 static CK_RV initialize_inlock(bool may_create_threads)
 {
+    static bool openssl_is_configured;
+    static pthread_t initializer;
     static struct config config; /* too large for a host's small stacks */
     char problem[CONFIG_PROBLEM_SIZE];
     if (current || remote)
-        return fail(CKR_CRYPTOKI_ALREADY_INITIALIZED, "C_Initialize: the module is already initialised");
+        return already_initialized();
     if (!forks_are_watched)
         return fail(CKR_HOST_MEMORY, "there was no memory for a fork handler");
     if (!config_load(&config, problem))
         return fail(CKR_GENERAL_ERROR, "%s", problem);
+    if (config.servers[0] && !openssl_is_configured) {
+        openssl_is_configured = true;
+        pthread_mutex_unlock(&lifecycle_lock);
+        libssl_configure();
+        pthread_mutex_lock(&lifecycle_lock);
+        if (current || remote) /* if by this thread, then a provider has done it on our caller's behalf */
+            return pthread_equal(initializer, pthread_self()) ? CKR_OK : already_initialized();
+    }
+    initializer = pthread_self();
     return config_daemon(&config)[0] ? start_remote_inlock(&config)
                                      : start_here_inlock(&config, may_create_threads);
 }

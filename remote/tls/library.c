@@ -114,6 +114,15 @@ void libssl_leave(struct host_errors *saved)
     free(saved);
 }
 
+void libssl_configure(void)
+{
+    struct host_errors *saved = NULL;
+    if (libssl_enter(&saved)) {
+        OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
+        libssl_leave(saved);
+    }
+}
+
 const char *libssl_reason(unsigned long error)
 {
     const char *reason = ERR_reason_error_string(error);

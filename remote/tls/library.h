@@ -55,8 +55,14 @@ extern struct libssl {
 MUST_CHECK const char *libssl_load(void);
 
 /*
+ * Has OpenSSL read its configuration now, as libssl would later. Hold no lock: a provider that is named there
+ * may call this module.
+ */
+void libssl_configure(void);
+
+/*
  * libssl empties the thread's error queue and expects it empty, so a mark would not keep the host's errors.
- * They are set aside between these two. They do not nest. Entering fails once OpenSSL has been shut down.
+ * They are set aside between these two. Entering fails once OpenSSL has been shut down.
  */
 struct host_errors;
 MUST_CHECK bool libssl_enter(struct host_errors **saved);
