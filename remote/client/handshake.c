@@ -177,5 +177,6 @@ bool handshake_probe(const struct endpoint *quiet, const struct destination *des
     int error = greet(&endpoint, destination, &(struct wire_greeting){ .purpose = WIRE_PROBE }, &frame);
     buffer_clear(&frame);
     handshake_close(&endpoint);
-    return !is_silence(error);
+    return !is_silence(error) ||
+           transport_spin(&quiet->transport, POLLIN, 0); /* it may have answered by now */
 }

@@ -39,8 +39,7 @@ static bool set_rules(SSL_CTX *context)
 {
     libssl.SSL_CTX_clear_options(context, UINT64_MAX);
     libssl.SSL_CTX_set_options(context, SSL_OP_CLEANSE_PLAINTEXT | SSL_OP_NO_TICKET | SSL_OP_NO_COMPRESSION);
-    libssl.SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-                                         SSL_MODE_RELEASE_BUFFERS);
+    libssl.SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     libssl.SSL_CTX_set_read_ahead(context, 1);
     libssl.SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     libssl.SSL_CTX_set_security_level(context, TLS_SECURITY_LEVEL);

@@ -18,7 +18,6 @@ through_daemon = \
 	tests/clients/examples.sh \
 	tests/clients/pkcs11-tool.sh \
 	tests/command/backup.sh \
-	tests/command/certificates.sh \
 	tests/command/check.sh \
 	tests/command/names.sh \
 	tests/module/aes \
@@ -37,6 +36,7 @@ through_daemon = \
 	tests/module/key_policy \
 	tests/module/lattice \
 	tests/module/messages \
+	tests/module/migration \
 	tests/module/misuse \
 	tests/module/model \
 	tests/module/objects \

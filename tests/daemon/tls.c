@@ -526,7 +526,9 @@ static struct daemon *log_in_to_one_of_two(void)
 {
     struct daemon *first = server, *second = serve_as(host, "127.0.0.1:0");
     list_both(first, second);
-    log_in();
+    client_initialize();
+    WAIT_UNTIL(strcmp(ask_for_token(), "served") == 0);
+    key = the_key(session = user_session());
     server = socket_to(first) >= 0 ? first : second;
     return server == first ? second : first;
 }
@@ -579,7 +581,6 @@ static void expect_refusal(void *unused)
 TEST(a_server_with_another_token_of_the_same_name_is_passed_over)
 {
     start(ALLOW("cn=web"));
-    struct daemon *spare = serve_as(host, "127.0.0.1:0");
     store = test_scratch_dir();
     const struct daemon *wrong = serve_as(host, "127.0.0.1:0");
     test_setenv("GPUHSM_SERVERS", NULL);
@@ -587,18 +588,16 @@ TEST(a_server_with_another_token_of_the_same_name_is_passed_over)
     client_make_token(0, TOKEN_LABEL);
     CHECK_OK(p11->C_Finalize(NULL));
 
-    test_setenv("GPUHSM_SERVERS", test_format("%s,%s,%s", server->address, spare->address, wrong->address));
-    test_setenv("GPUHSM_TIMEOUT", "5");
+    list_both(server, wrong);
     for (client_initialize(); socket_to(server) < 0; client_initialize())
         CHECK_OK(p11->C_Finalize(NULL));
     key = the_key(session = user_session());
-    daemon_stop(server, SIGKILL);
-    await_signing();
-    CHECK(socket_to(spare) >= 0);
-    daemon_stop(spare, SIGTERM);
-    pid_t child = test_fork(expect_refusal, NULL);
-    CHECK_CONTAINS(ask_for_token(), "holds a different token");
-    test_wait(child);
+    CHECK_EQ(shutdown(socket_to(server), SHUT_RDWR), 0);
+    check_signs();
+    CHECK_EQ(json_array_size(audit_lines("resume_login")), 1);
+    CHECK_CONTAINS(reload(""), "reloaded");
+    CHECK_CONTAINS(await_refusal(), "holds a different token");
+    test_wait(test_fork(expect_refusal, NULL));
 }
 
 /* ---- Strangers */

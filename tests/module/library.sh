@@ -12,9 +12,9 @@ exports_only_pkcs11() {
     refuses grep -v '^C_' symbols
 }
 
-loads_without_a_gpu_driver() {
+loads_without_a_gpu_driver_or_libssl() {
     readelf --dynamic "$TEST_MODULE" | grep NEEDED >needed
-    refuses grep -E 'libcuda|libOpenCL|libp11-kit' needed
+    refuses grep -E 'libcuda|libOpenCL|libp11-kit|libssl|libmicrohttpd' needed
 }
 
 never_ends_or_prints_for_its_host() {
@@ -45,7 +45,7 @@ is_hardened_and_stays_loaded() {
 }
 
 check exports_only_pkcs11
-check loads_without_a_gpu_driver
+check loads_without_a_gpu_driver_or_libssl
 check never_ends_or_prints_for_its_host
 check takes_memory_only_from_its_own_calls_of_malloc
 check sets_no_signal_handler_of_its_own

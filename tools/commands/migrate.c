@@ -228,10 +228,10 @@ static bool find_places(struct request *request, const struct module *module, co
 {
     char name[TOKEN_LABEL_SIZE + 1], old_name[TOKEN_LABEL_SIZE + 1];
 
-    if (module->config.socket[0] != '\0') {
+    if (config_daemon(&module->config)[0] != '\0') {
         output_error("the daemon migrates no token; as the owner of the store, run this with "
-                     "GPUHSM_SOCKET=none GPUHSM_STORE=%s",
-                     module->config.store);
+                     "%s=none GPUHSM_STORE=%s",
+                     config_daemon_setting(&module->config), module->config.store);
         return false;
     }
     if ((request->token != NULL && !labels_pad_token(request->token, label)) ||
