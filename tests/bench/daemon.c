@@ -1,4 +1,7 @@
-/* Measures RSA-2048 through the daemon, and is run by hand. The last signature of every thread is checked. */
+/*
+ * Measures RSA-2048 through the daemon, on its socket and over TLS, and is run by hand. The last signature of
+ * every thread is checked.
+ */
 #include "tests/support/daemon.h"
 #include "common/clock.h"
 #include "tests/support/requests.h"
@@ -12,7 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21 };
+enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21, KILLS = 6 };
 enum { BATCH = 65536, SESSIONS = 2048, CPU_BATCH = 64, CPU_SESSIONS = 256 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
@@ -35,6 +38,7 @@ static struct load load;
 static int gate[2]; /* the children wait for its end of file */
 static CK_OBJECT_HANDLE key;
 static struct bytes right_signature;
+static const char *way; /* to the daemon */
 
 static struct gpuhsm_status module_status(void)
 {
@@ -206,26 +210,38 @@ static void measure(const struct daemon *daemon, const char *name, struct load w
     uint64_t on_gpu = after.gpu_operations - before.gpu_operations,
              on_cpu = after.cpu_operations - before.cpu_operations;
     CHECK_MSG(done > 0, "%s: no call ended while it was measured", name);
-    test_note("%s: %.0f a second, %.1f%% on the GPU. Cores: %.1f in the daemon, %.1f in clients. For each, "
-              "%.2f and "
-              "%.2f us of CPU",
-              name, (double)done * (double)SECONDS / taken,
-              100.0 * (double)on_gpu / (double)(on_gpu + on_cpu), (double)serving / taken,
-              (double)calling / taken, (double)serving / (double)(done * MICROSECONDS),
-              (double)calling / (double)(done * MICROSECONDS));
+    test_note(
+        "%s, %s: %.0f a second, %.1f%% on the GPU. Cores: %.1f in the daemon, %.1f in clients. For each, "
+        "%.2f and "
+        "%.2f us of CPU",
+        way, name, (double)done * (double)SECONDS / taken, 100.0 * (double)on_gpu / (double)(on_gpu + on_cpu),
+        (double)serving / taken, (double)calling / taken, (double)serving / (double)(done * MICROSECONDS),
+        (double)calling / (double)(done * MICROSECONDS));
 }
 
-static struct daemon *start(void)
+static struct daemon *serve(bool over_tls)
 {
-    struct daemon *daemon = daemon_start(prepare());
+    const char *store = prepare();
+    way = over_tls ? "TLS" : "socket";
+    if (!over_tls)
+        return daemon_start(store);
+    const struct identity *authority = IDENTITY(NULL, "authority", .is_authority = true);
+    identity_use(IDENTITY(authority, "bench"), authority);
+    test_setenv("GPUHSM_ALLOW", "cn=bench: " TOKEN_LABEL);
+    return daemon_start_tls(store, "127.0.0.1:0", IDENTITY(authority, .hosts = LOOPBACK_NAMES), authority);
+}
+
+static struct daemon *start(bool over_tls)
+{
+    struct daemon *daemon = serve(over_tls);
     client_initialize();
     need_engine();
     return daemon;
 }
 
-TEST(throughput)
+static void measure_throughput(bool over_tls)
 {
-    const struct daemon *daemon = start();
+    const struct daemon *daemon = start(over_tls);
     /* The CPU would take minutes for as much as fills a GPU. */
     const bool on_cpu = strcmp(module_status().engine, "cpu") == 0;
     const size_t batch = on_cpu ? CPU_BATCH : BATCH, sessions = on_cpu ? CPU_SESSIONS : SESSIONS;
@@ -235,6 +251,16 @@ TEST(throughput)
     measure(daemon, "one process, batches from 2 threads", (struct load){ 1, 2, batch, 0 });
     measure(daemon, "one process, batches from 4 threads", (struct load){ 1, 4, batch, 0 });
     measure(daemon, "one thread, asynchronous sessions", (struct load){ 1, 1, 0, sessions });
+}
+
+TEST(throughput_on_the_socket)
+{
+    measure_throughput(false);
+}
+
+TEST(throughput_over_tls)
+{
+    measure_throughput(true);
 }
 
 static int ascending(const void *first, const void *second)
@@ -265,35 +291,40 @@ static double median_milliseconds(void)
     return median(times, LONE_SAMPLES);
 }
 
-/* The two ways take turns, since a core's speed drifts by more than they differ. */
+/* The ways take turns, since a core's speed drifts by more than they differ. */
 TEST(one_caller)
 {
-    const struct daemon *daemon = daemon_start(prepare());
-    double in_process[LONE_ROUNDS], extra[LONE_ROUNDS];
+    const struct daemon *daemon = serve(true);
+    double in_process[LONE_ROUNDS], extra[LONE_ROUNDS], tls[LONE_ROUNDS];
     for (int round = 0; round < LONE_ROUNDS; round++) {
+        test_setenv("GPUHSM_SERVERS", NULL);
         test_setenv("GPUHSM_SOCKET", "none");
         in_process[round] = median_milliseconds();
         test_setenv("GPUHSM_SOCKET", daemon->socket);
         extra[round] = median_milliseconds() - in_process[round];
+        test_setenv("GPUHSM_SERVERS", daemon->address);
+        tls[round] = median_milliseconds() - extra[round] - in_process[round];
     }
-    const double typical = median(extra, LONE_ROUNDS);
+    const double typical = median(extra, LONE_ROUNDS), typical_tls = median(tls, LONE_ROUNDS);
     test_note("one caller's median: %.3f ms in process, and %.3f ms more through the daemon (quartiles %.3f "
               "and %.3f)",
               median(in_process, LONE_ROUNDS), typical, extra[LONE_ROUNDS / 4], extra[3 * LONE_ROUNDS / 4]);
+    test_note("TLS adds %.3f ms to that (quartiles %.3f and %.3f)", typical_tls, tls[LONE_ROUNDS / 4],
+              tls[3 * LONE_ROUNDS / 4]);
 }
 
 /* Each has logged in and signed. The logins take most of the time. */
-TEST(idle_clients_and_a_restart)
+static void measure_idle_clients(bool over_tls)
 {
-    struct daemon *daemon = start();
+    struct daemon *daemon = start(over_tls);
     double before = (double)test_memory_of(daemon->pid).resident;
     const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0, 0 });
-    clock_sleep(3 * SECONDS); /* spare threads end, and buffers are released */
+    clock_sleep(8 * SECONDS); /* spare threads end, buffers are released, and the audit log has its counts */
     uint64_t busy = processor_time(daemon->pid);
     clock_sleep(SECONDS);
     busy = processor_time(daemon->pid) - busy;
-    test_note("%d idle clients: %.1f MiB more in the daemon, and %.3f ms of CPU in a second", MOST_PROCESSES,
-              ((double)test_memory_of(daemon->pid).resident - before) / (1 << 20),
+    test_note("%s, %d idle clients: %.1f MiB more in the daemon, and %.3f ms of CPU in a second", way,
+              MOST_PROCESSES, ((double)test_memory_of(daemon->pid).resident - before) / (1 << 20),
               (double)busy / (double)MILLISECONDS);
 
     daemon_stop(daemon, SIGKILL);
@@ -306,4 +337,41 @@ TEST(idle_clients_and_a_restart)
               (size_t)shared->signed_again, (double)(clock_now() - begun) / (double)SECONDS);
     shared->stop = true;
     end_clients(children);
+}
+
+TEST(idle_clients_and_a_restart_on_the_socket)
+{
+    measure_idle_clients(false);
+}
+
+TEST(idle_clients_and_a_restart_over_tls)
+{
+    measure_idle_clients(true);
+}
+
+/* From the kill to the next signature, for a client with as many sessions as a busy server has threads. */
+TEST(pause_when_a_replica_is_killed)
+{
+    struct daemon *replicas[2] = { serve(true) };
+    uint64_t longest = 0;
+    replicas[1] =
+        daemon_start_tls(replicas[0]->store, "127.0.0.1:0", replicas[0]->identity, replicas[0]->authority);
+    test_setenv("GPUHSM_SERVERS", test_format("%s,%s", replicas[0]->address, replicas[1]->address));
+    log_in();
+    CK_SESSION_HANDLE session = CK_INVALID_HANDLE;
+    for (size_t i = 0; i < MOST_THREADS; i++)
+        session = client_open(READ_ONLY);
+    for (size_t kills = 0; kills < KILLS; kills++) { /* after the first, each hits the one in use */
+        struct gpuhsm_request *request = requests_alike(key, 1);
+        uint64_t begun = clock_now();
+        CHECK_EQ(kill(replicas[kills % 2]->pid, SIGKILL), 0);
+        CHECK_OK(request_call(session, TO_SIGN, request));
+        uint64_t pause = clock_now() - begun;
+        longest = pause > longest ? pause : longest;
+        CHECK_SAME(request_output(request), right_signature);
+        daemon_stop(replicas[kills % 2], SIGKILL);
+        daemon_start_again(replicas[kills % 2]);
+    }
+    test_note("TLS, %d sessions: the longest pause in %d kills of a replica is %.3f s", MOST_THREADS, KILLS,
+              (double)longest / (double)SECONDS);
 }
