@@ -8,6 +8,7 @@ dist_bashcompletion_DATA = completion/gpuhsm
 # systemd reads these under both /usr and /usr/local.
 systemdunitdir = $(prefix)/lib/systemd/system
 dist_systemdunit_DATA = packaging/gpuhsmd.socket
+dist_pkgdata_DATA = packaging/network.conf
 service_file = $(DESTDIR)$(systemdunitdir)/gpuhsmd.service
 sysusers_file = $(DESTDIR)$(prefix)/lib/sysusers.d/gpuhsm.conf
 EXTRA_DIST += packaging/gpuhsm.sysusers packaging/gpuhsmd.service.in

@@ -76,6 +76,31 @@ haproxy_serves() {
     grep 'hello from HAProxy' ~/output
 }
 
+the_network_guide_works() {
+    at_home network
+    { guide_commands install.md && guide_commands network.md; } >commands
+    run_commands ./commands
+    grep -x 'network.conf: OK' ~/output
+    grep -x ok ~/output
+    grep '^gpuhsm_clients ' ~/output
+    grep -h '"call":"C_Login","ok":true.*"peer":"cn=web1"' first.log second.log
+    gpuhsm export --token web remote >remote.pub
+    openssl dgst -sha256 -verify remote.pub -signature network.conf.sig network.conf
+}
+
+# The module loads libssl, which reads OpenSSL's configuration, whose provider loads the module.
+tls_works_under_a_provider_that_loads_early() {
+    use_real_pins
+    at_home early
+    { guide_commands install.md && guide_commands network.md 'Make the certificates' 'Start two daemons'; } >commands
+    run_commands ./commands
+    printf '%s\n' 'openssl_conf = top' '[top]' 'providers = all' '[all]' 'default = on' 'pkcs11 = token' '[on]' 'activate = 1' \
+        '[token]' "pkcs11-module-path = $MODULE" 'pkcs11-module-load-behavior = early' 'activate = 1' >early.cnf
+    OPENSSL_CONF=early.cnf GPUHSM_SERVERS=$(sed -n 's/.*listening for TLS on //p' first.log) GPUHSM_TLS_CERT=web1.crt \
+        GPUHSM_TLS_KEY=web1.key GPUHSM_TLS_CA=hsm-ca.crt timeout 100 gpuhsm list >objects
+    grep 'object=remote' objects
+}
+
 # the_ca_works_with provider|engine
 the_ca_works_with() {
     [[ $1 == engine ]] || use_real_pins
@@ -154,7 +179,7 @@ recipe_GnuTLS() {
 
 # python/package.sh runs jwt.md, and container.sh runs container.md.
 every_page_is_run() {
-    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" {ca,container,haproxy,jwt,recipes,softhsm}.md | sort)
+    diff <(ls "$guide") <(printf '%s\n' "${walkthrough[@]}" {ca,container,haproxy,jwt,network,recipes,softhsm}.md | sort)
 }
 
 every_recipe_has_a_case() {
@@ -180,6 +205,8 @@ provider=$(openssl info -modulesdir)/pkcs11.so
 check every_page_is_run
 check every_recipe_has_a_case
 check_with the_walkthrough_works /usr/sbin/nginx "$engine" curl pkg-config
+check_with the_network_guide_works curl
+check_with tls_works_under_a_provider_that_loads_early "$provider"
 check_with haproxy_serves /usr/sbin/haproxy "$provider" curl pkg-config
 check_with 'the_ca_works_with provider' "$provider" pkg-config
 check_with 'the_ca_works_with engine' "$engine" pkg-config
