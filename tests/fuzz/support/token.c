@@ -48,6 +48,21 @@ static void add_curve_pair(CK_SESSION_HANDLE session, enum specimen first, CK_KE
                         A_BYTES(CKA_EC_POINT, client_get(session, specimens[first], CKA_EC_POINT)))));
 }
 
+/* The numbers of the first key, for PSS with SHA-256 and 32 bytes of salt (RFC 4055). */
+static void add_pss_key(CK_SESSION_HANDLE session)
+{
+    enum { HEADER_AND_ALGORITHM = 18 };
+    struct bytes usual = client_get(session, specimens[SPECIMEN_RSA_PUBLIC], CKA_PUBLIC_KEY_INFO);
+    struct bytes info = bytes_join(
+        bytes_of_hex(
+            "3081d3304106092a864886f70d01010a3034a00f300d06096086480165030402010500a11c301a06092a864886"
+            "f70d010108300d06096086480165030402010500a203020120"),
+        (struct bytes){ usual.data + HEADER_AND_ALGORITHM, usual.size - HEADER_AND_ALGORITHM });
+
+    add(session, SPECIMEN_RSA_PSS,
+        attrs_with(templates[SPECIMEN_RSA_PRIVATE], ATTRS(A_BYTES(CKA_PUBLIC_KEY_INFO, info))));
+}
+
 static void add_specimens(CK_SESSION_HANDLE session)
 {
     const struct ref_key *rsa = ref_key_new(512, 512, "10001", 0), *other = ref_key_new(512, 512, "10001", 1);
@@ -70,6 +85,7 @@ static void add_specimens(CK_SESSION_HANDLE session)
     add(session, SPECIMEN_CERTIFICATE,
         ATTRS(A_ULONG(CKA_CLASS, CKO_CERTIFICATE), A_ULONG(CKA_CERTIFICATE_TYPE, CKC_X_509),
               A_TEXT(CKA_SUBJECT, "subject"), A_TEXT(CKA_VALUE, "certificate")));
+    add_pss_key(session);
     add(session, SPECIMEN_GUARDED,
         key_attrs(CKO_SECRET_KEY, CKK_AES, ATTRS(A_TEXT(CKA_VALUE, GUARDED_VALUE), A_FALSE(CKA_PRIVATE))));
 }
