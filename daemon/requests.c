@@ -134,15 +134,16 @@ static void submit_jobs(struct requests *requests)
     uint64_t now = STAILQ_EMPTY(&requests->waiting_jobs) ? 0 : clock_now();
     for (struct daemon_request *request; (requests->abandoned || requests->jobs < requests->window) &&
                                          (request = take_first(&requests->waiting_jobs));) {
-        if (requests->abandoned) {
-            dispatch_finish(&request->dispatch, CKR_FUNCTION_CANCELED);
+        CK_RV rv =
+            requests->abandoned ? CKR_FUNCTION_CANCELED : detached_submit(&request->dispatch.step, end_job);
+        if (rv != CKR_PENDING) {
+            dispatch_finish(&request->dispatch, rv);
             answer(request);
             continue;
         }
         requests->jobs++;
         request->state = REQUEST_IN_QUEUE;
         request->submitted_at = now;
-        detached_submit(&request->dispatch.step, end_job);
     }
     if (requests->unreported != 0)
         requests->client->server->active += (uint32_t)requests->unreported;

@@ -19,6 +19,7 @@ threaded_tests = \
 	tests/daemon/audit \
 	tests/daemon/clients \
 	tests/daemon/faults \
+	tests/daemon/gpus \
 	tests/daemon/restart \
 	tests/daemon/roles \
 	tests/daemon/tls \

@@ -151,7 +151,7 @@ static void run(struct dispatch *dispatch)
     if (!dispatch->detached)
         return;
     job_outcome = CKR_PENDING;
-    detached_submit(&dispatch->step, note_outcome);
+    CHECK_EQ(detached_submit(&dispatch->step, note_outcome), CKR_PENDING);
     while (job_outcome == CKR_PENDING)
         sched_yield();
     dispatch_finish(dispatch, job_outcome);

@@ -46,8 +46,9 @@ CK_RV detached_begin(struct detached_step *step, struct session *session, const 
     size_t size = rsa_key_size(rsa->key);
     uint8_t *block = buffer_extend(&step->blocks, 2 * size);
     CK_RV rv = block ? rsa_fill_block(call, block) : fail(CKR_HOST_MEMORY, "no memory for a pending step");
-    step->application = session->slot->application;
-    if (rv == CKR_OK && !(step->key = handles_pin(step->application->keys, grant->key)))
+    step->slot = session->slot;
+    step->revocations = UINT64_MAX;
+    if (rv == CKR_OK && !(step->key = handles_pin(step->slot->application->keys, grant->key)))
         rv = grant_lost_key(session->slot, grant);
     if (rv != CKR_OK) {
         buffer_rewind(&step->blocks);
@@ -66,18 +67,28 @@ static uint8_t *result_of(const struct detached_step *step)
     return step->blocks.data + step->call.input.size;
 }
 
-void detached_submit(struct detached_step *step, queue_callback *done)
+/* A step may have waited for seconds behind its client's others. */
+static CK_RV check_grant(struct detached_step *step)
+{
+    return grant_check_known(step->slot, &step->operation.grant, &step->revocations);
+}
+
+CK_RV detached_submit(struct detached_step *step, queue_callback *done)
 {
     const struct rsa_material *rsa = step->call.material;
+    CK_RV rv = check_grant(step);
+    if (rv != CKR_OK)
+        return rv;
     queue_submit(&step->job, rsa->queued_private, step->blocks.data, result_of(step), done);
+    return CKR_PENDING;
 }
 
 CK_RV detached_finish(struct detached_step *step, CK_RV rv)
 {
-    if (rv == CKR_OK)
+    if (rv == CKR_OK && (rv = check_grant(step)) == CKR_OK)
         rv = rsa_finish_block(&step->call, result_of(step));
     usage_note_result(step->key, &step->operation.usage, rv);
-    handles_unpin(step->application->keys, step->operation.grant.key);
+    handles_unpin(step->slot->application->keys, step->operation.grant.key);
     buffer_rewind(&step->blocks);
     secret_wipe(&step->operation, sizeof step->operation);
     return rv;

@@ -16,8 +16,9 @@ struct application;
 struct detached_step {
     bool takes_any_room; /* its owner's: the operation need not survive CKR_BUFFER_TOO_SMALL */
     struct queue_job job;
-    struct application *application;
+    struct slot *slot;
     const struct key *key; /* pinned */
+    uint64_t revocations;  /* the application's, when the grant was last found to hold */
     struct operation operation;
     struct scheme_call call;
     struct buffer blocks; /* the queue's request, and then its result */
@@ -36,10 +37,13 @@ bool detached_can_take(const struct detached_step *step, const struct scheme_cal
 MUST_CHECK CK_RV detached_begin(struct detached_step *step, struct session *session,
                                 const struct scheme_call *call);
 
-/* Gives step->job to the queue. */
-void detached_submit(struct detached_step *step, queue_callback *done);
+/* Gives step->job to the queue and returns CKR_PENDING, unless the key may no longer be used. */
+MUST_CHECK CK_RV detached_submit(struct detached_step *step, queue_callback *done);
 
-/* Takes the job's outcome, or an error if it was never submitted, and returns the call's. */
+/*
+ * Takes the job's outcome, or an error if it was never submitted, and returns the call's. There is no result
+ * if the key has been given up meanwhile.
+ */
 MUST_CHECK CK_RV detached_finish(struct detached_step *step, CK_RV rv);
 
 void detached_clear(struct detached_step *step);

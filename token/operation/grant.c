@@ -94,6 +94,15 @@ CK_RV grant_check(struct slot *slot, struct grant *grant)
     return grant->object ? grant_check_at(slot, grant, store_generation(slot->store)) : CKR_OK;
 }
 
+CK_RV grant_check_known(struct slot *slot, const struct grant *grant, uint64_t *seen)
+{
+    uint64_t now = slot->application->revocations;
+    const struct lapse *lapse = now != *seen || outlived_login(slot, grant) ? find_lapse(slot, grant) : NULL;
+    if (!lapse)
+        *seen = now;
+    return lapse ? refuse(lapse) : CKR_OK;
+}
+
 CK_RV grant_lost_key(struct slot *slot, const struct grant *grant)
 {
     return refuse(outlived_login(slot, grant) ? &logged_out : &destroyed);

@@ -49,6 +49,12 @@ MUST_CHECK CK_RV grant_check(struct slot *slot, struct grant *grant);
 /* The same, but sure to see only the changes to the store up to this generation. It reads no clock. */
 MUST_CHECK CK_RV grant_check_at(struct slot *slot, struct grant *grant, uint64_t generation);
 
+/*
+ * The same, but only from what the application knows already, so it never waits. It keeps the application's
+ * count of revocations in seen, which starts as UINT64_MAX.
+ */
+MUST_CHECK CK_RV grant_check_known(struct slot *slot, const struct grant *grant, uint64_t *seen);
+
 /* The error for a grant whose prepared key has been released. Takes no lock. */
 MUST_CHECK CK_RV grant_lost_key(struct slot *slot, const struct grant *grant);
 
