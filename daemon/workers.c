@@ -13,6 +13,7 @@
 enum {
     SPARE_LIFETIME_MS = 1000,
     BULK_SHARE = 8, /* enough parts of batches to keep a GPU busy */
+    BULK_NEWCOMERS = 48,
     LEAST_CORES_TO_SPIN = 4,
     CORES_FOR_EACH_SPINNER = 8,
     TASKS_BETWEEN_LOOKS = 8, /* at the descriptors, when no thread is waiting for them */
@@ -25,6 +26,7 @@ enum {
 struct class
 {
     uint32_t limit, share; /* of tasks that run at once, in all and for one client */
+    uint32_t newcomers;    /* how many more may run, for clients that have none running */
     uint32_t running;
     STAILQ_HEAD(, task_queue) turns; /* the queues that have a task which may run */
 };
@@ -57,12 +59,22 @@ static void offer_turn_inlock(struct class *class, struct task_queue *queue)
     STAILQ_INSERT_TAIL(&class->turns, queue, in_turns);
 }
 
+/* NULL if no task of the class may run now. It passes over no more queues than there are tasks running. */
+static struct task_queue *next_turn_inlock(const struct class *class)
+{
+    struct task_queue *queue = STAILQ_FIRST(&class->turns);
+    if (class->running >= class->limit + class->newcomers)
+        return NULL;
+    while (queue && queue->running > 0 && class->running >= class->limit)
+        queue = STAILQ_NEXT(queue, in_turns);
+    return queue;
+}
+
 /* The first class with a task that may run, or WORK_CLASSES. */
 static enum work_class survey_inlock(struct workers *workers)
 {
     enum work_class found = 0;
-    while (found < WORK_CLASSES && (STAILQ_EMPTY(&workers->classes[found].turns) ||
-                                    workers->classes[found].running >= workers->classes[found].limit))
+    while (found < WORK_CLASSES && !next_turn_inlock(&workers->classes[found]))
         found++;
     if (workers->has_task != (found < WORK_CLASSES))
         workers->has_task = found < WORK_CLASSES;
@@ -123,10 +135,10 @@ static void leave_lock(struct workers *workers)
 static void run_task_inlock(struct workers *workers, enum work_class kind)
 {
     struct class *class = &workers->classes[kind];
-    struct task_queue *queue = STAILQ_FIRST(&class->turns);
+    struct task_queue *queue = next_turn_inlock(class);
     struct task *task = STAILQ_FIRST(&queue->tasks);
     uint32_t counts = kind != WORK_BRIEF;
-    STAILQ_REMOVE_HEAD(&class->turns, in_turns);
+    STAILQ_REMOVE(&class->turns, queue, task_queue, in_turns);
     STAILQ_REMOVE_HEAD(&queue->tasks, in_queue);
     queue->has_turn = false;
     queue->running += counts;
@@ -237,7 +249,9 @@ struct workers *workers_new(uint32_t cores, workers_handler *handle, void *conte
         .classes = { [WORK_BRIEF] = { .limit = 1, .share = 1 },
                      [WORK_CALL] = { .limit = 2 * cores + 2, .share = cores + 1 },
                      [WORK_READ] = { .limit = 2 * cores + 2, .share = cores + 1 },
-                     [WORK_BULK] = { .limit = 2 * BULK_SHARE, .share = BULK_SHARE },
+                     [WORK_BULK] = { .limit = 2 * BULK_SHARE,
+                                     .share = BULK_SHARE,
+                                     .newcomers = BULK_NEWCOMERS },
                      [WORK_WRITE] = { .limit = 2 * cores + 2, .share = cores + 1 },
                      [WORK_PIN] = { .limit = cores / 2 + 1, .share = 1 },
                      [WORK_GENERATION] = { .limit = cores + 1, .share = cores } },

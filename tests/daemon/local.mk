@@ -10,6 +10,9 @@ test_programs += tests/daemon/gpus
 tests_daemon_gpus_LDADD = libserver.la $(mock_libs)
 tests_daemon_gpus_LDFLAGS = $(mock_flags)
 
+test_programs += tests/daemon/workers
+tests_daemon_workers_LDADD = libserver.la $(LDADD)
+
 # Built with the tests, and run by hand.
 check_PROGRAMS += tests/bench/daemon
 
