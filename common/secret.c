@@ -1,6 +1,7 @@
 /*
  * Secrets live in mappings of their own, which can be locked and left out of core dumps without touching the
- * host's heap. Small blocks come in powers of two, are cut from shared arenas and are reused, never unmapped.
+ * host's heap. Small blocks come in powers of two, are cut from shared arenas and are reused until
+ * secret_trim.
  */
 #include "common/secret.h"
 
@@ -14,8 +15,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-enum { SMALLEST_BLOCK = 32, POOL_COUNT = 10, ARENA_SIZE = 64 * 1024 };
+enum { SMALLEST_BLOCK = 32, POOL_COUNT = 10, ARENA_SIZE = 64 * 1024, SMALLEST_KEPT = 128 * 1024 };
 
 static atomic_bool withheld_from_children;
 
@@ -36,6 +38,13 @@ static struct pool {
     size_t arena_left;
 } pools[POOL_COUNT];
 
+/* Mapping and locking a large block costs several times as much as wiping it. These keep their sizes. */
+static struct kept {
+    pthread_mutex_t lock;
+    struct block *blocks;
+    size_t room;
+} kept;
+
 /*
  * Also runs in a forked child, whose pools may have been locked and half changed by threads that it lacks.
  * Memory locks are not inherited either, so the child does well to start on new arenas.
@@ -44,6 +53,7 @@ static void pools_reset(void)
 {
     for (size_t i = 0; i < POOL_COUNT; i++)
         pools[i] = (struct pool){ .lock = PTHREAD_MUTEX_INITIALIZER };
+    kept = (struct kept){ .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 __attribute__((constructor)) static void pools_init(void)
@@ -124,6 +134,38 @@ static struct block *pool_take(size_t index)
     return block;
 }
 
+static struct block *large_take(size_t size)
+{
+    if (size < SMALLEST_KEPT)
+        return pages_map(size);
+    pthread_mutex_lock(&kept.lock);
+    struct block **link = &kept.blocks;
+    while (*link != NULL && (*link)->size != size)
+        link = &(*link)->next_free;
+    struct block *block = *link;
+    if (block != NULL) {
+        *link = block->next_free;
+        kept.room += size;
+    }
+    pthread_mutex_unlock(&kept.lock);
+    return block != NULL ? block : pages_map(size);
+}
+
+static bool large_keep(struct block *block, size_t size)
+{
+    if (size < SMALLEST_KEPT)
+        return false;
+    pthread_mutex_lock(&kept.lock);
+    bool fits = size <= kept.room;
+    if (fits) {
+        *block = (struct block){ .size = size, .next_free = kept.blocks };
+        kept.blocks = block;
+        kept.room -= size;
+    }
+    pthread_mutex_unlock(&kept.lock);
+    return fits;
+}
+
 void *secret_alloc(size_t size)
 {
     if (size > PTRDIFF_MAX - sizeof(struct block))
@@ -133,7 +175,7 @@ void *secret_alloc(size_t size)
     struct quota *quota = NULL;
     if (!quota_charge(size, &quota))
         return NULL;
-    struct block *block = size > LARGEST_POOLED ? pages_map(size) : pool_take(pool_index(size));
+    struct block *block = size > LARGEST_POOLED ? large_take(size) : pool_take(pool_index(size));
     if (block == NULL) {
         quota_refund(quota, size);
         return NULL;
@@ -153,7 +195,8 @@ void secret_free(void *memory)
     quota_refund(block->quota, size);
     secret_wipe(block, size);
     if (size > LARGEST_POOLED) {
-        pages_unmap(block, size);
+        if (!large_keep(block, size))
+            pages_unmap(block, size);
         return;
     }
 
@@ -162,6 +205,75 @@ void secret_free(void *memory)
     block->next_free = pool->free_blocks;
     pool->free_blocks = block;
     pthread_mutex_unlock(&pool->lock);
+}
+
+void secret_keep_large(size_t bytes)
+{
+    pthread_mutex_lock(&kept.lock);
+    struct block *block = kept.blocks;
+    kept.blocks = NULL;
+    kept.room = bytes;
+    pthread_mutex_unlock(&kept.lock);
+    for (struct block *next = NULL; block != NULL; block = next) {
+        next = block->next_free;
+        pages_unmap(block, block->size);
+    }
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)(*(void *const *)left), b = (uintptr_t)(*(void *const *)right);
+
+    return (a > b) - (a < b);
+}
+
+/*
+ * Unmaps each run of free blocks that is as long as an arena and begins on a page, and returns the others.
+ * The list is out of its pool meanwhile, so that nobody waits for the sorting.
+ */
+static struct block *unmap_runs(struct block *list, size_t block_size)
+{
+    size_t count = 0, run = ARENA_SIZE / block_size;
+
+    for (const struct block *block = list; block != NULL; block = block->next_free)
+        count++;
+    struct block **sorted = count >= run ? (struct block **)malloc(count * sizeof(struct block *)) : NULL;
+    if (sorted == NULL)
+        return list;
+    for (size_t i = 0; i < count; i++, list = list->next_free)
+        sorted[i] = list;
+    qsort((void *)sorted, count, sizeof(struct block *), compare_addresses);
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t start = (uintptr_t)sorted[i];
+        if (i + run <= count && (uintptr_t)sorted[i + run - 1] == start + ARENA_SIZE - block_size &&
+            start % (size_t)getpagesize() == 0 && munmap(sorted[i], ARENA_SIZE) == 0) {
+            i += run - 1;
+        } else {
+            sorted[i]->next_free = list;
+            list = sorted[i];
+        }
+    }
+    free((void *)sorted);
+    return list;
+}
+
+void secret_trim(void)
+{
+    for (size_t index = 0; index < POOL_COUNT; index++) {
+        struct pool *pool = &pools[index];
+        pthread_mutex_lock(&pool->lock);
+        struct block *list = pool->free_blocks, **end = &list;
+        pool->free_blocks = NULL;
+        pthread_mutex_unlock(&pool->lock);
+
+        list = unmap_runs(list, (size_t)SMALLEST_BLOCK << index);
+        while (*end != NULL)
+            end = &(*end)->next_free;
+        pthread_mutex_lock(&pool->lock);
+        *end = pool->free_blocks;
+        pool->free_blocks = list;
+        pthread_mutex_unlock(&pool->lock);
+    }
 }
 
 void secret_wipe(void *memory, size_t size)

@@ -10,6 +10,12 @@ void *secret_alloc(size_t size);
 /* Wipes and releases what secret_alloc returned. NULL is ignored. */
 void secret_free(void *memory);
 
+/* Gives unused small blocks back to the system. It takes time in proportion to their number. */
+void secret_trim(void);
+
+/* Releases the large blocks that were kept for reuse, and keeps up to so many bytes of them from now on. */
+void secret_keep_large(size_t bytes);
+
 /* Zeroes any memory in a way that the compiler cannot drop. */
 void secret_wipe(void *memory, size_t size);
 

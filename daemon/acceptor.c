@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/handles.h"
+#include "common/secret.h"
 #include "daemon/connection.h"
 #include "daemon/network/handshakes.h"
 
@@ -16,6 +17,7 @@
 
 enum {
     KEPT_DESCRIPTORS = 128, /* for the store, the logs and the GPU's driver */
+    KEPT_BYTES = 128 << 20, /* of the buffers of batches, for the next ones, until the timer's next tick */
     MAX_HANDSHAKES = 1024,
     MAX_PER_USER = 16384,
     MAX_STRANGERS = 256, /* connections of peers that no rule names, until their greetings have been judged */
@@ -157,8 +159,11 @@ static void handle(void *context, uint64_t id, uint32_t events)
     } else if (id == TIMER_ID) {
         acceptor->timer_is_set = false;
         signal_all(acceptor, CONNECTION_TICK);
-        if (atomic_exchange(&acceptor->any_ended, false))
+        secret_keep_large(KEPT_BYTES);
+        if (atomic_exchange(&acceptor->any_ended, false)) {
+            secret_trim();
             malloc_trim(0);
+        }
     } else if ((connection = handles_pin(host->connections, (CK_ULONG)id))) {
         connection_handle(connection, events);
         handles_unpin(host->connections, (CK_ULONG)id);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -545,6 +546,33 @@ TEST(a_dead_clients_work_is_dropped)
     end_process(child);
     WAIT_UNTIL(daemon_metrics().clients == 1);
     CHECK(signatures_made() - made < 50000);
+}
+
+static long locked_kibibytes(const struct daemon *daemon)
+{
+    char text[4096] = "";
+    FILE *file = fopen(test_format("/proc/%d/status", daemon->pid), "re");
+    CHECK(file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0 && strstr(text, "VmLck:"));
+    return strtol(strstr(text, "VmLck:") + strlen("VmLck:"), NULL, 10);
+}
+
+static void hoard_and_die(void *unused)
+{
+    session = client_start_in_child();
+    for (int i = 0; i < 1000; i++)
+        secret_import(session, CKK_GENERIC_SECRET, bytes_filled(1024, 1), NO_ATTRS);
+    raise(SIGKILL);
+    sleep_for_ever(unused);
+}
+
+TEST(a_dead_clients_memory_is_given_back)
+{
+    const struct daemon *daemon = serve_token();
+    key = the_key(session = user_session());
+    long before = locked_kibibytes(daemon);
+    CHECK(waitpid(test_fork(hoard_and_die, NULL), NULL, 0) > 0);
+    WAIT_UNTIL(daemon_metrics().clients == 1 && locked_kibibytes(daemon) < before + 768);
+    ref_check_signs(session, key, ref_usual_key());
 }
 
 static void sign_with_no_descriptor_left(void *unused)

@@ -13,6 +13,8 @@ static bool holds_only(const uint8_t *bytes, size_t size, uint8_t value)
     return size == 0 || (bytes[0] == value && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
+#define LARGE ((size_t)150000)
+
 static void *churn(void *unused)
 {
     struct {
@@ -26,7 +28,11 @@ static void *churn(void *unused)
 
         CHECK(holds_only(held[i].bytes, held[i].size, held[i].value));
         secret_free(held[i].bytes);
-        held[i].size = test_random_below((size_t)2 << test_random_below(16));
+        if (round % 64 == 0) {
+            secret_trim();
+            secret_keep_large(4 * LARGE);
+        }
+        held[i].size = round % 16 == 0 ? LARGE : test_random_below((size_t)2 << test_random_below(16));
         held[i].value = (uint8_t)(test_random() | 1);
         held[i].bytes = secret_alloc(held[i].size);
         CHECK(held[i].bytes != NULL && (uintptr_t)held[i].bytes % 16 == 0);
@@ -46,6 +52,7 @@ TEST(blocks_are_zeroed_aligned_and_never_shared)
         CHECK_EQ(pthread_create(&threads[i], NULL, churn, NULL), 0);
     for (size_t i = 0; i < TEST_COUNT(threads); i++)
         CHECK_EQ(pthread_join(threads[i], NULL), 0);
+    secret_keep_large(0);
     CHECK(secret_alloc(SIZE_MAX) == NULL);
 }
 
