@@ -7,6 +7,7 @@
 #include "queue/queue.h"
 #include "remote/tls/certificates.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -101,6 +102,23 @@ static void harden(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
     if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
         setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+/*
+ * A reader that stops must cost messages, and not the service. A pipe is opened anew where that is allowed,
+ * so that its other writers still wait.
+ */
+static void unblock_standard_error(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+        return;
+    int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (own >= 0) {
+        dup2(own, STDERR_FILENO);
+        close(own);
+    }
+    fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK);
 }
 
 static bool store_is_readable(struct server *server)
@@ -273,6 +291,7 @@ int main(int argc, char **argv)
     if (status != GO_ON)
         return status;
     harden();
+    unblock_standard_error();
     if (getpid() == 1) { /* as in a container: the kernel then drops a signal that has no handler */
         signal(SIGTERM, end_at_once);
         signal(SIGINT, end_at_once);

@@ -255,6 +255,31 @@ TEST(a_blocked_pipe_stops_only_the_tokens_that_log_each_operation)
     close(fifo);
 }
 
+static void serve_with_a_full_pipe(void *store)
+{
+    int ends[2];
+    CHECK(pipe2(ends, O_NONBLOCK) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    while (write(ends[1], "\n", 1) == 1)
+        continue;
+    CHECK_EQ(fcntl(ends[1], F_SETFL, 0), 0);
+    execl(server->program, "gpuhsmd", "--socket", server->socket, "--store", store, "--conf", settings_path,
+          (char *)NULL);
+}
+
+TEST(a_blocked_standard_error_stops_neither_calls_nor_signals)
+{
+    serve_with(prepare_token(), "log = debug");
+    daemon_stop(server, SIGTERM);
+    server->pid = test_fork(serve_with_a_full_pipe, test_format("%s", server->store));
+    client_initialize();
+    WAIT_UNTIL(p11->C_GetSlotList(CK_TRUE, NULL, &(CK_ULONG){ 0 }) == CKR_OK);
+    CHECK_EQ(kill(server->pid, SIGHUP), 0);
+    WAIT_UNTIL(strstr(audit_text(), "reload"));
+    key = the_key(session = user_session());
+    CHECK_OK(try_to_sign());
+    daemon_stop(server, SIGTERM);
+}
+
 TEST(a_line_torn_by_a_kill_is_kept_as_json_and_other_text_is_left_alone)
 {
     serve_with(prepare_token(), "");
