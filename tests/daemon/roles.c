@@ -91,6 +91,63 @@ TEST(a_use_only_peer_uses_keys_and_changes_no_object)
     CHECK_STR(member(last_line("C_DestroyObject"), "peer"), "uid=61001");
 }
 
+/* Where OpenSSL lacks ML-KEM, there is only the deriving. */
+static bool add_kem_pair(struct key_pair *pair)
+{
+    struct attrs half = ATTRS(ON_TOKEN, A_ULONG(CKA_PARAMETER_SET, CKP_ML_KEM_768));
+    struct attrs secret = ATTRS(ON_TOKEN, A_TEXT(CKA_LABEL, "kem"));
+    CK_RV rv = p11->C_GenerateKeyPair(session, MECH(CKM_ML_KEM_KEY_PAIR_GEN), half.items, half.count,
+                                      secret.items, secret.count, &pair->public_key, &pair->private_key);
+    CHECK_ONE_OF(rv, CKR_OK, CKR_MECHANISM_INVALID);
+    return rv == CKR_OK;
+}
+
+static void check_kem(struct key_pair pair, struct attrs attrs, struct bytes ciphertext, CK_RV expected)
+{
+    CK_OBJECT_HANDLE made = 0;
+    CHECK_EQ(p11_3_2->C_EncapsulateKey(session, MECH(CKM_ML_KEM), pair.public_key, attrs.items, attrs.count,
+                                       ciphertext.data, &ciphertext.size, &made),
+             expected);
+    CHECK_EQ(p11_3_2->C_DecapsulateKey(session, MECH(CKM_ML_KEM), pair.private_key, attrs.items, attrs.count,
+                                       ciphertext.data, ciphertext.size, &made),
+             expected);
+}
+
+TEST(derived_and_encapsulated_keys_are_logged_and_stored_only_for_a_full_peer)
+{
+    struct key_pair pair;
+    start(FULL);
+    become(GUEST);
+    be_root(NULL); /* to read the log. The connection stays the guest's */
+    CK_OBJECT_HANDLE base = secret_import(client_login(session), CKK_AES, bytes_filled(32, 7),
+                                          ATTRS(ON_TOKEN, A_TRUE(CKA_DERIVE), A_TEXT(CKA_LABEL, "base")));
+    CK_MECHANISM *derive = mech_encrypt_data(bytes_filled(32, 1));
+    struct attrs passing = secret_attrs(CKK_AES, ATTRS(A_ULONG(CKA_VALUE_LEN, 32)));
+    struct attrs stored = attrs_with(passing, ATTRS(ON_TOKEN, A_TEXT(CKA_LABEL, "new")));
+    struct bytes ciphertext = bytes_filled(1088, 0);
+    bool has_kem = add_kem_pair(&pair);
+    key_of(client_derive(session, derive, base, stored));
+    CHECK_STR(member(last_line("C_DeriveKey"), "made.label"), "new");
+    if (has_kem) {
+        check_kem(pair, stored, ciphertext, CKR_OK);
+        CHECK_STR(member(last_line("C_EncapsulateKey"), "made.label"), "new");
+        CHECK_STR(member(last_line("C_DecapsulateKey"), "made.label"), "new");
+    }
+
+    reload(USE_ONLY "audit_each = " TOKEN_LABEL);
+    CHECK_EQ(client_derive(session, derive, base, stored).rv, REFUSED);
+    CHECK_STR(member(last_line("C_DeriveKey"), "rv"), "0xe2");
+    key_of(client_derive(session, derive, base, passing));
+    CHECK_STR(member(last_line("C_DeriveKey"), "object.label"), "base");
+    if (has_kem) {
+        check_kem(pair, stored, ciphertext, REFUSED);
+        CHECK_STR(member(last_line("C_EncapsulateKey"), "rv"), "0xe2");
+        check_kem(pair, passing, ciphertext, CKR_OK);
+        CHECK_STR(member(last_line("C_DecapsulateKey"), "object.label"), "kem");
+    }
+    CHECK_EQ(client_count(session, LABELLED("new")), has_kem ? 3 : 1);
+}
+
 TEST(a_use_only_peer_administers_nothing_and_tries_no_so_pin)
 {
     start(USE_ONLY);

@@ -486,6 +486,9 @@ static void send_secret_and_stop(void *unused)
 
 TEST(no_plaintext_of_a_record_stays_in_memory)
 {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    SKIP("a sanitizer's own memory is too large to search");
+#endif
     start(ALLOW("cn=web"));
     CHECK_EQ(pipe(secret_pipe), 0);
     pid_t child = test_fork(send_secret_and_stop, NULL);
