@@ -65,6 +65,11 @@ bool transport_is_unheard(const struct transport *transport)
            info.tcpi_retransmits >= MOST_RETRANSMISSIONS;
 }
 
+bool transport_is_deserted(const struct transport *transport)
+{
+    return poll(&(struct pollfd){ transport->socket, POLLRDHUP, 0 }, 1, 0) > 0;
+}
+
 bool transport_address(const char *path, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){ .sun_family = AF_UNIX };

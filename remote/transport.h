@@ -33,6 +33,9 @@ struct transport transport_tcp(int socket);
 /* Whether TCP has sent the same bytes several times, and the peer has still not acknowledged them. */
 bool transport_is_unheard(const struct transport *transport);
 
+/* Whether the peer has closed its end. What it sent before may still be there to read. */
+bool transport_is_deserted(const struct transport *transport);
+
 /* False if the path is too long. */
 bool transport_address(const char *path, struct sockaddr_un *address);
 

@@ -146,6 +146,7 @@ static void break_inlock(struct connection *connection)
     struct wake_tree tree = { 0 };
     connection->broken = connection->unwritable = true;
     shutdown(connection->endpoint.transport.socket, SHUT_RDWR);
+    buffer_clear(&connection->gathered); /* it may hold a PIN */
     for (struct place *place = connection->places; connection->place_count > 0; place++) {
         connection->place_count--;
         if (place->exchange)
@@ -334,8 +335,10 @@ bool connection_send(struct connection *connection, struct exchange *exchange, e
     atomic_store_explicit(&exchange->settled, false, memory_order_relaxed);
     exchange->to_wake[0] = exchange->to_wake[1] = NULL;
     connection->holders++;
+    bool deserted = urgency == SEND_CAREFULLY && transport_is_deserted(&connection->endpoint.transport);
 
     pthread_mutex_lock(&connection->lock);
+    connection->unwritable |= deserted;
     bool fits = connection->broken || gather_inlock(connection, exchange);
     if (connection->broken || !fits)
         exchange->settled = true;

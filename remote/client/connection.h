@@ -50,8 +50,9 @@ uint32_t connection_load(const struct connection *connection);
 
 enum urgency {
     SEND_NOW,
-    SEND_WAITING, /* under load, the caller first lets other threads add their frames */
-    SEND_LAZILY,  /* under load, the frame stays until the next that is not lazy, or until it is polled */
+    SEND_CAREFULLY, /* not if the daemon has closed its end. TCP would take it, and leave it in doubt */
+    SEND_WAITING,   /* under load, the caller first lets other threads add their frames */
+    SEND_LAZILY,    /* under load, the frame stays until the next that is not lazy, or until it is polled */
 };
 
 /* Empties the frame. False if memory ran out. Either way, pair it with connection_end. */

@@ -164,7 +164,8 @@ static CK_RV send_batch(struct connection *connection, struct request *request, 
 static CK_RV send_detached(struct link *link, struct request *request)
 {
     uint64_t now = clock_now();
-    uint32_t turn = link->turn++;
+    uint32_t turn = link->turn; /* it does no harm if two threads get the same */
+    atomic_store_explicit(&link->turn, turn + 1, memory_order_relaxed);
     bool lazy = now - link->last_detached_at < QUICK_SUCCESSION && turn % RUN != RUN - 1;
     CK_RV rv = request_begin(request, choose(link, turn / RUN, BUSY), lazy ? SEND_LAZILY : SEND_NOW);
     atomic_store_explicit(&link->last_detached_at, lazy ? now : clock_now(), memory_order_relaxed);
@@ -178,7 +179,10 @@ CK_RV link_send(struct link *link, struct request *request)
         return send_batch(choose(link, least_busy(link), 1), request, batch->data);
     if (request->detached)
         return send_detached(link, request);
+    unsigned traits = request->call->row->traits;
+    bool writes = !(traits & (WIRE_READS | WIRE_TOUCHES)) || (traits & WIRE_TRIES_PIN);
     /* Threads of one core share a connection, so that its lock and its sleepers stay there. */
-    CK_RV rv = request_begin(request, choose(link, (uint32_t)sched_getcpu(), BUSY), SEND_WAITING);
+    struct connection *connection = choose(link, (uint32_t)sched_getcpu(), BUSY);
+    CK_RV rv = request_begin(request, connection, writes ? SEND_CAREFULLY : SEND_WAITING);
     return rv == CKR_PENDING ? request_finish(request) : rv;
 }

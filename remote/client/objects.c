@@ -11,9 +11,7 @@
 struct record {
     CK_OBJECT_HANDLE ours;
     CK_SLOT_ID slot;
-    /* Written in this order and read in the other. A reader who meets a later link's handle has a broken
-     * link. */
-    _Atomic uint64_t theirs;
+    _Atomic uint64_t theirs; /* changes only while the generation is 0 */
     _Atomic uint32_t generation;
     uint64_t logouts;
     struct wire_object name;
@@ -103,6 +101,15 @@ static bool has_lapsed(const struct record *record, uint64_t logouts)
     return record->name.is_private && record->logouts < logouts;
 }
 
+/* Without the lock. A later link's handle could name another key to the daemon of this one. */
+static bool read_binding(const struct record *record, uint32_t generation, uint64_t *theirs)
+{
+    if (record->generation != generation)
+        return false;
+    *theirs = record->theirs;
+    return record->generation == generation;
+}
+
 enum objects_state objects_get(struct objects *objects, const struct objects_scope *scope,
                                CK_OBJECT_HANDLE handle, struct wire_object *object)
 {
@@ -110,8 +117,7 @@ enum objects_state objects_get(struct objects *objects, const struct objects_sco
     if (!record)
         return OBJECTS_UNKNOWN;
     enum objects_state state = OBJECTS_UNKNOWN;
-    if (record->generation == scope->generation) {
-        object->handle = record->theirs;
+    if (read_binding(record, scope->generation, &object->handle)) {
         state = OBJECTS_BOUND;
     } else if (record->slot == scope->slot) {
         pthread_mutex_lock(&objects->lock);
@@ -130,6 +136,7 @@ static bool bind_inlock(struct objects *objects, struct record *record, const st
 {
     record->name = seen->name;
     record->logouts = seen->logouts;
+    record->generation = 0;
     record->theirs = seen->name.handle;
     record->generation = seen->generation;
     return seen->generation != objects->generation || tsearch(record, &objects->by_place, compare_places);

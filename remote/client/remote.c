@@ -214,7 +214,8 @@ static bool keep_login(struct remote_session *session)
     CK_RV rv = kept.failed ? CKR_HOST_MEMORY : sender_call(remote, session, &call);
 
     pthread_mutex_lock(&remote->lock);
-    bool same_daemon = remote->link->generation == generation;
+    bool same_daemon =
+        remote->link->generation == generation && (rv == CKR_OK || !link_is_broken(remote->link->link));
     if (same_daemon && token->logouts == logouts) {
         buffer_clear(&token->credential);
         if (rv == CKR_OK && size > WIRE_IDENTITY_SIZE && token->sessions > 0) {
@@ -228,12 +229,16 @@ static bool keep_login(struct remote_session *session)
     return same_daemon;
 }
 
-/* A locked PIN ends the login if it was given for one operation. */
+/*
+ * A locked PIN ends the login if it was given for one operation. And a login may have lasted without its
+ * secret, if one thread opened a session while another closed the last.
+ */
 static CK_RV log_in(struct remote_session *session, struct wire_call *call)
 {
     CK_USER_TYPE user = call->values[1].number;
     CK_RV rv = operations_call(&session->operations, call);
-    if (rv == CKR_PIN_LOCKED && user == CKU_CONTEXT_SPECIFIC)
+    if ((rv == CKR_PIN_LOCKED && user == CKU_CONTEXT_SPECIFIC) ||
+        (rv == CKR_USER_ALREADY_LOGGED_IN && user == CKU_USER))
         keep_login(session);
     for (int logins = 1; rv == CKR_OK && user == CKU_USER && !keep_login(session); logins++) {
         rv = logins < MOST_LOGINS ? operations_call(&session->operations, call)

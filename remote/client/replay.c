@@ -50,6 +50,8 @@ void replay_note(struct saved_inits *inits, struct wire_call *call, CK_RV rv, ui
     bool is_step = call->row->traits & WIRE_ADVANCES;
     if (call->id == WIRE_C_SessionCancel)
         drop_inits(inits, call->values[1].number);
+    if (call->id == WIRE_C_SetOperationState && (rv == CKR_OK || rv == CKR_DEVICE_ERROR))
+        drop_inits(inits, ~(CK_FLAGS)0);
     if (!operation || (is_step ? leaves_init_untouched(call, rv) : rv == CKR_OPERATION_ACTIVE))
         return;
     drop_inits(inits, operation);
@@ -68,6 +70,8 @@ struct saved_call *replay_find_due(struct saved_inits *inits, const struct wire_
     CK_FLAGS needed = 0;
     if (call->id == WIRE_C_Login || call->id == WIRE_C_LoginUser)
         needed = call->values[1].number == CKU_CONTEXT_SPECIFIC ? ~(CK_FLAGS)0 : 0;
+    else if (call->id == WIRE_C_GetOperationState)
+        needed = ~(CK_FLAGS)0;
     else if (!call->init.present && ((call->row->traits & WIRE_ADVANCES) || call->count == 1))
         needed = call->row->operation;
     needed &= inits->operations;

@@ -56,11 +56,11 @@ CK_RV request_finish(struct request *request)
         connection_judge(exchange, valid, reply.spins);
     }
     request->delivery = connection_end(exchange);
-    if (!valid) {
-        if (request->delivery == DELIVERY_ANSWERED)
-            request->delivery = DELIVERY_UNKNOWN;
+    if (request->delivery != DELIVERY_ANSWERED)
         return CKR_DEVICE_ERROR;
-    }
+    /* It counts as an answer, since it may have changed the sizes and inputs that another try would use. */
+    if (!valid)
+        return fail(CKR_DEVICE_ERROR, "%s: the daemon's reply is malformed", request->call->row->name);
     request->refused = !reply.ran;
     if (reply.rv != CKR_OK && reply.reason[0] != '\0')
         log_error("%s", reply.reason);

@@ -173,11 +173,12 @@ static bool makes_objects(struct wire_call *call)
     return wire_call_find(call, &wire_kind_NEW_OBJECT) || wire_call_find(call, &wire_kind_NEW_OBJECTS);
 }
 
-/* A copy may inherit CKA_TOKEN. */
+/* What is made from another object may get CKA_TOKEN from that, as by its CKA_UNWRAP_TEMPLATE. */
 static bool may_make_token_objects(struct wire_call *call)
 {
+    bool has_parent = wire_call_find(call, &wire_kind_OBJECT) != NULL;
     for (const struct wire_value *value = call->values; value < call->values + call->count; value++)
-        if (value->kind == &wire_kind_TEMPLATE && is_for_token(value, call->id == WIRE_C_CopyObject))
+        if (value->kind == &wire_kind_TEMPLATE && is_for_token(value, has_parent))
             return makes_objects(call);
     return call->id == WIRE_create_objects;
 }
@@ -185,9 +186,18 @@ static bool may_make_token_objects(struct wire_call *call)
 /* Whatever the call did to operations or session objects has gone with the daemon. */
 static bool may_repeat(struct wire_call *call, unsigned repeats)
 {
-    if (call->row->traits & (WIRE_READS | WIRE_TOUCHES))
-        return repeats < (call->row->traits & WIRE_TRIES_PIN ? 1 : OPERATIONS_MOST_REPEATS);
-    return repeats < OPERATIONS_MOST_REPEATS && makes_objects(call) && !may_make_token_objects(call);
+    return repeats < OPERATIONS_MOST_REPEATS && ((call->row->traits & (WIRE_READS | WIRE_TOUCHES)) ||
+                                                 (makes_objects(call) && !may_make_token_objects(call)));
+}
+
+/* Of a login. The token counts a try before it checks the PIN, and a repeat would count another. */
+static bool may_have_counted(struct remote_session *session, const struct wire_call *login)
+{
+    CK_FLAGS counted = login->values[1].number == CKU_SO ? CKF_SO_PIN_COUNT_LOW : CKF_USER_PIN_COUNT_LOW;
+    CK_TOKEN_INFO info = { 0 };
+    struct wire_call call;
+    wire_call_make(&call, WIRE_C_GetTokenInfo, session->token->slot, &info);
+    return sender_call(session->remote, NULL, &call) != CKR_OK || (info.flags & counted);
 }
 
 /* ---- One try */
@@ -301,7 +311,9 @@ static CK_RV prepare_next(struct remote *remote, struct remote_session *session,
 {
     const char *name = request->call->row->name;
     request->refused = false;
-    if (request->delivery == DELIVERY_UNKNOWN && !may_repeat(request->call, tries->repeats++))
+    bool is_login = request->call->id == WIRE_C_Login || request->call->id == WIRE_C_LoginUser;
+    if (request->delivery == DELIVERY_UNKNOWN && (!may_repeat(request->call, tries->repeats++) ||
+                                                  (is_login && may_have_counted(session, request->call))))
         return fail(CKR_DEVICE_ERROR,
                     "%s: the daemon went or stopped answering during the call, which may have taken effect",
                     name);

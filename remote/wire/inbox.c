@@ -2,6 +2,7 @@
 
 #include "common/secret.h"
 
+#include <endian.h>
 #include <string.h>
 
 static size_t unread(const struct inbox *inbox)
@@ -9,16 +10,25 @@ static size_t unread(const struct inbox *inbox)
     return inbox->bytes.size - inbox->start;
 }
 
+/* With no struct reader, whose calls would be made several times for each frame. */
+static uint32_t word_at(const struct inbox *inbox, size_t offset)
+{
+    uint32_t word;
+    memcpy(&word, inbox->bytes.data + inbox->start + offset, sizeof word);
+    return be32toh(word);
+}
+
 size_t inbox_peek(const struct inbox *inbox, uint32_t *id)
 {
     if (unread(inbox) < WIRE_HEADER_SIZE)
         return 0;
-    struct reader in = { .data = inbox->bytes.data + inbox->start, .size = unread(inbox) };
-    size_t body = reader_get_u32(&in);
-    *id = reader_get_u32(&in);
+    size_t body = word_at(inbox, 0);
     if (body < WIRE_ID_SIZE || body > WIRE_MAX_FRAME)
         return SIZE_MAX;
-    return in.failed ? 0 : WIRE_HEADER_SIZE + body;
+    if (unread(inbox) < WIRE_HEADER_SIZE + WIRE_ID_SIZE)
+        return 0;
+    *id = word_at(inbox, WIRE_HEADER_SIZE);
+    return WIRE_HEADER_SIZE + body;
 }
 
 static size_t next_size(const struct inbox *inbox)

@@ -1,5 +1,7 @@
 /* What a client keeps, repeats and loses when its daemon is replaced. TEST_KILLS sets the kills under load.
  */
+#include "remote/transport.h"
+#include "remote/wire/message.h"
 #include "tests/daemon/support.h"
 #include "tests/support/memory_search.h"
 #include "tests/support/secrets.h"
@@ -11,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -156,6 +159,22 @@ TEST(an_operation_goes_on_unless_the_daemon_had_part_of_its_input)
     CHECK_EQ(p11->C_SignUpdate(parts, TEXT_ARGS("age")), CKR_OPERATION_NOT_INITIALIZED);
     CHECK_EQ(client_try_final(p11->C_SignFinal, parts), CKR_OPERATION_NOT_INITIALIZED);
     CHECK_EQ(client_try_final(p11->C_DigestFinal, parts), CKR_OPERATION_NOT_INITIALIZED);
+}
+
+TEST(a_digest_can_be_saved_after_a_restart_and_one_that_was_restored_is_not_begun_afresh)
+{
+    start();
+    CHECK_OK(p11->C_DigestInit(session, MECH(CKM_SHA256)));
+    client_feed(p11->C_DigestUpdate, session, MESSAGE);
+    struct bytes state = client_final(p11->C_GetOperationState, session);
+    client_final(p11->C_DigestFinal, session);
+
+    CHECK_OK(p11->C_DigestInit(session, MECH(CKM_SHA256)));
+    restart();
+    CHECK_OK(client_try_final(p11->C_GetOperationState, session));
+    CHECK_OK(p11->C_SetOperationState(session, state.data, state.size, 0, 0));
+    restart();
+    CHECK_EQ(client_try_final(p11->C_DigestFinal, session), CKR_OPERATION_NOT_INITIALIZED);
 }
 
 enum { LISTED = 7 };
@@ -350,6 +369,149 @@ TEST(a_worker_that_is_forked_during_a_restart_waits_too)
     usleep(50000); /* so that it most likely finds no daemon */
     daemon_start_again(served);
     test_wait(worker);
+}
+
+/* ---- A relay for a client with one thread, which spoils the reply to the first call of some kind */
+
+enum spoiling { REPLY_LOST, REPLY_TOO_LONG };
+
+static struct {
+    int listener;
+    enum wire_id call;
+    enum spoiling how;
+} relay;
+
+static bool read_frame(int socket, struct buffer *frame)
+{
+    wire_frame_begin(frame);
+    if (recv(socket, frame->data, WIRE_HEADER_SIZE, MSG_WAITALL) != WIRE_HEADER_SIZE)
+        return false;
+    size_t size = reader_get_u32(&(struct reader){ .data = frame->data, .size = frame->size });
+    return recv(socket, buffer_extend(frame, size), size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static void write_frame(int socket, struct buffer *frame)
+{
+    CHECK(wire_frame_end(frame));
+    CHECK_EQ(send(socket, frame->data, frame->size, MSG_NOSIGNAL), frame->size);
+}
+
+static void relay_calls(int client, int daemon)
+{
+    struct buffer frame = { 0 };
+    for (bool greeted = false; read_frame(client, &frame); greeted = true) {
+        bool spoils = greeted && frame.data[WIRE_HEADER_SIZE + WIRE_ID_SIZE] == relay.call;
+        write_frame(daemon, &frame);
+        CHECK(read_frame(daemon, &frame));
+        if (spoils) {
+            relay.call = WIRE_IDS;
+            if (relay.how == REPLY_LOST)
+                break;
+            buffer_put_u8(&frame, 0);
+        }
+        write_frame(client, &frame);
+    }
+    buffer_clear(&frame);
+}
+
+static void run_relay(void *unused)
+{
+    (void)unused;
+    for (int client; (client = accept(relay.listener, NULL, NULL)) >= 0; close(client)) {
+        int daemon = daemon_connect(served);
+        relay_calls(client, daemon);
+        close(daemon);
+    }
+}
+
+/* Runs the body in a new client, which has a session. */
+static void through_relay(enum wire_id call, enum spoiling how, void (*body)(void))
+{
+    struct sockaddr_un address;
+    CHECK_OK(p11->C_Finalize(NULL));
+    CHECK(transport_address(test_format("%s/relay", test_scratch_dir()), &address));
+    relay.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    relay.call = call;
+    relay.how = how;
+    CHECK_EQ(bind(relay.listener, (struct sockaddr *)&address, sizeof address), 0);
+    CHECK_EQ(listen(relay.listener, 1), 0);
+    pid_t child = test_fork(run_relay, NULL);
+    test_setenv("GPUHSM_SOCKET", address.sun_path);
+    client_initialize();
+    session = client_open(READ_WRITE);
+    body();
+    CHECK_OK(p11->C_Finalize(NULL));
+    CHECK(shutdown(relay.listener, SHUT_RDWR) == 0 && close(relay.listener) == 0);
+    test_wait(child);
+    CHECK_EQ(unlink(address.sun_path), 0);
+    client_initialize();
+}
+
+static void sign_into_little_room(void)
+{
+    struct bytes out = bytes_filled(USUAL_SIZE, 0);
+    key = the_key(client_login(session));
+    CHECK_OK(try_sign_init(key));
+    CHECK_EQ(p11->C_Sign(session, TEXT_ARGS("message"), out.data, &(CK_ULONG){ 1 }), CKR_DEVICE_ERROR);
+    CHECK_SAME(out, bytes_filled(USUAL_SIZE, 0));
+    check_signs();
+}
+
+TEST(a_size_in_a_malformed_reply_does_not_become_the_room_for_another_try)
+{
+    start();
+    through_relay(WIRE_C_Sign, REPLY_TOO_LONG, sign_into_little_room);
+}
+
+static void derive_for_the_token(void)
+{
+    struct attrs imposed = ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_LABEL, "derived"));
+    CK_OBJECT_HANDLE base =
+        secret_import(client_login(session), CKK_GENERIC_SECRET, bytes_random(32),
+                      ATTRS(A_TRUE(CKA_TOKEN), A_TRUE(CKA_DERIVE), A_NESTED(CKA_DERIVE_TEMPLATE, imposed)));
+    struct made made = client_derive(session, mech_hkdf(CKM_HKDF_DERIVE, TEXT("salt"), TEXT("info")), base,
+                                     secret_attrs(CKK_GENERIC_SECRET, ATTRS(A_ULONG(CKA_VALUE_LEN, 32))));
+    CHECK_EQ(client_count(session, imposed), 1);
+    CHECK_EQ(made.rv, CKR_DEVICE_ERROR);
+}
+
+TEST(a_key_that_its_parents_template_puts_on_the_token_is_not_made_twice)
+{
+    start();
+    through_relay(WIRE_C_DeriveKey, REPLY_LOST, derive_for_the_token);
+}
+
+static void log_in_rightly(void)
+{
+    key = the_key(client_login(session));
+    check_signs();
+}
+
+static void log_in_wrongly(void)
+{
+    CHECK_EQ(p11->C_Login(session, CKU_USER, TEXT_ARGS(NEW_PIN)), CKR_DEVICE_ERROR);
+    CHECK_EQ(daemon_metrics().wrong_pins, 1);
+}
+
+TEST(a_login_whose_reply_is_lost_is_repeated_unless_it_has_been_counted)
+{
+    start();
+    through_relay(WIRE_C_Login, REPLY_LOST, log_in_rightly);
+    through_relay(WIRE_C_Login, REPLY_LOST, log_in_wrongly);
+}
+
+TEST(a_write_over_tls_is_not_in_doubt_if_the_daemon_was_killed_before_it)
+{
+    const struct identity *authority = IDENTITY(NULL, "authority", .is_authority = true);
+    const char *store = prepare_token();
+    test_setenv("GPUHSM_ALLOW", "cn=web: " TOKEN_LABEL);
+    served = daemon_start_tls(store, "127.0.0.1:0", IDENTITY(authority, "host", .hosts = LOOPBACK_NAMES),
+                              authority);
+    identity_use(IDENTITY(authority, "web"), authority);
+    client_initialize();
+    session = user_session();
+    restart();
+    client_create(session, STORED("made"));
 }
 
 /* ---- Clients that stop after each step, so that the case can act in between */
