@@ -311,7 +311,7 @@ static CK_RV prepare_next(struct remote *remote, struct remote_session *session,
 {
     const char *name = request->call->row->name;
     request->refused = false;
-    bool is_login = request->call->id == WIRE_C_Login || request->call->id == WIRE_C_LoginUser;
+    bool is_login = session && (request->call->id == WIRE_C_Login || request->call->id == WIRE_C_LoginUser);
     if (request->delivery == DELIVERY_UNKNOWN && (!may_repeat(request->call, tries->repeats++) ||
                                                   (is_login && may_have_counted(session, request->call))))
         return fail(CKR_DEVICE_ERROR,
