@@ -8,7 +8,11 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 
-/* The names that PKCS#11 3.0 and 3.2 give to newer algorithms, where p11-kit's header lacks them. */
+/* The names in PKCS#11 that p11-kit's header may lack, most of them for newer algorithms. */
+
+#ifndef CK_CERTIFICATE_CATEGORY_AUTHORITY
+#define CK_CERTIFICATE_CATEGORY_AUTHORITY 2UL
+#endif
 
 /* X25519 and X448 */
 #ifndef CKK_EC_MONTGOMERY

@@ -150,7 +150,7 @@ TEST(a_derived_key_follows_its_bases_policy_and_history)
              CKR_KEY_SIZE_RANGE);
     client_check_attrs(
         session, key_of(client_derive(session, mechanism, pair.private_key, NO_ATTRS)),
-        ATTRS(A_FALSE(CKA_LOCAL), A_TRUE(CKA_ALWAYS_SENSITIVE), A_FALSE(CKA_NEVER_EXTRACTABLE)));
+        ATTRS(A_FALSE(CKA_LOCAL), A_TRUE(CKA_ALWAYS_SENSITIVE), A_TRUE(CKA_NEVER_EXTRACTABLE)));
 
     CK_OBJECT_HANDLE imported = curve_import(session, curve_key_new(P256)).private_key;
     client_check_attrs(

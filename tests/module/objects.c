@@ -327,3 +327,23 @@ TEST(profiles_are_found_only_by_their_class_and_never_change)
     client_make_token(client_slot, "again");
     CHECK_EQ(client_count(client_open(READ_WRITE), ATTRS(class)), 4);
 }
+
+TEST(certificates_are_called_public_only_while_each_has_its_public_key)
+{
+    CK_SESSION_HANDLE session = client_start();
+    struct attrs profile =
+        ATTRS(A_ULONG(CKA_CLASS, CKO_PROFILE), A_ULONG(CKA_PROFILE_ID, CKP_PUBLIC_CERTIFICATES_TOKEN));
+    struct attrs stored = ATTRS(A_TRUE(CKA_TOKEN), A_TEXT(CKA_ID, "www"));
+    client_create(session, attrs_with(certificate(), ATTRS(A_TRUE(CKA_TOKEN))));
+    CHECK_EQ(client_count(session, profile), 1);
+
+    struct key_pair pair = ref_import(session, ref_usual_key());
+    client_copy(session, pair.private_key, stored);
+    client_create(session, attrs_with(certificate(), stored));
+    client_copy(session, pair.public_key, attrs_with(stored, ATTRS(A_TRUE(CKA_PRIVATE))));
+    CHECK_EQ(client_count(session, profile), 0);
+    CHECK_EQ(client_count(session, ATTRS(A_ULONG(CKA_CLASS, CKO_PROFILE))), 3);
+
+    client_copy(session, pair.public_key, stored);
+    CHECK_EQ(client_count(session, profile), 1);
+}

@@ -42,9 +42,12 @@ CK_RV manage_create(struct session *session, const struct template *templates, s
 /*
  * PKCS#11 passes on a base's history outright, although the same key can be derived again with other
  * attributes. Only the base's template prevents that, and only if the base cannot be made again without it.
+ * ECDH keeps to the standard, since its other party has the key in any case.
  */
 static bool passes_on(const struct attrs *base, CK_ATTRIBUTE_TYPE history)
 {
+    if (attrs_get_ulong(base, CKA_CLASS, 0) == CKO_PRIVATE_KEY)
+        return attrs_get_bool(base, history, false);
     const struct attrs *imposed = attr_template(base, CKA_DERIVE_TEMPLATE);
     bool binds = history == CKA_ALWAYS_SENSITIVE ? attr_template_hides(base, CKA_DERIVE_TEMPLATE)
                                                  : !attrs_get_bool(imposed, CKA_EXTRACTABLE, true);

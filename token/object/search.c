@@ -15,6 +15,7 @@ struct search {
     CK_OBJECT_HANDLE *handles; /* session objects that matched at the start, oldest last */
     size_t handle_count;
     size_t next_id;
+    bool certificates_are_public; /* known only in a search for profiles */
 };
 
 void search_free(struct search *search)
@@ -68,21 +69,33 @@ static CK_RV list_stored(struct slot *slot, struct template template, struct sea
     return rv;
 }
 
+/* Clients that list a token, or empty it, expect only what they could have put there. */
+static bool wants_profiles(const struct search *search)
+{
+    return attrs_get_ulong(&search->wanted, CKA_CLASS, CKO_DATA) == CKO_PROFILE;
+}
+
+static bool is_left_out(const struct search *search, const struct object *object)
+{
+    return object->kind->class == CKO_PROFILE &&
+           (!wants_profiles(search) ||
+            (attrs_get_ulong(&object->attrs, CKA_PROFILE_ID, 0) == CKP_PUBLIC_CERTIFICATES_TOKEN &&
+             !search->certificates_are_public));
+}
+
 static CK_RV list_session_objects_inlock(struct slot *slot, struct search *search)
 {
     size_t room = 0;
     struct object *object = NULL;
-    /* Clients that list a token, or empty it, expect only what they could have put there. */
-    bool wants_profiles = attrs_get_ulong(&search->wanted, CKA_CLASS, CKO_DATA) == CKO_PROFILE;
-    CK_RV rv = wants_profiles ? profile_add_all_inlock(slot) : CKR_OK;
+    CK_RV rv = wants_profiles(search) ? profile_add_all_inlock(slot) : CKR_OK;
     if (rv != CKR_OK)
         return rv;
     LIST_FOREACH(object, &slot->session_objects, in_slot)
     {
         pthread_rwlock_rdlock(&object->lock);
-        bool match = matches(&object->attrs, &search->wanted);
+        bool match = matches(&object->attrs, &search->wanted) && !is_left_out(search, object);
         pthread_rwlock_unlock(&object->lock);
-        if (!match || (object->kind->class == CKO_PROFILE && !wants_profiles))
+        if (!match)
             continue;
         if (search->handle_count == room) {
             room = 2 * room + 4;
@@ -106,7 +119,9 @@ static CK_RV begin_inlock(struct session *session, struct template template)
     bool possible = false;
     CK_RV rv = read_wanted(template, &search->wanted, &possible);
     if (rv == CKR_OK && possible)
-        rv = list_stored(session->slot, template, search);
+        rv = wants_profiles(search)
+                 ? profile_check_certificates(session->slot, &search->certificates_are_public)
+                 : list_stored(session->slot, template, search);
     if (rv == CKR_OK && possible) {
         pthread_mutex_lock(&session->slot->lock);
         rv = list_session_objects_inlock(session->slot, search);

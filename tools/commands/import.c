@@ -196,6 +196,7 @@ static bool plan_issuer(struct import *request, const X509 *certificate)
         template_clear(&request->templates[--request->count]);
         return true;
     }
+    template_add_number(template, CKA_CERTIFICATE_CATEGORY, CK_CERTIFICATE_CATEGORY_AUTHORITY);
     uint8_t *id = template_reserve(template, CKA_ID, SHA_DIGEST_LENGTH);
     template->failed |= id == NULL || !X509_digest(certificate, EVP_sha1(), id, NULL);
     return true;
