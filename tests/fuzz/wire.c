@@ -4,6 +4,7 @@
  * reads; and with more the stream that a client reads while it waits for the reply to one of the examples.
  */
 #include "common/clock.h"
+#include "common/quota.h"
 #include "daemon/acceptor.h"
 #include "daemon/dispatch.h"
 #include "remote/client/request.h"
@@ -32,6 +33,7 @@ static size_t example_count, opening_count;
 static struct config settings;
 static char socket_path[CONFIG_PATH_SIZE];
 static struct reader stream;
+static struct quota *quota; /* or most of the time would go to wiping the room for frames that never come */
 
 static void add(enum wire_id id, ...)
 {
@@ -257,10 +259,39 @@ void fuzz_set_up(void)
 {
     test_setenv("GPUHSM_AUDIT", test_format("%s/audit", test_scratch_dir()));
     test_setenv("GPUHSM_CLIENT_MIB", "8");
+    CHECK(quota = quota_new(2 << 20));
     fuzz_token_set_up();
     add_examples();
     snprintf(socket_path, sizeof socket_path, "%s/socket", test_scratch_dir());
     make_seeds();
+}
+
+static bool is_well_formed(struct reader frames)
+{
+    enum wire_verdict verdict = WIRE_VALID;
+    quota_use(quota);
+    while (frames.size > 0 && verdict != WIRE_MALFORMED) {
+        struct arena arena = { 0 };
+        struct reader body = { 0 };
+        body.data = reader_get_field(&frames, &body.size);
+        reader_get_u32(&body);
+        verdict = wire_get_request(body, &arena, &(struct wire_call){ 0 });
+        if (arena.exhausted)
+            verdict = WIRE_VALID;
+        arena_clear(&arena);
+    }
+    quota_use(NULL);
+    return verdict != WIRE_MALFORMED;
+}
+
+/* A daemon costs far more than decoding, and does the same with all that is malformed. So few of those get
+ * one. */
+static bool needs_daemon(struct reader frames)
+{
+    unsigned sum = 0;
+    for (size_t i = 0; i < frames.size; i++)
+        sum += frames.data[i];
+    return is_well_formed(frames) || sum % 32 == 0;
 }
 
 static void send_requests(struct reader *input)
@@ -367,7 +398,9 @@ static void read_stream(size_t example)
         connection_open(&(struct destination){ &settings, .patience = settings.timeout * SECONDS },
                         &(struct wire_greeting){ .purpose = WIRE_CREATE }, &welcome);
     CHECK(connection && request_begin(&request, connection, SEND_NOW) == CKR_PENDING);
+    quota_use(quota);
     CK_RV rv = request_finish(&request);
+    quota_use(NULL);
     CHECK(rv != CKR_PENDING && (request.delivery == DELIVERY_ANSWERED || connection_is_broken(connection)));
     request_clear(&request);
     connection_close(connection);
@@ -379,6 +412,8 @@ void fuzz_one(struct reader *input)
 {
     uint8_t direction = reader_get_u8(input);
     stream = *input;
+    if ((direction == REQUESTS || direction == STREAM) && !needs_daemon(stream))
+        return;
     if (direction == REQUESTS)
         send_requests(input);
     else if (direction == GREETING)
