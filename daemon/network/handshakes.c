@@ -102,6 +102,10 @@ static void advance(struct handshaker *self, size_t at)
 {
     struct transport *transport = &self->attempts[at].transport;
     char reason[CONFIG_PROBLEM_SIZE];
+    if (!transport->tls && (watched_of(self, at)->revents & POLLRDHUP)) { /* it has given up waiting */
+        drop(self, at, NULL);
+        return;
+    }
     if (!transport->tls && !tls_begin(transport, self->all->server->certificates, NULL)) {
         drop(self, at, "the daemon is out of memory");
         return;
@@ -149,7 +153,7 @@ static bool accept_one(struct handshaker *self, int listener)
         self->attempts[i].siblings += same;
         made.siblings += same;
     }
-    *watched_of(self, self->count) = (struct pollfd){ socket, POLLIN, 0 };
+    *watched_of(self, self->count) = (struct pollfd){ socket, POLLIN | POLLRDHUP, 0 };
     self->attempts[self->count++] = made;
     return true;
 }

@@ -73,6 +73,7 @@ static int reach(struct transport *transport, const struct destination *destinat
     }
     if (!transport_connect_tcp(transport, &destination->address, destination->address_size, deadline))
         return errno;
+    certificates_renew(destination->certificates, destination->config);
     if (!tls_begin(transport, destination->certificates, destination->host))
         return ENOMEM;
     short events = 0;
@@ -145,8 +146,6 @@ bool handshake_open(struct endpoint *endpoint, const struct destination *destina
                     const struct wire_greeting *greeting, struct wire_welcome *welcome)
 {
     struct buffer frame = { 0 };
-    if (destination->certificates)
-        certificates_renew(destination->certificates, destination->config);
     if (!make_socket(endpoint, destination)) {
         explain(welcome, errno);
         return false;

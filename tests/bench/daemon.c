@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21, KILLS = 6 };
+enum { STARTING_AT_ONCE = 16 }; /* idle clients. More would leave the daemon too small a share of a few cores */
 enum { BATCH = 65536, SESSIONS = 2048, CPU_BATCH = 64, CPU_SESSIONS = 256 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
@@ -152,8 +153,11 @@ static pid_t *start_clients(struct load wanted)
     load = wanted;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(shared != MAP_FAILED && pipe2(gate, O_CLOEXEC) == 0);
-    for (size_t i = 0; i < load.processes; i++)
+    for (size_t i = 0; i < load.processes; i++) {
+        while (!load.threads && i > shared->ready + STARTING_AT_ONCE)
+            clock_sleep(MILLISECONDS);
         children[i] = test_fork(be_client, NULL);
+    }
     while (shared->ready < load.processes * (load.threads ? load.threads : 1))
         clock_sleep(10 * MILLISECONDS);
     return children;
@@ -316,6 +320,7 @@ TEST(one_caller)
 /* Each has logged in and signed. The logins take most of the time. */
 static void measure_idle_clients(bool over_tls)
 {
+    test_setenv("GPUHSM_TIMEOUT", "60");
     struct daemon *daemon = start(over_tls);
     double before = (double)test_memory_of(daemon->pid).resident;
     const pid_t *children = start_clients((struct load){ MOST_PROCESSES, 0, 0, 0 });
