@@ -49,7 +49,7 @@ the_service_names_the_daemon() {
 
 the_units_are_well_formed() {
     cp "$(staged gpuhsmd.socket)" "$(staged gpuhsmd.service)" .
-    install -D "$(staged gpuhsm/network.conf)" gpuhsmd.service.d/network.conf
+    install -D -m 644 "$(staged gpuhsm/network.conf)" gpuhsmd.service.d/network.conf
     sed -i "s|^ExecStart=|&$stage|" gpuhsmd.service
     [[ -z $(systemd-analyze verify --man=no ./gpuhsmd.socket ./gpuhsmd.service 2>&1) ]]
 }
