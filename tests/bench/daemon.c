@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 enum { MOST_PROCESSES = 1000, MOST_THREADS = 1024, LONE_SAMPLES = 100, LONE_ROUNDS = 21, KILLS = 6 };
-enum { STARTING_AT_ONCE = 16 }; /* idle clients. More would leave the daemon too small a share of a few cores */
+/* Of idle clients. More would leave the daemon too small a share of a few cores. */
+enum { STARTING_AT_ONCE = 16 };
 enum { BATCH = 65536, SESSIONS = 2048, CPU_BATCH = 64, CPU_SESSIONS = 256 };
 #define WARM_UP (300 * MILLISECONDS)
 #define WINDOW (1200 * MILLISECONDS)
