@@ -9,6 +9,7 @@ import functools
 import os
 import shutil
 import struct
+import weakref
 from ctypes import byref, c_ulong, c_void_p
 from enum import IntEnum
 from pathlib import Path
@@ -18,7 +19,7 @@ from . import _native
 from ._errors import CKR, Error, error_of
 
 CKF_OS_LOCKING_OK = 0x2
-CKF_SERIAL_SESSION = 0x4
+CKF_SERIAL_SESSION, CKF_ASYNC_SESSION = 0x4, 0x8
 CKF_TOKEN_INITIALIZED = 0x400
 CKF_USER_PIN_FINAL_TRY = 0x20000
 CKF_USER_PIN_LOCKED = 0x40000
@@ -27,6 +28,9 @@ CKU_USER, CKU_CONTEXT_SPECIFIC = 1, 2
 CKO_PRIVATE_KEY = 3
 CKK_RSA, CKK_EC = 0, 3
 CKM_ECDSA = 0x1041
+
+# The second flag changes none of our calls. Hardly any other code sets it, so it marks a session as ours.
+_SESSION_FLAGS = CKF_SERIAL_SESSION | CKF_ASYNC_SESSION
 
 # What a URI calls the texts of CK_TOKEN_INFO.
 TOKEN_NAMES = ("token", "manufacturer", "model", "serial")
@@ -123,16 +127,23 @@ def _attributes(template: Template) -> tuple[object, int]:
     return (_Attribute * len(rows))(*rows), len(rows)
 
 
+# Which session was last given each handle.
+_sessions: "weakref.WeakValueDictionary[int, Session]" = weakref.WeakValueDictionary()
+
+
 class Session:
     """Threads may share one for attribute() and for batches, but not for the rest."""
 
     def __init__(self, slot: int) -> None:
         handle = c_ulong()
-        call("C_OpenSession", slot, CKF_SERIAL_SESSION, None, None, byref(handle))
+        call("C_OpenSession", slot, _SESSION_FLAGS, None, None, byref(handle))
         self.handle, self._slot, self._process = handle.value, slot, os.getpid()
+        _sessions[self.handle] = self
 
     def _state(self) -> int | None:
         """None if the session is gone. After a fork or a C_Finalize its handle may be another's."""
+        if _sessions.get(self.handle) is not self or os.getpid() != self._process:
+            return None
         info = (c_ulong * 4)()
         try:
             call("C_GetSessionInfo", self.handle, info)
@@ -141,9 +152,7 @@ class Session:
                 raise
             return None
         slot, state, flags, _ = info
-        return (
-            state if (os.getpid(), slot, flags) == (self._process, self._slot, CKF_SERIAL_SESSION) else None
-        )
+        return state if (slot, flags) == (self._slot, _SESSION_FLAGS) else None
 
     def is_logged_in(self) -> bool:
         return self._state() == CKS_RO_USER_FUNCTIONS

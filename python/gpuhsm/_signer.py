@@ -80,7 +80,8 @@ class Signer:
             # The module joins the reasons of all the requests that failed.
             reason = _native.reason().partition("; ")[0] if failed else ""
             fitting = int(len(messages) * _BATCH_SECONDS / max(time.perf_counter() - start, 1e-6))
-            if failed < len(messages):
+            # Failures too may be another key's. But a daemon that has gone must not be waited for twice.
+            if failed < len(messages) or results[0] != CKR.DEVICE_ERROR:
                 self._key.confirm(session, handle)
         except Error as error:
             if error.code in _LOST and not renew:

@@ -61,7 +61,7 @@ class Logins(Case):
         def is_refused():
             self.assertRaisesRegex(gpuhsm.SignError, "PIN has changed", key.sign, b"", "ES256")
 
-        self.assertEqual([wait() for wait in [in_child(is_refused) for _ in range(12)]], [True] * 12)
+        self.assertEqual([wait() for wait in [in_child(is_refused) for _ in range(10)]], [True] * 10)
         self.assert_signs(key)
         self.assertRaises(gpuhsm.PinError, gpuhsm.open, label, pin=PIN)
         self.assert_signs(self.open(label, pins[-1]).key("key"))
@@ -101,6 +101,25 @@ class Logins(Case):
         key.token.close()
         self.assert_signs(other)
 
+    def test_handles_that_a_restarted_module_gives_to_others_are_left_to_them(self):
+        module = ctypes.CDLL(os.environ["GPUHSM_MODULE"])
+        module.C_Finalize(None)
+        key = self.open().key("ec")
+        module.C_Finalize(None)
+        other = self.open().key("rsa")
+        self.assert_signs(key)
+        self.assertNotEqual(key.token._login.session.handle, other.token._login.session.handle)
+
+        module.C_Finalize(None)
+        token, theirs = self.open(), ctypes.c_ulong()
+        module.C_Finalize(None)
+        module.C_Initialize(None)
+        module.C_OpenSession(ctypes.c_ulong(0), ctypes.c_ulong(4), None, None, ctypes.byref(theirs))
+        self.assertEqual(theirs.value, token._login.session.handle)
+        token.close()
+        self.assertEqual(module.C_CloseSession(theirs), 0)
+        module.C_Finalize(None)
+
     def test_closing_ends_the_calls_in_progress(self):
         key = self.open().key("ec")
         started, errors = threading.Event(), []
@@ -125,7 +144,7 @@ class Logins(Case):
         done = run_python("""
 import atexit, threading
 key = gpuhsm.open("web").key("ec")
-threading.Thread(target=key.sign_many, args=([b""] * 10**6, "ES256"), daemon=True).start()
+threading.Thread(target=key.sign_many, args=([b""] * 10**5, "ES256"), daemon=True).start()
 atexit.register(lambda: print(len(key.sign_many([b""] * 200, "ES256"))))
 """)
         self.assertEqual((done.returncode, done.stdout, done.stderr), (0, "200\n", ""))

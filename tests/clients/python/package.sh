@@ -123,7 +123,7 @@ check the_keys_are_made
 check it_finds_the_module
 check cases_pass signing logins
 check cases_pass_on_a_stub batching
-check cases_pass_through_the_daemon signing logins -k pyjwt -k second_open -k child_signs -k other_code
+check cases_pass_through_the_daemon signing logins -k pyjwt -k second_open -k child_signs -k other_code -k restarted
 check the_benchmark_fails_without_a_gpu
 check the_guide_rotates_a_key_under_load
 finish
