@@ -47,13 +47,13 @@ the_containerfile_builds() {
 }
 
 the_image_has_a_package_for_each_library() {
-    local library
+    local libraries
     readelf -d "$root"/usr/local/{bin,lib}/* | grep -oP 'NEEDED.*\[\K[^]]+' | sort -u >libraries
     grep libcrypto libraries
-    while read -r library; do
-        [[ $library == libgpuhsm.so ]] ||
-            dpkg-query --search "*/$library" | sed 's/\(t64\)\?:.*//' | grep -xF -e libc6 -f image/packages
-    done <libraries
+    mapfile -t libraries < <(grep -vx libgpuhsm.so libraries)
+    dpkg-query --search "${libraries[@]/#/*/}" | sed -nE 's,(t64)?:.*/, ,p' >owners
+    awk 'NR == FNR { has[$1]; next } $1 in has || $1 == "libc6" { print $2 }' image/packages owners | sort -u >covered
+    printf '%s\n' "${libraries[@]}" | diff - covered
 }
 
 # Leaves each container's settings in a folder of its name, over those of the image.

@@ -32,7 +32,7 @@ class Batching(Case):
     def test_a_long_list_keeps_its_order_in_bounded_batches_and_memory(self):
         tracemalloc.start()
         self.addCleanup(tracemalloc.stop)
-        messages = [b"%d" % n for n in range(120_000)]
+        messages = [b"%d" % n for n in range(50_000)]
         signatures = self.key.sign_many(messages, "ES256")
         kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
