@@ -22,7 +22,7 @@ prepare() {
         stub bin/$tool "echo \"$tool \$*\" >>\"\$CALLS\""
     done
     stub bin/dd '[[ -z ${HAS_POLICY-} ]] && echo "dd $* $(sed -n 2p)" >>"$CALLS"'
-    stub bin/apt-cache 'for name in "${@:2}"; do [[ $name == softhsm2 ]] || echo "Package: $name"; done'
+    stub bin/apt-cache 'for name in "${@:2}"; do [[ $name == softhsm2 || $name == "${LACKS-}" ]] || echo "Package: $name"; done'
     stub bin/apt-get 'echo "apt-get $*" >>"$CALLS"; [[ $* != *softhsm2* ]] || exit
         [[ $1 != indextargets ]] || echo "${MIRROR-}"
         [[ $1 != install ]] || { printf "%s\n" haproxy knot nginx-common >>"$CALLS.installed" && [[ -z ${APT_FAILS-} ]]; }'
@@ -93,9 +93,13 @@ the_users_own_server_is_left_alone() {
 only_debian_12_takes_the_provider_from_backports() {
     run_check -DA
     grep '^apt-get install .* pkcs11-provider$' calls
-    MIRROR=http://mirror.example/debian TMPDIR=$PWD run_check -DA
+    MIRROR=http://mirror.example/debian run_check -DA
+    refuses grep SourceList calls
+    MIRROR=http://mirror.example/debian LACKS=pkcs11-provider TMPDIR=$PWD run_check -DA
     in_order 'SourceList=.* update' 'SourceList=.* install .*pkcs11-provider'
     grep -x 'deb http://mirror.example/debian bookworm-backports main' tmp.*/sources.list
+    LACKS=pkcs11-provider run_check -DA
+    grep 'without pkcs11-provider' errors
 }
 
 check prepare
