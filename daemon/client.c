@@ -81,13 +81,15 @@ static bool is_creator(const struct client *client, const struct peer *peer, con
            CRYPTO_memcmp(client->ticket, ticket, sizeof client->ticket) == 0;
 }
 
+/* A client that has been cut off lasts until its calls have ended, and must not come back meanwhile. */
 static struct client *join(struct server *server, const struct peer *peer, const uint8_t *ticket)
 {
     pthread_mutex_lock(&server->clients_lock);
     struct client *client = LIST_FIRST(&server->clients);
     while (client && !is_creator(client, peer, ticket))
         client = LIST_NEXT(client, in_server);
-    if (client && client->connections > 0 && client->connections < most_connections(server)) {
+    if (client && client->connections > 0 && client->connections < most_connections(server) &&
+        client_is_allowed(client)) {
         client->connections++;
         client->holders++;
     } else {

@@ -40,6 +40,7 @@ struct daemon_connection {
     size_t sent;
     uint64_t expects_since; /* more of a frame that has begun; 0 if it does not */
     uint64_t active_at;
+    time_t expiry; /* of the peer's certificate; 0 if it has none */
     bool stranger, readable, blocked, watches_writes, said_goodbye, closed;
 };
 
@@ -236,10 +237,16 @@ static bool write_replies(struct daemon_connection *connection)
     return connection->requests.count < before;
 }
 
-/* A daemon that is stopping waits only for calls that it has begun, and for the rest of their batches. */
+/*
+ * A daemon that is stopping waits only for calls that it has begun, and for the rest of their batches.
+ * A certificate's expiry ends a connection with the same goodbye, so that a peer with a new one loses no
+ * call.
+ */
 static bool takes_requests(const struct daemon_connection *connection)
 {
     uint64_t stopped_at = connection->host->server->stopped_at;
+    if (connection->expiry && time(NULL) > connection->expiry)
+        return false;
     return !stopped_at ||
            (connection->requests.open_batches > 0 && clock_now() < stopped_at + LONGEST_DRAIN &&
             !has_outlasted_timeout(connection, connection->active_at));
@@ -410,6 +417,7 @@ void connection_start(struct connection_host *host, struct transport transport, 
                                                   .signals = OWNED | READABLE | CONNECTION_RECHECK,
                                                   .transport = transport,
                                                   .expects_since = now,
+                                                  .expiry = transport.tls ? tls_peer_expiry(&transport) : 0,
                                                   .stranger = stranger };
     if (!connection || !peer_copy(&connection->peer, peer) ||
         handles_add(host->connections, connection, CKR_HOST_MEMORY, &connection->id) != CKR_OK) {

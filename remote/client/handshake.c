@@ -134,7 +134,10 @@ static void explain(struct wire_welcome *welcome, int error)
         reason = "it is no gpuhsmd";
     else if (error == ETIMEDOUT)
         reason = "it does not answer";
-    welcome->passing = is_silence(error) || error == ENOENT || error == ECONNREFUSED || error == ECONNRESET;
+    /* The last two come from a name's IPv6 address where IPv6 is off, and must not hide its other addresses.
+     */
+    welcome->passing = is_silence(error) || error == ENOENT || error == ECONNREFUSED || error == ECONNRESET ||
+                       error == EADDRNOTAVAIL || error == EAFNOSUPPORT;
     errno = error;
     if (reason)
         snprintf(welcome->reason, sizeof welcome->reason, "%s", reason);

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/secret.h"
 #include "remote/wire/batch.h"
+#include "store/token.h"
 
 #include <sched.h>
 #include <string.h>
@@ -23,6 +24,7 @@ enum {
 struct link {
     struct destination destination;
     uint8_t ticket[WIRE_TICKET_SIZE];
+    bool barred[STORE_MAX_TOKENS];
     uint32_t limit;
     _Atomic uint32_t count;
     struct connection *connections[WIRE_MAX_CONNECTIONS];
@@ -57,6 +59,11 @@ void link_close(struct link *link)
     for (uint32_t i = 0; link && i < link->count; i++)
         connection_close(link->connections[i]);
     secret_free(link);
+}
+
+void link_bar_slot(struct link *link, CK_SLOT_ID slot)
+{
+    link->barred[slot] = true;
 }
 
 bool link_is_broken(const struct link *link)
@@ -172,8 +179,23 @@ static CK_RV send_detached(struct link *link, struct request *request)
     return rv;
 }
 
+static bool is_barred(const struct link *link, const struct wire_call *call)
+{
+    const struct wire_value *slot = call->values;
+    return (call->id == WIRE_open_session || call->id == WIRE_resume_login ||
+            (call->row->traits & WIRE_TRIES_PIN)) &&
+           slot->kind == &wire_kind_NUMBER && slot->number < STORE_MAX_TOKENS && link->barred[slot->number];
+}
+
 CK_RV link_send(struct link *link, struct request *request)
 {
+    if (is_barred(link, request->call)) {
+        request->delivery = DELIVERY_ANSWERED;
+        request->refused = true;
+        return fail(CKR_DEVICE_REMOVED,
+                    "the daemon holds a different token from the one that was used in slot %lu",
+                    request->call->values[0].number);
+    }
     const struct wire_value *batch = wire_call_find(request->call, &wire_kind_BATCH);
     if (batch)
         return send_batch(choose(link, least_busy(link), 1), request, batch->data);

@@ -13,6 +13,9 @@ struct link *link_open(const struct destination *destination, const struct wire_
 /* No thread may be in link_send. Detached requests may be under way, and are lost. NULL is ignored. */
 void link_close(struct link *link);
 
+/* Before the link is shared. No session is then opened in the slot, and no PIN or secret is sent for it. */
+void link_bar_slot(struct link *link, CK_SLOT_ID slot);
+
 /* Makes no system call, and so knows only what calls have found. */
 bool link_is_broken(const struct link *link);
 

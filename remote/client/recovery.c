@@ -61,7 +61,7 @@ static struct link *open_patiently(struct servers *servers, const struct buffer 
         .purpose = WIRE_CREATE, .credential = { .data = credential->data, .size = credential->size }
     };
     for (uint64_t pause = FIRST_PAUSE;; pause = pause < LAST_PAUSE ? 2 * pause : pause) {
-        struct link *link = servers_connect(servers, &greeting, welcome);
+        struct link *link = servers_connect(servers, &greeting, deadline, welcome);
         uint64_t now = clock_now();
         if (link || !welcome->passing || !had_daemon || now >= deadline)
             return link;

@@ -106,9 +106,13 @@ static CK_RV send_once(struct link *link, struct wire_call *call)
     return rv;
 }
 
-/* Before the server is given any PIN or resumption secret. */
-static bool has_our_tokens(struct servers *servers, struct link *link, struct wire_welcome *welcome)
+/*
+ * Before the server is given any PIN or resumption secret. Unless it has all our tokens, the welcome says why
+ * not. Returns whether it is of any use, as it is when one of several has been initialised again.
+ */
+static bool check_tokens(struct servers *servers, struct link *link, struct wire_welcome *welcome)
 {
+    bool has_one = false;
     for (CK_SLOT_ID slot = 0; slot < STORE_MAX_TOKENS; slot++) {
         uint8_t identity[WIRE_IDENTITY_SIZE], opened[WIRE_OPENED_SIZE];
         struct wire_call call;
@@ -123,6 +127,7 @@ static bool has_our_tokens(struct servers *servers, struct link *link, struct wi
         wire_call_make(&call, WIRE_C_CloseAllSessions, slot);
         if (rv == CKR_OK)
             rv = send_once(link, &call);
+        has_one |= rv == CKR_OK;
         if (rv == CKR_OK || rv == CKR_SLOT_ID_INVALID) /* the second: no rule gives us the token any more */
             continue;
         *welcome = (struct wire_welcome){ .rv = CKR_DEVICE_ERROR, .passing = rv != CKR_DEVICE_REMOVED };
@@ -130,9 +135,11 @@ static bool has_our_tokens(struct servers *servers, struct link *link, struct wi
                  welcome->passing ? "it cannot open the token"
                                   : "it holds a different token from the one that was used",
                  slot);
-        return false;
+        if (welcome->passing)
+            return false;
+        link_bar_slot(link, slot);
     }
-    return true;
+    return has_one || welcome->rv == CKR_OK;
 }
 
 /* ---- Connecting */
@@ -157,8 +164,10 @@ static uint32_t resolve(struct listed_server *server, struct wire_welcome *welco
     return count;
 }
 
+/* The first link to a server that has only some of our tokens goes in *last_resort. */
 static struct link *try_server(struct servers *servers, struct listed_server *server,
-                               struct destination *destination, struct wire_welcome *welcome)
+                               struct destination *destination, struct link **last_resort,
+                               struct wire_welcome *welcome)
 {
     struct wire_welcome answer;
     destination->host = server->address.host;
@@ -170,14 +179,15 @@ static struct link *try_server(struct servers *servers, struct listed_server *se
         /* A credential in the greeting serves only a local process. */
         struct link *link =
             link_open(destination, &(struct wire_greeting){ .purpose = WIRE_CREATE }, &answer);
-        if (link && !has_our_tokens(servers, link, &answer)) {
-            link_close(link);
-            link = NULL;
-        }
-        if (link || welcome->passing) /* a firm refusal says more than a port that is closed */
+        bool useful = link && check_tokens(servers, link, &answer);
+        if (answer.rv == CKR_OK || welcome->passing) /* a firm refusal says more than a port that is closed */
             *welcome = answer;
-        if (link)
+        if (answer.rv == CKR_OK)
             return link;
+        if (useful && !*last_resort)
+            *last_resort = link;
+        else
+            link_close(link);
     }
     return NULL;
 }
@@ -203,9 +213,10 @@ __attribute__((format(printf, 2, 3))) static void add_reason(struct wire_welcome
     va_end(arguments);
 }
 
-struct link *servers_connect(struct servers *servers, const struct wire_greeting *greeting,
+struct link *servers_connect(struct servers *servers, const struct wire_greeting *greeting, uint64_t deadline,
                              struct wire_welcome *welcome)
 {
+    struct link *last_resort = NULL;
     const struct config *config = servers->config;
     struct destination destination = { config, servers->certificates, .patience = config->timeout * SECONDS };
     char problem[CONFIG_PROBLEM_SIZE];
@@ -218,9 +229,10 @@ struct link *servers_connect(struct servers *servers, const struct wire_greeting
     for (size_t left = servers->count; left > 0; left--) {
         struct listed_server *server = next_server(servers);
         struct wire_welcome answer;
-        struct link *link = try_server(servers, server, &destination, &answer);
+        struct link *link = try_server(servers, server, &destination, &last_resort, &answer);
         if (link) {
             log_info("using the daemon at %s", server->address.text);
+            link_close(last_resort);
             *welcome = answer;
             return link;
         }
@@ -233,6 +245,12 @@ struct link *servers_connect(struct servers *servers, const struct wire_greeting
         }
         add_reason(welcome, "%s", answer.reason);
     }
+    if (last_resort && (!welcome->passing || clock_now() >= deadline)) {
+        log_error("using a daemon that has only some of our tokens: %s", welcome->reason);
+        *welcome = (struct wire_welcome){ .rv = CKR_OK };
+        return last_resort;
+    }
+    link_close(last_resort);
     if (!certificates_are_current(servers->certificates, problem))
         add_reason(welcome, "; %s", problem);
     return NULL;

@@ -53,7 +53,7 @@ static bool set_rules(SSL_CTX *context)
            libssl.SSL_CTX_set1_client_sigalgs_list(context, (char[]){ SIGNATURES });
 }
 
-static time_t seconds_of(const ASN1_TIME *time)
+time_t certificates_seconds_of(const ASN1_TIME *time)
 {
     struct tm parts = { 0 };
     return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) : 0;
@@ -69,8 +69,8 @@ static bool set_own(struct certificates *made, EVP_PKEY *key, STACK_OF(X509) * c
     if (!own)
         return tls_files_refuse(made->files, TLS_KEY, problem, "is not the key of the certificate in %.200s",
                                 made->files->of[TLS_CERT].path);
-    made->not_before = seconds_of(X509_get0_notBefore(own));
-    made->not_after = seconds_of(X509_get0_notAfter(own));
+    made->not_before = certificates_seconds_of(X509_get0_notBefore(own));
+    made->not_after = certificates_seconds_of(X509_get0_notAfter(own));
     bool taken =
         libssl.SSL_CTX_use_cert_and_key(made->context, own, key, sk_X509_num(chain) ? chain : NULL, 1);
     X509_free(own);

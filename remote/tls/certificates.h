@@ -5,6 +5,7 @@
 #include "common/config.h"
 
 #include <openssl/types.h>
+#include <time.h>
 
 enum { TLS_SECURITY_LEVEL = 2 }; /* 112 bits, as in RSA-2048 */
 
@@ -29,6 +30,9 @@ void certificates_replace(struct certificates *certificates, struct certificates
 
 /* Whether our own certificate is within its dates. */
 bool certificates_are_current(struct certificates *certificates, char problem[CONFIG_PROBLEM_SIZE]);
+
+/* Since 1970, or 0 if it is malformed. */
+time_t certificates_seconds_of(const ASN1_TIME *time);
 
 /* With a reference for the caller, who is between libssl_enter and libssl_leave. */
 SSL_CTX *certificates_hold_context(struct certificates *certificates);

@@ -274,6 +274,11 @@ const X509 *tls_peer(const struct transport *transport)
     return libssl.SSL_get0_peer_certificate(transport->tls->ssl);
 }
 
+time_t tls_peer_expiry(const struct transport *transport)
+{
+    return certificates_seconds_of(X509_get0_notAfter(tls_peer(transport)));
+}
+
 static int verify_client(const SSL *ssl, const SSL_CTX *context)
 {
     X509_STORE_CTX *check = X509_STORE_CTX_new_ex(crypto_context_get(), NULL);

@@ -20,6 +20,9 @@ bool tls_explain(const struct transport *transport, char *reason, size_t room);
 /* After the handshake. It lasts as long as the transport. */
 const X509 *tls_peer(const struct transport *transport);
 
+/* The last second in which the peer's certificate is valid. */
+time_t tls_peer_expiry(const struct transport *transport);
+
 /* For the daemon: why these certificates would not trust the peer, or NULL if they are those that did. */
 const char *tls_distrust(const struct transport *transport, struct certificates *certificates);
 

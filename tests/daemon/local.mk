@@ -4,7 +4,7 @@ test_scripts += tests/daemon/operation.sh
 noinst_HEADERS += tests/daemon/settings.h tests/daemon/support.h
 tests_daemon_audit_LDADD = $(LDADD) $(JANSSON_LIBS)
 tests_daemon_roles_LDADD = $(LDADD) $(JANSSON_LIBS)
-tests_daemon_tls_LDADD = $(LDADD) $(JANSSON_LIBS) $(LIBSSL_LIBS)
+tests_daemon_tls_LDADD = libserver.la $(LDADD) $(JANSSON_LIBS) $(LIBSSL_LIBS)
 
 test_programs += tests/daemon/gpus
 tests_daemon_gpus_LDADD = libserver.la $(mock_libs)

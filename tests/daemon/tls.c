@@ -1,5 +1,6 @@
 /* Clients on other machines, here over loopback: certificates, rules, several servers, and the HTTP listener.
  */
+#include "daemon/client.h"
 #include "tests/daemon/settings.h"
 #include "tests/support/memory_search.h"
 #include "tests/support/threads.h"
@@ -417,6 +418,55 @@ TEST(a_reload_keeps_good_peers_and_the_old_files_if_the_new_are_bad_and_cuts_off
     CHECK_CONTAINS(await_refusal(), "its settings allow cn=mail no token");
 }
 
+/* As while its last calls are still running. */
+TEST(a_client_that_has_lost_its_rule_cannot_add_a_connection)
+{
+    static struct config config;
+    char problem[CONFIG_PROBLEM_SIZE], name[] = "cn=web";
+    const struct peer peer = {
+        .uid = (uid_t)-1, .is_remote = true, .names = name, .names_size = sizeof name
+    };
+    struct wire_greeting greeting = { .purpose = WIRE_CREATE };
+    struct wire_welcome welcome;
+    prepare(ALLOW("cn=web"));
+    test_setenv("GPUHSM_CONF", settings_path);
+    test_setenv("GPUHSM_STORE", store);
+    CHECK(config_read(&config, problem));
+    struct server *inside = server_new(&config, problem);
+    CHECK_MSG(inside, "%s", problem);
+    inside->cores = 8; /* for several connections */
+    struct client *client = client_admit(inside, &peer, &greeting, &welcome);
+    greeting.purpose = WIRE_JOIN;
+    memcpy(greeting.ticket, welcome.ticket, sizeof greeting.ticket);
+    CHECK(client && client_admit(inside, &peer, &greeting, &welcome) == client);
+    access_replace(&inside->access, (struct access_rules){ 0 });
+    CHECK(!client_admit(inside, &peer, &greeting, &welcome));
+    client_leave(client);
+    client_leave(client);
+    server_free(inside);
+}
+
+/* Connects with a certificate that is about to expire, and waits until it has. */
+static void outlast_certificate(void)
+{
+    time_t expiry = 0;
+    for (time_t life = 2; !expiry || strcmp(ask_for_token(), "served") != 0; life *= 2)
+        overwrite(web, IDENTITY(authority, "web", .expiry = expiry = time(NULL) + life));
+    WAIT_UNTIL(time(NULL) > expiry);
+}
+
+TEST(a_connection_ends_with_its_certificate_and_a_renewed_client_loses_no_call)
+{
+    start(ALLOW("cn=web"));
+    overwrite(web, IDENTITY(authority, "web", .days_ago = 3));
+    client_initialize();
+    outlast_certificate();
+    CHECK_CONTAINS(ask_for_token(), "certificate expired");
+    outlast_certificate();
+    overwrite(web, client_named("web"));
+    CHECK_OK(client_init_token(0, SO_PIN, TOKEN_LABEL)); /* which is never repeated if it is in doubt */
+}
+
 /* ---- The host */
 
 static void sign_as_guest(void *unused)
@@ -601,6 +651,33 @@ TEST(a_server_with_another_token_of_the_same_name_is_passed_over)
     CHECK_CONTAINS(reload(""), "reloaded");
     CHECK_CONTAINS(await_refusal(), "holds a different token");
     test_wait(test_fork(expect_refusal, NULL));
+}
+
+static void initialise_second_token(void *unused)
+{
+    (void)unused;
+    test_setenv("GPUHSM_SERVERS", NULL);
+    client_initialize(); /* on the socket */
+    client_make_token(1, "second");
+    CHECK_OK(p11->C_Finalize(NULL));
+}
+
+TEST(a_token_that_is_initialised_again_gets_no_secret_and_costs_no_other_token)
+{
+    start(ALLOW("cn=web") "\nallow = cn=web: second");
+    test_wait(test_fork(initialise_second_token, NULL));
+    log_in();
+    CK_SESSION_HANDLE second = CK_INVALID_HANDLE;
+    CHECK_OK(p11->C_OpenSession(1, READ_WRITE, NULL, NULL, &second));
+    client_login(second);
+    test_wait(test_fork(initialise_second_token, NULL));
+    CHECK_EQ(shutdown(socket_to(server), SHUT_RDWR), 0);
+
+    check_signs();
+    CHECK_EQ(p11->C_Login(second, CKU_USER, TEXT_ARGS(USER_PIN)), CKR_DEVICE_REMOVED);
+    CHECK_EQ(p11->C_OpenSession(1, READ_WRITE, NULL, NULL, &second), CKR_DEVICE_REMOVED);
+    CHECK_EQ(client_init_token(1, SO_PIN, "second"), CKR_DEVICE_REMOVED);
+    CHECK_EQ(json_array_size(audit_lines("resume_login")), 1);
 }
 
 /* ---- Strangers */

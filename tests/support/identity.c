@@ -56,6 +56,7 @@ const struct identity *identity_new(struct identity_wish wish)
           X509_time_adj_ex(X509_getm_notBefore(certificate), (int)(-1 - wish.days_ago), 0, NULL) &&
           X509_time_adj_ex(X509_getm_notAfter(certificate), (int)(1 - wish.days_ago), 0, NULL) &&
           X509_set_pubkey(certificate, made->key));
+    CHECK(!wish.expiry || ASN1_TIME_set(X509_getm_notAfter(certificate), wish.expiry));
     set_subject(certificate, &wish);
     add_extension(certificate, NID_basic_constraints, wish.is_authority ? "CA:TRUE" : NULL);
     add_extension(certificate, NID_subject_alt_name, wish.hosts);

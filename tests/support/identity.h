@@ -22,6 +22,7 @@ struct identity_wish {
     const char *hosts, *usage;      /* subjectAltName and extendedKeyUsage; either may be NULL */
     bool is_authority;
     long days_ago; /* it is valid for two days from a day before then */
+    time_t expiry; /* unless 0, it is valid until then instead */
 };
 
 /* Takes the members in their order, from the issuer on, or by name. */
