@@ -139,6 +139,7 @@ a_softhsm_token_moves() {
 }
 
 recipe_Java() {
+    export JAVA_TOOL_OPTIONS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC' # quicker to start
     follow Java
     grep 'jar verified' output
     grep 'hello from Java' output
