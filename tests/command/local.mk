@@ -21,7 +21,9 @@ EXTRA_DIST += tests/data/backup-format-1.bin tests/data/every-kind-format-1.bin 
 	tests/data/every-kind-format-2.bin tests/data/every-kind-format-2.sql tests/data/softhsm.sql \
 	tests/support/command.sh
 
+# It is also preloaded, and so reaches programs that have no sanitizer's runtime.
 check_LTLIBRARIES += tests/command/faulty_module.la
+tests_command_faulty_module_la_CFLAGS = $(filter-out $(SANITIZER_FLAGS),$(AM_CFLAGS))
 tests_command_faulty_module_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
 
 check_LTLIBRARIES += tests/command/unknown_openssl.la
