@@ -318,12 +318,14 @@ TEST(a_write_that_a_killed_daemon_had_begun_fails_and_is_not_sent_again)
 {
     static CK_RV rv = CKR_CANCEL;
     pthread_t thread;
+    test_setenv("GPUHSM_TIMEOUT", "86400"); /* so a call that waits for the next daemon hangs the case */
     struct daemon *daemon = start();
     int file = begin_slow_write(daemon, &thread, &rv);
     daemon_stop(daemon, SIGKILL);
     CHECK_EQ(close(file), 0);
-    daemon_start_again(daemon);
+    /* Before the fork: in a child, ThreadSanitizer sees races with a thread that has ended unjoined. */
     pthread_join(thread, NULL);
+    daemon_start_again(daemon);
     CHECK_EQ(rv, CKR_DEVICE_ERROR);
     CHECK_EQ(client_count(session, NO_ATTRS), 1);
 }
