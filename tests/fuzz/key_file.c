@@ -171,12 +171,19 @@ static void seed_with(EVP_PKEY *key)
     EVP_PKEY_free(key);
 }
 
+static void unload(void *provider)
+{
+    if (provider)
+        OSSL_PROVIDER_unload(provider);
+}
+
 void fuzz_set_up(void)
 {
     static const char *const texts[] = { "0x00:11:22:33 aabbccdd\n", "c2l4dGVlbiBieXRlIGtleQ==\r\n",
                                          "{\"key\": \"-----BEGIN X-----\\nMAA=\\n-----END X-----\\n\"}" };
 
-    (void)OSSL_PROVIDER_try_load(NULL, "legacy", 1); /* held, so that each reading does not load it again */
+    /* Held, so that each reading does not load it again. */
+    test_defer(unload, OSSL_PROVIDER_try_load(NULL, "legacy", 1));
     seed_with(EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)1024));
     seed_with(EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256"));
     seed_with(EVP_PKEY_Q_keygen(NULL, NULL, "ED25519"));
