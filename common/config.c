@@ -184,14 +184,22 @@ static bool parse_http(struct parser *parser, const char *value)
     return parse_addresses(parser, parser->config->http, true, value);
 }
 
+/* For a function that parses several settings: the place of the present one among their names. */
+static size_t place_of_setting(const struct parser *parser, const char *const *names, size_t count)
+{
+    size_t place = 0;
+
+    while (place + 1 < count && strcmp(names[place], parser->name) != 0)
+        place++;
+    return place;
+}
+
 const char *const config_tls_names[TLS_FILES] = { PREFIX "TLS_CERT", PREFIX "TLS_KEY", PREFIX "TLS_CA" };
 
 static bool parse_tls(struct parser *parser, const char *value)
 {
-    enum config_tls_file which = TLS_CERT;
+    size_t which = place_of_setting(parser, config_tls_names, TLS_FILES);
 
-    while (which + 1 < TLS_FILES && strcmp(config_tls_names[which], parser->name) != 0)
-        which++;
     if (strstr(value, "-----BEGIN") != NULL) /* no message may show it */
         return refuse(parser, "%s must name a file, and not hold its text", parser->name);
     return parse_path(parser, parser->config->tls[which], value);
@@ -205,10 +213,8 @@ static bool parse_rule(struct parser *parser, const char *value)
 {
     char *rules = parser->config->rules;
     size_t used = strlen(rules);
-    enum config_rule kind = CONFIG_ALLOW;
+    enum config_rule kind = (enum config_rule)place_of_setting(parser, config_rule_names, CONFIG_RULES);
 
-    while (kind + 1 < CONFIG_RULES && strcmp(config_rule_names[kind], parser->name) != 0)
-        kind++;
     if (strchr(value, '\n') != NULL)
         return refuse(parser, "%s has more than one line", parser->name);
     if (kind == CONFIG_ALLOW_STATUS && value[strcspn(value, ":=")] == ':') /* a fingerprint has colons */
