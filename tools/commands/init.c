@@ -132,12 +132,8 @@ static bool unlock_pin(struct request *request, const struct module *module)
     CK_USER_TYPE user = request->so ? CKU_SO : CKU_USER;
     struct target target;
 
-    if (config_daemon(&module->config)[0] != '\0') {
-        output_error("the daemon unlocks no PIN; as the owner of the store, run this with "
-                     "%s=none GPUHSM_STORE=%s",
-                     config_daemon_setting(&module->config), module->config.store);
+    if (!module_check_in_process(module, "unlocks no PIN"))
         return false;
-    }
     if (!target_open(&target, module, request->token, NULL, 0) ||
         (request->pin = read_pin(request, &target, user)) == NULL)
         return false;

@@ -228,12 +228,8 @@ static bool find_places(struct request *request, const struct module *module, co
 {
     char name[TOKEN_LABEL_SIZE + 1], old_name[TOKEN_LABEL_SIZE + 1];
 
-    if (config_daemon(&module->config)[0] != '\0') {
-        output_error("the daemon migrates no token; as the owner of the store, run this with "
-                     "%s=none GPUHSM_STORE=%s",
-                     config_daemon_setting(&module->config), module->config.store);
+    if (!module_check_in_process(module, "migrates no token"))
         return false;
-    }
     if ((request->token != NULL && !labels_pad_token(request->token, label)) ||
         !source_open(&request->source, path, request->token != NULL ? label : NULL))
         return false;

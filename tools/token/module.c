@@ -54,6 +54,15 @@ bool module_open(struct module *module, bool explain)
     return rv == CKR_OK && (config_daemon(&module->config)[0] == '\0' || find_daemon(module));
 }
 
+bool module_check_in_process(const struct module *module, const char *refusal)
+{
+    if (config_daemon(&module->config)[0] == '\0')
+        return true;
+    output_error("the daemon %s; as the owner of the store, run this with %s=none GPUHSM_STORE=%s", refusal,
+                 config_daemon_setting(&module->config), module->config.store);
+    return false;
+}
+
 void module_close(void)
 {
     C_Finalize(NULL);

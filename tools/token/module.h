@@ -15,6 +15,9 @@ struct module {
 /* Checks the settings and initialises the module. With explain, it logs its errors even if not set to. */
 MUST_CHECK bool module_open(struct module *module, bool explain);
 
+/* For what only the store's owner may do. The refusal goes on from "the daemon", as "unlocks no PIN" does. */
+MUST_CHECK bool module_check_in_process(const struct module *module, const char *refusal);
+
 /* Does nothing unless it is open. main calls it after each subcommand. */
 void module_close(void);
 
