@@ -8,6 +8,12 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 
+/*
+ * Only the token sets it, on a wrapping key that it made and that can decrypt, itself or through its private
+ * half. It stays for life and passes to copies, because a copy may decrypt after the key has ceased to.
+ */
+#define CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE (CKA_VENDOR_DEFINED | 0x47480001UL)
+
 /* The names in PKCS#11 that p11-kit's header may lack, most of them for newer algorithms. */
 
 #ifndef CK_CERTIFICATE_CATEGORY_AUTHORITY

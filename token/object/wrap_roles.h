@@ -5,12 +5,6 @@
 #include "token/object/template.h"
 #include "token/operation/operation.h"
 
-/*
- * Only the token sets it, on a wrapping key that it made and that can decrypt, itself or through its private
- * half. It stays for life and passes to copies, because a copy may decrypt after the key has ceased to.
- */
-#define CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE (CKA_VENDOR_DEFINED | 0x47480001UL)
-
 /* Whether this is an AES key with both CKA_WRAP and CKA_DECRYPT. */
 bool wrap_roles_has_both(const struct attrs *attrs);
 

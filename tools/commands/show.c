@@ -12,7 +12,6 @@
 #include <string.h>
 
 #define NSS(number) (0xce534350UL + (number))
-#define WRAPS_NOTHING_SENSITIVE (CKA_VENDOR_DEFINED | 0x47480001UL)
 
 enum form { YES_NO, ORIGIN, NUMBER, TEXT, HEX, NAME, SERIAL, DATE, MECHANISMS, FINGERPRINT, TRUST, TEMPLATE };
 
@@ -39,7 +38,7 @@ static const struct row {
     { CKA_ENCRYPT, "Can encrypt", YES_NO },
     { CKA_DECRYPT, "Can decrypt", YES_NO },
     { CKA_WRAP, "Can wrap", YES_NO },
-    { WRAPS_NOTHING_SENSITIVE, "Wraps no sensitive key", YES_NO },
+    { CKA_GPUHSM_WRAPS_NOTHING_SENSITIVE, "Wraps no sensitive key", YES_NO },
     { CKA_UNWRAP, "Can unwrap", YES_NO },
     { CKA_DERIVE, "Can derive", YES_NO },
     { CKA_ENCAPSULATE, "Can encapsulate", YES_NO },
