@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -548,14 +547,6 @@ TEST(a_dead_clients_work_is_dropped)
     CHECK(signatures_made() - made < 50000);
 }
 
-static long locked_kibibytes(const struct daemon *daemon)
-{
-    char text[4096] = "";
-    FILE *file = fopen(test_format("/proc/%d/status", daemon->pid), "re");
-    CHECK(file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0 && strstr(text, "VmLck:"));
-    return strtol(strstr(text, "VmLck:") + strlen("VmLck:"), NULL, 10);
-}
-
 static void hoard_and_die(void *unused)
 {
     session = client_start_in_child();
@@ -569,9 +560,9 @@ TEST(a_dead_clients_memory_is_given_back)
 {
     const struct daemon *daemon = serve_token();
     key = the_key(session = user_session());
-    long before = locked_kibibytes(daemon);
+    size_t before = test_memory_of(daemon->pid).locked;
     CHECK(waitpid(test_fork(hoard_and_die, NULL), NULL, 0) > 0);
-    WAIT_UNTIL(daemon_metrics().clients == 1 && locked_kibibytes(daemon) < before + 768);
+    WAIT_UNTIL(daemon_metrics().clients == 1 && test_memory_of(daemon->pid).locked < before + (768 << 10));
     ref_check_signs(session, key, ref_usual_key());
 }
 

@@ -64,9 +64,9 @@ void test_wait(pid_t child);
 /* Skips the case in a build where a child may hang on a lock that another thread held at the fork. */
 void test_need_fork_among_threads(void);
 
-/* The bytes that a process has mapped, and those of them that are resident. */
+/* The bytes that a process has mapped, and those of them that are resident and locked. */
 struct test_memory {
-    size_t mapped, resident;
+    size_t mapped, resident, locked;
 };
 struct test_memory test_memory_of(pid_t process);
 

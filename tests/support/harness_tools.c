@@ -33,16 +33,23 @@ char *test_format(const char *format, ...)
     return text;
 }
 
+static size_t bytes_in_status(const char *status, const char *field)
+{
+    const char *found = strstr(status, field);
+    CHECK(found);
+    return strtoul(found + strlen(field), NULL, 10) * 1024;
+}
+
 struct test_memory test_memory_of(pid_t process)
 {
-    char path[32], line[256], *rest;
-    snprintf(path, sizeof path, "/proc/%d/statm", process);
+    char path[32], status[4096] = "";
+    snprintf(path, sizeof path, "/proc/%d/status", process);
     FILE *file = fopen(path, "re");
     CHECK(file);
-    const bool has_line = fgets(line, sizeof line, file);
-    CHECK(fclose(file) == 0 && has_line);
-    const size_t page = (size_t)getpagesize(), mapped = strtoul(line, &rest, 10);
-    return (struct test_memory){ mapped * page, strtoul(rest, NULL, 10) * page };
+    const size_t size = fread(status, 1, sizeof status - 1, file);
+    CHECK(fclose(file) == 0 && size > 0);
+    return (struct test_memory){ bytes_in_status(status, "VmSize:"), bytes_in_status(status, "VmRSS:"),
+                                 bytes_in_status(status, "VmLck:") };
 }
 
 struct variable {
