@@ -228,12 +228,7 @@ static struct daemon *serve(bool over_tls)
 {
     const char *store = prepare();
     way = over_tls ? "TLS" : "socket";
-    if (!over_tls)
-        return daemon_start(store);
-    const struct identity *authority = IDENTITY(NULL, "authority", .is_authority = true);
-    identity_use(IDENTITY(authority, "bench"), authority);
-    test_setenv("GPUHSM_ALLOW", "cn=bench: " TOKEN_LABEL);
-    return daemon_start_tls(store, "127.0.0.1:0", IDENTITY(authority, .hosts = LOOPBACK_NAMES), authority);
+    return over_tls ? daemon_start_for_remote_client(store, TOKEN_LABEL) : daemon_start(store);
 }
 
 static struct daemon *start(bool over_tls)

@@ -502,12 +502,7 @@ TEST(a_login_whose_reply_is_lost_is_repeated_unless_it_has_been_counted)
 
 TEST(a_write_over_tls_is_not_in_doubt_if_the_daemon_was_killed_before_it)
 {
-    const struct identity *authority = IDENTITY(NULL, "authority", .is_authority = true);
-    const char *store = prepare_token();
-    test_setenv("GPUHSM_ALLOW", "cn=web: " TOKEN_LABEL);
-    served = daemon_start_tls(store, "127.0.0.1:0", IDENTITY(authority, "host", .hosts = LOOPBACK_NAMES),
-                              authority);
-    identity_use(IDENTITY(authority, "web"), authority);
+    served = daemon_start_for_remote_client(prepare_token(), TOKEN_LABEL);
     client_initialize();
     session = user_session();
     restart();

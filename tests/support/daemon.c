@@ -123,6 +123,15 @@ struct daemon *daemon_start_tls(const char *store, const char *address, const st
     return daemon;
 }
 
+struct daemon *daemon_start_for_remote_client(const char *store, const char *label)
+{
+    const struct identity *authority = IDENTITY(NULL, "authority", .is_authority = true);
+    identity_use(IDENTITY(authority, "web"), authority);
+    test_setenv("GPUHSM_ALLOW", test_format("cn=web: %s", label));
+    return daemon_start_tls(store, "127.0.0.1:0", IDENTITY(authority, "host", .hosts = LOOPBACK_NAMES),
+                            authority);
+}
+
 struct daemon *daemon_start(const char *store)
 {
     return daemon_start_tls(store, NULL, NULL, NULL);

@@ -22,6 +22,9 @@ struct daemon *daemon_start(const char *store);
 struct daemon *daemon_start_tls(const char *store, const char *address, const struct identity *identity,
                                 const struct identity *authority);
 
+/* The same on loopback, with new certificates for both ends, and a rule that gives the client this token. */
+struct daemon *daemon_start_for_remote_client(const char *store, const char *label);
+
 /* Where it says that it listens for "TLS" or "HTTP". */
 const char *daemon_address(const struct daemon *daemon, const char *protocol);
 
